@@ -1,0 +1,3 @@
+from clarion._cli.app import main
+
+main()

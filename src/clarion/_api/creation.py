@@ -1,0 +1,206 @@
+"""Making arrays. Fills and ranges take no memory unless they must be stored."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from clarion._array import copies
+from clarion._array.arguments import ShapeLike, as_order, as_shape, axis_order
+from clarion._array.array import Array
+from clarion._compiler.operations import CAST
+from clarion._core import dtypes
+from clarion._core.dtypes import FLOAT64, DType
+from clarion._core.layout import Layout, dense_layout
+from clarion._driver.device import Device
+from clarion._engine import host
+from clarion._engine.runtime import Runtime, runtime_of
+from clarion._engine.scalars import NUMBER_TYPES
+
+DeviceLike: TypeAlias = Device | int | str | None
+
+
+def asarray(
+    obj: Any,
+    /,
+    dtype: DTypeLike | None = None,
+    order: str | None = None,
+    *,
+    device: DeviceLike = None,
+    copy: bool | None = None,
+) -> Array:
+    """Make an array of anything that NumPy would. Host data is taken as it is at this call.
+
+    A Clarion array is returned itself if it will do and ``copy`` is not true. With
+    ``copy=False``, anything else is a ValueError.
+    """
+    if type(obj) is Array and dtype is order is device is copy is None:
+        return copies.copy(obj) if obj._layout.is_scalar else obj
+    order = "K" if order is None else order
+    runtime = _runtime(device, obj)
+    target = None if dtype is None else runtime.dtype(dtype)
+    is_here = isinstance(obj, Array) and obj._storage.runtime is runtime
+    if is_here and not copy and (target is None or target is obj.dtype) and obj._lies_in(order):
+        return asarray(obj)
+    if copy is False:
+        raise ValueError(f"copy=False, but this {type(obj).__name__} must be copied to be used")
+    if not is_here:
+        return copies.from_host(Array, runtime, obj, target, order)
+    copies.warn_if_imaginary_is_lost(obj.dtype, obj.dtype if target is None else target)
+    return copies.copy(obj, target, order)  # type: ignore[no-any-return]
+
+
+def array(
+    object: Any,
+    dtype: DTypeLike | None = None,
+    *,
+    copy: bool | None = True,
+    order: str = "K",
+    ndmin: int = 0,
+    device: DeviceLike = None,
+) -> Array:
+    """Like :func:`asarray`, but a copy by default, with at least ``ndmin`` axes."""
+    result = asarray(object, dtype, order, device=device, copy=copy)
+    return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
+
+
+def ascontiguousarray(a: Any, dtype: DTypeLike | None = None) -> Array:
+    """An array in C order with at least one axis: ``a`` itself if it is one."""
+    return array(a, dtype, copy=None, order="C", ndmin=1)
+
+
+def copy(a: Any, order: str = "K") -> Array:
+    """A copy of ``a``."""
+    return array(a, order=order)
+
+
+def _runtime(device: DeviceLike, like: Any = None) -> Runtime:
+    return (
+        like._storage.runtime if device is None and isinstance(like, Array) else runtime_of(device)
+    )
+
+
+def chosen_dtype(runtime: Runtime, requested: DTypeLike | None, default: Any = FLOAT64) -> DType:
+    if requested is None:
+        return dtypes.narrowed(dtypes.canonical(default), runtime.fp64)
+    return runtime.dtype(requested)
+
+
+def _layout(shape: ShapeLike, dtype: DType, order: str) -> Layout:
+    shape = as_shape(shape)
+    axes = range(len(shape))
+    return dense_layout(shape, dtype, axes if as_order(order, "CF") == "C" else reversed(axes))
+
+
+def _layout_like(
+    x: Any, dtype: DTypeLike | None, order: str, shape: ShapeLike | None, device: DeviceLike
+) -> tuple[Runtime, Layout]:
+    runtime = _runtime(device, x)
+    model = x._layout if isinstance(x, Array) else copies.layout_on_host(np.asarray(x))
+    axes = axis_order(model, order)
+    shape = model.shape if shape is None else as_shape(shape)
+    target = chosen_dtype(runtime, dtype, model.dtype)
+    if len(shape) != len(axes):
+        return runtime, _layout(shape, target, "F" if order.upper() == "F" else "C")
+    return runtime, dense_layout(shape, target, axes)
+
+
+def _allocated(runtime: Runtime, layout: Layout) -> Array:
+    return copies.wrap(Array, host.allocate(runtime, layout.nbytes), layout)
+
+
+def _filled(runtime: Runtime, layout: Layout, value: Any) -> Array:
+    if type(value) not in NUMBER_TYPES:
+        value = asarray(value, layout.dtype, device=runtime.device)
+    return runtime.current.tape.record(Array, CAST, (value,), layout)
+
+
+def empty(
+    shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C", *, device: DeviceLike = None
+) -> Array:
+    """An array whose elements have not been set."""
+    runtime = runtime_of(device)
+    return _allocated(runtime, _layout(shape, chosen_dtype(runtime, dtype), order))
+
+
+def full(
+    shape: ShapeLike,
+    fill_value: Any,
+    dtype: DTypeLike | None = None,
+    order: str = "C",
+    *,
+    device: DeviceLike = None,
+) -> Array:
+    """An array of ``fill_value``, which also gives the dtype unless one is named."""
+    runtime = _runtime(device, fill_value)
+    default = fill_value.dtype if isinstance(fill_value, Array) else np.asarray(fill_value).dtype
+    return _filled(
+        runtime, _layout(shape, chosen_dtype(runtime, dtype, default), order), fill_value
+    )
+
+
+def zeros(
+    shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C", *, device: DeviceLike = None
+) -> Array:
+    """An array of zeros."""
+    return full(shape, 0.0, dtype, order, device=device)
+
+
+def ones(
+    shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C", *, device: DeviceLike = None
+) -> Array:
+    """An array of ones."""
+    return full(shape, 1.0, dtype, order, device=device)
+
+
+def empty_like(
+    x: Any,
+    /,
+    dtype: DTypeLike | None = None,
+    order: str = "K",
+    *,
+    shape: ShapeLike | None = None,
+    device: DeviceLike = None,
+) -> Array:
+    """An array like ``x`` whose elements have not been set."""
+    return _allocated(*_layout_like(x, dtype, order, shape, device))
+
+
+def full_like(
+    x: Any,
+    /,
+    fill_value: Any,
+    dtype: DTypeLike | None = None,
+    order: str = "K",
+    *,
+    shape: ShapeLike | None = None,
+    device: DeviceLike = None,
+) -> Array:
+    """An array like ``x`` that holds ``fill_value``."""
+    return _filled(*_layout_like(x, dtype, order, shape, device), fill_value)
+
+
+def zeros_like(
+    x: Any,
+    /,
+    dtype: DTypeLike | None = None,
+    order: str = "K",
+    *,
+    shape: ShapeLike | None = None,
+    device: DeviceLike = None,
+) -> Array:
+    """An array like ``x`` that holds zeros."""
+    return full_like(x, 0, dtype, order, shape=shape, device=device)
+
+
+def ones_like(
+    x: Any,
+    /,
+    dtype: DTypeLike | None = None,
+    order: str = "K",
+    *,
+    shape: ShapeLike | None = None,
+    device: DeviceLike = None,
+) -> Array:
+    """An array like ``x`` that holds ones."""
+    return full_like(x, 1, dtype, order, shape=shape, device=device)

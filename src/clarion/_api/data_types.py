@@ -1,0 +1,40 @@
+"""Questions about dtypes, which NumPy answers, and casts."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from clarion._api.creation import DeviceLike, asarray
+from clarion._array.array import Array
+from clarion._core.dtypes import DType
+
+
+def _dtype_of(value: Any) -> Any:
+    return value.dtype if isinstance(value, Array | np.ndarray) else value
+
+
+def astype(x: Any, dtype: DTypeLike, /, *, copy: bool = True, device: DeviceLike = None) -> Array:
+    """The elements as another dtype. With ``copy=False``, ``x`` itself if it will do."""
+    result = (x if isinstance(x, Array) else asarray(x)).astype(dtype, copy=copy)
+    return result if device is None else result.to_device(device)
+
+
+def can_cast(from_: Any, to: DTypeLike, /, casting: Any = "safe") -> bool:
+    """Whether a dtype, or an array's, casts to another under the rule ``casting``."""
+    return bool(np.can_cast(_dtype_of(from_), to, casting))
+
+
+def result_type(*arrays_and_dtypes: Any) -> DType:
+    """The dtype that NumPy 2 promotes these arrays, dtypes and numbers to."""
+    return np.result_type(*map(_dtype_of, arrays_and_dtypes))
+
+
+def finfo(dtype: Any, /) -> np.finfo[Any]:
+    """The limits of a floating-point dtype, or of an array's."""
+    return np.finfo(_dtype_of(dtype))  # type: ignore[no-any-return]
+
+
+def iinfo(dtype: Any, /) -> np.iinfo[Any]:
+    """The limits of an integer dtype, or of an array's."""
+    return np.iinfo(_dtype_of(dtype))  # type: ignore[no-any-return]

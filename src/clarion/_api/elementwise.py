@@ -1,0 +1,149 @@
+"""The elementwise functions, under the standard's names and NumPy's. They broadcast and fuse."""
+
+from typing import Any, Protocol, TypeVar
+
+from clarion._api.creation import asarray
+from clarion._array.array import Array
+from clarion._array.elementwise import apply
+from clarion._compiler.operations import UFUNCS, WHERE
+
+_Function = TypeVar("_Function")
+
+
+class _Unary(Protocol):
+    def __call__(self, x: Any, /, out: Array | None = None) -> Array: ...
+
+
+class _Binary(Protocol):
+    def __call__(self, x1: Any, x2: Any, /, out: Array | None = None) -> Array: ...
+
+
+def _described(function: _Function, name: str, doc: str) -> _Function:
+    for attribute, value in (("__name__", name), ("__qualname__", name), ("__doc__", doc)):
+        setattr(function, attribute, value)
+    return function
+
+
+def _unary(name: str, doc: str) -> _Unary:
+    operation = UFUNCS[name]
+
+    def function(x: Any, /, out: Array | None = None) -> Array:
+        if out is None and type(x) is Array:
+            return x._storage.runtime.current.tape.record(Array, operation, (x,))
+        return apply(Array, operation, (x,), out)
+
+    return _described(function, name, doc)
+
+
+def _binary(name: str, doc: str) -> _Binary:
+    operation = UFUNCS[name]
+
+    def function(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
+        return apply(Array, operation, (x1, x2), out)
+
+    return _described(function, name, doc)
+
+
+abs = absolute = _unary("absolute", "The magnitude of each element.")
+acos = arccos = _unary("arccos", "The inverse cosine of each element.")
+acosh = arccosh = _unary("arccosh", "The inverse hyperbolic cosine of each element.")
+asin = arcsin = _unary("arcsin", "The inverse sine of each element.")
+asinh = arcsinh = _unary("arcsinh", "The inverse hyperbolic sine of each element.")
+atan = arctan = _unary("arctan", "The inverse tangent of each element.")
+atanh = arctanh = _unary("arctanh", "The inverse hyperbolic tangent of each element.")
+bitwise_invert = invert = _unary("invert", "The bitwise complement of each element.")
+ceil = _unary("ceil", "The ceiling of each element.")
+conj = conjugate = _unary("conjugate", "The complex conjugate of each element.")
+cos = _unary("cos", "The cosine of each element.")
+cosh = _unary("cosh", "The hyperbolic cosine of each element.")
+exp = _unary("exp", "The exponential of each element.")
+expm1 = _unary("expm1", "``exp(x) - 1``, accurate for small ``x``.")
+floor = _unary("floor", "The floor of each element.")
+isfinite = _unary("isfinite", "Whether each element is finite.")
+isinf = _unary("isinf", "Whether each element is infinite.")
+isnan = _unary("isnan", "Whether each element is NaN.")
+log = _unary("log", "The natural logarithm of each element.")
+log10 = _unary("log10", "The base-10 logarithm of each element.")
+log1p = _unary("log1p", "``log(1 + x)``, accurate for small ``x``.")
+log2 = _unary("log2", "The base-2 logarithm of each element.")
+logical_not = _unary("logical_not", "The logical negation of each element.")
+negative = _unary("negative", "The negative of each element.")
+positive = _unary("positive", "A copy of each element.")
+reciprocal = _unary("reciprocal", "The reciprocal of each element.")
+rint = _unary("rint", "The nearest whole number, ties to even.")
+sign = _unary("sign", "The sign of each element.")
+signbit = _unary("signbit", "The sign bit of each element.")
+sin = _unary("sin", "The sine of each element.")
+sinh = _unary("sinh", "The hyperbolic sine of each element.")
+sqrt = _unary("sqrt", "The square root of each element.")
+square = _unary("square", "The square of each element.")
+tan = _unary("tan", "The tangent of each element.")
+tanh = _unary("tanh", "The hyperbolic tangent of each element.")
+trunc = _unary("trunc", "The integer part of each element.")
+
+add = _binary("add", "``x1 + x2``.")
+atan2 = arctan2 = _binary("arctan2", "The angle of the point ``(x2, x1)``.")
+bitwise_and = _binary("bitwise_and", "``x1 & x2``.")
+bitwise_left_shift = left_shift = _binary("left_shift", "``x1 << x2``.")
+bitwise_or = _binary("bitwise_or", "``x1 | x2``.")
+bitwise_right_shift = right_shift = _binary("right_shift", "``x1 >> x2``.")
+bitwise_xor = _binary("bitwise_xor", "``x1 ^ x2``.")
+copysign = _binary("copysign", "The magnitude of ``x1`` with the sign of ``x2``.")
+divide = true_divide = _binary("divide", "``x1 / x2``.")
+equal = _binary("equal", "``x1 == x2``.")
+floor_divide = _binary("floor_divide", "``x1 // x2``, rounded towards minus infinity.")
+greater = _binary("greater", "``x1 > x2``.")
+greater_equal = _binary("greater_equal", "``x1 >= x2``.")
+hypot = _binary("hypot", "``sqrt(x1**2 + x2**2)``, without overflow on the way.")
+less = _binary("less", "``x1 < x2``.")
+less_equal = _binary("less_equal", "``x1 <= x2``.")
+logaddexp = _binary("logaddexp", "``log(exp(x1) + exp(x2))``, without overflow on the way.")
+logical_and = _binary("logical_and", "Whether both are not zero.")
+logical_or = _binary("logical_or", "Whether either is not zero.")
+logical_xor = _binary("logical_xor", "Whether exactly one is not zero.")
+maximum = _binary("maximum", "The greater of each pair, or NaN if either is.")
+minimum = _binary("minimum", "The lesser of each pair, or NaN if either is.")
+multiply = _binary("multiply", "``x1 * x2``.")
+nextafter = _binary("nextafter", "The next number after ``x1`` in the direction of ``x2``.")
+not_equal = _binary("not_equal", "``x1 != x2``.")
+pow = power = _binary("power", "``x1 ** x2``.")
+remainder = mod = _binary("remainder", "``x1 % x2``, which has the sign of ``x2``.")
+subtract = _binary("subtract", "``x1 - x2``.")
+
+
+def clip(
+    x: Any,
+    /,
+    min: Any = None,
+    max: Any = None,
+    out: Array | None = None,
+    *,
+    a_min: Any = None,
+    a_max: Any = None,
+) -> Array:
+    """Limit the elements to a range. ``a_min`` and ``a_max`` are NumPy's names for the bounds."""
+    if a_min is None and a_max is None:
+        return asarray(x).clip(min, max, out)
+    if (min is not None and a_min is not None) or max is not None:
+        raise ValueError("give each bound once: as min and max, or as a_min and a_max")
+    return asarray(x).clip(a_min if min is None else min, a_max, out)
+
+
+def round(x: Any, /, decimals: int = 0, out: Array | None = None) -> Array:
+    """Round to this many decimals, ties to even."""
+    return asarray(x).round(decimals, out)
+
+
+def real(x: Any, /) -> Array:
+    """A view of the real parts."""
+    return (x if isinstance(x, Array) else asarray(x)).real
+
+
+def imag(x: Any, /) -> Array:
+    """A view of the imaginary parts, or read-only zeros if the dtype is not complex."""
+    return (x if isinstance(x, Array) else asarray(x)).imag
+
+
+def where(condition: Any, x1: Any, x2: Any, /) -> Array:
+    """``x1`` where the condition holds, and ``x2`` elsewhere."""
+    return apply(Array, WHERE, (condition, x1, x2))

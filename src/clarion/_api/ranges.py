@@ -1,0 +1,163 @@
+"""Arrays whose elements follow from their positions. They are computed where they are used."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from clarion._api.creation import DeviceLike, asarray, chosen_dtype, full
+from clarion._api.elementwise import floor, where
+from clarion._array import views
+from clarion._array.arguments import as_shape
+from clarion._array.array import Array
+from clarion._compiler.operations import POSITION
+from clarion._core import dtypes
+from clarion._core.dtypes import FLOAT16, FLOAT32, INT64
+from clarion._core.layout import dense_layout
+from clarion._engine.runtime import Runtime, runtime_of
+
+
+def _positions(runtime: Runtime, count: int) -> Array:
+    return runtime.current.tape.record(Array, POSITION, (), dense_layout(as_shape(count), INT64))
+
+
+def _number(value: Any, name: str) -> Any:
+    number = np.asarray(value)
+    if number.ndim or number.dtype.kind not in "biufc":
+        raise TypeError(f"{name} must be one number, not {value!r}")
+    return value if isinstance(value, int | float | complex) else number[()]
+
+
+def arange(
+    start: Any,
+    /,
+    stop: Any = None,
+    step: Any = 1,
+    dtype: DTypeLike | None = None,
+    *,
+    device: DeviceLike = None,
+) -> Array:
+    """The numbers from ``start`` up to ``stop``, ``step`` apart; or from 0 up to one argument."""
+    runtime = runtime_of(device)
+    start, stop = (0, start) if stop is None else (start, stop)
+    bounds = [_number(start, "start"), _number(stop, "stop"), _number(step, "step")]
+    target = chosen_dtype(runtime, dtype, np.result_type(INT64, *map(np.asarray, bounds)))
+    start, stop, step = (np.asarray(bound).item() for bound in bounds)
+    if step == 0:
+        raise ZeroDivisionError("arange's step is zero")
+    is_whole = all(isinstance(bound, int) for bound in (start, stop, step))
+    length = -((start - stop) // step) if is_whole else (stop - start) / step
+    if isinstance(length, complex) or target.kind == "b":
+        raise TypeError(f"arange takes real bounds and a dtype of numbers: {bounds}, {target}")
+    if not math.isfinite(length):
+        raise ValueError(f"arange cannot compute the length from {start} to {stop} by {step}")
+    count = max(math.ceil(length), 0)
+    positions = _positions(runtime, count)
+    if count == 0 or (start == 0 and step == 1):
+        return positions.astype(target, copy=False)
+    # As in NumPy, the step is the difference of the first two elements in the dtype.
+    working = FLOAT32 if target is FLOAT16 else target
+    ends = np.array([start, start + step * (count > 1)], target).astype(working)
+    result = positions.astype(working) * np.diff(ends)[0] + ends[0]
+    if target.kind in "fc":
+        result = where(positions == 1, ends[1], result)
+    return result.astype(target, copy=False)
+
+
+def linspace(
+    start: Any,
+    stop: Any,
+    /,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: DTypeLike | None = None,
+    *,
+    device: DeviceLike = None,
+) -> Any:
+    """``num`` evenly spaced numbers from ``start`` to ``stop``, and with ``retstep`` the step."""
+    runtime = runtime_of(device)
+    if operator.index(num) < 0:
+        raise ValueError(f"Number of samples, {num}, must be non-negative.")
+    start, stop = _number(start, "start"), _number(stop, "stop")
+    working = dtypes.narrowed(dtypes.canonical(np.result_type(start, stop, 1.0)), runtime.fp64)
+    start, stop = working.type(start), working.type(stop)
+    intervals = num - 1 if endpoint else num
+    step = (stop - start) / intervals if intervals > 0 else math.nan
+    positions = _positions(runtime, num)
+    counts = positions.astype(working)
+    # A step that underflows to zero is applied in two parts.
+    offsets = (
+        counts * step if intervals > 0 and step else counts / max(intervals, 1) * (stop - start)
+    )
+    result = offsets + start
+    if endpoint and num > 1:
+        result = where(positions == num - 1, stop, result)
+    target = chosen_dtype(runtime, dtype, working)
+    result = (floor(result) if target.kind in "iu" else result).astype(target, copy=False)
+    return (result, step) if retstep else result
+
+
+def _diagonals(runtime: Runtime, rows: int, columns: int) -> Array:
+    """For each element of a matrix, how far it lies above the main diagonal."""
+    return _positions(runtime, columns) - _positions(runtime, rows)[:, None]
+
+
+def eye(
+    N: int,
+    M: int | None = None,
+    k: int = 0,
+    dtype: DTypeLike | None = None,
+    order: str = "C",
+    *,
+    device: DeviceLike = None,
+) -> Array:
+    """An ``N`` by ``M`` matrix with ones on diagonal ``k`` and zeros elsewhere."""
+    runtime = runtime_of(device)
+    is_one = _diagonals(runtime, N, N if M is None else M) == operator.index(k)
+    return is_one.astype(chosen_dtype(runtime, dtype), order)
+
+
+def identity(n: int, dtype: DTypeLike | None = None) -> Array:
+    """The ``n`` by ``n`` identity matrix."""
+    return eye(n, dtype=dtype)
+
+
+def _triangle(x: Any, k: int, is_lower: bool) -> Array:
+    x = asarray(x)
+    if x.ndim == 0:
+        raise TypeError("a triangle needs an array with at least one axis")
+    diagonals = _diagonals(x._storage.runtime, x.shape[max(x.ndim - 2, 0)], x.shape[-1])
+    zero = full((), 0, x.dtype, device=x.device)
+    return where(diagonals <= k if is_lower else diagonals >= k, x, zero)
+
+
+def tril(x: Any, /, k: int = 0) -> Array:
+    """A copy with zeros above diagonal ``k`` of the last two axes."""
+    return _triangle(x, k, is_lower=True)
+
+
+def triu(x: Any, /, k: int = 0) -> Array:
+    """A copy with zeros below diagonal ``k`` of the last two axes."""
+    return _triangle(x, k, is_lower=False)
+
+
+def meshgrid(
+    *arrays: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy"
+) -> tuple[Array, ...]:
+    """Coordinate arrays over the grid of these vectors. ``"xy"`` swaps the first two axes."""
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f"indexing must be 'xy' or 'ij', not {indexing!r}")
+    axes = list(range(len(arrays)))
+    if indexing == "xy":
+        axes[:2] = axes[1::-1]
+    grids = [
+        asarray(vector).reshape([-1 if each == axis else 1 for each in range(len(axes))])
+        for vector, axis in zip(arrays, axes)
+    ]
+    if not sparse:
+        shape = tuple(grids[axis].size for axis in axes)
+        grids = [views.broadcast_to(grid, shape) for grid in grids]
+    return tuple(grid.copy() if copy else grid for grid in grids)

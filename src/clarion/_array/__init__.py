@@ -1,0 +1,1 @@
+"""The array class, and the primitives that its methods and the functions of the API share."""

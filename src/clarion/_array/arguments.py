@@ -1,0 +1,73 @@
+"""Checking shapes, axes and orders, with NumPy's exception types."""
+
+import operator
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from clarion._core.dtypes import DType
+from clarion._core.layout import Layout, Shape, broadcast_strides, dense_layout, memory_order
+
+ShapeLike: TypeAlias = int | Sequence[int]
+Axes: TypeAlias = int | Sequence[int] | None
+
+
+def integers(value: Any, name: str) -> Shape:
+    """One integer or a sequence of them, as a tuple."""
+    is_sequence = isinstance(value, Iterable) and getattr(value, "ndim", 1) > 0
+    try:
+        return tuple(map(operator.index, value)) if is_sequence else (operator.index(value),)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer or a sequence of them, not {value!r}") from None
+
+
+def as_shape(value: Any) -> Shape:
+    shape = integers(value, "a shape")
+    if min(shape, default=0) < 0:
+        raise ValueError(f"negative dimensions are not allowed: {shape}")
+    return shape
+
+
+def as_axes(axis: Axes, ndim: int) -> Shape:
+    """In the order given, counted from the front. None means all of them."""
+    if axis is None:
+        return tuple(range(ndim))
+    if type(axis) is int and -ndim <= axis < ndim:
+        return (axis % ndim,)
+    axes = integers(axis, "axis")
+    normal = normalize_axis_tuple(axes, ndim, allow_duplicate=True)
+    if len(set(normal)) < len(normal):
+        raise ValueError(f"repeated axis in {axes}")
+    return normal
+
+
+def as_order(order: str, allowed: str) -> str:
+    if not isinstance(order, str) or len(order) != 1 or order.upper() not in allowed:
+        raise ValueError(f"order must be one of {', '.join(map(repr, allowed))} (got {order!r})")
+    return order.upper()
+
+
+def is_c_contiguous(layout: Layout) -> bool:
+    return layout.is_dense(range(len(layout.shape)))
+
+
+def is_f_contiguous(layout: Layout) -> bool:
+    return layout.is_dense(reversed(range(len(layout.shape))))
+
+
+@lru_cache(maxsize=4096)
+def axis_order(layout: Layout, order: str) -> Shape:
+    """The axes, slowest first, that one of NumPy's orders means for a copy of this layout."""
+    order, axes = as_order(order, "CFAK"), tuple(range(len(layout.shape)))
+    if order == "K":
+        return memory_order(len(axes), [broadcast_strides(layout, layout.shape)])
+    if order == "F" or (order == "A" and is_f_contiguous(layout) and not is_c_contiguous(layout)):
+        return axes[::-1]
+    return axes
+
+
+@lru_cache(maxsize=4096)
+def layout_like(layout: Layout, dtype: DType, order: str, is_scalar: bool = False) -> Layout:
+    return dense_layout(layout.shape, dtype, axis_order(layout, order), is_scalar)

@@ -1,0 +1,302 @@
+"""The array class."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, NoReturn, final
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from clarion._array import copies, elementwise, printing, ufunc_protocol, views
+from clarion._array.arguments import Axes, ShapeLike, axis_order
+from clarion._array.copies import wrap
+from clarion._array.indexing import assign, locate
+from clarion._array.operators import Operators
+from clarion._array.reduction_methods import ReductionMethods
+from clarion._array.reductions import deliver
+from clarion._array.rounding import round_to
+from clarion._compiler.operations import CAST, UFUNCS
+from clarion._core.dtypes import DType
+from clarion._core.layout import Shape
+from clarion._driver.device import Device
+from clarion._engine.runtime import runtime_of
+
+
+@final
+class Array(Operators, ReductionMethods):
+    """An n-dimensional array on a device, which behaves as NumPy's does.
+
+    Make one with :func:`asarray` or another creation function. Operations are recorded, and run
+    as fused kernels when a result is needed. Where NumPy would give a scalar, the result is a 0-d
+    array that cannot change.
+    """
+
+    __module__ = "clarion"
+    __slots__ = ("__weakref__",)
+
+    def __new__(cls, *arguments: object, **options: object) -> Array:
+        raise TypeError("make an array with clarion.asarray, clarion.empty or the like")
+
+    @property
+    def shape(self) -> Shape:
+        """The extent of each axis."""
+        return self._layout.shape
+
+    @property
+    def dtype(self) -> DType:
+        """The type of the elements: a NumPy dtype."""
+        return self._layout.dtype
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self._layout.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return self._layout.size
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes in one element."""
+        return self._layout.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes in all of the elements."""
+        return self._layout.nbytes
+
+    @property
+    def strides(self) -> Shape:
+        """The bytes from one element to the next along each axis."""
+        return self._layout.strides
+
+    @property
+    def device(self) -> Device:
+        """The device that holds the elements."""
+        return self._storage.runtime.device
+
+    # Views
+
+    def __getitem__(self, key: Any) -> Array:
+        layout, shift, is_element = locate(self._layout, key)
+        selected = views.view(self, layout, shift)
+        if is_element:
+            return self._storage.runtime.current.tape.record(Array, CAST, (selected,))
+        return selected
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if self._layout.is_scalar:
+            raise TypeError(f"a {self.dtype} scalar does not support item assignment")
+        layout, shift, _ = locate(self._layout, key)
+        assign(wrap(Array, self._storage, layout, self._offset + shift), value)
+
+    def __len__(self) -> int:
+        if not self._layout.shape:
+            raise TypeError("len() of a 0-d array")
+        return self._layout.shape[0]
+
+    def __iter__(self) -> Iterator[Array]:
+        if not self._layout.shape:
+            raise TypeError("iteration over a 0-d array")
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(elementwise.apply(Array, UFUNCS["equal"], (self, value)).any())
+
+    @property
+    def T(self) -> Array:
+        """A view with the axes reversed."""
+        return views.transpose(self)
+
+    @property
+    def mT(self) -> Array:
+        """A view with the last two axes swapped."""
+        return views.matrix_transpose(self)
+
+    @property
+    def real(self) -> Array:
+        """A view of the real parts."""
+        return views.part(self, is_imaginary=False)
+
+    @real.setter
+    def real(self, value: Any) -> None:
+        self.real[...] = value
+
+    @property
+    def imag(self) -> Array:
+        """A view of the imaginary parts, or read-only zeros if the dtype is not complex."""
+        return views.part(self, is_imaginary=True)
+
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        if self.dtype.kind != "c":
+            raise TypeError(f"an array of {self.dtype} has no imaginary part to set")
+        self.imag[...] = value
+
+    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
+        """The same elements in another shape: a view wherever NumPy's would be one."""
+        if not shape:
+            raise TypeError("reshape() needs a shape")
+        extents: ShapeLike = shape[0] if len(shape) == 1 else shape
+        return views.reshape(self, extents, order, copy)
+
+    def transpose(self, *axes: Any) -> Array:
+        """A view with the axes in the order given, or reversed."""
+        order: Sequence[int] | None = axes[0] if len(axes) == 1 else axes or None
+        return views.transpose(self, order)
+
+    def swapaxes(self, axis1: int, axis2: int, /) -> Array:
+        """A view with two axes swapped."""
+        return views.swapaxes(self, axis1, axis2)
+
+    def squeeze(self, axis: Axes = None) -> Array:
+        """A view without these axes of extent 1, or without all such."""
+        return views.squeeze(self, axis)
+
+    def ravel(self, order: str = "C") -> Array:
+        """The elements along one axis: a view if they lie without gaps."""
+        return views.ravel(self, order)
+
+    # Copies
+
+    def flatten(self, order: str = "C") -> Array:
+        """A copy of the elements along one axis."""
+        return views.ravel(self, order, must_copy=True)
+
+    def copy(self, order: str = "C") -> Array:
+        """A copy, which costs nothing unless it must be stored."""
+        return copies.copy(self, None, order, self._layout.is_scalar)
+
+    def __copy__(self) -> Array:
+        return self.copy("K")
+
+    def __deepcopy__(self, memo: object) -> Array:
+        return self.copy("K")
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Clarion array cannot be pickled: pickle array.get() instead")
+
+    def astype(
+        self,
+        dtype: DTypeLike,
+        order: str = "K",
+        casting: Literal["no", "equiv", "safe", "same_kind", "unsafe"] = "unsafe",
+        *,
+        copy: bool = True,
+    ) -> Array:
+        """The elements as another dtype. With ``copy=False``, this array if it will do."""
+        target = self._storage.runtime.dtype(dtype)
+        if casting != "unsafe" and not np.can_cast(self.dtype, target, casting):
+            raise TypeError(f"Cannot cast from {self.dtype} to {target} under the rule {casting!r}")
+        if not copy and target is self.dtype and self._lies_in(order):
+            return self
+        copies.warn_if_imaginary_is_lost(self.dtype, target)
+        return copies.copy(self, target, order, self._layout.is_scalar)
+
+    def _lies_in(self, order: str) -> bool:
+        return order == "K" or self._layout.is_dense(axis_order(self._layout, order))
+
+    def fill(self, value: Any) -> None:
+        """Set every element to one value."""
+        if np.ndim(value):
+            raise ValueError(f"fill takes one value, not an array of shape {np.shape(value)}")
+        self[...] = value
+
+    def conj(self) -> Array:
+        """The complex conjugate. As in NumPy, an array that is not complex is returned itself."""
+        is_complex = self.dtype.kind == "c"
+        return elementwise.apply(Array, UFUNCS["conjugate"], (self,)) if is_complex else self
+
+    conjugate = conj
+
+    def clip(self, min: Any = None, max: Any = None, out: Array | None = None) -> Array:
+        """Limit the elements to a range. Either bound may be None."""
+        return elementwise.clip(self, min, max, out)
+
+    def round(self, decimals: int = 0, out: Array | None = None) -> Array:
+        """Round to this many decimals, ties to even."""
+        return deliver(round_to(self, decimals), out)
+
+    # To the host
+
+    def get(self) -> NDArray[Any]:
+        """Run what is needed, and copy the elements to a new NumPy array."""
+        return copies.to_host(self)
+
+    def to_device(self, device: Device | int | str, /) -> Array:
+        """This array if it is on ``device``, and otherwise a copy there."""
+        runtime = runtime_of(device)
+        if runtime is self._storage.runtime:
+            return self
+        return copies.from_host(Array, runtime, self.get())
+
+    def tolist(self) -> Any:
+        """The elements as nested lists of Python numbers."""
+        return self.get().tolist()
+
+    def item(self, *index: Any) -> Any:
+        """One element as a Python number: the only one, or that at a flat or full index."""
+        if not index:
+            return self._only_element(ValueError).item()
+        key = index[0] if len(index) == 1 else index
+        return (self[key] if isinstance(key, tuple) else self.reshape(-1)[key]).item()
+
+    def _only_element(self, error: type[Exception]) -> NDArray[Any]:
+        if self.size != 1:
+            raise error(f"only an array of one element is a number, not one of shape {self.shape}")
+        return self.get()
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            raise ValueError(
+                f"The truth value of an array of shape {self.shape} is ambiguous. "
+                "Use a.any() or a.all()"
+            )
+        return bool(self.get())
+
+    def __int__(self) -> int:
+        return int(self._only_element(TypeError))
+
+    def __float__(self) -> float:
+        return float(self._only_element(TypeError))
+
+    def __complex__(self) -> complex:
+        return complex(self._only_element(TypeError))
+
+    def __index__(self) -> int:
+        if self.shape or self.dtype.kind not in "iu":
+            raise TypeError(f"an array of {self.dtype} and shape {self.shape} is not an integer")
+        return operator.index(self.item())
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        if self.shape:
+            raise TypeError(
+                f"round() takes a number; use .round() on an array of shape {self.shape}"
+            )
+        return round(self.item()) if ndigits is None else self.round(ndigits)
+
+    def __hash__(self) -> int:
+        if not self._layout.is_scalar:
+            raise TypeError("unhashable type: 'clarion.Array'")
+        return hash(self.item())
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("an array on a device cannot become a NumPy array without a copy")
+        return np.asarray(self.get(), dtype)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return ufunc_protocol.dispatch(self, ufunc, method, inputs, options)
+
+    def __repr__(self) -> str:
+        return printing.as_repr(self)
+
+    def __str__(self) -> str:
+        return printing.as_str(self)
+
+    def __format__(self, spec: str) -> str:
+        return super().__format__(spec) if self.shape else format(self.get()[()], spec)

@@ -1,0 +1,97 @@
+"""Basic indexing and assignment."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from clarion._array.copies import A, from_host, warn_if_imaginary_is_lost, wrap
+from clarion._compiler.operations import CAST
+from clarion._core.layout import Layout, layout_of
+from clarion._engine.scalars import NUMBER_TYPES
+from clarion._engine.storage import Handle
+
+
+def locate(layout: Layout, key: Any) -> tuple[Layout, int, bool]:
+    """The layout that a key selects, how many bytes further it starts, and if it is one element."""
+    entries = key if type(key) is tuple else (key,)
+    old_shape, old_strides = layout.shape, layout.strides
+    ndim = len(old_shape)
+    shape: list[int] = []
+    strides: list[int] = []
+    axis = shift = 0
+    has_ellipsis = False
+    for entry in entries:
+        if type(entry) is slice and axis < ndim:
+            start, stop, step = entry.indices(old_shape[axis])
+            extent = stop - start if step == 1 else len(range(start, stop, step))
+            if extent > 0:
+                shift += start * old_strides[axis]
+            shape.append(extent if extent > 0 else 0)
+            strides.append(old_strides[axis] * step if extent > 1 else old_strides[axis])
+            axis += 1
+        elif entry is None:
+            shape.append(1)
+            strides.append(0)
+        elif entry is Ellipsis:
+            if has_ellipsis:
+                raise IndexError(f"an index can only have a single ellipsis ('...'): {key!r}")
+            has_ellipsis = True
+            stop = axis + max(ndim - _axes_indexed(entries), 0)
+            shape += old_shape[axis:stop]
+            strides += old_strides[axis:stop]
+            axis = stop
+        else:
+            index = entry if type(entry) in (int, slice) else _as_integer(entry)
+            if axis >= ndim:
+                raise IndexError(
+                    f"too many indices for array: array is {ndim}-dimensional, "
+                    f"but {_axes_indexed(entries)} were indexed"
+                )
+            extent = old_shape[axis]
+            if not -extent <= index < extent:
+                raise IndexError(
+                    f"index {index} is out of bounds for axis {axis} with size {extent}"
+                )
+            shift += index % extent * old_strides[axis]
+            axis += 1
+    new_shape = (*shape, *old_shape[axis:])
+    new = layout_of(new_shape, (*strides, *old_strides[axis:]), layout.dtype, layout.writeable)
+    return new, shift, not (new_shape or has_ellipsis)
+
+
+def _axes_indexed(entries: tuple[Any, ...]) -> int:
+    return sum(entry is not None and entry is not Ellipsis for entry in entries)
+
+
+def _as_integer(entry: Any) -> int:
+    kind = getattr(getattr(entry, "dtype", None), "kind", None)
+    is_array = isinstance(entry, list | tuple | range) or getattr(entry, "ndim", 0) > 0
+    if isinstance(entry, bool) or kind == "b" or (is_array and kind in (None, "i", "u")):
+        raise NotImplementedError("indexing with arrays of integers or booleans is not supported")
+    try:
+        return operator.index(entry)
+    except TypeError:
+        raise IndexError(
+            "only integers, slices (`:`), ellipsis (`...`) and None (`newaxis`) are valid "
+            f"indices, not {entry!r}"
+        ) from None
+
+
+def assign(target: A, value: Any) -> None:
+    """``target[...] = value``, with the result that NumPy gives where the two overlap."""
+    layout, runtime = target._layout, target._storage.runtime
+    if type(value) not in NUMBER_TYPES:
+        if not isinstance(value, Handle):
+            value = from_host(type(target), runtime, np.asarray(value, layout.dtype))
+        source = value._layout
+        # `a[i:j] += x` ends by assigning the view to itself.
+        is_same_place = value._storage is target._storage and value._offset == target._offset
+        if is_same_place and source is layout and layout.writeable:
+            return
+        warn_if_imaginary_is_lost(source.dtype, layout.dtype)
+        surplus = len(source.shape) - len(layout.shape)
+        if surplus > 0 and set(source.shape[:surplus]) == {1}:
+            trimmed = source.permuted(range(surplus, len(source.shape)))
+            value = wrap(Handle, value._storage, trimmed, value._offset)
+    runtime.current.tape.record(type(target), CAST, (value,), target)

@@ -1,0 +1,91 @@
+"""Python's operators on arrays. This is the hot path: one call, then the tape."""
+
+from collections.abc import Callable
+from typing import Any, Self, TypeVar
+
+from clarion._array import elementwise
+from clarion._compiler.operations import COMPARISONS, UFUNCS
+from clarion._engine.scalars import NUMBER_TYPES
+from clarion._engine.storage import Handle
+
+_A = TypeVar("_A", bound=Handle)
+
+
+def _is_array_like(other: Any) -> bool:
+    """Whether to take an operand, or to let it try its own reflected operator."""
+    if getattr(other, "__array_ufunc__", True) is None:
+        return False
+    return isinstance(other, int | float | complex | list | tuple | range) or hasattr(
+        other, "__array__"
+    )
+
+
+def _unary(name: str) -> Callable[[_A], _A]:
+    operation = UFUNCS[name]
+
+    def method(self: _A) -> _A:
+        return self._storage.runtime.current.tape.record(type(self), operation, (self,))
+
+    return method
+
+
+def _binary(
+    name: str, *, reflected: bool = False, in_place: bool = False
+) -> Callable[[_A, Any], _A]:
+    operation = UFUNCS[name]
+    # Powers and comparisons look at the value of a number.
+    direct = frozenset[type]() if name == "power" else NUMBER_TYPES
+    if name in COMPARISONS:
+        direct -= {int}
+
+    def method(self: _A, other: Any) -> _A:
+        kind = type(self)
+        operands = (other, self) if reflected else (self, other)
+        # A scalar cannot change, so `+=` rebinds it.
+        out = self if in_place and not self._layout.is_scalar else None
+        if type(other) in direct or (type(other) is kind and direct):
+            return self._storage.runtime.current.tape.record(kind, operation, operands, out)
+        if not _is_array_like(other):
+            return NotImplemented  # type: ignore[no-any-return]
+        return elementwise.apply(kind, operation, operands, out)
+
+    return method
+
+
+def _three_ways(name: str) -> tuple[Callable[[_A, Any], _A], ...]:
+    return _binary(name), _binary(name, reflected=True), _binary(name, in_place=True)
+
+
+class Operators(Handle):
+    __slots__ = ()
+
+    __add__, __radd__, __iadd__ = _three_ways("add")
+    __sub__, __rsub__, __isub__ = _three_ways("subtract")
+    __mul__, __rmul__, __imul__ = _three_ways("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _three_ways("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _three_ways("floor_divide")
+    __mod__, __rmod__, __imod__ = _three_ways("remainder")
+    __pow__, __rpow__, __ipow__ = _three_ways("power")
+    __and__, __rand__, __iand__ = _three_ways("bitwise_and")
+    __or__, __ror__, __ior__ = _three_ways("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _three_ways("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = _three_ways("left_shift")
+    __rshift__, __rrshift__, __irshift__ = _three_ways("right_shift")
+
+    __eq__ = _binary("equal")  # type: ignore[assignment]
+    __ne__ = _binary("not_equal")  # type: ignore[assignment]
+    __lt__ = _binary("less")
+    __le__ = _binary("less_equal")
+    __gt__ = _binary("greater")
+    __ge__ = _binary("greater_equal")
+
+    __neg__ = _unary("negative")
+    __pos__ = _unary("positive")
+    __abs__ = _unary("absolute")
+    __invert__ = _unary("invert")
+
+    def __divmod__(self, other: Any) -> tuple[Self, Self]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Self, Self]:
+        return other // self, other % self

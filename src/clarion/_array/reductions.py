@@ -1,0 +1,136 @@
+"""Reductions, with NumPy's dtypes and its answers for empty input."""
+
+import math
+import operator
+import warnings
+from typing import Any
+
+from clarion._array import views
+from clarion._array.arguments import Axes, as_axes
+from clarion._array.copies import A, as_dtype, warn_if_imaginary_is_lost
+from clarion._array.indexing import assign
+from clarion._compiler.operations import CAST, REDUCTIONS, UFUNCS
+from clarion._core import dtypes
+from clarion._core.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, UINT64, DType
+from clarion._core.layout import Shape, dense_layout
+from clarion._engine.storage import Handle
+from clarion._engine.trie import Reduce
+
+
+def _reduce(name: str, x: A, axis: Axes, keepdims: bool, if_empty: int | None = None) -> A:
+    axes = _axes(x, axis)
+    tape, layout = x._storage.runtime.current.tape, x._layout
+    count = _count(x, axes)
+    if count > 1:
+        return tape.record(type(x), REDUCTIONS[name], (x,), Reduce(axes, bool(keepdims)))
+
+    # Nothing is left to merge.
+    if count == 0 and if_empty is None:
+        raise ValueError(
+            f"zero-size array to reduction operation {name}, which has no identity: "
+            f"shape {layout.shape}, axis {axis}"
+        )
+    kept = [1 if each in axes else extent for each, extent in enumerate(layout.shape)]
+    shape = tuple([extent for each, extent in enumerate(kept) if keepdims or each not in axes])
+    is_position = name.startswith("arg")
+    result = dense_layout(shape, INT64 if is_position else layout.dtype, is_scalar=not shape)
+    source = 0 if is_position else views.reshape(x, shape) if count else if_empty
+    return tape.record(type(x), CAST, (source,), result)
+
+
+def _axes(x: Handle, axis: Axes) -> Shape:
+    ndim = len(x._layout.shape)
+    # NumPy lets a 0-d array be reduced along axis 0 or -1.
+    return () if ndim == 0 and axis in (0, -1) else tuple(sorted(as_axes(axis, ndim)))
+
+
+def _count(x: Handle, axes: Shape) -> int:
+    shape = x._layout.shape
+    return math.prod([shape[axis] for axis in axes])
+
+
+def _ufunc(name: str, x: A, *others: Any) -> A:
+    return x._storage.runtime.current.tape.record(type(x), UFUNCS[name], (x, *others))
+
+
+def _requested(x: Handle, dtype: Any, default: DType) -> DType:
+    if dtype is None:
+        return dtypes.narrowed(default, x._storage.runtime.fp64)
+    chosen = x._storage.runtime.dtype(dtype)
+    warn_if_imaginary_is_lost(x._layout.dtype, chosen)
+    return chosen
+
+
+def _widened(x: A) -> A:
+    """float16 is accumulated in float32."""
+    return as_dtype(x, FLOAT32) if x._layout.dtype is FLOAT16 else x
+
+
+def deliver(result: A, out: A | None) -> A:
+    """Put a result in the caller's ``out``, if there is one."""
+    if out is None:
+        return result
+    if not isinstance(out, Handle) or out._layout.is_scalar:
+        raise TypeError(
+            f"out must be a Clarion array that is not a scalar, not {type(out).__name__}"
+        )
+    if out._layout.shape != result._layout.shape:
+        raise ValueError(f"out has shape {out._layout.shape}, not {result._layout.shape}")
+    assign(out, result)
+    return out
+
+
+def sum_or_prod(name: str, x: A, axis: Axes, dtype: Any, keepdims: bool) -> A:
+    own = x._layout.dtype
+    dtype = _requested(x, dtype, {"b": INT64, "i": INT64, "u": UINT64}.get(own.kind, own))
+    total = _reduce(name, _widened(as_dtype(x, dtype)), axis, keepdims, int(name == "prod"))
+    return as_dtype(total, dtype)
+
+
+def min_or_max(name: str, x: A, axis: Axes, keepdims: bool) -> A:
+    return _reduce(name, x, axis, keepdims)
+
+
+def any_or_all(name: str, x: A, axis: Axes = None, keepdims: bool = False) -> A:
+    """``any`` is the max of the truth values, and ``all`` their min."""
+    return _reduce(name, as_dtype(x, BOOL), axis, keepdims, int(name == "min"))
+
+
+def argmin_or_argmax(name: str, x: A, axis: int | None, keepdims: bool) -> A:
+    return _reduce(name, x, axis if axis is None else operator.index(axis), keepdims)
+
+
+def _inexact(x: Handle, dtype: Any) -> DType:
+    own = x._layout.dtype
+    return _requested(x, dtype, own if own.kind in "fc" else FLOAT64)
+
+
+def _average(x: A, axis: Axes, keepdims: bool, divisor: float) -> A:
+    total = _reduce("sum", x, axis, keepdims, 0)
+    return as_dtype(_ufunc("divide", total, float(divisor)), x._layout.dtype)
+
+
+def mean(x: A, axis: Axes, dtype: Any, keepdims: bool) -> A:
+    dtype, count = _inexact(x, dtype), _count(x, _axes(x, axis))
+    if count == 0:
+        warnings.warn("Mean of empty slice", RuntimeWarning, stacklevel=3)
+    return as_dtype(_average(_widened(as_dtype(x, dtype)), axis, keepdims, count), dtype)
+
+
+def var_or_std(name: str, x: A, axis: Axes, dtype: Any, ddof: float, keepdims: bool) -> A:
+    """In two passes, as NumPy does: a sum of squares less a squared sum would cancel."""
+    count = _count(x, _axes(x, axis))
+    if count <= ddof:
+        warnings.warn("Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=3)
+    working = _inexact(x, dtype)
+    result = dtypes.component(working) if dtype is None else working
+    centre = _average(_widened(as_dtype(x, working)), axis, True, count)
+    deviation = _ufunc("subtract", x, centre)
+    if deviation._layout.dtype.kind == "c":
+        parts = [_ufunc("square", views.part(deviation, which)) for which in (False, True)]
+        squares = _ufunc("add", *parts)
+    else:
+        squares = _ufunc("square", deviation)
+    squares = as_dtype(squares, FLOAT32 if result is FLOAT16 else result)
+    variance = _average(squares, axis, keepdims, max(count - ddof, 0))
+    return as_dtype(_ufunc("sqrt", variance) if name == "std" else variance, result)

@@ -1,0 +1,96 @@
+"""Views. Making one records nothing."""
+
+import math
+from collections.abc import Sequence
+
+from clarion._array.arguments import Axes, ShapeLike, as_axes, as_order, axis_order, integers
+from clarion._array.copies import A, copy, wrap
+from clarion._compiler.operations import CAST
+from clarion._core import aliasing, dtypes
+from clarion._core.layout import Layout, Shape, broadcast_strides, dense_layout, layout_of
+
+
+def view(x: A, layout: Layout, shift: int = 0) -> A:
+    if x._layout.is_scalar:
+        # A scalar is immutable, so nothing may alias it.
+        x = copy(x)
+    return wrap(type(x), x._storage, layout, x._offset + shift)
+
+
+def reshape(x: A, shape: ShapeLike, order: str = "C", must_copy: bool | None = None) -> A:
+    shape = _infer_extent(integers(shape, "a shape"), x._layout.size)
+    if order != "C" and axis_order(x._layout, as_order(order, "CFA")) != axis_order(x._layout, "C"):
+        return transpose(reshape(transpose(x), shape[::-1], "C", must_copy))
+    if order.upper() == "F" and len(shape) > 1:
+        return transpose(reshape(x, shape[::-1], "C", must_copy))
+    layout = None if must_copy else aliasing.reshaped(x._layout, shape)
+    if layout is not None:
+        return view(x, layout)
+    if must_copy is False:
+        raise ValueError(f"this array of shape {x._layout.shape} takes a copy to become {shape}")
+    return view(copy(x, order="C"), dense_layout(shape, x._layout.dtype))
+
+
+def _infer_extent(shape: Shape, size: int) -> Shape:
+    known = math.prod(extent for extent in shape if extent >= 0)
+    unknown = sum(extent < 0 for extent in shape)
+    if unknown > 1:
+        raise ValueError(f"can only specify one unknown dimension, not {shape}")
+    if (known == 0 or size % known) if unknown else known != size:
+        raise ValueError(f"cannot reshape array of size {size} into shape {shape}")
+    return tuple([size // known if extent < 0 else extent for extent in shape])
+
+
+def ravel(x: A, order: str = "C", must_copy: bool = False) -> A:
+    """Contiguous, as NumPy's is: a view only where ``x`` has no gaps."""
+    axes = axis_order(x._layout, order)
+    return reshape(transpose(x, axes), -1, "C", must_copy or not x._layout.is_dense(axes))
+
+
+def transpose(x: A, axes: Sequence[int] | None = None) -> A:
+    ndim = len(x._layout.shape)
+    order = range(ndim - 1, -1, -1) if axes is None else as_axes(axes, ndim)
+    if len(order) != ndim:
+        raise ValueError(f"axes {axes} don't match an array of shape {x._layout.shape}")
+    return x if x._layout.is_scalar else view(x, x._layout.permuted(order))
+
+
+def swapaxes(x: A, first: int, second: int) -> A:
+    order = list(range(len(x._layout.shape)))
+    (i,), (j,) = as_axes(first, len(order)), as_axes(second, len(order))
+    order[i], order[j] = j, i
+    return transpose(x, order)
+
+
+def matrix_transpose(x: A) -> A:
+    if len(x._layout.shape) < 2:
+        raise ValueError(f"a matrix transpose needs two dimensions, not shape {x._layout.shape}")
+    return swapaxes(x, -1, -2)
+
+
+def squeeze(x: A, axis: Axes = None) -> A:
+    shape = x._layout.shape
+    axes = as_axes(axis, len(shape))
+    if axis is not None and any(shape[each] != 1 for each in axes):
+        raise ValueError(f"cannot squeeze axis {axis} of shape {shape}: its size is not one")
+    kept = [each for each, extent in enumerate(shape) if extent != 1 or each not in axes]
+    return view(x, x._layout.permuted(kept))
+
+
+def broadcast_to(x: A, shape: Shape) -> A:
+    strides = broadcast_strides(x._layout, shape)
+    return view(x, layout_of(shape, strides, x._layout.dtype, writeable=False))
+
+
+def part(x: A, is_imaginary: bool) -> A:
+    """The real or imaginary part: a view, as in NumPy."""
+    layout, tape = x._layout, x._storage.runtime.current.tape
+    dtype = dtypes.component(layout.dtype)
+    if layout.dtype.kind != "c":
+        if not is_imaginary:
+            return x
+        zero = tape.record(type(x), CAST, (0,), dense_layout((), dtype, is_scalar=True))
+        return zero if layout.is_scalar else broadcast_to(zero, layout.shape)
+    parts = layout_of(layout.shape, layout.strides, dtype, layout.writeable)
+    result = wrap(type(x), x._storage, parts, x._offset + is_imaginary * dtype.itemsize)
+    return copy(result, is_scalar=True) if layout.is_scalar else result

@@ -1,0 +1,1 @@
+"""``clarion bench``: Clarion beside its peers, in one run, on the same data."""

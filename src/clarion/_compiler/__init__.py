@@ -1,0 +1,1 @@
+"""From recorded instructions to OpenCL C. Pure: nothing here touches a device."""

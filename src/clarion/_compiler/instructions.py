@@ -1,0 +1,78 @@
+"""What the planner is given: recorded instructions, and the device to plan for."""
+
+import math
+from typing import NamedTuple
+
+from clarion._compiler.operations import Operation
+from clarion._core.aliasing import Region, overlap
+from clarion._core.dtypes import DType
+from clarion._core.layout import Shape
+
+POSITION_SLOT = 1 << 30
+"""The slot of a view that reads no memory: each element is its own offset."""
+
+BASE_ALIGNMENT = 16
+"""An input's offsets count from a base that is known only at launch, and is a multiple of this."""
+
+
+class View(NamedTuple):
+    """Elements of one storage, one for each point of the shape that is being iterated.
+
+    A storage is named by its slot: an instruction's new result has the instruction's position
+    on the tape, and storages from before the tape count down from -1. Offset and strides are in
+    bytes, and an axis of extent 1 has stride 0.
+    """
+
+    slot: int
+    dtype: DType
+    offset: int
+    strides: Shape
+
+    def region(self, shape: Shape) -> Region:
+        return Region(shape, self.strides, self.offset, self.dtype.itemsize)
+
+    def overlaps(self, other: "View", shape: Shape) -> bool:
+        return self.slot == other.slot and overlap(self.region(shape), other.region(shape))
+
+    def with_strides(self, strides: Shape) -> "View":
+        return View(self.slot, self.dtype, self.offset, strides)
+
+
+class Param(NamedTuple):
+    """A number that is given at launch. A complex one takes two places."""
+
+    place: int
+    dtype: DType
+
+
+class Instruction(NamedTuple):
+    """``out = operation(*operands)`` at every point of ``shape``."""
+
+    operation: Operation
+    shape: Shape
+    operands: tuple[View | Param, ...]
+    dtypes: tuple[DType, ...]
+    """What each operand is cast to, then the dtype of the result before it is cast to ``out``."""
+    out: View
+    axes: Shape = ()
+    """The axes that are reduced."""
+    new_bytes: int | None = None
+    """The size of the storage that this creates, or None if it writes to an existing one."""
+    swappable_bytes: int = 0
+    """For a write to nearly all of a storage whose block may be replaced, that storage's size."""
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+class Target(NamedTuple):
+    """What the compiler needs to know of a device."""
+
+    schedule: str
+    compute_units: int
+    group_size: int
+    """Work-items in a group under the GPU schedule: a power of two."""
+    max_parameter_size: int
+    narrow_limit: int = (1 << 31) - (1 << 20)
+    """Indices below this are 32 bits wide. The slack is for those that overshoot a loop's end."""

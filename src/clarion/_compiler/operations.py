@@ -1,0 +1,78 @@
+"""The table of operations: their names, types and costs. ``scalar`` has their arithmetic."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+from clarion._core.dtypes import BOOL, INT64, DType, canonical
+
+OperandType: TypeAlias = DType | type[int] | type[float] | type[complex]
+"""A dtype, or the type of a Python number, which adapts to the other operands."""
+
+_Resolver: TypeAlias = Callable[[Sequence[OperandType]], Sequence[DType]]
+
+# Costs are in additions. They only decide whether a value is recomputed or stored.
+_FREE, _CHEAP, _COSTLY = 0, 1, 10
+
+
+class Operation:
+    """``resolve`` maps the operands' types to the dtypes to cast them to, then the result's."""
+
+    __slots__ = ("cost", "name", "resolve")
+
+    def __init__(self, name: str, cost: int, resolve: _Resolver) -> None:
+        self.name = name
+        self.cost = cost
+        self.resolve = resolve
+
+
+def _common(types: Sequence[OperandType]) -> DType:
+    return canonical(np.result_type(*(t() if isinstance(t, type) else t for t in types)))
+
+
+def _like_numpy(ufunc: np.ufunc, types: Sequence[OperandType]) -> Sequence[DType]:
+    if all(isinstance(each, type) for each in types):
+        types = [np.dtype(each) for each in types]
+    return [canonical(dtype) for dtype in ufunc.resolve_dtypes((*types, None))]
+
+
+_CHEAP_UFUNCS = """
+    absolute add bitwise_and bitwise_or bitwise_xor ceil conjugate copysign equal floor greater
+    greater_equal invert isfinite isinf isnan left_shift less less_equal logical_and logical_not
+    logical_or logical_xor maximum minimum multiply negative not_equal positive right_shift rint
+    sign signbit square subtract trunc
+"""
+_COSTLY_UFUNCS = """
+    arccos arccosh arcsin arcsinh arctan arctan2 arctanh cos cosh divide exp expm1 floor_divide
+    hypot log log10 log1p log2 logaddexp nextafter power reciprocal remainder sin sinh sqrt tan tanh
+"""
+
+UFUNCS: dict[str, Operation] = {
+    name: Operation(name, cost, partial(_like_numpy, getattr(np, name)))
+    for cost, names in ((_CHEAP, _CHEAP_UFUNCS), (_COSTLY, _COSTLY_UFUNCS))
+    for name in names.split()
+}
+"""The elementwise operations that NumPy has as ufuncs, by NumPy's name."""
+
+COMPARISONS = frozenset({"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"})
+
+WHERE = Operation("where", _CHEAP, lambda types: [BOOL, *[_common(types[1:])] * 3])
+
+CAST = Operation("cast", _FREE, lambda types: [_common(types)] * 2)
+"""Copies its operand, converted to the dtype of the destination."""
+
+POSITION = Operation("position", _FREE, lambda types: [INT64])
+"""Has no operands, and gives each element its index in C order. Ranges are made from it."""
+
+REDUCTIONS: dict[str, Operation] = {
+    name: Operation(name, _CHEAP, lambda types: [_common(types)] * 2)
+    for name in ("sum", "prod", "min", "max")
+} | {
+    name: Operation(name, _CHEAP, lambda types: [_common(types), INT64])
+    for name in ("argmin", "argmax")
+}
+
+ARG_REDUCTIONS = {"argmin": "min", "argmax": "max"}
+"""Each takes a second operand, the position, and returns it where this reduction finds its own."""

@@ -1,0 +1,1 @@
+"""Decides which instructions share a kernel."""

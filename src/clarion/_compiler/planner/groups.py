@@ -1,0 +1,169 @@
+"""Gathering statements into kernels."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+
+from clarion._compiler.instructions import Param, Target, View
+from clarion._compiler.operations import ARG_REDUCTIONS
+from clarion._compiler.planner import limits
+from clarion._compiler.planner.expressions import Expression, Rewriter, leaf
+from clarion._compiler.planner.statements import Statement, Swap
+from clarion._compiler.schedule.nest import axis_cost
+from clarion._core.layout import Shape
+
+# How many of the latest kernels a statement is offered to, which keeps planning linear.
+_WINDOW = 8
+# Up to this many elements, one launch beats two however few work-items share it.
+_SMALL_KERNEL = 1 << 15
+# Rows this short stay in cache between phases, whichever way they lie in memory.
+_SHORT_ROW = 64
+
+
+class Group:
+    """Statements over one shape that run as one kernel.
+
+    Once a reduction has joined, so may statements that have one element for each of its rows.
+    """
+
+    def __init__(self, first: Statement, reason: str) -> None:
+        self.shape = first.shape
+        self.axes: Shape = ()
+        self.reason = reason
+        self.statements: list[Statement] = []
+        self.stores: dict[int, tuple[View, Expression]] = {}
+        self._loads: dict[int, set[View]] = defaultdict(set)
+        self._views: set[View] = set()
+        self._params: set[Param] = set()
+        self._rewriter = Rewriter()
+        self._accumulator_bytes = 0
+        self._reduces_fastest_axis = False
+        self.add(first)
+
+    def shares_array_with(self, statement: Statement) -> bool:
+        views = (statement.out, *statement.loads)
+        return any(view.slot in self._loads or view.slot in self.stores for view in views)
+
+    def add(self, statement: Statement) -> None:
+        def forward(node: Expression) -> Expression | None:
+            if not isinstance(node.leaf, View):
+                return None
+            if node.leaf.slot in self.stores:
+                return self.stores[node.leaf.slot][1]
+            return leaf(self._embed(node.leaf))
+
+        value = self._rewriter.copy(statement.value, forward)
+        for view in statement.loads:
+            self._loads[view.slot].add(self._embed(view))
+        self._views.update(map(self._embed, (statement.out, *statement.views)))
+        self._params.update(statement.params)
+        self.stores[statement.out.slot] = (self._embed(statement.out), value)
+        self.statements.append(statement)
+        self._accumulator_bytes += _accumulator_bytes(statement)
+        if statement.axes and not self.axes:
+            self.axes = statement.axes
+            loads = [view for views in self._loads.values() for view in views]
+            axes = reversed(range(len(self.shape)))
+            fastest = min(axes, key=lambda axis: axis_cost(axis, loads))
+            self._reduces_fastest_axis = fastest in self.axes
+
+    def why_illegal(self, statement: Statement, target: Target) -> str | None:
+        if statement.shape != self.shape:
+            if statement.axes or not self.axes or statement.shape != self._kept_shape():
+                return f"its shape is {statement.shape}, not {self.shape}"
+        elif statement.axes and self.axes and statement.axes != self.axes:
+            return "it reduces other axes"
+        # Disjoint parts of one array could share a kernel too, but a loop over rows or elements
+        # would then compile a kernel for every pattern of indices that it makes.
+        for view in (statement.out, *statement.loads):
+            if view.slot in self.stores and self.stores[view.slot][0] != self._embed(view):
+                return "it uses other elements of an array that the kernel writes"
+        out = self._embed(statement.out)
+        for view in self._loads.get(out.slot, ()):
+            if view != out and view.overlaps(out, self.shape):
+                return "it overwrites elements that other work-items read"
+        views = self._views.union(map(self._embed, (statement.out, *statement.views)))
+        arguments = limits.parameter_bytes(
+            len(self.shape), views, {*self._params, *statement.params}
+        )
+        if (
+            len(self._rewriter.known) + statement.nodes > limits.MAX_KERNEL_NODES
+            or arguments > target.max_parameter_size
+            or self._accumulator_bytes + _accumulator_bytes(statement)
+            > limits.MAX_ACCUMULATOR_BYTES
+        ):
+            return "the kernel is full"
+        return None
+
+    def why_wasteful(self, statement: Statement, target: Target) -> str | None:
+        stored = [self.stores[view.slot][1] for view in statement.loads if view.slot in self.stores]
+        if statement.shape != self.shape or not any(value.phase for value in stored):
+            return None
+        # This starts another phase, and then a row cannot be shared out among work-groups.
+        size, rows = math.prod(self.shape), math.prod(self._kept_shape())
+        if size <= _SMALL_KERNEL or size <= rows * _SHORT_ROW:
+            return None
+        if rows < target.compute_units:
+            return "it needs a reduction that has too few rows to fill the device"
+        if not self._reduces_fastest_axis:
+            return "it needs a reduction whose rows are scattered in memory"
+        return None
+
+    def _kept_shape(self) -> Shape:
+        return tuple([n for axis, n in enumerate(self.shape) if axis not in self.axes])
+
+    def _embed(self, view: View) -> View:
+        """Restate a view that has one element per row over the group's whole shape."""
+        if len(view.strides) == len(self.shape):
+            return view
+        strides = list(view.strides)
+        for axis in self.axes:
+            strides.insert(axis, 0)
+        return view.with_strides(tuple(strides))
+
+
+def _accumulator_bytes(statement: Statement) -> int:
+    if not statement.axes:
+        return 0
+    itemsize = max(statement.value.operands[0].dtype.itemsize, 4)
+    # A split argmax keeps the value twice and the position once.
+    return 2 * itemsize + 8 if statement.value.operation in ARG_REDUCTIONS else itemsize
+
+
+def gather(statements: Iterable[Statement | Swap], target: Target) -> list[Group | Swap]:
+    """Put each statement in the latest kernel that shares an array with it and will take it."""
+    kernels: list[Group | Swap] = []
+    last_write: dict[int, int] = {}
+    last_use: dict[int, int] = {}
+    for statement in statements:
+        if isinstance(statement, Swap):
+            number, read = len(kernels), [statement.replacement]
+            kernels.append(statement)
+        else:
+            read = [view.slot for view in statement.loads]
+            # A statement may share a kernel with what it depends on, but not run before it.
+            earliest = max(
+                0,
+                len(kernels) - _WINDOW,
+                last_use.get(statement.out.slot, 0),
+                *(last_write.get(slot, 0) for slot in read),
+            )
+            number = _place(statement, kernels, earliest, target)
+        last_write[statement.out.slot] = number
+        for slot in (statement.out.slot, *read):
+            last_use[slot] = max(last_use.get(slot, 0), number)
+    return kernels
+
+
+def _place(statement: Statement, kernels: list[Group | Swap], earliest: int, target: Target) -> int:
+    reason = "it shares no array with a kernel that it could join"
+    for number in reversed(range(earliest, len(kernels))):
+        group = kernels[number]
+        if isinstance(group, Group) and group.shares_array_with(statement):
+            refusal = group.why_illegal(statement, target) or group.why_wasteful(statement, target)
+            if refusal is None:
+                group.add(statement)
+                return number
+            reason = refusal
+    kernels.append(Group(statement, reason))
+    return len(kernels) - 1

@@ -1,0 +1,140 @@
+"""Which results get a statement of their own, and which are computed where they are read."""
+
+from collections import defaultdict
+from collections.abc import Container, Sequence
+from typing import NamedTuple
+
+from clarion._compiler.instructions import POSITION_SLOT, Instruction, Param, Target, View
+from clarion._compiler.planner import limits
+from clarion._compiler.planner.index_maps import index_map
+from clarion._core.aliasing import Region, overlap
+
+# A value that is read more than once is recomputed only if it is this cheap.
+_MAX_RECOMPUTED_COST = 4
+_MAX_RECOMPUTED_LOADS = 2
+
+
+class _Tree(NamedTuple):
+    """An instruction together with everything that is inlined into it."""
+
+    operations: int
+    cost: int
+    views: int
+    numbers: int
+    reads: frozenset[tuple[int, Region]]
+
+
+def choose_statements(
+    instructions: Sequence[Instruction], live: Container[int], target: Target
+) -> dict[int, str]:
+    """Return the position of each instruction that is not inlined or dead, with the reason."""
+    return _Inliner(instructions, live, target).run()
+
+
+class _Inliner:
+    def __init__(
+        self, instructions: Sequence[Instruction], live: Container[int], target: Target
+    ) -> None:
+        self._instructions = instructions
+        self._live = live
+        self._target = target
+        self._uses: dict[int, set[tuple[int, View]]] = defaultdict(set)
+        self._writes: dict[int, list[int]] = defaultdict(list)
+        self._inlined: dict[int, _Tree] = {}
+        self._reasons: dict[int, str] = {}
+
+    def run(self) -> dict[int, str]:
+        for position in self._find_needed():
+            tree = self._grow(self._instructions[position])
+            reason = self._why_illegal(position, tree) or self._why_wasteful(position, tree)
+            if reason:
+                self._reasons[position] = reason
+            else:
+                self._inlined[position] = tree
+        return dict(sorted(self._reasons.items()))
+
+    def _find_needed(self) -> list[int]:
+        needed = []
+        for position in reversed(range(len(self._instructions))):
+            instruction = self._instructions[position]
+            slot = instruction.out.slot
+            if instruction.size and (slot < 0 or slot in self._live or slot in self._uses):
+                needed.append(position)
+                if instruction.new_bytes is None:
+                    self._writes[slot].append(position)
+                for operand in instruction.operands:
+                    if isinstance(operand, View):
+                        self._uses[operand.slot].add((position, operand))
+        return needed[::-1]
+
+    def _grow(self, instruction: Instruction) -> _Tree:
+        """Inline this instruction's operands, less the largest while they do not fit a kernel."""
+        rank = sum(extent > 1 for extent in instruction.shape)
+        while True:
+            tree = self._measure(instruction)
+            arguments = limits.most_parameter_bytes(rank, tree.views + 1, tree.numbers)
+            if (
+                tree.operations <= limits.MAX_STATEMENT_OPERATIONS
+                and arguments <= self._target.max_parameter_size
+            ):
+                return tree
+            slots = [each.slot for each in instruction.operands if isinstance(each, View)]
+            inlined = [slot for slot in slots if slot in self._inlined]
+            if not inlined:
+                return tree
+            largest = max(inlined, key=lambda slot: self._inlined[slot].operations)
+            del self._inlined[largest]
+            self._reasons[largest] = "the expression that reads it is too large"
+
+    def _measure(self, instruction: Instruction) -> _Tree:
+        operations, cost, views, numbers = 1, instruction.operation.cost, 0, 0
+        reads: set[tuple[int, Region]] = set()
+        for operand in set(instruction.operands):
+            if isinstance(operand, Param):
+                numbers += 1 + (operand.dtype.kind == "c")
+            elif inner := self._inlined.get(operand.slot):
+                operations += inner.operations
+                cost += inner.cost
+                views += inner.views
+                numbers += inner.numbers
+                reads |= inner.reads
+            else:
+                views += 1
+                if operand.slot != POSITION_SLOT:
+                    reads.add((operand.slot, operand.region(instruction.shape)))
+        return _Tree(operations, cost, views, numbers, frozenset(reads))
+
+    def _why_illegal(self, position: int, tree: _Tree) -> str | None:
+        instruction = self._instructions[position]
+        if instruction.new_bytes is None:
+            return "it writes to an existing array"
+        if position in self._live:
+            return "the program still holds it"
+        if instruction.axes:
+            return "it is a reduction"
+        if position in self._writes:
+            return "it is later updated in place"
+        uses = self._uses[position]
+        for reader, view in uses:
+            shape = self._instructions[reader].shape
+            is_whole = view == instruction.out and shape == instruction.shape
+            if not is_whole and index_map(instruction, view, shape) is None:
+                return "it is read through a reshape that joins axes"
+        last_use = max(reader for reader, _ in uses)
+        for slot, region in tree.reads:
+            for writer in self._writes.get(slot, ()):
+                write = self._instructions[writer]
+                if position < writer < last_use and overlap(region, write.out.region(write.shape)):
+                    return "its input is overwritten before it is read"
+        return None
+
+    def _why_wasteful(self, position: int, tree: _Tree) -> str | None:
+        if tree.cost <= _MAX_RECOMPUTED_COST and tree.views <= _MAX_RECOMPUTED_LOADS:
+            return None
+        (reader, view), *others = self._uses[position]
+        if others:
+            return "it is costly and read more than once"
+        shape = self._instructions[reader].shape
+        if any(extent > 1 and not stride for extent, stride in zip(shape, view.strides)):
+            return "it is costly and broadcast"
+        return None

@@ -1,0 +1,30 @@
+"""How large a kernel may grow."""
+
+from collections.abc import Collection
+
+from clarion._compiler.instructions import Param, View
+
+MAX_STATEMENT_OPERATIONS = 64
+MAX_KERNEL_NODES = 192
+"""Operations, casts and leaves. Compile time grows faster than this, and registers run out."""
+
+MAX_ACCUMULATOR_BYTES = 64
+"""Per work-item, over a kernel's reductions. At 256 to a group this takes half of the 32 KiB of
+local memory that OpenCL promises."""
+
+# Every argument is counted as 8 bytes. A schedule adds a few of its own.
+_WORD = 8
+_SCHEDULE_WORDS = 10
+
+
+def parameter_bytes(rank: int, views: Collection[View], params: Collection[Param]) -> int:
+    """At least the size of the arguments of a kernel with these views and numbers."""
+    slots = len({view.slot for view in views})
+    strides = len({(view.dtype.itemsize, view.strides) for view in views})
+    numbers = sum(1 + (param.dtype.kind == "c") for param in params)
+    return _WORD * (_SCHEDULE_WORDS + rank + 2 * slots + len(views) + rank * strides + numbers)
+
+
+def most_parameter_bytes(rank: int, views: int, numbers: int) -> int:
+    """The same where only counts are known, so that no two views can be assumed alike."""
+    return _WORD * (_SCHEDULE_WORDS + rank + (3 + rank) * views + numbers)

@@ -1,0 +1,135 @@
+"""OpenCL C for values of the scalar IR, as scalars or as vectors."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+
+from clarion._compiler.scalar.ir import Value, required
+from clarion._compiler.templates import Templates
+from clarion._core import dtypes
+from clarion._core.dtypes import BOOL, INT32, DType
+
+_HELPERS = Templates(__package__, "helpers.cl")
+
+_C_TYPES = {
+    # A true bool is 1 as a scalar and -1 in a vector, as comparisons in OpenCL C give it.
+    BOOL: "int",
+    dtypes.INT8: "char",
+    dtypes.INT16: "short",
+    dtypes.INT32: "int",
+    dtypes.INT64: "long",
+    dtypes.UINT8: "uchar",
+    dtypes.UINT16: "ushort",
+    dtypes.UINT32: "uint",
+    dtypes.UINT64: "ulong",
+    dtypes.FLOAT32: "float",
+    dtypes.FLOAT64: "double",
+}
+_COMPARISONS = ("<", "<=", "==", "!=")
+_MAY_OVERFLOW = ("+", "-", "*", "<<")
+
+
+def c_type(dtype: DType, width: int = 1) -> str:
+    return _C_TYPES[dtype] + (str(width) if width > 1 else "")
+
+
+def helper_definitions(values: Iterable[Value], width: int) -> list[str]:
+    used = {(v.detail, v.dtype): None for v in values if v.op == "call" and v.detail in _HELPERS}
+    any_lane = "any" if width > 1 else ""
+    return [_HELPERS.fill(name, type=c_type(dtype, width), any=any_lane) for name, dtype in used]
+
+
+class Scope:
+    """A block of C code, and the name that each value has in it."""
+
+    def __init__(self, width: int, names: dict[Value, str] | None = None) -> None:
+        self.width = width
+        self.names = dict(names or {})
+        self.lines: list[str] = []
+
+    def child(self) -> "Scope":
+        return Scope(self.width, self.names)
+
+    def take(self) -> list[str]:
+        """Hand over the lines written so far. Their names stay known."""
+        lines, self.lines = self.lines, []
+        return lines
+
+    def type_of(self, value: Value) -> str:
+        return c_type(value.dtype, self.width)
+
+    def missing(self, values: Iterable[Value]) -> list[Value]:
+        return required(values, self.names)
+
+    def let(self, value: Value, expression: str) -> None:
+        self.names[value] = f"v{value.number}"
+        self.lines.append(f"const {self.type_of(value)} v{value.number} = {expression};")
+
+    def compute(self, values: Sequence[Value]) -> list[str]:
+        """Return the values' names, computing what is new. Loads must have been named."""
+        for value in self.missing(values):
+            if value.op == "constant":
+                self.names[value] = f"({self.type_of(value)})({self._literal(value)})"
+            elif value.op == "param":
+                self.names[value] = f"({self.type_of(value)})(args.{value.detail})"
+            elif value.op == "variable":
+                self.names[value] = value.detail
+            else:
+                self.let(value, self._expression(value, *(self.names[arg] for arg in value.args)))
+        return [self.names[value] for value in values]
+
+    def assign(self, variables: Sequence[Value], values: Sequence[Value]) -> None:
+        """Set all of the variables at once, to values that may depend on them."""
+        inner = self.child()
+        names = inner.compute(values)
+        inner.lines += [f"{each.detail} = {name};" for each, name in zip(variables, names)]
+        self.lines += ["{", *(f"    {line}" for line in inner.lines), "}"]
+
+    def _literal(self, value: Value) -> str:
+        number, kind = value.detail, value.dtype.kind
+        if kind == "b":
+            return str(int(number) if self.width == 1 else -int(number))
+        if kind == "f":
+            if not math.isfinite(number):
+                return {math.inf: "INFINITY", -math.inf: "-INFINITY"}.get(number, "NAN")
+            return repr(number) + ("f" if value.dtype.itemsize == 4 else "")
+        suffix = ("U" if kind == "u" else "") + ("L" if value.dtype.itemsize == 8 else "")
+        # The most negative number has no literal of its own.
+        text = f"{number + 1}{suffix} - 1" if number < -1 else f"{number}{suffix}"
+        return f"({c_type(value.dtype)})({text})"
+
+    def _expression(self, value: Value, *args: str) -> str:
+        op, dtype, name = value.op, value.dtype, self.type_of(value)
+        source = value.args[0].dtype
+        if op == "call":
+            suffix = f"_{name}" if value.detail in _HELPERS else ""
+            return f"{value.detail}{suffix}({', '.join(args)})"
+        if op == "select":
+            lanes = INT32 if dtype is BOOL else dtypes.signed(dtype)
+            return f"{self._mask(args[0], INT32, lanes)} ? {args[1]} : {args[2]}"
+        if op == "convert":
+            return self._converter(dtype)(f"{args[0]} & 1" if source is BOOL else args[0])
+        if op == "reinterpret":
+            return f"as_{name}({args[0]})"
+        if op == "negate":
+            return f"-{args[0]}"
+        if op == "invert":
+            return f"{'!' if dtype is BOOL else '~'}{args[0]}"
+        if op in _COMPARISONS:
+            assert source is not BOOL, "the number that stands for true depends on the width"
+            return self._mask(f"{args[0]} {op} {args[1]}", dtypes.signed(source), INT32)
+        if op in _MAY_OVERFLOW and dtype.kind in "iu":
+            # Signed overflow is undefined, and narrow scalars are promoted to signed int.
+            promoted = self.width == 1 and dtype.itemsize < 4
+            wrapping = self._converter(dtypes.UINT32 if promoted else dtypes.unsigned(dtype), dtype)
+            return self._converter(dtype, dtype)(f"{wrapping(args[0])} {op} {wrapping(args[1])}")
+        return f"{args[0]} {op} {args[1]}"
+
+    def _converter(self, dtype: DType, same_bits: DType | None = None) -> Callable[[str], str]:
+        name = c_type(dtype, self.width)
+        if self.width == 1:
+            return lambda text: f"({name})({text})"
+        return lambda text: f"{'convert' if same_bits is None else 'as'}_{name}({text})"
+
+    def _mask(self, text: str, have: DType, want: DType) -> str:
+        """A vector's mask must have lanes as wide as those that it selects."""
+        return text if self.width == 1 or have is want else self._converter(want)(text)

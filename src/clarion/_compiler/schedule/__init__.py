@@ -1,0 +1,1 @@
+"""Wraps scalar code in loops and work-groups, for a GPU or for a CPU."""

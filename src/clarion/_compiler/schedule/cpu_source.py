@@ -1,0 +1,157 @@
+"""The CPU schedule's kernels, from the skeletons in ``cpu.cl``."""
+
+from collections.abc import Callable, Sequence
+
+from clarion._compiler.scalar.complex_math import choose
+from clarion._compiler.scalar.emit import Scope, c_type
+from clarion._compiler.scalar.ir import Value
+from clarion._compiler.scalar.lowering import Pass, Store
+from clarion._compiler.schedule.cpu_tuning import STRIP, WIDTH
+from clarion._compiler.schedule.kernel import UNIT, ZERO, KernelSource, KernelSpec
+from clarion._compiler.schedule.writer import KernelWriter, values_of
+from clarion._compiler.templates import Templates
+from clarion._core.dtypes import BOOL
+
+_TEMPLATES = Templates(__package__, "cpu.cl")
+_fill = _TEMPLATES.fill
+
+# Merging with each of these in turn leaves the merge of all eight lanes in the first.
+_LANE_EXCHANGES = ("s45670123", "s23016745", "s10325476")
+
+
+def write(spec: KernelSpec) -> KernelSource:
+    return _CpuWriter(spec).write()
+
+
+class _CpuWriter(KernelWriter):
+    def __init__(self, spec: KernelSpec) -> None:
+        super().__init__(spec, WIDTH)
+        self._vector_axis = (self.reduced if spec.variant.skeleton == "rows" else self.kept)[-1]
+        self._i = f"i{self.kept[-1]}"
+
+    def write(self) -> KernelSource:
+        skeleton = self.spec.variant.skeleton
+        tiles = [self._tile("kept", self.kept, "item")]
+        if skeleton == "map":
+            line = _fill("map_line", i=self._i, step=self._step(Scope(WIDTH), self.passes[0]))
+        else:
+            tiles.append(self._tile("reduced", self.reduced, "split"))
+            line = self._rows() if skeleton == "rows" else self._columns()
+        lines = self._lines("kept", self.kept, line)
+        body = _fill("map" if skeleton == "map" else "reduce", tiles=tiles, lines=lines)
+        return self.finish(body, [_fill("prelude")])
+
+    def _tile(self, space: str, axes: range, number: str) -> str:
+        length, lines = self.extent(axes[-1:]), self.extent(axes[:-1])
+        return _fill("tile", space=space, number=number, length=length, lines=lines)
+
+    def _lines(self, space: str, axes: range, body: str) -> str:
+        indices = self.unravel(f"{space}_line", axes[:-1])
+        return _fill("lines", space=space, indices=indices, body=body)
+
+    def _rows(self) -> str:
+        scope = Scope(WIDTH)
+        code: list[str] = []
+        for work in self.passes:
+            self._compute(scope, self.per_row(scope, work.outputs))
+            code += self.start_totals(scope, work)
+            blocks = _fill(
+                "rows_blocks",
+                r=f"i{self.reduced[-1]}",
+                start=self.start_blocks(scope, work),
+                step=self._step(scope.child(), work, mask_tail=True),
+                fold=self.fold_blocks(scope, work),
+            )
+            code.append(self._lines("reduced", self.reduced, blocks))
+            for reduction in work.reductions:
+                for exchange in _LANE_EXCHANGES:
+                    other = self.variables("total", reduction, f".{exchange}")
+                    self.merge_into(scope, "total", reduction, other)
+            self.name_results(scope, work, ".s00000000")
+        for store in self.row_stores:
+            for part, name in enumerate(self._compute(scope, store.parts)):
+                scope.lines.append(f"*({self.split_address(store.access, part)}) = ({name}).s0;")
+        return _fill("rows_line", i=self._i, passes=code + scope.take())
+
+    def _columns(self) -> str:
+        results = Scope(WIDTH)
+        code: list[str] = []
+        for work in self.passes:
+            scope = results.child()
+            for reduction in work.reductions:
+                for array, _ in self.totals(reduction, f"[{STRIP // WIDTH}]"):
+                    code.append(f"{scope.type_of(array)} {array.detail};")
+                scope.assign(*zip(*self.totals(reduction, "[v]")))
+            code.append(_fill("strip", i=self._i, body=scope.take()))
+            self._compute(scope, self.per_row(scope, work.outputs))
+            block = _fill(
+                "columns_block",
+                r=f"i{self.reduced[-1]}",
+                start=self.start_blocks(scope, work),
+                step=self._step(scope.child(), work),
+                fold=self.fold_blocks(scope, work, "[v]"),
+            )
+            blocks = _fill("columns_blocks", strip=_fill("strip", i=self._i, body=block))
+            code.append(self._lines("reduced", self.reduced, blocks))
+            self.name_results(results, work, "[v]")
+        self._compute(results, values_of(self.row_stores))
+        self._store(results, self.row_stores, self.split_address)
+        return "\n".join([*code, _fill("strip", i=self._i, body=results.take())])
+
+    def _step(self, scope: Scope, work: Pass, mask_tail: bool = False) -> list[str]:
+        """One vector of a pass."""
+        self._compute(scope, work.outputs)
+        for reduction in work.reductions:
+            inputs = reduction.reducer.inputs
+            if mask_tail:
+                in_row = self.graph.variable("(LANES < (int8)((int)count))", BOOL)
+                inputs = choose(in_row, inputs, reduction.reducer.identity)
+            self.merge_into(scope, "block", reduction, inputs)
+        self._store(scope, work.stores, self.address)
+        return scope.take()
+
+    def _step_of(self, access: int) -> str:
+        """How far apart the lanes of an access lie in memory."""
+        stride = self.stride(access, self._vector_axis)
+        return stride if self.parts(access) == 1 else f"2 * {stride}"
+
+    def _is_contiguous(self, access: int) -> bool:
+        return self.stride_class(access, self._vector_axis) == UNIT and self.parts(access) == 1
+
+    def _compute(self, scope: Scope, values: Sequence[Value]) -> list[str]:
+        whole, tail = [], []
+        for value in self.unloaded(scope, values):
+            access, part = value.detail
+            address, step = self.address(access, part), self._step_of(access)
+            if value.op == "position":
+                scope.let(value, f"(long8)({address}) + convert_long8(LANES) * (long8)({step})")
+            elif self.stride_class(access, self._vector_axis) == ZERO:
+                scope.let(value, f"({scope.type_of(value)})(*({address}))")
+            else:
+                name = scope.names[value] = f"v{value.number}"
+                scope.lines.append(f"{scope.type_of(value)} {name};")
+                gather = f"{name} = GATHER({c_type(value.dtype)}, {address}, {step}"
+                is_contiguous = self._is_contiguous(access)
+                whole.append(
+                    f"{name} = vload8(0, {address});" if is_contiguous else f"{gather}, 8);"
+                )
+                tail.append(f"{gather}, count);")
+        if whole:
+            scope.lines.append(_fill("whole_or_tail", whole=whole, tail=tail))
+        return scope.compute(values)
+
+    def _store(
+        self, scope: Scope, stores: Sequence[Store], address_of: Callable[[int, int], str]
+    ) -> None:
+        whole, tail = [], []
+        for access, parts in stores:
+            for part, name in enumerate(scope.compute(parts)):
+                address = address_of(access, part)
+                scatter = f"SCATTER({c_type(parts[0].dtype)}, {address}, {self._step_of(access)}"
+                if self._is_contiguous(access):
+                    whole.append(f"vstore8({name}, 0, {address});")
+                else:
+                    whole.append(f"{scatter}, 8, {name})")
+                tail.append(f"{scatter}, count, {name})")
+        if whole:
+            scope.lines.append(_fill("whole_or_tail", whole=whole, tail=tail))

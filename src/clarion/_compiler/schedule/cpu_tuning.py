@@ -1,0 +1,68 @@
+"""The CPU schedule's choices: which axis the vectors run along, and the size of the tiles."""
+
+import math
+
+from clarion._compiler.instructions import Target
+from clarion._compiler.schedule.kernel import Tuning, Variant
+from clarion._compiler.schedule.nest import Nest, ceil_div
+from clarion._core.layout import Shape
+
+WIDTH = 8
+STRIP = 2048
+"""The most rows that the columns skeleton accumulates at once."""
+
+# Less work than this is not worth waking another core for.
+_MIN_ITEM_ELEMENTS = 1 << 14
+_ITEMS_PER_CORE = 8
+# A tile this narrow keeps the lines of a transposed operand in cache until they are used up.
+_TRANSPOSED_LENGTH = 64
+
+
+def tune(nest: Nest, target: Target, may_split: bool) -> tuple[Nest, Tuning]:
+    kept, reduced = nest.kept, nest.reduced
+    if len(kept) > 1 and kept[-1] < WIDTH and kept[-2] >= 2 * kept[-1]:
+        nest = nest.with_last_kept_axes_swapped()
+        kept = nest.kept
+    size = nest.rows * nest.row_length
+    share = max(size // (target.compute_units * _ITEMS_PER_CORE), _MIN_ITEM_ELEMENTS)
+    longest = _longest_line(nest)
+    if not reduced:
+        arguments, items = _tile("kept", kept, min(share, longest), share)
+        return nest, Tuning(Variant("map", 1, True), items, arguments)
+
+    if min(kept[-1], reduced[-1]) < WIDTH:
+        along_rows = reduced[-1] >= kept[-1]
+    else:
+        along_rows = nest.reduced_is_fastest
+    rows_per_item = max(share // nest.row_length, 1)
+    if along_rows:
+        length = min(rows_per_item, longest)
+    else:
+        length = min(STRIP, longest, max(rows_per_item, STRIP if may_split else 0))
+    arguments, items = _tile("kept", kept, length, rows_per_item)
+    rows_in_tile = min(arguments["kept_length"], kept[-1]) * arguments["kept_lines"]
+    part = nest.row_length
+    if may_split and items < target.compute_units * _ITEMS_PER_CORE // 2:
+        part = max(share // min(rows_in_tile, nest.rows), 1)
+    reduced_tile, splits = _tile("reduced", reduced, part, part)
+    arguments |= reduced_tile | {"splits": splits}
+    variant = Variant("rows" if along_rows else "columns", 1, True)
+    return nest, Tuning(variant, items * splits, arguments, splits)
+
+
+def _longest_line(nest: Nest) -> int:
+    last = len(nest.kept) - 1
+    if last and any(abs(s[last]) > 1 and abs(s[last - 1]) == 1 for s in nest.strides):
+        return _TRANSPOSED_LENGTH if nest.kept[-2] >= WIDTH else _MIN_ITEM_ELEMENTS // WIDTH
+    return nest.kept[-1]
+
+
+def _tile(space: str, shape: Shape, length: int, elements: int) -> tuple[dict[str, int], int]:
+    """Tiles of about ``elements``, in lines of at most ``length``, and how many there are."""
+    if length >= shape[-1]:
+        length = shape[-1]
+    elif length > WIDTH:
+        length -= length % WIDTH
+    lines = max(elements // length, 1)
+    count = ceil_div(shape[-1], length) * ceil_div(math.prod(shape[:-1]), lines)
+    return {f"{space}_length": length, f"{space}_lines": lines}, count

@@ -1,0 +1,129 @@
+// The GPU schedule. A work-item takes a chunk of a line at a time, and issues all of the chunk's
+// loads before it computes. A packed chunk is neighbouring elements, moved by one aligned vector
+// access. Otherwise its elements lie far apart, so that neighbouring work-items touch neighbouring
+// addresses whatever the alignment.
+
+//// locate
+const index line = (uindex)chunk / (uindex)args.chunks_per_line;
+const index column = chunk - line * args.chunks_per_line;
+$indices
+
+//// each_clamped
+#pragma unroll
+for (int j = 0; j < $chunk; ++j) {
+    const index $i = min($element, $length - 1);
+    $body
+}
+
+//// each_valid
+#pragma unroll
+for (int j = 0; j < $chunk; ++j) {
+    const index $i = $element;
+    if ($i < $length) {
+        $body
+    }
+}
+
+//// whole_or_tail
+if ((column + 1) * $chunk <= $length) {
+    const index $i = column * $chunk;
+    $whole
+} else {
+    $tail
+}
+
+//// map
+const index chunk = get_global_id(0);
+if (chunk >= args.chunks)
+    return;
+$registers
+$locate
+$fetch
+$compute
+
+//// transpose
+// Operands that are contiguous down the columns pass through local memory, a square at a time.
+$squares
+const index across = ($columns + 31) / 32, down = ($rows + 31) / 32;
+const index square = get_group_id(0), band = (uindex)square / (uindex)across;
+const index plane = (uindex)band / (uindex)down;
+const index top = (band - plane * down) * 32, left = (square - band * across) * 32;
+const index x = get_local_id(0) % 32, y = get_local_id(0) / 32;
+$indices
+$registers
+#pragma unroll
+for (int j = 0; j < $chunk; ++j) {
+    {
+        const index $row = min(top + x, $rows - 1);
+        const index $column = min(left + y + j * $pace, $columns - 1);
+        $stage
+    }
+    const index $row = min(top + y + j * $pace, $rows - 1), $column = min(left + x, $columns - 1);
+    $fetch
+}
+barrier(CLK_LOCAL_MEM_FENCE);
+#pragma unroll
+for (int j = 0; j < $chunk; ++j) {
+    const index $row = top + y + j * $pace, $column = left + x;
+    if ($row < $rows && $column < $columns) {
+        $compute
+    }
+}
+
+//// reduce
+// A work-group has several rows, and each row has `lanes` of its work-items.
+$trees
+const index item = get_local_id(0), lanes = args.lanes;
+const index lane = (item >> args.lane_shift) & (lanes - 1);
+const index group = (uindex)get_group_id(0) % (uindex)args.row_groups;
+const index split = (uindex)get_group_id(0) / (uindex)args.row_groups;
+const index my_row = group * args.group_rows + ((item >> args.row_shift) & (args.group_rows - 1));
+const bool has_row = my_row < $rows;
+const index row = has_row ? my_row : 0;
+const index first_chunk = split * args.split_chunks + lane;
+const index stop_chunk = has_row ? min((split + 1) * args.split_chunks, args.chunks) : 0;
+$indices
+$passes
+if (has_row && lane == 0) {
+    $stores
+}
+
+//// pass
+$registers
+{
+    index start = first_chunk;
+    $repeat (start < stop_chunk) {
+        #pragma unroll
+        for (int k = 0; k < $depth; ++k) {
+            const index chunk = start + k * lanes < stop_chunk ? start + k * lanes : start;
+            $locate
+            $fetch
+        }
+        #pragma unroll
+        for (int k = 0; k < $depth; ++k) {
+            const index chunk = start + k * lanes;
+            if (chunk < stop_chunk) {
+                $locate
+                $compute
+            }
+        }
+        start += $depth * lanes;
+    }
+}
+
+//// tree
+$publish
+barrier(CLK_LOCAL_MEM_FENCE);
+for (index gap = lanes >> 1; gap > 0; gap >>= 1) {
+    if (lane < gap) {
+        const index partner = item + (gap << args.lane_shift);
+        $merge
+        $publish
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+}
+$share
+
+//// before_row_stores
+// A row's results may replace what its other work-items read.
+barrier(CLK_GLOBAL_MEM_FENCE);

@@ -1,0 +1,249 @@
+"""The GPU schedule's kernels, from the skeletons in ``gpu.cl``."""
+
+from collections.abc import Sequence
+
+from clarion._compiler.scalar.emit import Scope, c_type
+from clarion._compiler.scalar.ir import Value, required
+from clarion._compiler.scalar.lowering import Pass, Store
+from clarion._compiler.schedule.gpu_tuning import DEPTHS, SQUARE
+from clarion._compiler.schedule.kernel import OTHER, UNIT, KernelSource, KernelSpec
+from clarion._compiler.schedule.writer import KernelWriter, values_of
+from clarion._compiler.templates import Templates
+
+_TEMPLATES = Templates(__package__, "gpu.cl")
+_fill = _TEMPLATES.fill
+
+
+def write(spec: KernelSpec) -> KernelSource:
+    return _GpuWriter(spec).write()
+
+
+class _GpuWriter(KernelWriter):
+    """Values that wait in registers are arrays ``rN``, with a place for each element in hand."""
+
+    def __init__(self, spec: KernelSpec) -> None:
+        super().__init__(spec, 1)
+        variant = spec.variant
+        self._chunked = self.reduced or self.kept
+        self._depth = DEPTHS.get(variant.skeleton, 1)
+        self._first_place = f"k * {variant.chunk} + " if self.reduced else ""
+        self._chunk_fields: dict[str, str | int] = {
+            "chunk": variant.chunk,
+            "i": f"i{self._chunked[-1]}",
+            "length": self.extent(self._chunked[-1:]),
+            "element": f"column * {variant.chunk} + j"
+            if variant.is_packed
+            else "column + j * args.chunks_per_line",
+        }
+        self._suffix = ""
+
+    def write(self) -> KernelSource:
+        skeleton = self.spec.variant.skeleton
+        write_body = {"map": self._map, "transpose": self._transpose}.get(skeleton, self._reduce)
+        return self.finish(write_body())
+
+    def _map(self) -> str:
+        (work,), scope = self.passes, Scope(1)
+        loads = self._loads(scope, work)
+        return _fill(
+            "map",
+            registers=self._registers(loads),
+            locate=self._locate(),
+            fetch=self._fetch(scope, loads),
+            compute=self._chunk(scope, work),
+        )
+
+    def _transpose(self) -> str:
+        (work,), scope = self.passes, Scope(1)
+        *planes, row, column = self.kept
+        pace = self.spec.variant.group_size // SQUARE
+        loads = self._loads(scope, work)
+        staged = [
+            load
+            for load in loads
+            if self.stride_class(load.detail[0], row) == UNIT
+            and self.stride_class(load.detail[0], column) == OTHER
+        ]
+        direct = [load for load in loads if load not in staged]
+        scope.names |= {load: f"square{load.number}[x][y + j * {pace}]" for load in staged}
+        scope.names |= {load: self._register(load) for load in direct}
+        self._compute(scope, work.outputs)
+        return _fill(
+            "transpose",
+            # The extra column keeps a column's elements in different banks.
+            squares=[f"local {c_type(x.dtype)} square{x.number}[32][33];" for x in staged],
+            registers=self._registers(direct),
+            indices=self.unravel("plane", planes),
+            stage=[f"square{x.number}[y + j * {pace}][x] = {self._read(x)};" for x in staged],
+            fetch=[f"{self._register(load)} = {self._read(load)};" for load in direct],
+            compute=scope.take() + self._stores(scope, work.stores),
+            row=f"i{row}",
+            column=f"i{column}",
+            rows=self.extent([row]),
+            columns=self.extent([column]),
+            chunk=self.spec.variant.chunk,
+            pace=pace,
+        )
+
+    def _reduce(self) -> str:
+        is_resident = self.spec.variant.skeleton == "resident"
+        kept_for_later = self._kept_for_later() if is_resident else set()
+        scope = Scope(1)
+        code: list[str] = []
+        trees: list[str] = []
+        for number, work in enumerate(self.passes):
+            self._compute(scope, self.per_row(scope, work.outputs))
+            code += self.start_totals(scope, work)
+            # A resident row stays in its registers. Any other is loaded again by each pass.
+            row = scope if is_resident else scope.child()
+            self._suffix = f"_{number}"
+            loads = self._loads(row, work)
+            keep = [x for x in row.missing(work.outputs) if x in kept_for_later and x not in loads]
+            code.append(
+                _fill(
+                    "pass",
+                    registers=self._registers(loads + keep),
+                    repeat="if" if is_resident else "while",
+                    depth=self._depth,
+                    locate=self._locate(),
+                    fetch=self._fetch(row, loads),
+                    compute=[
+                        *self.start_blocks(row, work),
+                        *self._chunk(row, work, keep),
+                        *self.fold_blocks(row, work),
+                    ],
+                )
+            )
+            row.names |= {value: self._register(value) for value in keep}
+            if work.reductions:
+                code.append(self._tree(scope, work))
+            for reduction in work.reductions:
+                arrays = self.variables("tree", reduction, f"[{self.spec.variant.group_size}]")
+                trees += [f"local {c_type(array.dtype)} {array.detail};" for array in arrays]
+            self.name_results(scope, work)
+        if self.row_stores and not self.passes[-1].reductions:
+            code.append(_fill("before_row_stores"))
+        self._compute(scope, values_of(self.row_stores))
+        for access, parts in self.row_stores:
+            for part, name in enumerate(scope.compute(parts)):
+                scope.lines.append(f"*({self.split_address(access, part)}) = {name};")
+        return _fill(
+            "reduce",
+            trees=trees,
+            rows=self.extent(self.kept),
+            indices=self.unravel("row", self.kept),
+            passes=code,
+            stores=scope.take(),
+        )
+
+    def _kept_for_later(self) -> set[Value]:
+        """The values of a row that one pass computes and a later one reads."""
+        known: set[Value] = set()
+        kept: set[Value] = set()
+        for work in self.passes:
+            new = required(work.outputs, known)
+            wanted = [*work.outputs, *(arg for value in new for arg in value.args)]
+            kept.update(value for value in wanted if value in known and value.varies)
+            known.update(value for value in new if value.op != "position")
+        return kept
+
+    def _tree(self, scope: Scope, work: Pass) -> str:
+        """Merge the totals of a row's lanes, and give each lane the result."""
+        publish, share = [], []
+        for reduction in work.reductions:
+            totals = self.variables("total", reduction)
+            for total, tree in zip(totals, self.variables("tree", reduction)):
+                publish.append(f"{tree.detail}[item] = {total.detail};")
+                share.append(f"{total.detail} = {tree.detail}[item - (lane << args.lane_shift)];")
+            self.merge_into(
+                scope, "total", reduction, self.variables("tree", reduction, "[partner]")
+            )
+        return _fill("tree", publish=publish, merge=scope.take(), share=share)
+
+    # Chunks
+
+    def _locate(self) -> str:
+        if len(self._chunked) == 1:
+            return "const index column = chunk;"
+        return _fill("locate", indices=self.unravel("line", self._chunked[:-1]))
+
+    def _register(self, value: Value, element: str | int = "j") -> str:
+        return f"r{value.number}{self._suffix}[{self._first_place}{element}]"
+
+    def _registers(self, values: Sequence[Value]) -> list[str]:
+        places = self._depth * self.spec.variant.chunk
+        return [f"{c_type(x.dtype)} r{x.number}{self._suffix}[{places}];" for x in values]
+
+    def _loads(self, scope: Scope, work: Pass) -> list[Value]:
+        return [value for value in self.unloaded(scope, work.outputs) if value.op == "load"]
+
+    def _is_packed(self, access: int) -> bool:
+        return self.spec.variant.is_packed and self.stride_class(access, self._chunked[-1]) == UNIT
+
+    def _read(self, value: Value) -> str:
+        address = self.address(*value.detail)
+        return address if value.op == "position" else f"*({address})"
+
+    def _fetch(self, scope: Scope, loads: Sequence[Value]) -> list[str]:
+        """Load a chunk into registers. Past the line's end, the last element is loaded again."""
+
+        def one_by_one(values: Sequence[Value]) -> list[str]:
+            body = [f"{self._register(value)} = {self._read(value)};" for value in values]
+            return [_fill("each_clamped", body=body, **self._chunk_fields)] if body else []
+
+        scope.names |= {load: self._register(load) for load in loads}
+        packed = [load for load in loads if self._is_packed(load.detail[0])]
+        code = one_by_one([load for load in loads if load not in packed])
+        whole = []
+        chunk = self.spec.variant.chunk
+        for load in packed:
+            vector, name = c_type(load.dtype, chunk), f"packed{load.number}"
+            whole.append(
+                f"const {vector} {name} = *(global const {vector} *)({self.address(*load.detail)});"
+            )
+            whole.append(
+                " ".join(f"{self._register(load, j)} = {name}.s{j};" for j in range(chunk))
+            )
+        if packed:
+            tail = one_by_one(packed)
+            code.append(_fill("whole_or_tail", whole=whole, tail=tail, **self._chunk_fields))
+        return code
+
+    def _chunk(self, outer: Scope, work: Pass, keep: Sequence[Value] = ()) -> list[str]:
+        """Compute, merge and store the chunk that is in registers."""
+        scope, chunk = outer.child(), self.spec.variant.chunk
+        self._compute(scope, work.outputs)
+        scope.lines += [f"{self._register(value)} = {scope.names[value]};" for value in keep]
+        for reduction in work.reductions:
+            self.merge_into(scope, "block", reduction, reduction.reducer.inputs)
+        packed = [store for store in work.stores if self._is_packed(store.access)]
+        scope.lines += self._stores(scope, [store for store in work.stores if store not in packed])
+        code, whole, tail = [], [], []
+        for access, (value,) in packed:
+            vector, address = c_type(value.dtype, chunk), self.address(access, 0)
+            code.append(f"{c_type(value.dtype)} out{access}[{chunk}];")
+            scope.lines.append(f"out{access}[j] = {scope.names[value]};")
+            elements = ", ".join(f"out{access}[{j}]" for j in range(chunk))
+            whole.append(f"*(global {vector} *)({address}) = ({vector})({elements});")
+            tail.append(f"*({address}) = out{access}[j];")
+        code.append(_fill("each_valid", body=scope.take(), **self._chunk_fields))
+        if packed:
+            tail = [_fill("each_valid", body=tail, **self._chunk_fields)]
+            code.append(_fill("whole_or_tail", whole=whole, tail=tail, **self._chunk_fields))
+        return code
+
+    def _compute(self, scope: Scope, values: Sequence[Value]) -> None:
+        for value in self.unloaded(scope, values):
+            scope.let(value, self._read(value))
+        scope.compute(values)
+
+    def _stores(self, scope: Scope, stores: Sequence[Store]) -> list[str]:
+        lines = []
+        for access, parts in stores:
+            names, address = ", ".join(scope.compute(parts)), self.address(access, 0)
+            if len(parts) == 1:
+                lines.append(f"*({address}) = {names};")
+            else:
+                pair = c_type(parts[0].dtype, 2)
+                lines.append(f"*(global {pair} *)({address}) = ({pair})({names});")
+        return lines

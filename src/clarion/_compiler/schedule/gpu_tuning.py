@@ -1,0 +1,113 @@
+"""The GPU schedule's choices: chunks, work-items per row, and splits."""
+
+import math
+from collections.abc import Sequence
+
+from clarion._compiler.instructions import BASE_ALIGNMENT, POSITION_SLOT, Target, View
+from clarion._compiler.schedule.kernel import Tuning, Variant
+from clarion._compiler.schedule.nest import Nest, ceil_div
+
+SQUARE = 32
+"""The side of a transposed tile."""
+
+DEPTHS = {"reduce": 2, "resident": 8}
+"""Chunks that a work-item loads at once. The resident skeleton holds a whole row that way."""
+
+# Smaller kernels take as long as their launch, so one variant serves every alignment.
+_MIN_PACKED_ELEMENTS = 1 << 15
+# What a work-item may hold of each resident chunk, and a transposed tile of each element.
+_MAX_RESIDENT_CHUNK_BYTES = 48
+_MAX_TRANSPOSED_BYTES = 16
+_MIN_RESIDENT_CHUNKS = 128
+# This many neighbouring work-items make accesses that memory serves at full speed.
+_COALESCED = 32
+_CHUNKS_PER_LANE = 8
+_GROUPS_PER_UNIT = 8
+
+
+def tune(
+    nest: Nest, views: Sequence[View], target: Target, may_split: bool, has_phases: bool
+) -> Tuning:
+    shape = nest.kept + nest.reduced
+    spans = [sum(abs(s) * (n - 1) for n, s in zip(shape, strides)) for strides in nest.strides]
+    is_wide = max(math.prod(shape), *spans) >= target.narrow_limit
+    in_memory = [each for each in zip(views, nest.strides) if each[0].slot != POSITION_SLOT]
+    group = target.group_size
+
+    if not nest.reduced and min(shape[-2:]) >= SQUARE // 2 and len(shape) > 1 and group >= SQUARE:
+        staged = sum(
+            view.dtype.itemsize for view, s in in_memory if s[-2] == 1 and s[-1] not in (0, 1)
+        )
+        if 0 < staged <= _MAX_TRANSPOSED_BYTES:
+            squares = math.prod(shape[:-2]) * math.prod(ceil_div(n, SQUARE) for n in shape[-2:])
+            return Tuning(
+                Variant("transpose", group, is_wide, SQUARE * SQUARE // group), squares, {}
+            )
+
+    moving = [each for each in in_memory if any(each[1][-len(nest.reduced or shape) :])]
+    widest = max((view.dtype.itemsize for view, _ in moving), default=4)
+    chunk = min(max(BASE_ALIGNMENT // widest, 2), 8)
+    contiguous = [(view, strides) for view, strides in moving if strides[-1] == 1]
+    is_packed = (
+        math.prod(shape) >= _MIN_PACKED_ELEMENTS
+        and bool(contiguous)
+        and all(_is_aligned(view, strides, chunk) for view, strides in contiguous)
+    )
+    chunks_per_line = ceil_div(shape[-1], chunk)
+    chunks = math.prod((nest.reduced or shape)[:-1]) * chunks_per_line
+    arguments = {"chunks_per_line": chunks_per_line, "chunks": chunks}
+    if not nest.reduced:
+        variant = Variant("map", group, is_wide, chunk, is_packed)
+        return Tuning(variant, ceil_div(chunks, group), arguments)
+
+    # One of the moving views is a store, which holds no register.
+    held = chunk * (sum(view.dtype.itemsize for view, _ in moving) - widest)
+    is_resident = (
+        has_phases
+        and _MIN_RESIDENT_CHUNKS <= chunks <= group * DEPTHS["resident"]
+        and nest.reduced_is_fastest
+        and held <= _MAX_RESIDENT_CHUNK_BYTES
+    )
+    enough_groups = target.compute_units * _GROUPS_PER_UNIT
+    lanes = _lanes(nest, chunks, group, enough_groups)
+    group_rows = group // lanes
+    row_groups = ceil_div(nest.rows, group_rows)
+    splits = 1
+    if may_split and row_groups < enough_groups:
+        splits = max(
+            min(4 * enough_groups // row_groups, chunks // (2 * _CHUNKS_PER_LANE * lanes)), 1
+        )
+    split_chunks = ceil_div(ceil_div(chunks, splits), lanes) * lanes
+    splits = ceil_div(chunks, split_chunks)
+    arguments |= {
+        "lanes": lanes,
+        "group_rows": group_rows,
+        "lane_shift": 0 if nest.reduced_is_fastest else group_rows.bit_length() - 1,
+        "row_shift": lanes.bit_length() - 1 if nest.reduced_is_fastest else 0,
+        "row_groups": row_groups,
+        "split_chunks": split_chunks,
+    }
+    variant = Variant("resident" if is_resident else "reduce", group, is_wide, chunk, is_packed)
+    return Tuning(variant, row_groups * splits, arguments, splits)
+
+
+def _is_aligned(view: View, strides: Sequence[int], chunk: int) -> bool:
+    return (
+        view.dtype.kind != "c"
+        and view.offset % (chunk * view.dtype.itemsize) == 0
+        and all(stride % chunk == 0 for stride in strides[:-1])
+    )
+
+
+def _lanes(nest: Nest, chunks: int, group: int, enough_groups: int) -> int:
+    """How many work-items share a row. Never so few that a resident row would not fit."""
+    to_fill_device = ceil_div(enough_groups * group, nest.rows)
+    if nest.reduced_is_fastest:
+        lanes = max(ceil_div(chunks, _CHUNKS_PER_LANE), _COALESCED, to_fill_device)
+    else:
+        lanes = min(to_fill_device, group // min(_power_of_two(nest.rows), 2 * _COALESCED))
+    return min(_power_of_two(min(lanes, chunks)), group)
+
+
+def _power_of_two(at_least: int) -> int:
+    return 1 << max(at_least - 1, 0).bit_length()

@@ -1,0 +1,70 @@
+"""A kernel's description, which holds no extent, offset or number, and its source."""
+
+import hashlib
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from clarion._compiler.scalar.lowering import Node
+from clarion._core.dtypes import DType
+
+NAME = "KERNEL_NAME"
+"""Stands for the kernel's name until the source, from which the name is made, is complete."""
+
+ZERO, UNIT, OTHER = range(3)
+"""The classes of stride. Only the last is an argument."""
+
+
+class Access(NamedTuple):
+    buffer: int | None
+    """None for a position."""
+    dtype: DType
+    strides: int
+    """Which set of strides. Accesses that differ only in offset share their index arithmetic."""
+
+
+class Variant(NamedTuple):
+    """The choices of a schedule that show in the source."""
+
+    skeleton: str
+    group_size: int
+    is_wide: bool
+    """Whether indices have 64 bits."""
+    chunk: int = 1
+    """Elements that a work-item takes at a time."""
+    is_packed: bool = False
+    """Whether those are neighbours, moved by aligned vector accesses."""
+
+
+class Tuning(NamedTuple):
+    """What a schedule chose for one nest."""
+
+    variant: Variant
+    groups: int
+    arguments: dict[str, int]
+    splits: int = 1
+    """Into how many parts each row is cut. A second kernel then merges their results."""
+
+
+class KernelSpec(NamedTuple):
+    variant: Variant
+    nodes: tuple[Node, ...]
+    stores: tuple[tuple[int, int], ...]
+    accesses: tuple[Access, ...]
+    stride_classes: tuple[tuple[int, ...], ...]
+    kept_rank: int
+    reduced_rank: int
+    tuning_names: tuple[str, ...]
+
+
+class KernelSource(NamedTuple):
+    """A kernel that takes ``buffers`` pointers and then one struct. Sources can be concatenated."""
+
+    name: str
+    text: str
+    buffers: int
+
+
+def named_source(skeleton: str, sections: Iterable[str], buffers: int) -> KernelSource:
+    text = "\n\n".join(sections) + "\n"
+    name = f"{skeleton}_{hashlib.sha256(text.encode()).hexdigest()[:16]}"
+    return KernelSource(name, text.replace(NAME, name), buffers)

@@ -1,0 +1,138 @@
+"""From fused work to launches: a shape-free kernel, and the arguments that give it its shape."""
+
+import struct
+from dataclasses import dataclass
+from functools import lru_cache
+
+from clarion._compiler.instructions import POSITION_SLOT, Param, Target, View
+from clarion._compiler.planner.expressions import Expression, Fused, walk
+from clarion._compiler.planner.statements import Slots
+from clarion._compiler.scalar.casts import param_type, part_count
+from clarion._compiler.scalar.lowering import Node
+from clarion._compiler.schedule import cpu_source, cpu_tuning, gpu_source, gpu_tuning
+from clarion._compiler.schedule.kernel import (
+    OTHER,
+    UNIT,
+    ZERO,
+    Access,
+    KernelSource,
+    KernelSpec,
+)
+from clarion._compiler.schedule.nest import make_nest
+from clarion._core.dtypes import INT64
+
+_STRIDE_CLASSES = {0: ZERO, 1: UNIT}
+
+
+@dataclass
+class Launch:
+    """A kernel with its arguments: a buffer for each slot, then one struct.
+
+    The struct is ``constants`` followed by the tape's numbers at ``places``, packed. Place 0 holds
+    zero, and the place of an input's base is its slot.
+    """
+
+    source: KernelSource
+    groups: int
+    group_size: int
+    slots: list[int]
+    reads: list[int]
+    writes: list[int]
+    constants: bytes
+    places: list[int]
+    packing: struct.Struct
+
+
+class Scheduled:
+    """Fused work with its views and params numbered, and its nest tuned."""
+
+    def __init__(self, fused: Fused, target: Target, may_split: bool) -> None:
+        self._target = target
+        views: dict[View, int] = {}
+        self._params: list[Param] = []
+        numbers: dict[Expression, int] = {}
+        nodes = []
+        for expression in walk(value for _, value in fused.stores):
+            operation, source = expression.operation, expression.leaf
+            if isinstance(source, View):
+                operation = "position" if source.slot == POSITION_SLOT else operation
+                args = [views.setdefault(source, len(views))]
+            elif isinstance(source, Param):
+                args = [len(self._params)]
+                self._params.append(source)
+            else:
+                args = [numbers[operand] for operand in expression.operands]
+            numbers[expression] = len(nodes)
+            nodes.append(Node(operation, expression.dtype, tuple(args)))
+        self._nodes = tuple(nodes)
+        self._loads = [view for view in views if view.slot != POSITION_SLOT]
+        self._outs = [out for out, _ in fused.stores]
+        self._stores = tuple(
+            [(views.setdefault(out, len(views)), numbers[value]) for out, value in fused.stores]
+        )
+        self._views = list(views)
+
+        # A scattered store costs more than a scattered load.
+        weights = [view for view in self._loads + self._outs * 2 if not fused.is_per_row(view)]
+        nest = make_nest(fused.shape, fused.axes, self._views, weights)
+        if target.schedule == "cpu":
+            self._nest, self.tuning = cpu_tuning.tune(nest, target, may_split)
+        else:
+            self._nest = nest
+            self.tuning = gpu_tuning.tune(nest, self._views, target, may_split, fused.has_phases)
+
+    def launch(self, slots: Slots) -> Launch:
+        nest, tuning = self._nest, self.tuning
+        buffers: dict[int, int] = {}
+        stride_sets: dict[tuple[int, ...], int] = {}
+        accesses = []
+        for view, strides in zip(self._views, nest.strides):
+            is_position = view.slot == POSITION_SLOT
+            buffer = None if is_position else buffers.setdefault(view.slot, len(buffers))
+            accesses.append(
+                Access(buffer, view.dtype, stride_sets.setdefault(strides, len(stride_sets)))
+            )
+        classes = tuple(
+            [tuple([_STRIDE_CLASSES.get(s, OTHER) for s in each]) for each in stride_sets]
+        )
+        spec = KernelSpec(
+            tuning.variant,
+            self._nodes,
+            self._stores,
+            tuple(accesses),
+            classes,
+            len(nest.kept),
+            len(nest.reduced),
+            tuple(tuning.arguments),
+        )
+
+        # The order is that of the struct in KernelWriter.
+        offsets = [
+            view.offset // INT64.itemsize if view.slot == POSITION_SLOT else view.offset
+            for view in self._views
+        ]
+        indices = [*nest.kept, *nest.reduced, *tuning.arguments.values()]
+        indices += [s for each in stride_sets for s in each if s not in _STRIDE_CLASSES]
+        index = "q" if tuning.variant.is_wide else "i"
+        constants = struct.pack(f"{len(offsets)}q{len(indices)}{index}0q", *offsets, *indices)
+        places = [min(slots.addressed_like.get(slot, slot), 0) for slot in buffers]
+        packing = f"{len(buffers)}q"
+        for param in self._params:
+            places += range(param.place, param.place + part_count(param.dtype))
+            packing += param_type(param.dtype).char * part_count(param.dtype)
+        return Launch(
+            _source(self._target.schedule, spec),
+            tuning.groups,
+            tuning.variant.group_size,
+            list(buffers),
+            list({view.slot: None for view in self._loads}),
+            [view.slot for view in self._outs],
+            constants,
+            places,
+            struct.Struct(packing + "0q"),
+        )
+
+
+@lru_cache(maxsize=2048)
+def _source(family: str, spec: KernelSpec) -> KernelSource:
+    return (cpu_source if family == "cpu" else gpu_source).write(spec)

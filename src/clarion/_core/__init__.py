@@ -1,0 +1,1 @@
+"""Errors, settings, dtypes, layouts and counters: what every other layer shares."""

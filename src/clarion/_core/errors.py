@@ -1,0 +1,57 @@
+"""The exceptions that Clarion adds to NumPy's."""
+
+
+class ClarionError(Exception):
+    """The base of every exception that Clarion defines."""
+
+
+class SettingError(ClarionError, ValueError):
+    """A setting has a value that Clarion cannot read."""
+
+
+class NoDeviceError(ClarionError, RuntimeError):
+    """No usable OpenCL device exists, or none matches the request."""
+
+
+class FallbackError(ClarionError, RuntimeError):
+    """A call needs NumPy on the host, and ``CLARION_FALLBACK=error`` forbids that."""
+
+
+class FallbackWarning(UserWarning):
+    """A call was served by NumPy on the host."""
+
+
+class DriverError(ClarionError, RuntimeError):
+    """An OpenCL call failed.
+
+    ``call`` is the OpenCL function, ``code`` its status and ``code_name`` the name of that
+    status. They are ``None`` where Clarion refused before asking the driver.
+    """
+
+    call: str | None = None
+    code: int | None = None
+    code_name: str | None = None
+
+
+class BuildError(DriverError):
+    """A program did not compile. ``log`` is the compiler's output."""
+
+    log: str = ""
+
+
+class DeviceMemoryError(DriverError, MemoryError):
+    """The device, or Clarion's limit on it, has no room for a request."""
+
+
+for _exception in (
+    ClarionError,
+    SettingError,
+    NoDeviceError,
+    FallbackError,
+    FallbackWarning,
+    DriverError,
+    BuildError,
+    DeviceMemoryError,
+):
+    # Tracebacks and pickles name the public home of each.
+    _exception.__module__ = "clarion"

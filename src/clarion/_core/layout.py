@@ -1,0 +1,128 @@
+"""How an array's elements lie in memory."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
+
+from clarion._core.dtypes import DType
+
+Shape: TypeAlias = tuple[int, ...]
+
+MAX_DIMENSIONS = 64
+_MAX_INTERNED = 1 << 14
+
+
+class Layout:
+    """Shape, strides in bytes and dtype. Make one with :func:`layout_of`.
+
+    Layouts are interned, so that caches can key on their identity. The table is bounded:
+    one object always means equal layouts, but equal layouts may be two objects.
+    """
+
+    __slots__ = ("dtype", "is_scalar", "nbytes", "shape", "size", "strides", "writeable")
+
+    def __init__(
+        self, shape: Shape, strides: Shape, dtype: DType, writeable: bool, is_scalar: bool
+    ) -> None:
+        if len(shape) > MAX_DIMENSIONS:
+            raise ValueError(f"an array has at most {MAX_DIMENSIONS} dimensions, not {len(shape)}")
+        self.shape = shape
+        self.strides = strides
+        self.dtype = dtype
+        self.writeable = writeable
+        # True where NumPy would hand out an immutable scalar and not a 0-d array.
+        self.is_scalar = is_scalar
+        self.size = math.prod(shape)
+        self.nbytes = self.size * dtype.itemsize
+        if self.nbytes >= 1 << 63:
+            raise ValueError(f"array is too big: shape {shape} of {dtype} exceeds 2**63 bytes")
+
+    def restrided(self, shape: Shape, strides: Shape) -> "Layout":
+        """The layout of a view of the same elements."""
+        return layout_of(shape, strides, self.dtype, self.writeable)
+
+    def permuted(self, axes: Sequence[int]) -> "Layout":
+        shape, strides = self.shape, self.strides
+        return self.restrided(tuple([shape[a] for a in axes]), tuple([strides[a] for a in axes]))
+
+    def is_dense(self, order: Iterable[int]) -> bool:
+        """Whether the elements lie without gaps, with the axes in ``order``, slowest first."""
+        expected = dense_strides(self.shape, self.dtype.itemsize, order)
+        return self.size == 0 or all(
+            extent == 1 or stride == wanted
+            for extent, stride, wanted in zip(self.shape, self.strides, expected)
+        )
+
+
+_interned: dict[tuple[Shape, Shape, DType, bool, bool], Layout] = {}
+
+
+def layout_of(
+    shape: Shape, strides: Shape, dtype: DType, writeable: bool = True, is_scalar: bool = False
+) -> Layout:
+    key = (shape, strides, dtype, writeable, is_scalar)
+    layout = _interned.get(key)
+    if layout is None:
+        if len(_interned) >= _MAX_INTERNED:
+            _interned.clear()
+        layout = _interned[key] = Layout(*key)
+    return layout
+
+
+def dense_strides(shape: Shape, itemsize: int, order: Iterable[int] | None = None) -> Shape:
+    strides = [0] * len(shape)
+    step = itemsize
+    for axis in reversed(range(len(shape)) if order is None else tuple(order)):
+        strides[axis] = step
+        step *= shape[axis] or 1
+    return tuple(strides)
+
+
+def dense_layout(
+    shape: Shape, dtype: DType, order: Iterable[int] | None = None, is_scalar: bool = False
+) -> Layout:
+    """The layout of a new array. ``order`` lists the axes, slowest first; the default is C's."""
+    return layout_of(shape, dense_strides(shape, dtype.itemsize, order), dtype, True, is_scalar)
+
+
+def memory_order(ndim: int, all_strides: Sequence[Shape]) -> Shape:
+    """The axes, slowest first, as these operands lie in memory: NumPy's order ``K``.
+
+    A stride of zero has no say, and C order wins where the operands disagree.
+    """
+    fastest_first: list[int] = []
+    for axis in reversed(range(ndim)):
+        place = len(fastest_first)
+        for position in reversed(range(place)):
+            other = fastest_first[position]
+            votes = [abs(s[axis]) < abs(s[other]) for s in all_strides if s[axis] and s[other]]
+            if not all(votes):
+                break
+            if votes:
+                place = position
+        fastest_first.insert(place, axis)
+    return tuple(reversed(fastest_first))
+
+
+def broadcast_shape(shapes: Sequence[Shape]) -> Shape:
+    ndim = max(map(len, shapes), default=0)
+    result = [1] * ndim
+    for shape in shapes:
+        for axis, extent in enumerate(shape, ndim - len(shape)):
+            if result[axis] == 1:
+                result[axis] = extent
+            elif extent not in (1, result[axis]):
+                listed = " ".join(map(str, shapes))
+                raise ValueError(f"operands could not be broadcast together with shapes {listed}")
+    return tuple(result)
+
+
+def broadcast_strides(layout: Layout, shape: Shape) -> Shape:
+    """The strides that read ``layout`` as an array of ``shape``: zero wherever it has extent 1."""
+    added = len(shape) - len(layout.shape)
+    if added < 0 or any(have not in (1, want) for have, want in zip(layout.shape, shape[added:])):
+        raise ValueError(
+            f"could not broadcast input array from shape {layout.shape} into shape {shape}"
+        )
+    own = [0 if extent == 1 else stride for extent, stride in zip(layout.shape, layout.strides)]
+    return (0,) * added + tuple(own)

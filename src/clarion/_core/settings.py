@@ -1,0 +1,72 @@
+"""The ``CLARION_*`` environment variables. Each is read when it is first needed."""
+
+import os
+import re
+from pathlib import Path
+
+from clarion._core.errors import SettingError
+
+_SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:(%)|(?:([kmgt])(i?))?b?)", re.IGNORECASE)
+
+
+def _text(name: str) -> str:
+    return os.environ.get(name, "").strip()
+
+
+def _choice(name: str, *choices: str) -> str | None:
+    value = _text(name).lower()
+    if value and value not in choices:
+        raise SettingError(f"{name}={_text(name)!r} is not one of: {', '.join(choices)}")
+    return value or None
+
+
+def device() -> str | None:
+    return _text("CLARION_DEVICE") or None
+
+
+def schedule() -> str | None:
+    return _choice("CLARION_SCHEDULE", "gpu", "cpu")
+
+
+def eager() -> bool:
+    return _choice("CLARION_EAGER", "0", "1", "false", "true") in ("1", "true")
+
+
+def fallback() -> str:
+    return _choice("CLARION_FALLBACK", "warn", "error", "silent") or "warn"
+
+
+def cache_dir() -> Path:
+    if chosen := _text("CLARION_CACHE_DIR"):
+        return Path(chosen).expanduser()
+    import platformdirs
+
+    return platformdirs.user_cache_path("clarion", appauthor=False)
+
+
+def memory_limit(total: int) -> int:
+    """The budget for a device that has ``total`` bytes."""
+    return parse_size(_text("CLARION_MEMORY_LIMIT") or total, total, "CLARION_MEMORY_LIMIT")
+
+
+def parse_size(size: int | str, total: int, name: str) -> int:
+    """Read a number of bytes as people type it. A percentage is a share of ``total``."""
+    match = _SIZE.fullmatch(str(size).strip())
+    if match is None:
+        raise SettingError(
+            f"{name}={size!r} is not a size: write a number of bytes, a number with a unit "
+            "(64MiB, 1.5 GB) or a share of the device's memory (80%)"
+        )
+    number, percent, prefix, binary = match.groups()
+    if percent:
+        return int(total * float(number) / 100)
+    power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
+    return int(float(number) * (1024 if binary else 1000) ** power)
+
+
+def format_size(nbytes: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB", "TiB", "PiB"):
+        if nbytes < 1024:
+            return f"{nbytes:.4g} {unit}"
+        nbytes /= 1024
+    return f"{nbytes:.4g} EiB"

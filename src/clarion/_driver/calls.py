@@ -1,0 +1,94 @@
+"""The seam through which every OpenCL call passes.
+
+Here a failure becomes a typed exception, and tests can watch, fail or stall any call.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeAlias, TypeVar
+
+from clarion._core.errors import BuildError, DeviceMemoryError, DriverError
+
+_Result = TypeVar("_Result")
+
+Interceptor: TypeAlias = Callable[[str], None]
+"""Is told the name of each call before it is made, and may raise or sleep."""
+
+_interceptors: list[Interceptor] = []
+
+_OUT_OF_MEMORY = {
+    "MEM_OBJECT_ALLOCATION_FAILURE",
+    "OUT_OF_HOST_MEMORY",
+    "OUT_OF_RESOURCES",
+    "INVALID_BUFFER_SIZE",
+}
+_LIKELY_CAUSES = {
+    "BUILD_PROGRAM_FAILURE": "the driver's compiler rejected the source",
+    "COMPILER_NOT_AVAILABLE": "this driver was installed without its compiler",
+    "DEVICE_NOT_AVAILABLE": "another process holds the device exclusively",
+    "DEVICE_NOT_FOUND": "the driver is installed, but its hardware is absent or not accessible",
+    "EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST": "an earlier command failed on the device",
+    "INVALID_BINARY": "the binary was made by another driver",
+    "INVALID_BUFFER_SIZE": "the request exceeds the device's largest allocation",
+    "INVALID_BUILD_OPTIONS": "the driver does not know a build option",
+    "INVALID_COMMAND_QUEUE": "an earlier kernel faulted, or the device was reset",
+    "INVALID_CONTEXT": "objects of different devices were mixed, or the device was reset",
+    "INVALID_WORK_GROUP_SIZE": "the kernel needs more registers than a group of this size has",
+    "MEM_OBJECT_ALLOCATION_FAILURE": "the device is out of memory",
+    "OUT_OF_HOST_MEMORY": "the host is out of memory",
+    "OUT_OF_RESOURCES": "the device is out of memory or registers, or an earlier kernel faulted",
+    "PLATFORM_NOT_FOUND_KHR": "no OpenCL driver is installed",
+}
+
+
+def call(name: str, function: Callable[..., _Result], *arguments: Any) -> _Result:
+    """Return ``function(*arguments)``, which makes the OpenCL call ``name``."""
+    for interceptor in _interceptors:
+        interceptor(name)
+    try:
+        return function(*arguments)
+    except Exception as error:
+        import pyopencl as cl
+
+        if not isinstance(error, cl.Error):
+            raise
+        raise failure(name, error.code) from error
+
+
+def failure(name: str, code: int) -> DriverError:
+    """The exception for the call ``name`` having returned ``code``."""
+    import pyopencl as cl
+
+    code_name = cl.status_code.to_string(code, "UNKNOWN_ERROR_%d")
+    cause = _LIKELY_CAUSES.get(code_name, "a fault in Clarion or in the driver")
+    kind = DriverError
+    if name == "clBuildProgram":
+        kind = BuildError
+    elif code_name in _OUT_OF_MEMORY:
+        kind = DeviceMemoryError
+    error = kind(f"{name} failed with CL_{code_name} ({code}). Likely cause: {cause}.")
+    error.call, error.code, error.code_name = name, code, f"CL_{code_name}"
+    return error
+
+
+@contextmanager
+def intercept(interceptor: Interceptor) -> Iterator[None]:
+    _interceptors.append(interceptor)
+    try:
+        yield
+    finally:
+        _interceptors.remove(interceptor)
+
+
+def _refuse(name: str) -> None:
+    raise DriverError(
+        "OpenCL cannot be used in a process that was forked after Clarion's first use. "
+        "Start processes with multiprocessing.get_context('spawn')."
+    )
+
+
+def refuse_calls_after_fork() -> None:
+    """A driver's threads do not survive ``fork``, so a call in the child would hang."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=lambda: _interceptors.append(_refuse))

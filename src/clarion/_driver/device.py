@@ -1,0 +1,88 @@
+"""One OpenCL device and its context."""
+
+from __future__ import annotations
+
+import dataclasses
+import threading
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from clarion._driver.calls import call
+from clarion._driver.capabilities import Capabilities, query
+from clarion._driver.queue import Queue
+
+if TYPE_CHECKING:
+    import pyopencl as cl
+
+
+class _Entered(threading.local):
+    def __init__(self) -> None:
+        self.devices: list[Device] = []
+
+
+entered = _Entered()
+
+
+class Connection(NamedTuple):
+    """What is opened at a device's first use. Compute queues belong to streams."""
+
+    context: cl.Context
+    upload: Queue
+    download: Queue
+
+
+class Device:
+    """A device that arrays live on. Get one from :func:`devices` or :func:`get_device`.
+
+    ``with device:`` makes it the default for new arrays in this thread.
+    """
+
+    __module__ = "clarion"
+
+    name: str
+    platform: str
+    driver_version: str
+    kind: str
+    """``"gpu"``, ``"cpu"`` or ``"accelerator"``."""
+    capabilities: Capabilities
+
+    def __init__(self, handle: cl.Device) -> None:
+        import pyopencl as cl
+
+        self._handle = handle
+        self.name = handle.name.strip()
+        self.platform = handle.platform.name.strip()
+        self.driver_version = handle.driver_version.strip()
+        is_gpu, is_cpu = handle.type & cl.device_type.GPU, handle.type & cl.device_type.CPU
+        self.kind = "cpu" if is_cpu else "gpu" if is_gpu else "accelerator"
+        self.capabilities = query(handle)
+        # Everything that a compiled binary may depend on.
+        self._identity = "\n".join(
+            (self.platform, handle.platform.version, self.name, handle.version, self.driver_version)
+        )
+        self._connection: Connection | None = None
+        self._lock = threading.Lock()
+
+    def _connect(self) -> Connection:
+        with self._lock:
+            if self._connection is None:
+                import pyopencl as cl
+
+                context = call("clCreateContext", cl.Context, [self._handle])
+                self._connection = Connection(context, Queue(context), Queue(context))
+            return self._connection
+
+    def _masked(self, **capabilities: Any) -> Device:
+        """For tests: the same hardware as a separate device that reports other capabilities."""
+        twin = Device(self._handle)
+        twin.capabilities = dataclasses.replace(self.capabilities, **capabilities)
+        return twin
+
+    def __enter__(self) -> Device:
+        entered.devices.append(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        entered.devices.pop()
+
+    def __repr__(self) -> str:
+        return f"<Device {self.kind}: {self.name} ({self.platform} {self.driver_version})>"

@@ -1,0 +1,1 @@
+"""Records operations on a tape, and runs the tape as fused kernels."""

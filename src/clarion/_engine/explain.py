@@ -1,0 +1,31 @@
+"""The pending work of a tape, in words."""
+
+from clarion._engine.tape import Tape
+
+
+def explain(tape: Tape) -> str:
+    with tape.lock:
+        steps = tape.pending_plan().steps
+        device, schedule = tape.runtime.device, tape.runtime.target.schedule
+        lines = [
+            f"{_counted(len(tape), 'pending operation')} in {_counted(len(steps), 'kernel')} "
+            f"on {device.name} ({schedule} schedule)"
+        ]
+        for number, step in enumerate(steps, 1):
+            launch = step.launch
+            lines += [
+                "",
+                f"kernel {number}: {launch.source.name}, "
+                f"{_counted(launch.groups, 'work-group')} of {launch.group_size}",
+            ]
+            if number > 1:
+                lines.append(f"  is separate because {step.reason}")
+            for position, reason in step.stored.items():
+                lines.append(f"  stores the value from {tape.site(position)} because {reason}")
+    for source in {step.launch.source: None for step in steps}:
+        lines += ["", f"// source of {source.name}", source.text]
+    return "\n".join(lines)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"

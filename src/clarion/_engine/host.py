@@ -1,0 +1,89 @@
+"""Where the host meets the tape: new memory, uploads, downloads, waits and deferred errors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clarion._core.dtypes import BOOL
+from clarion._engine.runtime import Runtime
+from clarion._engine.storage import Handle, Storage
+from clarion._engine.tape import Tape
+from clarion.memory import _transfer
+
+# A tape keeps its inputs alive. It is flushed before it can hold this much that is otherwise dead.
+_MAX_BYTES_HELD = 256 << 20
+_MAX_PENDING_CHECKS = 64
+
+
+def allocate(runtime: Runtime, nbytes: int) -> Storage:
+    storage = _new_storage(runtime, nbytes)
+    if nbytes:
+        storage.block = runtime.pool.allocate(nbytes, runtime.current.tape.queue)
+    return storage
+
+
+def upload(runtime: Runtime, contiguous: NDArray[Any]) -> Storage:
+    storage = _new_storage(runtime, contiguous.nbytes)
+    if contiguous.nbytes:
+        storage.block = _transfer.upload(runtime.device, contiguous)
+    return storage
+
+
+def _new_storage(runtime: Runtime, nbytes: int) -> Storage:
+    tape = runtime.current.tape
+    if len(tape):
+        if tape.bytes_created > min(_MAX_BYTES_HELD, runtime.pool.limit // 8):
+            tape.flush()
+        else:
+            tape.bytes_created += nbytes
+    return Storage(runtime, nbytes)
+
+
+def start(storage: Storage) -> None:
+    """Launch whatever has yet to write a storage."""
+    if (tape := storage.tape) is not None:
+        tape.flush()
+    if storage.failure is not None:
+        raise storage.failure.with_traceback(None)
+
+
+def download(storage: Storage, offset: int, contiguous: NDArray[Any]) -> None:
+    start(storage)
+    for tape in storage.runtime.tapes:
+        if tape.checks:
+            _resolve_checks(tape)
+    _copy_out(storage, offset, contiguous)
+
+
+def _copy_out(storage: Storage, offset: int, contiguous: NDArray[Any]) -> None:
+    if contiguous.nbytes:
+        assert storage.block is not None
+        _transfer.download(storage.runtime.device, storage.block, offset, contiguous)
+
+
+def wait_for(tapes: Sequence[Tape]) -> None:
+    for tape in tapes:
+        tape.flush()
+    for tape in tapes:
+        tape.queue.finish()
+        _resolve_checks(tape)
+
+
+def raise_later_if(condition: Handle, error: Exception) -> None:
+    """Raise by the next host read if a 0-d bool that only the device can compute is true."""
+    tape = condition._storage.runtime.current.tape
+    tape.checks.append((condition, error))
+    if len(tape.checks) > _MAX_PENDING_CHECKS:
+        _resolve_checks(tape)
+
+
+def _resolve_checks(tape: Tape) -> None:
+    checks, tape.checks = tape.checks, []
+    for condition, error in checks:
+        truth = np.empty(1, BOOL)
+        start(condition._storage)
+        _copy_out(condition._storage, condition._offset, truth)
+        if truth[0]:
+            raise error

@@ -1,0 +1,138 @@
+"""The engine's state for one device: its tapes and its caches."""
+
+from __future__ import annotations
+
+import threading
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import Any
+
+from clarion._compiler.instructions import Target
+from clarion._compiler.plan import make_plan
+from clarion._compiler.schedule.kernel import KernelSource
+from clarion._core import dtypes, settings
+from clarion._core.dtypes import DType
+from clarion._driver import programs
+from clarion._driver.device import Device
+from clarion._driver.discovery import get_device
+from clarion._driver.programs import Kernel
+from clarion._engine import trie
+from clarion._engine.executor import Executable
+from clarion._engine.tape import Tape
+from clarion._engine.trie import Node
+from clarion.memory._pool import pool_of
+
+MAX_TRIE_WEIGHT = 1 << 15
+"""Nodes and planned steps, each about a kilobyte. Past this, the trie starts again."""
+
+MAX_KERNELS = 2048
+_PREFERRED_GROUP_SIZE = 256
+
+
+class _Current(threading.local):
+    """The tape that this thread records on."""
+
+    def __init__(self, tape: Tape) -> None:
+        self.tape = tape
+        self.outer_tapes: list[Tape] = []
+
+
+class Runtime:
+    def __init__(self, device: Device) -> None:
+        capabilities = device.capabilities
+        self.device = device
+        self.fp64 = capabilities.fp64
+        self.is_eager = settings.eager()
+        self.pool = pool_of(device)
+        self.target = Target(
+            schedule=settings.schedule() or ("cpu" if device.kind == "cpu" else "gpu"),
+            compute_units=capabilities.compute_units,
+            group_size=1
+            << min(capabilities.max_group_size, _PREFERRED_GROUP_SIZE).bit_length() - 1,
+            max_parameter_size=capabilities.max_parameter_size,
+        )
+        self.root = Node()
+        self._trie_weight = 0
+        self._kernels: OrderedDict[str, Kernel] = OrderedDict()
+        self._lock = threading.Lock()
+        # Replaced, never changed, so that any thread may iterate it.
+        self.tapes: tuple[Tape, ...] = ()
+        self._idle_tapes: list[Tape] = []
+        self.current = _Current(self.open_tape())
+
+    def open_tape(self) -> Tape:
+        """A tape that no stream has. One that a dropped stream left is taken as it is."""
+        with self._lock:
+            if self._idle_tapes:
+                return self._idle_tapes.pop()
+            tape = Tape(self)
+            self.tapes += (tape,)
+            return tape
+
+    def close_tape(self, tape: Tape) -> None:
+        # The collector may call this anywhere, so it takes no lock and launches nothing.
+        self._idle_tapes.append(tape)
+
+    def dtype(self, requested: Any) -> DType:
+        """A dtype that the program asked for by name."""
+        dtype = dtypes.canonical(requested)
+        if self.fp64 or not dtypes.needs_fp64(dtype):
+            return dtype
+        narrow = dtypes.narrowed(dtype, fp64=False)
+        if requested is float or requested is complex:
+            return narrow
+        raise TypeError(
+            f"{self.device.name} has no double precision, so no {dtype}: use dtype={narrow}"
+        )
+
+    def grow(self, parent: Node, key: tuple[Any, ...], position: int) -> Node:
+        self._weigh(1)
+        return trie.grow(parent, key, position, self.fp64)
+
+    def plan(self, node: Node, liveness: bytes) -> Executable:
+        executable = node.plans.get(liveness)
+        if executable is None:
+            live = {position for position, is_live in enumerate(liveness) if is_live}
+            plan = make_plan(node.instructions(), live, self.target)
+            executable = node.plans[liveness] = Executable(plan)
+            self._weigh(1 + len(plan.steps))
+        return executable
+
+    def kernels(self, sources: Sequence[KernelSource]) -> list[Kernel]:
+        """The kernel of each source. Other streams go on while the new ones compile."""
+        with self._lock:
+            found = {each.name: self._kernels.get(each.name) for each in sources}
+        missing = list({each.name: each for each in sources if found[each.name] is None}.values())
+        built = programs.build(self.device, missing) if missing else []
+        ready = {name: kernel for name, kernel in found.items() if kernel is not None}
+        ready |= {source.name: kernel for source, kernel in zip(missing, built)}
+        with self._lock:
+            for name, kernel in ready.items():
+                self._kernels[name] = kernel
+                self._kernels.move_to_end(name)
+            while len(self._kernels) > MAX_KERNELS:
+                self._kernels.popitem(last=False)
+        return [ready[source.name] for source in sources]
+
+    def _weigh(self, added: int) -> None:
+        self._trie_weight += added
+        if self._trie_weight > MAX_TRIE_WEIGHT:
+            # Tapes that are part of the way down keep their nodes until they are flushed.
+            self.root, self._trie_weight = Node(), 0
+
+
+_runtimes: dict[Device, Runtime] = {}
+_creation_lock = threading.Lock()
+
+
+def runtime_of(which: Device | int | str | None = None) -> Runtime:
+    device = get_device(which)
+    runtime = _runtimes.get(device)
+    if runtime is None:
+        with _creation_lock:
+            runtime = _runtimes[device] = _runtimes.get(device) or Runtime(device)
+    return runtime
+
+
+def open_runtimes() -> list[Runtime]:
+    return list(_runtimes.values())
