@@ -6,6 +6,7 @@ from clarion._api.creation import asarray
 from clarion._array.array import Array
 from clarion._array.elementwise import apply
 from clarion._compiler.operations import UFUNCS, WHERE
+from clarion._engine import fast_path
 
 _Function = TypeVar("_Function")
 
@@ -26,12 +27,7 @@ def _described(function: _Function, name: str, doc: str) -> _Function:
 
 def _unary(name: str, doc: str) -> _Unary:
     operation = UFUNCS[name]
-
-    def function(x: Any, /, out: Array | None = None) -> Array:
-        if out is None and type(x) is Array:
-            return x._storage.runtime.current.tape.record(Array, operation, (x,))
-        return apply(Array, operation, (x,), out)
-
+    function = fast_path.unary(operation, lambda x, out: apply(Array, operation, (x,), out))
     return _described(function, name, doc)
 
 

@@ -33,8 +33,12 @@ def compute(*arrays: Array | list[Array] | tuple[Array, ...]) -> None:
     if not arrays:
         for tape in _all_tapes():
             tape.flush()
-    for storage in _storages(arrays):
-        host.start(storage)
+    for array in arrays:
+        if type(array) is Array:
+            host.start(array._storage)
+        else:
+            for storage in _storages([array]):
+                host.start(storage)
 
 
 def synchronize() -> None:
@@ -47,8 +51,8 @@ def explain(*arrays: Array | list[Array] | tuple[Array, ...]) -> str:
 
     Nothing is compiled or run.
     """
-    tapes = {storage.tape: None for storage in _storages(arrays)} if arrays else _all_tapes()
-    texts = [explanations.explain(tape) for tape in tapes if tape is not None and len(tape)]
+    tapes = {storage.writer: None for storage in _storages(arrays)} if arrays else _all_tapes()
+    texts = [explanations.explain(tape) for tape in tapes if tape is not None and tape.sites]
     return "\n\n".join(texts) or "nothing is pending"
 
 

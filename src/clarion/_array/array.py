@@ -36,9 +36,6 @@ class Array(Operators, ReductionMethods):
     __module__ = "clarion"
     __slots__ = ("__weakref__",)
 
-    def __new__(cls, *arguments: object, **options: object) -> Array:
-        raise TypeError("make an array with clarion.asarray, clarion.empty or the like")
-
     @property
     def shape(self) -> Shape:
         """The extent of each axis."""

@@ -19,7 +19,7 @@ A = TypeVar("A", bound=Handle)
 
 
 def wrap(kind: type[A], storage: Storage, layout: Layout, offset: int = 0) -> A:
-    array = object.__new__(kind)
+    array = kind()
     array._storage = storage
     array._layout = layout
     array._offset = offset

@@ -93,5 +93,5 @@ def assign(target: A, value: Any) -> None:
         surplus = len(source.shape) - len(layout.shape)
         if surplus > 0 and set(source.shape[:surplus]) == {1}:
             trimmed = source.permuted(range(surplus, len(source.shape)))
-            value = wrap(Handle, value._storage, trimmed, value._offset)
+            value = wrap(type(target), value._storage, trimmed, value._offset)
     runtime.current.tape.record(type(target), CAST, (value,), target)

@@ -1,10 +1,11 @@
-"""Python's operators on arrays. This is the hot path: one call, then the tape."""
+"""Python's operators on arrays."""
 
 from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
 from clarion._array import elementwise
 from clarion._compiler.operations import COMPARISONS, UFUNCS
+from clarion._engine import fast_path
 from clarion._engine.scalars import NUMBER_TYPES
 from clarion._engine.storage import Handle
 
@@ -22,34 +23,31 @@ def _is_array_like(other: Any) -> bool:
 
 def _unary(name: str) -> Callable[[_A], _A]:
     operation = UFUNCS[name]
-
-    def method(self: _A) -> _A:
-        return self._storage.runtime.current.tape.record(type(self), operation, (self,))
-
-    return method
+    return fast_path.unary(operation, lambda x, _: elementwise.apply(type(x), operation, (x,)))
 
 
 def _binary(
     name: str, *, reflected: bool = False, in_place: bool = False
 ) -> Callable[[_A, Any], _A]:
     operation = UFUNCS[name]
-    # Powers and comparisons look at the value of a number.
-    direct = frozenset[type]() if name == "power" else NUMBER_TYPES
-    if name in COMPARISONS:
-        direct -= {int}
+    # A power depends on the values of its operands, and so may a comparison with an int.
+    is_plain = name != "power"
+    plain_numbers = NUMBER_TYPES - {int} if name in COMPARISONS else NUMBER_TYPES
 
     def method(self: _A, other: Any) -> _A:
         kind = type(self)
         operands = (other, self) if reflected else (self, other)
         # A scalar cannot change, so `+=` rebinds it.
         out = self if in_place and not self._layout.is_scalar else None
-        if type(other) in direct or (type(other) is kind and direct):
+        if is_plain and (type(other) is kind or type(other) in plain_numbers):
             return self._storage.runtime.current.tape.record(kind, operation, operands, out)
         if not _is_array_like(other):
             return NotImplemented  # type: ignore[no-any-return]
         return elementwise.apply(kind, operation, operands, out)
 
-    return method
+    if in_place or not is_plain:
+        return method
+    return fast_path.binary(operation, method, NUMBER_TYPES, reflected)
 
 
 def _three_ways(name: str) -> tuple[Callable[[_A, Any], _A], ...]:

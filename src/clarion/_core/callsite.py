@@ -1,9 +1,9 @@
 """Where in the user's program an operation was called."""
 
-import os
 from types import CodeType
 
-PACKAGE_DIR = os.path.dirname(os.path.dirname(__file__)) + os.sep
+OWN_PACKAGES = frozenset({"clarion._api", "clarion._array", "clarion._engine"})
+"""The frames of these are skipped on the way to the user's."""
 
 
 def describe(code: CodeType, instruction: int) -> str:

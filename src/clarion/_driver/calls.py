@@ -6,7 +6,7 @@ Here a failure becomes a typed exception, and tests can watch, fail or stall any
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NoReturn, TypeAlias, TypeVar
 
 from clarion._core.errors import BuildError, DeviceMemoryError, DriverError
 
@@ -15,7 +15,7 @@ _Result = TypeVar("_Result")
 Interceptor: TypeAlias = Callable[[str], None]
 """Is told the name of each call before it is made, and may raise or sleep."""
 
-_interceptors: list[Interceptor] = []
+interceptors: list[Interceptor] = []
 
 _OUT_OF_MEMORY = {
     "MEM_OBJECT_ALLOCATION_FAILURE",
@@ -44,16 +44,25 @@ _LIKELY_CAUSES = {
 
 def call(name: str, function: Callable[..., _Result], *arguments: Any) -> _Result:
     """Return ``function(*arguments)``, which makes the OpenCL call ``name``."""
-    for interceptor in _interceptors:
-        interceptor(name)
     try:
+        announce(name)
         return function(*arguments)
     except Exception as error:
-        import pyopencl as cl
+        raise_typed(name, error)
 
-        if not isinstance(error, cl.Error):
-            raise
+
+def announce(name: str) -> None:
+    for interceptor in interceptors:
+        interceptor(name)
+
+
+def raise_typed(name: str, error: BaseException) -> NoReturn:
+    """Raise Clarion's exception for an error of PyOpenCL's, and any other as it is."""
+    import pyopencl as cl
+
+    if isinstance(error, cl.Error):
         raise failure(name, error.code) from error
+    raise error
 
 
 def failure(name: str, code: int) -> DriverError:
@@ -74,11 +83,11 @@ def failure(name: str, code: int) -> DriverError:
 
 @contextmanager
 def intercept(interceptor: Interceptor) -> Iterator[None]:
-    _interceptors.append(interceptor)
+    interceptors.append(interceptor)
     try:
         yield
     finally:
-        _interceptors.remove(interceptor)
+        interceptors.remove(interceptor)
 
 
 def _refuse(name: str) -> None:
@@ -91,4 +100,4 @@ def _refuse(name: str) -> None:
 def refuse_calls_after_fork() -> None:
     """A driver's threads do not survive ``fork``, so a call in the child would hang."""
     if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=lambda: _interceptors.append(_refuse))
+        os.register_at_fork(after_in_child=lambda: interceptors.append(_refuse))

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from importlib import resources
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -26,9 +27,11 @@ if TYPE_CHECKING:
 _cache_in = cache(BinaryCache)
 
 
-class Kernel(NamedTuple):
+@dataclass(slots=True)
+class Kernel:
     handle: cl.Kernel
-    lock: threading.Lock
+    set_args: Callable[..., None]
+    lock: threading.RLock
 
 
 def build(device: Device, sources: Sequence[KernelSource]) -> list[Kernel]:
@@ -120,4 +123,4 @@ def _kernel(program: cl.Program, source: KernelSource) -> Kernel:
     handle = call("clCreateKernel", cl.Kernel, program, source.name)
     # Without the types, PyOpenCL finds out by trial and exception at every launch.
     handle.set_scalar_arg_dtypes([None] * source.buffers + [np.dtype("V8")])
-    return Kernel(handle, threading.Lock())
+    return Kernel(handle, handle.set_args, threading.RLock())

@@ -6,14 +6,14 @@ import atexit
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import starmap
 from typing import TYPE_CHECKING, Any
 
-from clarion._core.counters import count
+from clarion._core.counters import count, launch_tally
 from clarion._core.errors import DriverError
-from clarion._driver.calls import call
+from clarion._driver.calls import announce, call, interceptors, raise_typed
 
 if TYPE_CHECKING:
     import pyopencl as cl
@@ -52,6 +52,7 @@ class Queue:
         self._handle = call("clCreateCommandQueue", cl.CommandQueue, context)
         self._in_flight: deque[cl.Event] = deque()
         self._throttle = threading.Lock()
+        self._launched = launch_tally()
         _queues.add(self)
 
     def launch(
@@ -68,13 +69,28 @@ class Queue:
         Its event is appended to ``receipts`` if and only if it was enqueued, whatever is raised.
         """
         waits = self._prepare(reads, writes)
-        # Setting arguments and enqueueing are two calls on an object that threads share.
-        with kernel.lock:
-            call("clSetKernelArg", kernel.handle.set_args, *arguments)
-            command = (self._handle, kernel.handle, *sizes, None, waits)
-            enqueue = self._cl.enqueue_nd_range_kernel
-            self._submit("clEnqueueNDRangeKernel", enqueue, command, reads, writes, receipts)
-        count("kernels_launched")
+        before = len(receipts)
+        name = "clSetKernelArg"
+        try:
+            # Setting arguments and enqueueing are two calls on an object that threads share.
+            kernel.lock.acquire()
+            if interceptors:
+                announce(name)
+            kernel.set_args(*arguments)
+            name = "clEnqueueNDRangeKernel"
+            if interceptors:
+                announce(name)
+            command = (self._handle, kernel.handle, sizes[0], sizes[1], None, waits)
+            # No bytecode runs between the enqueue and the append, so Ctrl-C cannot part them.
+            receipts.extend(starmap(self._cl.enqueue_nd_range_kernel, (command,)))
+            self._note(receipts[-1], reads, writes)
+        except BaseException as error:
+            if len(receipts) > before:
+                self._note(receipts[-1], reads, writes)
+            raise_typed(name, error)
+        finally:
+            kernel.lock.release()
+        self._launched[0] += 1
 
     def write(self, buffer: Buffer, host: NDArray[Any]) -> None:
         """Copy contiguous host memory to the start of a buffer, and wait."""
@@ -90,12 +106,17 @@ class Queue:
     def make_resident(self, buffer: Buffer) -> None:
         """Drivers allocate at first use. Make that now, so that a shortage shows now."""
         undefined = self._cl.mem_migration_flags.CONTENT_UNDEFINED
-        command = (self._handle, [buffer.handle], undefined, self._prepare((), (buffer,)))
-        enqueue = self._cl.enqueue_migrate_mem_objects
-        self._submit("clEnqueueMigrateMemObjects", enqueue, command, (), (buffer,), [])
+        command = (self._handle, [buffer.handle], undefined)
+        event = call("clEnqueueMigrateMemObjects", self._cl.enqueue_migrate_mem_objects, *command)
+        self._note(event, (), (buffer,))
 
     def flush(self) -> None:
-        call("clFlush", self._handle.flush)
+        try:
+            if interceptors:
+                announce("clFlush")
+            self._handle.flush()
+        except Exception as error:
+            raise_typed("clFlush", error)
 
     def finish(self) -> None:
         done = len(self._in_flight)
@@ -125,13 +146,16 @@ class Queue:
         if len(self._in_flight) >= MAX_IN_FLIGHT:
             self._wait_for_older_half()
         foreign = []
-        for buffer in (*reads, *writes):
-            write = buffer.write
-            if write is not None and write[0] is not self:
-                foreign.append(write)
+        for buffer in reads:
+            if buffer.write is not None and buffer.write[0] is not self:
+                foreign.append(buffer.write)
         for buffer in writes:
-            if len(buffer.reads) > (self in buffer.reads):
-                foreign += [read for read in buffer.reads.copy().items() if read[0] is not self]
+            if buffer.write is not None and buffer.write[0] is not self:
+                foreign.append(buffer.write)
+            if buffer.reads:
+                for read in buffer.reads.copy().items():
+                    if read[0] is not self:
+                        foreign.append(read)
         if not foreign:
             return None
         # Another queue's command need never start unless that queue is flushed.
@@ -139,31 +163,13 @@ class Queue:
             queue.flush()
         return [event for _, event in foreign]
 
-    def _submit(
-        self,
-        name: str,
-        enqueue: Callable[..., cl.Event],
-        command: tuple[Any, ...],
-        reads: Sequence[Buffer],
-        writes: Sequence[Buffer],
-        receipts: list[Any],
-    ) -> None:
-        before = len(receipts)
-        try:
-            # No bytecode runs between the enqueue and the append, so Ctrl-C cannot part them.
-            call(name, receipts.extend, starmap(enqueue, (command,)))
-            self._note(receipts[-1], reads, writes)
-        except BaseException:
-            if len(receipts) > before:
-                self._note(receipts[-1], reads, writes)
-            raise
-
     def _note(self, event: cl.Event, reads: Sequence[Buffer], writes: Sequence[Buffer]) -> None:
         for buffer in reads:
             buffer.reads[self] = event
         for buffer in writes:
             buffer.write = (self, event)
-            buffer.reads.clear()
+            if buffer.reads:
+                buffer.reads = {}
         self._in_flight.append(event)
 
     def _wait_for_older_half(self) -> None:

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 from clarion._compiler.plan import Plan, Step
-from clarion._core.errors import DriverError
+from clarion._core.errors import DeviceMemoryError, DriverError
 from clarion._driver.programs import Kernel
-from clarion._engine.storage import Storage
 
 if TYPE_CHECKING:
     from clarion._engine.tape import Tape
 
 
 class Executable:
-    """A plan, and the kernel of each step once all are built."""
+    """A plan for one set of live results, and the kernel of each step once all are built."""
 
-    def __init__(self, plan: Plan) -> None:
+    __slots__ = ("kernels", "live", "scratch_slots", "steps")
+
+    def __init__(self, plan: Plan, live: Collection[int]) -> None:
         self.steps = plan.steps
-        self.scratch: list[Storage | None] = [None] * plan.scratch_slots
+        self.scratch_slots = plan.scratch_slots
+        self.live = tuple(live)
         self.kernels: Sequence[Kernel] | None = None
 
 
@@ -34,84 +36,82 @@ class Run:
     __slots__ = ("_has_failed", "_numbers", "_receipts", "_tape", "executable", "storages")
 
     def __init__(
-        self,
-        tape: Tape,
-        executable: Executable,
-        results: list[Storage | None],
-        numbers: list[float],
+        self, tape: Tape, executable: Executable, storages: list[Any], numbers: list[float]
     ) -> None:
         self._tape = tape
         self.executable = executable
-        # Both are indexed by slot, so the inputs, whose slots count down, come last.
-        self.storages: list[Any] = [*results, *executable.scratch, *reversed(tape.inputs)]
+        self.storages = storages
         self._numbers = numbers
+        # One for each step that is behind us.
         self._receipts: list[Any] = []
         self._has_failed = False
 
     def finish(self) -> None:
-        executable, receipts, runtime = self.executable, self._receipts, self._tape.runtime
-        steps = executable.steps
-        if receipts:
-            self._settle(steps[len(receipts) - 1])
+        executable, receipts = self.executable, self._receipts
+        steps, done = executable.steps, len(receipts)
+        if done:
+            self._settle(steps[done - 1])
         if self._has_failed:
-            for step in steps[len(receipts) :]:
+            for step in steps[done:]:
                 self._retry(step)
             return
         try:
             if executable.kernels is None:
-                executable.kernels = runtime.kernels([step.launch.source for step in steps])
-            for number in range(len(receipts), len(steps)):
-                self._launch(steps[number], executable.kernels[number])
+                sources = [step.launch.source for step in steps]
+                executable.kernels = self._tape.runtime.kernels(sources)
+            for step in steps[done:]:
+                self._launch(step, executable.kernels[done])
+                done += 1
         except DriverError as error:
             self._has_failed = True
-            self._blame(error, steps[len(receipts)])
+            self._blame(error, steps[done])
             raise
 
     def _retry(self, step: Step) -> None:
-        used = filter(None, (self.storages[slot] for slot in step.launch.slots))
-        failure = next((each.failure for each in used if each.failure is not None), None)
+        failures = [self.storages[slot].failure for slot in step.launch.slots]
+        failure = next((each for each in failures if each is not None), None)
         if failure is None:
             try:
-                return self._launch(step, *self._tape.runtime.kernels([step.launch.source]))
+                self._launch(step, *self._tape.runtime.kernels([step.launch.source]))
+                return
             except DriverError as error:
                 self._blame(error, step)
                 failure = error.with_traceback(None)
         for slot in step.launch.writes:
-            self.storages[slot] = self.storages[slot] or Storage(self._tape.runtime, 0)
             self.storages[slot].failure = failure
         self._receipts.append(None)
-        return self._settle(step)
+        self._settle(step)
 
     def _launch(self, step: Step, kernel: Kernel) -> None:
-        storages, numbers, launch = self.storages, self._numbers, step.launch
-        runtime, queue = self._tape.runtime, self._tape.queue
+        storages, launch = self.storages, step.launch
+        pool, queue = self._tape.runtime.pool, self._tape.queue
         for slot, nbytes in step.allocate:
-            storage = storages[slot]
-            if storage is None:
-                storage = storages[slot] = Storage(runtime, nbytes)
-            if storage.block is None:
-                storage.block = runtime.pool.allocate(nbytes, queue)
-        arguments = [storages[slot].block.buffer.handle for slot in launch.slots]
-        arguments.append(
-            launch.constants + launch.packing.pack(*[numbers[p] for p in launch.places])
-        )
-        reads = [storages[slot].block.buffer for slot in launch.reads]
-        writes = [storages[slot].block.buffer for slot in launch.writes]
-        sizes = (launch.groups * launch.group_size,), (launch.group_size,)
-        runtime.pool.retrying(
-            queue, queue.launch, kernel, sizes, arguments, reads, writes, self._receipts
-        )
-        self._settle(step)
+            if storages[slot].block is None:
+                storages[slot].block = pool.allocate(nbytes, queue)
+        buffers, arguments = [], []
+        for slot in launch.slots:
+            buffer = storages[slot].block.buffer
+            buffers.append(buffer)
+            arguments.append(buffer.handle)
+        arguments.append(launch.pack(self._numbers))
+        reads, writes = buffers[: launch.read_only], buffers[launch.read_only :]
+        try:
+            queue.launch(kernel, launch.sizes, arguments, reads, writes, self._receipts)
+        except DeviceMemoryError:
+            pool.recover(queue)
+            queue.launch(kernel, launch.sizes, arguments, reads, writes, self._receipts)
+        if step.release:
+            self._settle(step)
 
     def _settle(self, step: Step) -> None:
         """What follows a launch. It may be repeated, in case it was interrupted."""
         storages = self.storages
-        if step.swap is not None and (replacement := storages[step.swap[1]]) is not None:
-            target = storages[step.swap[0]]
-            if target is not None:
+        if step.swap is not None:
+            target, replacement = storages[step.swap[0]], storages[step.swap[1]]
+            if replacement.block is not None or replacement.failure is not None:
                 target.block, target.failure = replacement.block, replacement.failure
         for slot in step.release:
-            storages[slot] = None
+            storages[slot].block = storages[slot].failure = None
 
     def _blame(self, error: Exception, step: Step) -> None:
         error.add_note(f"The operation was called at {self._tape.site(step.position)}")

@@ -33,7 +33,7 @@ def upload(runtime: Runtime, contiguous: NDArray[Any]) -> Storage:
 
 def _new_storage(runtime: Runtime, nbytes: int) -> Storage:
     tape = runtime.current.tape
-    if len(tape):
+    if tape.sites:
         if tape.bytes_created > min(_MAX_BYTES_HELD, runtime.pool.limit // 8):
             tape.flush()
         else:
@@ -43,7 +43,7 @@ def _new_storage(runtime: Runtime, nbytes: int) -> Storage:
 
 def start(storage: Storage) -> None:
     """Launch whatever has yet to write a storage."""
-    if (tape := storage.tape) is not None:
+    if (tape := storage.writer) is not None:
         tape.flush()
     if storage.failure is not None:
         raise storage.failure.with_traceback(None)

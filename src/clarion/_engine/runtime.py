@@ -57,6 +57,8 @@ class Runtime:
         self._lock = threading.Lock()
         # Replaced, never changed, so that any thread may iterate it.
         self.tapes: tuple[Tape, ...] = ()
+        # Until there is a second stream, this spares the lookup of the thread's own.
+        self.only_tape: Tape | None = None
         self._idle_tapes: list[Tape] = []
         self.current = _Current(self.open_tape())
 
@@ -67,6 +69,7 @@ class Runtime:
                 return self._idle_tapes.pop()
             tape = Tape(self)
             self.tapes += (tape,)
+            self.only_tape = tape if len(self.tapes) == 1 else None
             return tape
 
     def close_tape(self, tape: Tape) -> None:
@@ -85,17 +88,17 @@ class Runtime:
             f"{self.device.name} has no double precision, so no {dtype}: use dtype={narrow}"
         )
 
-    def grow(self, parent: Node, key: tuple[Any, ...], position: int) -> Node:
+    def grow(self, parent: Node, key: tuple[Any, ...], is_early: bool) -> Node:
         self._weigh(1)
-        return trie.grow(parent, key, position, self.fp64)
+        return trie.grow(parent, key, is_early, self.fp64)
 
-    def plan(self, node: Node, liveness: bytes) -> Executable:
-        executable = node.plans.get(liveness)
+    def plan(self, node: Node, live: frozenset[int]) -> Executable:
+        executable = node.plans.get(live)
         if executable is None:
-            live = {position for position, is_live in enumerate(liveness) if is_live}
             plan = make_plan(node.instructions(), live, self.target)
-            executable = node.plans[liveness] = Executable(plan)
-            self._weigh(1 + len(plan.steps))
+            executable = node.plans[live] = Executable(plan, live)
+            self._weigh(len(plan.steps))
+        self._weigh(1)
         return executable
 
     def kernels(self, sources: Sequence[KernelSource]) -> list[Kernel]:

@@ -11,8 +11,6 @@ if TYPE_CHECKING:
     from clarion._engine.runtime import Runtime
     from clarion._engine.tape import Tape
 
-WRITTEN_INPUT = -1
-
 
 class Storage:
     """The memory that an array and its views share.
@@ -20,19 +18,22 @@ class Storage:
     It has no block while it is a pending result, or if it is empty.
     """
 
-    __slots__ = ("__weakref__", "block", "failure", "nbytes", "runtime", "slot", "tape")
+    __slots__ = ("base", "block", "failure", "known_to", "nbytes", "runtime", "slot", "writer")
 
     def __init__(
-        self, runtime: Runtime, nbytes: int, tape: Tape | None = None, slot: int = WRITTEN_INPUT
+        self, runtime: Runtime, nbytes: int, writer: Tape | None = None, slot: int = 0
     ) -> None:
         self.runtime = runtime
         self.nbytes = nbytes
-        # The tape that has yet to write it, and there its slot if it is one of the results.
-        self.tape = tape
-        self.slot = slot
         self.block: Block | None = None
         # Why its value could not be computed.
         self.failure: Exception | None = None
+        # The tape that has yet to write it.
+        self.writer = writer
+        # One tape that uses it keeps the slot and the base here, which saves that tape a lookup.
+        self.known_to = writer
+        self.slot = slot
+        self.base = 0
 
 
 class Handle:

@@ -1,22 +1,25 @@
-"""The tape: one stream's operations in program order, until something needs their results."""
+"""The tape: one stream's operations in program order, until something needs their results.
+
+Recording and flushing are most of what Clarion costs in Python, so they avoid calls, ``with``
+blocks and new objects wherever they can.
+"""
 
 from __future__ import annotations
 
-import sys
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from sys import _getframe, getrefcount
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, TypeVar
-from weakref import ref
 
 from clarion._compiler.instructions import BASE_ALIGNMENT
 from clarion._compiler.operations import Operation
-from clarion._core.callsite import PACKAGE_DIR, describe
+from clarion._core.callsite import OWN_PACKAGES, describe
 from clarion._core.layout import Layout
 from clarion._driver.queue import Queue
 from clarion._engine.executor import Executable, Run
-from clarion._engine.storage import WRITTEN_INPUT, Handle, Storage
-from clarion._engine.trie import Node, Reduce
+from clarion._engine.storage import Handle, Storage
+from clarion._engine.trie import Node
+from clarion._engine.turns import OneAtATime
 
 if TYPE_CHECKING:
     from clarion._engine.runtime import Runtime
@@ -27,140 +30,165 @@ _Array = TypeVar("_Array", bound=Handle)
 # place is best after a write, where no temporary is live.
 _CUT_AT_KNOWN_SITE = 128
 _CUT_AT_WRITE = 384
-_CUT_ANYWHERE = 512
+_MAX_LENGTH = 512
 _MAX_CUT_SITES = 256
 
 # Has no children, so that recording finds no way on while a flush is unfinished.
 _BLOCKED = Node()
 
-_new = object.__new__
-_getframe = sys._getframe
+
+def _holders(results: list[Any], count: int) -> tuple[int, ...]:
+    return tuple(map(getrefcount, results[:count]))
 
 
-def _no_result() -> None:
-    return None
+(_HELD_BY_TAPE_ALONE,) = _holders(_one_result := [object()], 1)
 
 
 class _Conflict(Exception):
-    """Another tape must be flushed first, which is not done under this one's lock."""
+    """A tape must be flushed first, which is not done during a turn on another."""
 
     def __init__(self, tape: Tape) -> None:
         self.tape = tape
 
 
-class Tape:
+class Tape(OneAtATime):
     def __init__(self, runtime: Runtime) -> None:
+        super().__init__()
         self.runtime = runtime
         self.queue = Queue(runtime.device._connect().context)
-        self.lock = threading.RLock()
         # Values that must turn out false, each with the error to raise if it does not.
         self.checks: list[tuple[Handle, Exception]] = []
+        # The storage for each position's result. A result is live if anything else refers to
+        # its storage. The storage of a dead one serves the next tape too.
+        self.results = [Storage(runtime, 0, self, slot) for slot in range(_MAX_LENGTH)]
         self._cut_sites: set[tuple[CodeType, int]] = set()
-        self._long = 1 if runtime.is_eager else _CUT_AT_KNOWN_SITE
         self._clear()
 
     def _clear(self) -> None:
-        # For each instruction: its result, held weakly, and where it was called.
-        self._entries: list[tuple[Callable[[], Storage | None], CodeType, int]] = []
         # The slot and base of each storage from before this tape. Offsets count from the base,
         # so that a loop over rows or elements records the same instructions every time.
         self.inputs: dict[Storage, tuple[int, int]] = {}
-        self._numbers: list[float] = [0]
+        self.numbers: list[float] = [0]
+        self.sites: list[tuple[CodeType, int]] = []
         self._run: Run | None = None
-        self._node = self.runtime.root
+        self.node = self.runtime.root
         self.bytes_created = 0
-
-    def __len__(self) -> int:
-        return len(self._entries)
 
     def record(
         self,
         kind: type[_Array],
         operation: Operation,
         operands: Sequence[Any],
-        into: _Array | Layout | Reduce | None = None,
+        into: Any = None,
     ) -> _Array:
         """Record an operation on arrays and numbers, and return the array that it writes.
 
-        That is ``into`` if it is an array, and otherwise a new one of this ``kind``.
+        That is ``into`` if it is an array. Otherwise it is a new one of this ``kind``, for which
+        ``into`` may be a :class:`Layout` or a :class:`Reduce`.
         """
         frame: FrameType = _getframe(2)
-        while frame.f_code.co_filename.startswith(PACKAGE_DIR) and (caller := frame.f_back):
-            frame = caller
+        while frame.f_globals.get("__package__") in OWN_PACKAGES and frame.f_back is not None:
+            frame = frame.f_back
+        site = (frame.f_code, frame.f_lasti)
         try:
-            with self.lock:
-                target = into if isinstance(into, Handle) else None
-                steps: list[Any] = [operation, into if target is None else self._target(target)]
-                for operand in operands:
-                    if not isinstance(operand, Handle):
-                        steps.append(type(operand))
-                    elif (storage := operand._storage).tape is self and storage.slot >= 0:
-                        steps.append((storage.slot, operand._layout, operand._offset))
-                    else:
-                        slot, base = self.inputs.get(storage) or self._add_input(operand)
-                        steps.append((slot, operand._layout, operand._offset - base))
-                key = tuple(steps)
-                entries = self._entries
-                node = self._node.children.get(key) or self._grow(key)
-                numbers: tuple[float, ...] = ()
-                for place, convert in node.converters:
-                    numbers += convert(operands[place])
-
-                if target is None:
-                    result = _new(kind)
-                    result._layout = layout = node.layout
-                    result._offset = 0
-                    result._storage = new = Storage(self.runtime, layout.nbytes, self, len(entries))
-                    entry = (ref(new), frame.f_code, frame.f_lasti)
-                else:
-                    result = target
-                    target._storage.tape = self
-                    entry = (_no_result, frame.f_code, frame.f_lasti)
-                # No call comes between these three, so Ctrl-C cannot either.
-                self._node = node
-                self._numbers += numbers
-                entries.append(entry)
-                if len(entries) >= self._long and self._should_cut(entry[1:], target is not None):
-                    self.flush()
-                return result
+            return self.exclusively(self._record, kind, operation, operands, into, site)
         except _Conflict as conflict:
             other = conflict.tape
         other.flush()
         return self.record(kind, operation, operands, into)
 
+    def _record(
+        self,
+        kind: type[_Array],
+        operation: Operation,
+        operands: Sequence[Any],
+        into: Any,
+        site: tuple[CodeType, int],
+    ) -> _Array:
+        is_write = type(into) is kind
+        key: tuple[Any, ...] = (operation, self._target(into) if is_write else into)
+        for operand in operands:
+            if type(operand) is not kind:
+                key += (None, type(operand), None)
+            elif (storage := operand._storage).known_to is self or self.adopt(operand):
+                key += (storage.slot, operand._layout, operand._offset - storage.base)
+            else:
+                key += self._shared_input(operand)
+        node = self.node.children.get(key) or self._grow(key)
+        numbers: tuple[float, ...] = ()
+        for place, convert in node.converters:
+            numbers += convert(operands[place])
+
+        if is_write:
+            result: _Array = into
+            result._storage.writer = self
+        else:
+            result = kind()
+            result._storage = storage = self.results[node.position]
+            result._layout = node.layout
+            result._offset = 0
+            storage.nbytes = node.layout.nbytes
+        # No call comes between these three, so Ctrl-C cannot either.
+        self.node = node
+        self.numbers += numbers
+        self.sites.append(site)
+        if not node.is_early and self._should_cut(site, is_write):
+            self._flush()
+        return result
+
     def _grow(self, key: tuple[Any, ...]) -> Node:
-        if self._node is _BLOCKED:
+        if self.node is _BLOCKED or len(self.sites) == _MAX_LENGTH:
             raise _Conflict(self)
-        return self.runtime.grow(self._node, key, len(self._entries))
+        is_early = len(self.sites) + 1 < _CUT_AT_KNOWN_SITE and not self.runtime.is_eager
+        return self.runtime.grow(self.node, key, is_early)
 
-    def _add_input(self, array: Handle) -> tuple[int, int]:
-        storage = array._storage
-        if storage.runtime is not self.runtime:
-            raise ValueError(
-                f"arrays on different devices cannot be mixed: {self.runtime.device!r} and "
-                f"{storage.runtime.device!r}. Move one with to_device."
-            )
-        if (writer := storage.tape) is not None:
-            raise _Conflict(writer)
-        if storage.failure is not None:
-            raise storage.failure.with_traceback(None)
-        found = self.inputs[storage] = (-1 - len(self.inputs), array._offset & -BASE_ALIGNMENT)
-        return found
+    def adopt(self, array: Handle) -> bool:
+        """Make an array's storage an input of this tape, unless anything stands in the way."""
+        storage, inputs = array._storage, self.inputs
+        if (
+            storage.known_to is storage.writer is storage.failure is None
+            and storage.runtime is self.runtime
+            and storage not in inputs
+        ):
+            slot, base = ~len(inputs), array._offset & -BASE_ALIGNMENT
+            # The call above let other threads run.
+            if storage.known_to is None:
+                storage.known_to, storage.slot, storage.base = self, slot, base
+                inputs[storage] = (slot, base)
+                return True
+        return False
 
-    def _target(self, array: Handle) -> tuple[tuple[int, Layout, int], int]:
+    def _shared_input(self, array: Handle) -> tuple[int, Layout, int]:
+        """How a key names an array that could not be adopted."""
+        storage, inputs = array._storage, self.inputs
+        if storage not in inputs:
+            if storage.runtime is not self.runtime:
+                raise ValueError(
+                    f"arrays on different devices cannot be mixed: {self.runtime.device!r} and "
+                    f"{storage.runtime.device!r}. Move one with to_device."
+                )
+            if (writer := storage.writer) is not None:
+                raise _Conflict(writer)
+            if storage.failure is not None:
+                raise storage.failure.with_traceback(None)
+            inputs[storage] = (~len(inputs), array._offset & -BASE_ALIGNMENT)
+        slot, base = inputs[storage]
+        return slot, array._layout, array._offset - base
+
+    def _target(self, array: Handle) -> tuple[int, Layout, int, int]:
         storage = array._storage
-        if storage.tape is self and storage.slot >= 0:
-            return (storage.slot, array._layout, array._offset), storage.nbytes
-        for other in self.runtime.tapes:
-            if other is not self and storage in other.inputs:
-                raise _Conflict(other)
-        slot, base = self.inputs.get(storage) or self._add_input(array)
-        return (slot, array._layout, array._offset - base), storage.nbytes
+        if storage.writer is not self:
+            for other in self.runtime.tapes:
+                if other is not self and storage in other.inputs:
+                    raise _Conflict(other)
+        if storage.known_to is self or self.adopt(array):
+            return storage.slot, array._layout, array._offset - storage.base, storage.nbytes
+        return *self._shared_input(array), storage.nbytes
 
     def _should_cut(self, site: tuple[CodeType, int], is_write: bool) -> bool:
         if site in self._cut_sites or self.runtime.is_eager:
             return True
-        if len(self._entries) < (_CUT_AT_WRITE if is_write else _CUT_ANYWHERE):
+        if len(self.sites) < (_CUT_AT_WRITE if is_write else _MAX_LENGTH):
             return False
         if len(self._cut_sites) >= _MAX_CUT_SITES:
             self._cut_sites.clear()
@@ -169,31 +197,47 @@ class Tape:
 
     def flush(self) -> None:
         """Launch everything recorded. If this raises, the next flush goes on from there."""
-        with self.lock:
-            run = self._run
-            if run is None:
-                if not self._entries:
-                    self.inputs.clear()
-                    return
-                results = [entry[0]() for entry in self._entries]
-                executable = self.runtime.plan(self._node, bytes(map(bool, results)))
-                bases = [base for _, base in reversed(self.inputs.values())]
-                run = Run(self, executable, results, self._numbers + bases)
-                self._run, self._node = run, _BLOCKED
-            run.finish()
-            for storage in run.storages:
-                if storage is not None and storage.tape is self:
-                    storage.slot, storage.tape = WRITTEN_INPUT, None
-            self._clear()
+        self.exclusively(self._flush)
+
+    def _flush(self) -> None:
+        run = self._run
+        if run is None:
+            executable = self.pending_plan()
+            storages, numbers = self.results[: len(self.sites)], self.numbers[:]
+            for _ in range(executable.scratch_slots):
+                storages.append(Storage(self.runtime, 0))
+            # Both are indexed by slot, and the inputs' slots count down from the end.
+            for storage, (_, base) in reversed(self.inputs.items()):
+                storages.append(storage)
+                numbers.append(base)
+            run = Run(self, executable, storages, numbers)
+            self._run, self.node = run, _BLOCKED
+        run.finish()
+        for slot in run.executable.live:
+            storage = run.storages[slot]
+            self.results[slot] = Storage(self.runtime, 0, self, slot)
+            storage.known_to = storage.writer = None
+        for storage in self.inputs:
+            if storage.known_to is self:
+                storage.known_to = None
+            if storage.writer is self:
+                storage.writer = None
+        self._clear()
+        if self.runtime.is_eager:
+            self.queue.finish()
+        else:
             self.queue.flush()
-            if self.runtime.is_eager:
-                self.queue.finish()
 
     def pending_plan(self) -> Executable:
-        """What a flush would run now. The caller holds the lock."""
+        """What a flush would run now. Call it through :meth:`exclusively`."""
         if self._run is not None:
             return self._run.executable
-        return self.runtime.plan(self._node, bytes([bool(entry[0]()) for entry in self._entries]))
+        plans, holders = self.node.plans, _holders(self.results, len(self.sites))
+        executable = plans.get(holders)
+        if executable is None:
+            live = frozenset(n for n, count in enumerate(holders) if count > _HELD_BY_TAPE_ALONE)
+            executable = plans[holders] = self.runtime.plan(self.node, live)
+        return executable
 
     def site(self, position: int) -> str:
-        return describe(*self._entries[position][1:])
+        return describe(*self.sites[position])

@@ -6,8 +6,7 @@ node where a tape ends holds its plans.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -31,9 +30,6 @@ from clarion._engine.scalars import Converter, converter, operand_type
 if TYPE_CHECKING:
     from clarion._engine.executor import Executable
 
-Source: TypeAlias = tuple[int, Layout, int] | type
-"""An operand as a key holds it: an array's slot, layout and offset, or a number's type."""
-
 
 class Reduce(NamedTuple):
     """Where a reduction's result goes: a new array without these axes, or with them at 1."""
@@ -43,16 +39,30 @@ class Reduce(NamedTuple):
 
 
 class Node:
-    __slots__ = ("children", "converters", "instruction", "layout", "numbers", "parent", "plans")
+    __slots__ = (
+        "children",
+        "converters",
+        "instruction",
+        "is_early",
+        "layout",
+        "numbers",
+        "parent",
+        "plans",
+        "position",
+    )
 
     layout: Layout
     """Of the new result, or of the view that is written."""
     instruction: Instruction
+    is_early: bool
+    """Whether a tape that ends here is too short to be cut."""
 
     def __init__(self, parent: Node | None = None) -> None:
         self.parent = parent
         self.children: dict[tuple[Any, ...], Node] = {}
-        self.plans: dict[bytes, Executable] = {}
+        # By the set of live results, and by the reference counts that led to that set.
+        self.plans: dict[frozenset[int] | tuple[int, ...], Executable] = {}
+        self.position: int = parent.position + 1 if parent else -1
         # For each operand that is a number: its place among the operands, and its converter.
         self.converters: list[tuple[int, Converter]] = []
         # How many numbers the tape holds here. The first is always zero.
@@ -66,23 +76,25 @@ class Node:
         return found[::-1]
 
 
-def grow(parent: Node, key: tuple[Any, ...], position: int, fp64: bool) -> Node:
+def grow(parent: Node, key: tuple[Any, ...], is_early: bool, fp64: bool) -> Node:
     """Check an operation, raising what NumPy would, and add its node.
 
-    The key is the operation, the destination, then each operand. The destination is None for the
+    The key is the operation, the destination, then three entries for each operand: an array's
+    slot, layout and offset, or a number's type between two Nones. The destination is None for the
     usual new array, a :class:`Layout` or :class:`Reduce` for another, or for a write, the
     array's slot, layout and offset and the size of its storage.
     """
     operation: Operation = key[0]
     destination = key[1]
-    sources: Sequence[Source] = key[2:]
-    layouts = [source[1] for source in sources if isinstance(source, tuple)]
-    types = [s[1].dtype if isinstance(s, tuple) else operand_type(s) for s in sources]
+    sources = list(zip(key[2::3], key[3::3], key[4::3]))
+    layouts = [form for _, form, _ in sources if isinstance(form, Layout)]
+    types = [x.dtype if isinstance(x, Layout) else operand_type(x) for _, x, _ in sources]
     loop = [dtypes.narrowed(dtype, fp64) for dtype in operation.resolve(types)]
     shape = broadcast_shape([layout.shape for layout in layouts])
     node = Node(parent)
+    node.is_early = is_early
     axes: Shape = ()
-    slot, offset, new_bytes, swappable_bytes = position, 0, None, 0
+    slot, offset, new_bytes, swappable_bytes = node.position, 0, None, 0
 
     if isinstance(destination, Reduce):
         axes = destination.axes
@@ -94,24 +106,24 @@ def grow(parent: Node, key: tuple[Any, ...], position: int, fp64: bool) -> Node:
         elif isinstance(destination, Layout):
             node.layout = destination
         else:
-            (slot, node.layout, offset), storage_bytes = destination
+            slot, node.layout, offset, storage_bytes = destination
             _check_output(operation, loop[-1], shape, node.layout)
             swappable_bytes = storage_bytes if is_worth_swapping(node.layout, storage_bytes) else 0
         shape = node.layout.shape
         out_strides = broadcast_strides(node.layout, shape)
-    if slot == position:
+    if slot == node.position:
         new_bytes = node.layout.nbytes
 
     operands: list[View | Param] = []
-    for place, source in enumerate(sources):
-        if isinstance(source, tuple):
-            strides = broadcast_strides(source[1], shape)
-            operands.append(View(source[0], source[1].dtype, source[2], strides))
+    for place, (source_slot, form, source_offset) in enumerate(sources):
+        if isinstance(form, Layout):
+            strides = broadcast_strides(form, shape)
+            operands.append(View(source_slot, form.dtype, source_offset, strides))
         else:
             if operation is CAST:
                 loop = [node.layout.dtype] * 2
             operands.append(Param(node.numbers, loop[place]))
-            node.converters.append((place, converter(source, loop[place])))
+            node.converters.append((place, converter(form, loop[place])))
             node.numbers += part_count(loop[place])
     if operation is POSITION or operation.name in ARG_REDUCTIONS:
         operands.append(_positions(shape, axes or tuple(range(len(shape)))))

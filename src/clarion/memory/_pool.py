@@ -4,6 +4,7 @@ import threading
 from collections import OrderedDict, deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from clarion._core import settings
@@ -49,6 +50,7 @@ class Block:
         self._released.append(self.buffer)
 
 
+@lru_cache(maxsize=1024)
 def size_class(nbytes: int) -> int:
     """Round up to one of eight sizes per doubling."""
     step = max(1 << max(nbytes.bit_length() - 4, 0), _SMALLEST_CLASS)
@@ -77,7 +79,13 @@ class Pool:
         size = size_class(nbytes)
         if nbytes <= self._max_allocation < size:
             size = self._max_allocation
-        with self._lock:
+        try:
+            self._lock.acquire()
+            released = self._released
+            # In a steady loop the buffer just released is the one wanted, and is still counted.
+            if released and released[0].nbytes == size:
+                self._hits += 1
+                return Block(released.popleft(), released)
             self._collect()
             same_size = self._by_size.get(size)
             if same_size:
@@ -86,10 +94,12 @@ class Pool:
                 self._cached -= size
                 self._hits += 1
                 self._take(size)
-                return Block(buffer, self._released)
+                return Block(buffer, released)
             self._make_room(nbytes, size)
             self._misses += 1
             self._take(size)
+        finally:
+            self._lock.release()
         try:
             return Block(self.retrying(queue, self._create, size, queue), self._released)
         except BaseException:
@@ -102,10 +112,14 @@ class Pool:
         try:
             return command(*arguments)
         except DeviceMemoryError:
-            self.trim()
-            # The driver frees a buffer only when the commands that use it are over.
-            queue.finish()
+            self.recover(queue)
         return command(*arguments)
+
+    def recover(self, queue: Queue) -> None:
+        """Free what can be freed, after a command on ``queue`` found the memory short."""
+        self.trim()
+        # The driver frees a buffer only when the commands that use it are over.
+        queue.finish()
 
     def trim(self, nbytes: int | None = None) -> int:
         with self._lock:

@@ -54,7 +54,9 @@ def _clarion() -> Contender:
 
         return start
 
-    return Contender("Clarion", xp.__version__, creation.asarray, prepare, lambda _: execution.synchronize())
+    return Contender(
+        "Clarion", xp.__version__, creation.asarray, prepare, lambda _: execution.synchronize()
+    )
 
 
 def _cupy(device: Device) -> Contender | None:
@@ -65,7 +67,12 @@ def _cupy(device: Device) -> Contender | None:
     wait = cupy.cuda.runtime.deviceSynchronize
     wait()
     return Contender(
-        "CuPy", cupy.__version__, cupy.asarray, lambda f: partial(f, cupy), lambda _: wait(), cupy.asnumpy
+        "CuPy",
+        cupy.__version__,
+        cupy.asarray,
+        lambda f: partial(f, cupy),
+        lambda _: wait(),
+        cupy.asnumpy,
     )
 
 
@@ -76,5 +83,9 @@ def _jax(device: Device) -> Contender:
 
     upload = partial(jax.device_put, device=jax.devices(device.kind)[0])
     return Contender(
-        "jax.jit", jax.__version__, upload, lambda f: jax.jit(partial(f, jax.numpy)), jax.block_until_ready
+        "jax.jit",
+        jax.__version__,
+        upload,
+        lambda f: jax.jit(partial(f, jax.numpy)),
+        jax.block_until_ready,
     )

@@ -34,7 +34,8 @@ class Timing:
 @dataclass
 class Row:
     name: str
-    floor_seconds: float | None
+    floor_seconds: float
+    operations: int
     timings: dict[str, Timing] = field(default_factory=dict)
 
 
@@ -57,10 +58,10 @@ def run(device: Device, size: int, calls: int, progress: Callable[[str], None]) 
     field_of_peers = list(contenders(device, results.notes.append))
     results.versions = {each.name: each.version for each in field_of_peers}
     cases = [(workload, large, calls) for workload in workloads.LARGE]
-    cases.append((workloads.TINY, tiny, calls * _TINY_CALLS_FACTOR))
+    cases += [(workload, tiny, calls * _TINY_CALLS_FACTOR) for workload in workloads.TINY]
     for workload, inputs, most_calls in cases:
         floor = workload.arrays_moved * inputs[0].nbytes / results.bytes_per_second
-        row = Row(workload.name, floor or None)
+        row = Row(workload.name, floor, workload.operations)
         expected = workload.function(np, *(each.astype(np.float64) for each in inputs))
         for contender in field_of_peers:
             progress(f"{workload.name}: {contender.name}")

@@ -10,35 +10,45 @@ from clarion._cli.bench.measure import Results, Timing
 
 def show(console: Console, results: Results) -> None:
     console.print(Text(results.device, style="bold"))
-    console.print(Text(", ".join(f"{name} {version}" for name, version in results.versions.items())))
+    console.print(
+        Text(", ".join(f"{name} {version}" for name, version in results.versions.items()))
+    )
     console.print(
         f"{results.size} x {results.size} float32. The floor is the bytes that must move, at the "
         f"{results.bytes_per_second / 1e9:,.0f} GB/s that a plain kernel reached."
     )
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    table.add_column("ms per call")
-    for heading in ("floor", *results.versions):
-        table.add_column(heading, justify="right")
+    large = _table("ms per call", "floor", *results.versions)
+    tiny = _table("us per operation", *results.versions)
     for row in results.rows:
         own = row.timings["Clarion"].seconds
-        floor = "" if row.floor_seconds is None else _figures(row.floor_seconds, own)
-        cells = [_cell(timing, own) for timing in row.timings.values()]
-        table.add_row(row.name, floor, *cells)
-    console.print(table)
+        scale = 1e6 / row.operations if row.operations else 1e3
+        cells = [_cell(timing, own, scale) for timing in row.timings.values()]
+        if row.operations:
+            tiny.add_row(row.name, *cells)
+        else:
+            large.add_row(row.name, _figures(row.floor_seconds, own, scale), *cells)
+    console.print(large, tiny)
     console.print("In brackets: that time over Clarion's. Each result is checked against float64.")
     for note in results.notes:
         console.print(Text(note))
 
 
-def _cell(timing: Timing, own: float) -> Text:
+def _table(unit: str, *headings: str) -> Table:
+    table = Table(unit, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for heading in headings:
+        table.add_column(heading, justify="right")
+    return table
+
+
+def _cell(timing: Timing, own: float, scale: float) -> Text:
     if not timing.is_right:
         return Text("WRONG", style="bold red")
-    return Text(_figures(timing.seconds, own))
+    return Text(_figures(timing.seconds, own, scale))
 
 
-def _figures(seconds: float, own: float) -> str:
+def _figures(seconds: float, own: float, scale: float) -> str:
     ratio = "" if seconds == own else f" ({_three_digits(seconds / own)})"
-    return _three_digits(seconds * 1e3) + ratio
+    return _three_digits(seconds * scale) + ratio
 
 
 def _three_digits(number: float) -> str:

@@ -21,11 +21,19 @@ def ten_operations(xp: Any, a: Any, b: Any) -> Any:
     return xp.sqrt((a * b + a) * 0.5 + b * b) / (a + 1.0) + b * 2.0
 
 
+def hundred_chains(xp: Any, a: Any, b: Any) -> Any:
+    for _ in range(100):
+        a = ten_operations(xp, a, b)
+    return a
+
+
 class Workload(NamedTuple):
     name: str
     function: Callable[[Any, Any, Any], Any]
-    arrays_moved: int
+    arrays_moved: int = 0
     """How many arrays of the inputs' size must be read or written, at the least."""
+    operations: int = 0
+    """How many array operations a call makes, where the time is reported for each."""
 
 
 LARGE = (
@@ -37,5 +45,8 @@ LARGE = (
     Workload("a + b.T", lambda xp, a, b: a + b.T, 3),
 )
 
-TINY = Workload("ten tiny operations", ten_operations, 0)
+TINY = (
+    Workload("chain of ten, in a loop", hundred_chains, operations=1000),
+    Workload("chain of ten, each launched", ten_operations, operations=10),
+)
 """On inputs so small that only the host's work counts."""

@@ -22,7 +22,7 @@ def choose(condition: Value, if_true: tuple[Operand, ...], if_false: Parts) -> P
 
 
 def _copysign(magnitude: Operand, sign: Value) -> Value:
-    return call("copysign", sign.like(magnitude), sign)
+    return sign.like(magnitude).with_sign_of(sign)
 
 
 def _largest_part(z: Parts) -> Value:

@@ -32,8 +32,17 @@ def c_type(dtype: DType, width: int = 1) -> str:
     return _C_TYPES[dtype] + (str(width) if width > 1 else "")
 
 
+def _helper(value: Value, width: int) -> str | None:
+    """The section of ``helpers.cl`` that serves a value, if any does."""
+    if value.op != "call":
+        return None
+    if value.detail == "exp" and c_type(value.dtype, width) == "float8":
+        return "inline_exp"
+    return value.detail if value.detail in _HELPERS else None
+
+
 def helper_definitions(values: Iterable[Value], width: int) -> list[str]:
-    used = {(v.detail, v.dtype): None for v in values if v.op == "call" and v.detail in _HELPERS}
+    used = {(name, value.dtype): None for value in values if (name := _helper(value, width))}
     any_lane = "any" if width > 1 else ""
     return [_HELPERS.fill(name, type=c_type(dtype, width), any=any_lane) for name, dtype in used]
 
@@ -101,8 +110,8 @@ class Scope:
         op, dtype, name = value.op, value.dtype, self.type_of(value)
         source = value.args[0].dtype
         if op == "call":
-            suffix = f"_{name}" if value.detail in _HELPERS else ""
-            return f"{value.detail}{suffix}({', '.join(args)})"
+            helper = _helper(value, self.width)
+            return f"{f'{helper}_{name}' if helper else value.detail}({', '.join(args)})"
         if op == "select":
             lanes = INT32 if dtype is BOOL else dtypes.signed(dtype)
             return f"{self._mask(args[0], INT32, lanes)} ? {args[1]} : {args[2]}"
@@ -120,15 +129,15 @@ class Scope:
         if op in _MAY_OVERFLOW and dtype.kind in "iu":
             # Signed overflow is undefined, and narrow scalars are promoted to signed int.
             promoted = self.width == 1 and dtype.itemsize < 4
-            wrapping = self._converter(dtypes.UINT32 if promoted else dtypes.unsigned(dtype), dtype)
-            return self._converter(dtype, dtype)(f"{wrapping(args[0])} {op} {wrapping(args[1])}")
+            wrapping = self._converter(dtypes.UINT32 if promoted else dtypes.unsigned(dtype), True)
+            return self._converter(dtype, True)(f"{wrapping(args[0])} {op} {wrapping(args[1])}")
         return f"{args[0]} {op} {args[1]}"
 
-    def _converter(self, dtype: DType, same_bits: DType | None = None) -> Callable[[str], str]:
+    def _converter(self, dtype: DType, same_bits: bool = False) -> Callable[[str], str]:
         name = c_type(dtype, self.width)
         if self.width == 1:
             return lambda text: f"({name})({text})"
-        return lambda text: f"{'convert' if same_bits is None else 'as'}_{name}({text})"
+        return lambda text: f"as_{name}({text})" if same_bits else f"CONVERT({name}, {text})"
 
     def _mask(self, text: str, have: DType, want: DType) -> str:
         """A vector's mask must have lanes as wide as those that it selects."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Container, Iterable
 from typing import Any, TypeAlias
 
-from clarion._core.dtypes import BOOL, DType
+from clarion._core.dtypes import BOOL, DType, unsigned
 
 Operand: TypeAlias = "Value | float"
 
@@ -128,7 +128,17 @@ class Value:
         return self.graph.make("invert", self.dtype, (self,))
 
     def __abs__(self) -> Value:
-        return call("fabs", self) if self.dtype.kind == "f" else select(self < 0, -self, self)
+        if self.dtype.kind != "f":
+            return select(self < 0, -self, self)
+        return (self.bits_as(unsigned(self.dtype)) & ~self._sign_mask()).bits_as(self.dtype)
+
+    def with_sign_of(self, other: Value) -> Value:
+        bits = unsigned(self.dtype)
+        sign = other.bits_as(bits) & self._sign_mask()
+        return (abs(self).bits_as(bits) | sign).bits_as(self.dtype)
+
+    def _sign_mask(self) -> Value:
+        return self.graph.constant(1 << (8 * self.dtype.itemsize - 1), unsigned(self.dtype))
 
     def __bool__(self) -> bool:
         raise TypeError("a value is not known until the kernel runs: use select")

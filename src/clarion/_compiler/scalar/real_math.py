@@ -77,8 +77,8 @@ def _float_divmod(x: Value, y: Value) -> tuple[Value, Value]:
     # The quotient is whole but for rounding.
     whole = call("floor", quotient)
     whole = select(quotient - whole > 0.5, whole + 1, whole)
-    whole = select(quotient.eq(0), call("copysign", x.like(0), x / y), whole)
-    rest = select(rest.eq(0), call("copysign", x.like(0), y), select(rounded_up, rest + y, rest))
+    whole = select(quotient.eq(0), x.like(0).with_sign_of(x / y), whole)
+    rest = select(rest.eq(0), x.like(0).with_sign_of(y), select(rounded_up, rest + y, rest))
     return select(y.eq(0), x / y, whole), rest
 
 
@@ -147,12 +147,13 @@ _BOOL: _Rules = _INTEGER | {
 }
 
 _BUILT_IN = """
-    arccos arccosh arcsin arcsinh arctan arctan2 arctanh ceil copysign cos cosh exp expm1 floor
+    arccos arccosh arcsin arcsinh arctan arctan2 arctanh ceil cos cosh exp expm1 floor
     hypot log log10 log1p log2 rint sin sinh sqrt tan tanh trunc
 """
 
 _FLOAT: _Rules = _SHARED | {
     **{name: partial(call, name.replace("arc", "a")) for name in _BUILT_IN.split()},
+    "copysign": Value.with_sign_of,
     "divide": operator.truediv,
     "reciprocal": lambda x: 1 / x,
     "floor_divide": lambda x, y: _float_divmod(x, y)[0],

@@ -10,18 +10,36 @@
     F(p, step, 4, last), F(p, step, 5, last), F(p, step, 6, last), F(p, step, 7, last)
 #define LANE(p, step, lane, last) (p)[(lane < (last) ? lane : (last)) * (step)]
 #define GATHER(T, p, step, count) (T##8)(EACH_LANE(LANE, p, step, count - 1))
-#define SCATTER(T, p, step, count, value) { \
-    T lanes[8]; \
-    vstore8(value, 0, lanes); \
-    for (int lane = 0; lane < (count); ++lane) (p)[lane * (step)] = lanes[lane]; }
+#define SCATTER(p, step, count, value) { \
+    (p)[0] = (value).s0; \
+    if (count > 1) (p)[1 * (step)] = (value).s1; \
+    if (count > 2) (p)[2 * (step)] = (value).s2; \
+    if (count > 3) (p)[3 * (step)] = (value).s3; \
+    if (count > 4) (p)[4 * (step)] = (value).s4; \
+    if (count > 5) (p)[5 * (step)] = (value).s5; \
+    if (count > 6) (p)[6 * (step)] = (value).s6; \
+    if (count > 7) (p)[7 * (step)] = (value).s7; }
+// On some processors PoCL does not inline built-in functions. Even vload8 is then a call, which
+// spills every vector register, so the simple ones are spelled without functions.
+#define LESSER(a, b) ((a) < (b) ? (a) : (b))
+#ifdef __clang__
+#define UNALIGNED(T) typedef T##8 __attribute__((aligned(1))) unaligned
+#define LOAD(T, p, value) { UNALIGNED(T); value = *(global const unaligned *)(p); }
+#define STORE(T, p, value) { UNALIGNED(T); *(global unaligned *)(p) = value; }
+#define CONVERT(T, value) __builtin_convertvector(value, T)
+#else
+#define LOAD(T, p, value) value = vload8(0, p);
+#define STORE(T, p, value) vstore8(value, 0, p);
+#define CONVERT(T, value) convert_##T(value)
+#endif
 #endif
 
 //// tile
 const index ${space}_across = ($length + args.${space}_length - 1) / args.${space}_length;
 const index ${space}_start = $number % ${space}_across * args.${space}_length;
-const index ${space}_stop = min(${space}_start + args.${space}_length, $length);
+const index ${space}_stop = LESSER(${space}_start + args.${space}_length, $length);
 const index ${space}_first_line = $number / ${space}_across * args.${space}_lines;
-const index ${space}_stop_line = min(${space}_first_line + args.${space}_lines, (index)($lines));
+const index ${space}_stop_line = LESSER(${space}_first_line + args.${space}_lines, (index)($lines));
 
 //// lines
 for (index ${space}_line = ${space}_first_line; ${space}_line < ${space}_stop_line; ++${space}_line) {
@@ -58,11 +76,17 @@ for (index $i = kept_start; $i < kept_stop; ++$i) {
     $passes
 }
 
+//// rows_pass
+{
+    index v = 0;
+    $lines
+}
+
 //// rows_blocks
 for (index block = reduced_start; block < reduced_stop; block += 128) {
-    const index block_stop = min(block + 128, reduced_stop);
+    const index block_stop = LESSER(block + 128, reduced_stop);
     $start
-    for (index $r = block; $r < block_stop; $r += 8) {
+    for (index $r = block; $r < block_stop; $r += 8, ++v) {
         const index count = block_stop - $r;
         $step
     }
@@ -78,7 +102,7 @@ for (index $i = kept_start, v = 0; $i < kept_stop; $i += 8, ++v) {
 //// columns_blocks
 // Each lane has a row of its own, and a strip of rows advances together.
 for (index block = reduced_start; block < reduced_stop; block += 8) {
-    const index block_stop = min(block + 8, reduced_stop);
+    const index block_stop = LESSER(block + 8, reduced_stop);
     $strip
 }
 

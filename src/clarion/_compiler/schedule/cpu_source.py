@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 from clarion._compiler.scalar.complex_math import choose
 from clarion._compiler.scalar.emit import Scope, c_type
-from clarion._compiler.scalar.ir import Value
+from clarion._compiler.scalar.ir import Value, required
 from clarion._compiler.scalar.lowering import Pass, Store
-from clarion._compiler.schedule.cpu_tuning import STRIP, WIDTH
+from clarion._compiler.schedule.cpu_tuning import RESIDENT_VECTORS, STRIP, WIDTH
 from clarion._compiler.schedule.kernel import UNIT, ZERO, KernelSource, KernelSpec
 from clarion._compiler.schedule.writer import KernelWriter, values_of
 from clarion._compiler.templates import Templates
@@ -17,6 +17,7 @@ _fill = _TEMPLATES.fill
 
 # Merging with each of these in turn leaves the merge of all eight lanes in the first.
 _LANE_EXCHANGES = ("s45670123", "s23016745", "s10325476")
+_MAX_KEPT_VALUES = 2
 
 
 def write(spec: KernelSpec) -> KernelSource:
@@ -51,18 +52,29 @@ class _CpuWriter(KernelWriter):
 
     def _rows(self) -> str:
         scope = Scope(WIDTH)
-        code: list[str] = []
+        # Loads and plain arithmetic are as cheap to repeat as to keep.
+        costly = [
+            value
+            for value in sorted(self.kept_for_later(), key=lambda value: value.number)
+            if any(each.op == "call" and each.varies for each in required([value]))
+        ][:_MAX_KEPT_VALUES]
+        code = [f"{scope.type_of(x)} kept{x.number}[{RESIDENT_VECTORS}];" for x in costly]
         for work in self.passes:
             self._compute(scope, self.per_row(scope, work.outputs))
             code += self.start_totals(scope, work)
+            keep = {x: f"kept{x.number}[v]" for x in scope.missing(work.outputs) if x in costly}
+            row = scope.child()
+            names = self._compute(row, [*keep, *work.outputs])
+            row.lines += [f"{place} = {name};" for place, name in zip(keep.values(), names)]
             blocks = _fill(
                 "rows_blocks",
                 r=f"i{self.reduced[-1]}",
                 start=self.start_blocks(scope, work),
-                step=self._step(scope.child(), work, mask_tail=True),
+                step=self._step(row, work, mask_tail=True),
                 fold=self.fold_blocks(scope, work),
             )
-            code.append(self._lines("reduced", self.reduced, blocks))
+            code.append(_fill("rows_pass", lines=self._lines("reduced", self.reduced, blocks)))
+            scope.names |= keep
             for reduction in work.reductions:
                 for exchange in _LANE_EXCHANGES:
                     other = self.variables("total", reduction, f".{exchange}")
@@ -124,7 +136,7 @@ class _CpuWriter(KernelWriter):
             access, part = value.detail
             address, step = self.address(access, part), self._step_of(access)
             if value.op == "position":
-                scope.let(value, f"(long8)({address}) + convert_long8(LANES) * (long8)({step})")
+                scope.let(value, f"(long8)({address}) + CONVERT(long8, LANES) * (long8)({step})")
             elif self.stride_class(access, self._vector_axis) == ZERO:
                 scope.let(value, f"({scope.type_of(value)})(*({address}))")
             else:
@@ -133,7 +145,9 @@ class _CpuWriter(KernelWriter):
                 gather = f"{name} = GATHER({c_type(value.dtype)}, {address}, {step}"
                 is_contiguous = self._is_contiguous(access)
                 whole.append(
-                    f"{name} = vload8(0, {address});" if is_contiguous else f"{gather}, 8);"
+                    f"LOAD({c_type(value.dtype)}, {address}, {name})"
+                    if is_contiguous
+                    else f"{gather}, 8);"
                 )
                 tail.append(f"{gather}, count);")
         if whole:
@@ -147,9 +161,9 @@ class _CpuWriter(KernelWriter):
         for access, parts in stores:
             for part, name in enumerate(scope.compute(parts)):
                 address = address_of(access, part)
-                scatter = f"SCATTER({c_type(parts[0].dtype)}, {address}, {self._step_of(access)}"
+                scatter = f"SCATTER({address}, {self._step_of(access)}"
                 if self._is_contiguous(access):
-                    whole.append(f"vstore8({name}, 0, {address});")
+                    whole.append(f"STORE({c_type(parts[0].dtype)}, {address}, {name})")
                 else:
                     whole.append(f"{scatter}, 8, {name})")
                 tail.append(f"{scatter}, count, {name})")

@@ -11,14 +11,17 @@ WIDTH = 8
 STRIP = 2048
 """The most rows that the columns skeleton accumulates at once."""
 
+RESIDENT_VECTORS = 2048
+"""The longest row whose costly values are kept from one pass to the next."""
+
 # Less work than this is not worth waking another core for.
 _MIN_ITEM_ELEMENTS = 1 << 14
 _ITEMS_PER_CORE = 8
 # A tile this narrow keeps the lines of a transposed operand in cache until they are used up.
-_TRANSPOSED_LENGTH = 64
+_TRANSPOSED_LENGTH = 256
 
 
-def tune(nest: Nest, target: Target, may_split: bool) -> tuple[Nest, Tuning]:
+def tune(nest: Nest, target: Target, may_split: bool, has_phases: bool) -> tuple[Nest, Tuning]:
     kept, reduced = nest.kept, nest.reduced
     if len(kept) > 1 and kept[-1] < WIDTH and kept[-2] >= 2 * kept[-1]:
         nest = nest.with_last_kept_axes_swapped()
@@ -46,7 +49,9 @@ def tune(nest: Nest, target: Target, may_split: bool) -> tuple[Nest, Tuning]:
         part = max(share // min(rows_in_tile, nest.rows), 1)
     reduced_tile, splits = _tile("reduced", reduced, part, part)
     arguments |= reduced_tile | {"splits": splits}
-    variant = Variant("rows" if along_rows else "columns", 1, True)
+    vectors = math.prod(reduced[:-1]) * ceil_div(reduced[-1], WIDTH)
+    is_resident = along_rows and has_phases and vectors <= RESIDENT_VECTORS
+    variant = Variant("rows" if along_rows else "columns", 1, True, is_resident=is_resident)
     return nest, Tuning(variant, items * splits, arguments, splits)
 
 

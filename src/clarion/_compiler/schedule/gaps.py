@@ -38,12 +38,11 @@ def schedule_gap_copy(swap: Swap, nbytes: int, target: Target) -> Launch:
         source=_source(target.group_size),
         groups=max(ceil_div(total, target.group_size), 1),
         group_size=target.group_size,
-        slots=[out.slot, swap.replacement],
         reads=[out.slot, swap.replacement],
         writes=[swap.replacement],
         constants=struct.pack("12q", *counts, *gaps, run, itemsize, lowest, total),
         places=[min(out.slot, 0)],
-        packing=struct.Struct("q"),
+        layout="q",
     )
 
 

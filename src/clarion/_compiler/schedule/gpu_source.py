@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from clarion._compiler.scalar.emit import Scope, c_type
-from clarion._compiler.scalar.ir import Value, required
+from clarion._compiler.scalar.ir import Value
 from clarion._compiler.scalar.lowering import Pass, Store
-from clarion._compiler.schedule.gpu_tuning import DEPTHS, SQUARE
+from clarion._compiler.schedule.gpu_tuning import DEPTH, RESIDENT_DEPTH, SQUARE
 from clarion._compiler.schedule.kernel import OTHER, UNIT, KernelSource, KernelSpec
 from clarion._compiler.schedule.writer import KernelWriter, values_of
 from clarion._compiler.templates import Templates
@@ -25,7 +25,7 @@ class _GpuWriter(KernelWriter):
         super().__init__(spec, 1)
         variant = spec.variant
         self._chunked = self.reduced or self.kept
-        self._depth = DEPTHS.get(variant.skeleton, 1)
+        self._depth = RESIDENT_DEPTH if variant.is_resident else DEPTH if self.reduced else 1
         self._first_place = f"k * {variant.chunk} + " if self.reduced else ""
         self._chunk_fields: dict[str, str | int] = {
             "chunk": variant.chunk,
@@ -86,8 +86,8 @@ class _GpuWriter(KernelWriter):
         )
 
     def _reduce(self) -> str:
-        is_resident = self.spec.variant.skeleton == "resident"
-        kept_for_later = self._kept_for_later() if is_resident else set()
+        is_resident = self.spec.variant.is_resident
+        kept_for_later = self.kept_for_later()
         scope = Scope(1)
         code: list[str] = []
         trees: list[str] = []
@@ -135,17 +135,6 @@ class _GpuWriter(KernelWriter):
             passes=code,
             stores=scope.take(),
         )
-
-    def _kept_for_later(self) -> set[Value]:
-        """The values of a row that one pass computes and a later one reads."""
-        known: set[Value] = set()
-        kept: set[Value] = set()
-        for work in self.passes:
-            new = required(work.outputs, known)
-            wanted = [*work.outputs, *(arg for value in new for arg in value.args)]
-            kept.update(value for value in wanted if value in known and value.varies)
-            known.update(value for value in new if value.op != "position")
-        return kept
 
     def _tree(self, scope: Scope, work: Pass) -> str:
         """Merge the totals of a row's lanes, and give each lane the result."""

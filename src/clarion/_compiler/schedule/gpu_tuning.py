@@ -10,8 +10,8 @@ from clarion._compiler.schedule.nest import Nest, ceil_div
 SQUARE = 32
 """The side of a transposed tile."""
 
-DEPTHS = {"reduce": 2, "resident": 8}
-"""Chunks that a work-item loads at once. The resident skeleton holds a whole row that way."""
+DEPTH, RESIDENT_DEPTH = 2, 8
+"""Chunks of a row that a work-item loads at once. The second must cover a resident row."""
 
 # Smaller kernels take as long as their launch, so one variant serves every alignment.
 _MIN_PACKED_ELEMENTS = 1 << 15
@@ -64,7 +64,7 @@ def tune(
     held = chunk * (sum(view.dtype.itemsize for view, _ in moving) - widest)
     is_resident = (
         has_phases
-        and _MIN_RESIDENT_CHUNKS <= chunks <= group * DEPTHS["resident"]
+        and _MIN_RESIDENT_CHUNKS <= chunks <= group * RESIDENT_DEPTH
         and nest.reduced_is_fastest
         and held <= _MAX_RESIDENT_CHUNK_BYTES
     )
@@ -87,7 +87,7 @@ def tune(
         "row_groups": row_groups,
         "split_chunks": split_chunks,
     }
-    variant = Variant("resident" if is_resident else "reduce", group, is_wide, chunk, is_packed)
+    variant = Variant("reduce", group, is_wide, chunk, is_packed, is_resident)
     return Tuning(variant, row_groups * splits, arguments, splits)
 
 

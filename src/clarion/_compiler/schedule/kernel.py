@@ -33,6 +33,8 @@ class Variant(NamedTuple):
     """Elements that a work-item takes at a time."""
     is_packed: bool = False
     """Whether those are neighbours, moved by aligned vector accesses."""
+    is_resident: bool = False
+    """Whether a row is short enough to be held from one pass to the next."""
 
 
 class Tuning(NamedTuple):

@@ -1,8 +1,9 @@
 """From fused work to launches: a shape-free kernel, and the arguments that give it its shape."""
 
 import struct
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
+from operator import itemgetter
 
 from clarion._compiler.instructions import POSITION_SLOT, Param, Target, View
 from clarion._compiler.planner.expressions import Expression, Fused, walk
@@ -24,23 +25,42 @@ from clarion._core.dtypes import INT64
 _STRIDE_CLASSES = {0: ZERO, 1: UNIT}
 
 
-@dataclass
 class Launch:
     """A kernel with its arguments: a buffer for each slot, then one struct.
 
-    The struct is ``constants`` followed by the tape's numbers at ``places``, packed. Place 0 holds
+    The first ``read_only`` slots are not written. The struct is ``constants``, then the tape's
+    numbers at ``places``, laid out as the :mod:`struct` format ``layout`` says. Place 0 holds
     zero, and the place of an input's base is its slot.
     """
 
-    source: KernelSource
-    groups: int
-    group_size: int
-    slots: list[int]
-    reads: list[int]
-    writes: list[int]
-    constants: bytes
-    places: list[int]
-    packing: struct.Struct
+    def __init__(
+        self,
+        source: KernelSource,
+        groups: int,
+        group_size: int,
+        reads: Collection[int],
+        writes: Collection[int],
+        constants: bytes,
+        places: Sequence[int],
+        layout: str,
+    ) -> None:
+        self.source = source
+        self.groups = groups
+        self.sizes = (groups * group_size,), (group_size,)
+        self.reads = reads
+        self.writes = writes
+        self.slots = buffer_order(reads, writes)
+        self.read_only = len(self.slots) - len(writes)
+        pack, gather = struct.Struct(layout + "0q").pack, itemgetter(*places)
+        self.pack: Callable[[Sequence[float]], bytes] = (
+            (lambda numbers: constants + pack(*gather(numbers)))
+            if len(places) > 1
+            else (lambda numbers: constants + pack(gather(numbers)))
+        )
+
+
+def buffer_order(reads: Collection[int], writes: Collection[int]) -> list[int]:
+    return [*(slot for slot in reads if slot not in writes), *writes]
 
 
 class Scheduled:
@@ -76,19 +96,20 @@ class Scheduled:
         weights = [view for view in self._loads + self._outs * 2 if not fused.is_per_row(view)]
         nest = make_nest(fused.shape, fused.axes, self._views, weights)
         if target.schedule == "cpu":
-            self._nest, self.tuning = cpu_tuning.tune(nest, target, may_split)
+            self._nest, self.tuning = cpu_tuning.tune(nest, target, may_split, fused.has_phases)
         else:
             self._nest = nest
             self.tuning = gpu_tuning.tune(nest, self._views, target, may_split, fused.has_phases)
 
     def launch(self, slots: Slots) -> Launch:
         nest, tuning = self._nest, self.tuning
-        buffers: dict[int, int] = {}
+        reads = {view.slot: None for view in self._loads}
+        writes = [view.slot for view in self._outs]
+        buffers = {slot: number for number, slot in enumerate(buffer_order(reads, writes))}
         stride_sets: dict[tuple[int, ...], int] = {}
         accesses = []
         for view, strides in zip(self._views, nest.strides):
-            is_position = view.slot == POSITION_SLOT
-            buffer = None if is_position else buffers.setdefault(view.slot, len(buffers))
+            buffer = buffers.get(view.slot)
             accesses.append(
                 Access(buffer, view.dtype, stride_sets.setdefault(strides, len(stride_sets)))
             )
@@ -124,12 +145,11 @@ class Scheduled:
             _source(self._target.schedule, spec),
             tuning.groups,
             tuning.variant.group_size,
-            list(buffers),
-            list({view.slot: None for view in self._loads}),
-            [view.slot for view in self._outs],
+            reads,
+            writes,
             constants,
             places,
-            struct.Struct(packing + "0q"),
+            packing,
         )
 
 

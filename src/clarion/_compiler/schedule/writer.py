@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from clarion._compiler.scalar.casts import Parts, memory_type, param_type, part_count
 from clarion._compiler.scalar.emit import Scope, c_type, helper_definitions
-from clarion._compiler.scalar.ir import Value
+from clarion._compiler.scalar.ir import Value, required
 from clarion._compiler.scalar.lowering import Pass, Reduction, Store, lower, param_names
 from clarion._compiler.scalar.reducers import add_compensated
 from clarion._compiler.schedule.kernel import (
@@ -89,6 +89,17 @@ class KernelWriter:
     def per_row(self, scope: Scope, values: Iterable[Value]) -> list[Value]:
         """What these values need that is the same all along a row."""
         return [value for value in scope.missing(values) if not value.varies]
+
+    def kept_for_later(self) -> set[Value]:
+        """The values of a resident row that one pass computes and a later one reads."""
+        known: set[Value] = set()
+        kept: set[Value] = set()
+        for work in self.passes if self.spec.variant.is_resident else ():
+            new = required(work.outputs, known)
+            wanted = [*work.outputs, *(arg for value in new for arg in value.args)]
+            kept.update(value for value in wanted if value in known and value.varies)
+            known.update(value for value in new if value.op != "position")
+        return kept
 
     # Accumulators
 

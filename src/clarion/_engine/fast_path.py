@@ -1,0 +1,109 @@
+"""Recording a unary or binary operation that the trie already knows, in a single call.
+
+Each function here does what :meth:`Tape.record` does, at less than half of the cost, and hands
+over to ``otherwise`` at the first thing that is unusual. None of them ever waits.
+"""
+
+from collections.abc import Callable
+from sys import _getframe
+from typing import Any
+
+from clarion._compiler.operations import Operation
+from clarion._core.callsite import OWN_PACKAGES
+from clarion._engine.storage import Handle
+
+_Function = Callable[..., Any]
+
+
+def unary(operation: Operation, otherwise: _Function) -> _Function:
+    def function(x: Any, /, out: Any = None) -> Any:
+        if out is not None or not isinstance(x, Handle):
+            return otherwise(x, out)
+        storage = x._storage
+        tape = storage.runtime.only_tape or storage.runtime.current.tape
+        frame = _getframe(1)
+        if frame.f_globals.get("__package__") in OWN_PACKAGES:
+            return otherwise(x, out)
+        try:
+            del tape.is_free
+        except AttributeError:
+            return otherwise(x, out)
+        try:
+            if storage.known_to is tape or tape.adopt(x):
+                node = tape.node.children[
+                    operation, None, storage.slot, x._layout, x._offset - storage.base
+                ]
+                if node.is_early:
+                    result = type(x)()
+                    result._storage = storage = tape.results[node.position]
+                    result._layout = node.layout
+                    result._offset = 0
+                    storage.nbytes = node.layout.nbytes
+                    tape.node = node
+                    tape.sites.append((frame.f_code, frame.f_lasti))
+                    return result
+        except KeyError:
+            pass
+        finally:
+            tape.is_free = True
+        return otherwise(x, out)
+
+    return function
+
+
+def binary(
+    operation: Operation, otherwise: _Function, numbers: frozenset[type], reflected: bool
+) -> _Function:
+    """An operator method. ``numbers`` are the types of number that need no closer look."""
+
+    def method(x: Any, y: Any) -> Any:
+        storage, kind = x._storage, type(y)
+        tape = storage.runtime.only_tape or storage.runtime.current.tape
+        frame = _getframe(1)
+        if frame.f_globals.get("__package__") in OWN_PACKAGES:
+            return otherwise(x, y)
+        try:
+            del tape.is_free
+        except AttributeError:
+            return otherwise(x, y)
+        try:
+            if storage.known_to is tape or tape.adopt(x):
+                slot, layout, offset = storage.slot, x._layout, x._offset - storage.base
+                if kind in numbers:
+                    node = tape.node.children[
+                        (operation, None, None, kind, None, slot, layout, offset)
+                        if reflected
+                        else (operation, None, slot, layout, offset, None, kind, None)
+                    ]
+                    values = node.converters[0][1](y)
+                elif (
+                    kind is type(x)
+                    and not reflected
+                    and (y._storage.known_to is tape or tape.adopt(y))
+                ):
+                    storage = y._storage
+                    node = tape.node.children[
+                        operation, None, slot, layout, offset,
+                        storage.slot, y._layout, y._offset - storage.base,
+                    ]  # fmt: skip
+                    values = None
+                else:
+                    raise KeyError
+                if node.is_early:
+                    result = type(x)()
+                    result._storage = storage = tape.results[node.position]
+                    result._layout = node.layout
+                    result._offset = 0
+                    storage.nbytes = node.layout.nbytes
+                    tape.node = node
+                    if values:
+                        tape.numbers += values
+                    tape.sites.append((frame.f_code, frame.f_lasti))
+                    return result
+        except (KeyError, OverflowError):
+            pass
+        finally:
+            tape.is_free = True
+        return otherwise(x, y)
+
+    return method
