@@ -32,9 +32,9 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
 
 def finfo(dtype: Any, /) -> np.finfo[Any]:
     """The limits of a floating-point dtype, or of an array's."""
-    return np.finfo(_dtype_of(dtype))  # type: ignore[no-any-return]
+    return np.finfo(_dtype_of(dtype))
 
 
 def iinfo(dtype: Any, /) -> np.iinfo[Any]:
     """The limits of an integer dtype, or of an array's."""
-    return np.iinfo(_dtype_of(dtype))  # type: ignore[no-any-return]
+    return np.iinfo(_dtype_of(dtype))

@@ -40,22 +40,22 @@ def swapaxes(x: Any, /, axis1: int, axis2: int) -> Array:
 
 def moveaxis(x: Any, /, source: ShapeLike, destination: ShapeLike) -> Array:
     """A view with some axes moved to new places, and the others in their order."""
-    x = asarray(x)
-    sources, destinations = as_axes(source, x.ndim), as_axes(destination, x.ndim)
+    array = asarray(x)
+    sources, destinations = as_axes(source, array.ndim), as_axes(destination, array.ndim)
     if len(sources) != len(destinations):
         raise ValueError(f"source {source} and destination {destination} differ in length")
-    order = [axis for axis in range(x.ndim) if axis not in sources]
+    order = [axis for axis in range(array.ndim) if axis not in sources]
     for place, axis in sorted(zip(destinations, sources)):
         order.insert(place, axis)
-    return views.transpose(x, order)
+    return views.transpose(array, order)
 
 
 def expand_dims(x: Any, /, axis: ShapeLike = 0) -> Array:
     """A view with axes of extent 1 at these places of the result."""
-    x = asarray(x)
-    ndim = x.ndim + len(integers(axis, "axis"))
+    array = asarray(x)
+    ndim = array.ndim + len(integers(axis, "axis"))
     added = as_axes(axis, ndim)
-    return x[(*(None if each in added else slice(None) for each in range(ndim)), ...)]  # type: ignore[no-any-return]
+    return array[(*(None if each in added else slice(None) for each in range(ndim)), ...)]
 
 
 def squeeze(x: Any, /, axis: Axes = None) -> Array:

@@ -60,7 +60,7 @@ def arange(
     # As in NumPy, the step is the difference of the first two elements in the dtype.
     working = FLOAT32 if target is FLOAT16 else target
     ends = np.array([start, start + step * (count > 1)], target).astype(working)
-    result = positions.astype(working) * np.diff(ends)[0] + ends[0]
+    result: Array = positions.astype(working) * np.diff(ends)[0] + ends[0]
     if target.kind in "fc":
         result = where(positions == 1, ends[1], result)
     return result.astype(target, copy=False)

@@ -9,6 +9,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from clarion._core.dtypes import DType
 from clarion._core.layout import Layout, Shape, broadcast_strides, dense_layout, memory_order
+from clarion._engine.storage import Handle
 
 ShapeLike: TypeAlias = int | Sequence[int]
 Axes: TypeAlias = int | Sequence[int] | None
@@ -43,18 +44,24 @@ def as_axes(axis: Axes, ndim: int) -> Shape:
     return normal
 
 
+def check_out(out: object) -> None:
+    if not isinstance(out, Handle) or out._layout.is_scalar:
+        kind = "a scalar" if isinstance(out, Handle) else type(out).__name__
+        raise TypeError(f"out must be a Clarion array, not {kind}")
+
+
 def as_order(order: str, allowed: str) -> str:
     if not isinstance(order, str) or len(order) != 1 or order.upper() not in allowed:
         raise ValueError(f"order must be one of {', '.join(map(repr, allowed))} (got {order!r})")
     return order.upper()
 
 
-def is_c_contiguous(layout: Layout) -> bool:
-    return layout.is_dense(range(len(layout.shape)))
-
-
-def is_f_contiguous(layout: Layout) -> bool:
-    return layout.is_dense(reversed(range(len(layout.shape))))
+def means_fortran(layout: Layout, order: str) -> bool:
+    """Order ``A`` is Fortran's for an array that is dense in that order alone."""
+    axes = range(len(layout.shape))
+    if order == "A":
+        return layout.is_dense(reversed(axes)) and not layout.is_dense(axes)
+    return order == "F"
 
 
 @lru_cache(maxsize=4096)
@@ -63,9 +70,7 @@ def axis_order(layout: Layout, order: str) -> Shape:
     order, axes = as_order(order, "CFAK"), tuple(range(len(layout.shape)))
     if order == "K":
         return memory_order(len(axes), [broadcast_strides(layout, layout.shape)])
-    if order == "F" or (order == "A" and is_f_contiguous(layout) and not is_c_contiguous(layout)):
-        return axes[::-1]
-    return axes
+    return axes[::-1] if means_fortran(layout, order) else axes
 
 
 @lru_cache(maxsize=4096)

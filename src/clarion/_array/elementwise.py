@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from clarion._array import reductions
+from clarion._array.arguments import check_out
 from clarion._array.copies import A, from_host
 from clarion._compiler.operations import COMPARISONS, UFUNCS, Operation
 from clarion._engine import host
@@ -19,10 +20,8 @@ _SPECIAL_POWERS = {2: "square", 0.5: "sqrt", -1: "reciprocal", 1: "positive"}
 
 
 def apply(kind: type[A], operation: Operation, operands: Sequence[Any], out: A | None = None) -> A:
-    if out is not None and (not isinstance(out, Handle) or out._layout.is_scalar):
-        raise TypeError(
-            f"out must be a Clarion array that is not a scalar, not {type(out).__name__}"
-        )
+    if out is not None:
+        check_out(out)
     arrays = [each for each in (out, *operands) if isinstance(each, Handle)]
     runtime = arrays[0]._storage.runtime if arrays else runtime_of()
     operands = [as_operand(kind, runtime, each) for each in operands]

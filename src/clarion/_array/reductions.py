@@ -6,7 +6,7 @@ import warnings
 from typing import Any
 
 from clarion._array import views
-from clarion._array.arguments import Axes, as_axes
+from clarion._array.arguments import Axes, as_axes, check_out
 from clarion._array.copies import A, as_dtype, warn_if_imaginary_is_lost
 from clarion._array.indexing import assign
 from clarion._compiler.operations import CAST, REDUCTIONS, UFUNCS
@@ -70,10 +70,7 @@ def deliver(result: A, out: A | None) -> A:
     """Put a result in the caller's ``out``, if there is one."""
     if out is None:
         return result
-    if not isinstance(out, Handle) or out._layout.is_scalar:
-        raise TypeError(
-            f"out must be a Clarion array that is not a scalar, not {type(out).__name__}"
-        )
+    check_out(out)
     if out._layout.shape != result._layout.shape:
         raise ValueError(f"out has shape {out._layout.shape}, not {result._layout.shape}")
     assign(out, result)

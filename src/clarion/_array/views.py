@@ -3,7 +3,15 @@
 import math
 from collections.abc import Sequence
 
-from clarion._array.arguments import Axes, ShapeLike, as_axes, as_order, axis_order, integers
+from clarion._array.arguments import (
+    Axes,
+    ShapeLike,
+    as_axes,
+    as_order,
+    axis_order,
+    integers,
+    means_fortran,
+)
 from clarion._array.copies import A, copy, wrap
 from clarion._compiler.operations import CAST
 from clarion._core import aliasing, dtypes
@@ -19,10 +27,8 @@ def view(x: A, layout: Layout, shift: int = 0) -> A:
 
 def reshape(x: A, shape: ShapeLike, order: str = "C", must_copy: bool | None = None) -> A:
     shape = _infer_extent(integers(shape, "a shape"), x._layout.size)
-    if order != "C" and axis_order(x._layout, as_order(order, "CFA")) != axis_order(x._layout, "C"):
+    if order != "C" and means_fortran(x._layout, as_order(order, "CFA")):
         return transpose(reshape(transpose(x), shape[::-1], "C", must_copy))
-    if order.upper() == "F" and len(shape) > 1:
-        return transpose(reshape(x, shape[::-1], "C", must_copy))
     layout = None if must_copy else aliasing.reshaped(x._layout, shape)
     if layout is not None:
         return view(x, layout)

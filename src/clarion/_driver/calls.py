@@ -69,7 +69,7 @@ def failure(name: str, code: int) -> DriverError:
     """The exception for the call ``name`` having returned ``code``."""
     import pyopencl as cl
 
-    code_name = cl.status_code.to_string(code, "UNKNOWN_ERROR_%d")
+    code_name = cl.status_code.to_string(code, "UNKNOWN_ERROR_%d")  # type: ignore[operator]
     cause = _LIKELY_CAUSES.get(code_name, "a fault in Clarion or in the driver")
     kind = DriverError
     if name == "clBuildProgram":

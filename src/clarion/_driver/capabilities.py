@@ -37,9 +37,9 @@ class Capabilities:
 def query(device: cl.Device) -> Capabilities:
     import pyopencl as cl
 
-    def optional(name: int) -> int:
+    def optional(name: cl.device_info) -> int:
         try:
-            return int(device.get_info(name))  # type: ignore[call-overload]
+            return int(device.get_info(name))  # type: ignore[call-overload, no-any-return]
         except cl.Error:
             return 0
 

@@ -13,9 +13,9 @@ from clarion._core.dtypes import BOOL, DType
 Converter: TypeAlias = Callable[[Any], tuple[float, ...]]
 """Gives the Python numbers that a launch packs for one operand."""
 
-NUMBER_TYPES = frozenset({bool, int, float, complex, *np.sctypeDict.values()}) - {
-    kind for kind in np.sctypeDict.values() if np.dtype(kind).kind not in "biufc"
-}
+NUMBER_TYPES: frozenset[type] = frozenset(
+    [bool, int, float, complex, *(k for k in np.sctypeDict.values() if np.dtype(k).kind in "biufc")]
+)
 
 
 def operand_type(kind: type) -> OperandType:

@@ -91,7 +91,8 @@ class Tape(OneAtATime):
             frame = frame.f_back
         site = (frame.f_code, frame.f_lasti)
         try:
-            return self.exclusively(self._record, kind, operation, operands, into, site)
+            result: _Array = self.exclusively(self._record, kind, operation, operands, into, site)
+            return result
         except _Conflict as conflict:
             other = conflict.tape
         other.flush()
@@ -146,7 +147,8 @@ class Tape(OneAtATime):
         """Make an array's storage an input of this tape, unless anything stands in the way."""
         storage, inputs = array._storage, self.inputs
         if (
-            storage.known_to is storage.writer is storage.failure is None
+            storage.known_to is storage.writer is None
+            and storage.failure is None
             and storage.runtime is self.runtime
             and storage not in inputs
         ):

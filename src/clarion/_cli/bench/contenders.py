@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clarion._api import creation, execution
+import clarion as xp
 from clarion._driver.device import Device
 
 _Function = Callable[..., Any]
@@ -41,22 +41,15 @@ def contenders(device: Device, note: Callable[[str], None]) -> Iterator[Contende
 
 
 def _clarion() -> Contender:
-    import importlib
-
-    # The workloads are users' code, so they get the public namespace.
-    xp = importlib.import_module("clarion")
-
     def prepare(function: _Function) -> _Function:
         def start(a: Any, b: Any) -> Any:
             result = function(xp, a, b)
-            execution.compute(result)
+            xp.compute(result)
             return result
 
         return start
 
-    return Contender(
-        "Clarion", xp.__version__, creation.asarray, prepare, lambda _: execution.synchronize()
-    )
+    return Contender("Clarion", xp.__version__, xp.asarray, prepare, lambda _: xp.synchronize())
 
 
 def _cupy(device: Device) -> Contender | None:

@@ -71,7 +71,7 @@ class Scheduled:
         views: dict[View, int] = {}
         self._params: list[Param] = []
         numbers: dict[Expression, int] = {}
-        nodes = []
+        nodes: list[Node] = []
         for expression in walk(value for _, value in fused.stores):
             operation, source = expression.operation, expression.leaf
             if isinstance(source, View):
@@ -155,4 +155,4 @@ class Scheduled:
 
 @lru_cache(maxsize=2048)
 def _source(family: str, spec: KernelSpec) -> KernelSource:
-    return (cpu_source if family == "cpu" else gpu_source).write(spec)
+    return cpu_source.write(spec) if family == "cpu" else gpu_source.write(spec)
