@@ -1,0 +1,54 @@
+import os
+import shutil
+import tempfile
+
+import pytest
+from support import twin
+
+
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="also run the tests marked long")
+    parser.addoption("--shard", default="1/1", metavar="K/N", help="run every Nth test")
+
+
+def pytest_configure(config):
+    """Start cold and leave the user's caches alone. Workers inherit the folder."""
+    if "CLARION_CACHE_DIR" not in os.environ:
+        folder = tempfile.mkdtemp(prefix="clarion-tests-")
+        os.environ["CLARION_CACHE_DIR"] = folder
+        os.environ["POCL_CACHE_DIR"] = os.path.join(folder, "pocl")
+        config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+    os.environ["CLARION_FALLBACK"] = "error"
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    number, _, total = config.getoption("--shard").partition("/")
+    if not (number.isdecimal() and total.isdecimal() and 1 <= int(number) <= int(total)):
+        raise pytest.UsageError(f"--shard takes K/N with 1 <= K <= N, not {number}/{total}")
+    wanted = [x for x in items if config.getoption("--long") or not x.get_closest_marker("long")]
+    chosen = wanted[int(number) - 1 :: int(total)]
+    config.hook.pytest_deselected(items=list(set(items) - set(chosen)))
+    items[:] = chosen
+
+
+@pytest.fixture(params=["cpu", "gpu"])
+def schedule(request):
+    """Run the test under each family of kernels."""
+    with twin(schedule=request.param):
+        yield request.param
+
+
+@pytest.fixture
+def fresh():
+    """A device with an empty pool and tape, so that counts start at zero."""
+    with twin() as device:
+        yield device
+
+
+@pytest.fixture
+def cold(tmp_path, monkeypatch):
+    """A fresh device whose kernels are all still to be built."""
+    with twin() as device:
+        monkeypatch.setenv("CLARION_CACHE_DIR", str(tmp_path))
+        yield device
