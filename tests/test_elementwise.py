@@ -175,13 +175,18 @@ def test_a_function_gives_the_same_bits_in_a_vector_and_in_its_tail(schedule):
         assert (got == got[:, :1]).all()
 
 
+def test_a_huge_or_nan_angle_does_not_disturb_its_neighbours():
+    x = np.float32([1e-3, -1e-6, 1e20, 0.5, 1e-3, 2, 3, 4, 1e-3, np.nan, np.inf, 1e-6])
+    agree(lambda m, x: [m.sin(x), m.cos(x), m.tan(x)], x, ulps=5)
+
+
 def test_operators():
     def program(m, a, b):
         yield from (a + b, a - b, a * b, a / b, a // b, a % b, a**b, *divmod(a, b))
         yield from (a & b, a | b, a ^ b, a << b, a >> b, -a, +a, abs(a), ~a)
         yield from (a < b, a <= b, a == b, a != b, a > b, a >= b)
         yield from (5 + b, 5 - b, 5 * b, 5 / b, 5 // b, 5 % b, 5**b, *divmod(5, b))
-        yield from (5 & b, 5 | b, 5 ^ b, 5 << b, 500 >> b, 2 < b, b + [1] * 40)  # noqa: SIM300
+        yield from (5 & b, 5 | b, 5 ^ b, 5 << b, 200 >> b, 2 < b, b + [1] * 40)  # noqa: SIM300
 
     agree(program, whole_numbers(40, "int32"), whole_numbers(40, "uint8", seed=1))
 

@@ -41,8 +41,11 @@ def as_operand(kind: type[A], runtime: Runtime, value: Any) -> Any:
     """An array or a number."""
     if type(value) in NUMBER_TYPES or isinstance(value, Handle):
         return value
-    if isinstance(value, np.ndarray) and value.ndim == 0 and value.dtype.kind in "biufc":
-        return value[()]
+    if isinstance(value, np.ndarray):
+        if hasattr(value, "mask"):
+            raise TypeError("a masked array's mask would be lost: pass its .filled(value)")
+        if value.ndim == 0 and value.dtype.kind in "biufc":
+            return value[()]
     return from_host(kind, runtime, value)
 
 

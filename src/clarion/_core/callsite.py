@@ -1,9 +1,18 @@
 """Where in the user's program an operation was called."""
 
+from sys import _getframe
 from types import CodeType
 
 OWN_PACKAGES = frozenset({"clarion._api", "clarion._array", "clarion._engine"})
 """The frames of these are skipped on the way to the user's."""
+
+
+def caller() -> tuple[CodeType, int]:
+    """The code and instruction of the user's frame. The tape's hot paths inline this."""
+    frame = _getframe(1)
+    while frame.f_globals.get("__package__") in OWN_PACKAGES and frame.f_back is not None:
+        frame = frame.f_back
+    return frame.f_code, frame.f_lasti
 
 
 def describe(code: CodeType, instruction: int) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clarion._core.callsite import caller, describe
 from clarion._core.dtypes import BOOL
 from clarion._engine.runtime import Runtime
 from clarion._engine.storage import Handle, Storage
@@ -74,6 +75,7 @@ def wait_for(tapes: Sequence[Tape]) -> None:
 def raise_later_if(condition: Handle, error: Exception) -> None:
     """Raise by the next host read if a 0-d bool that only the device can compute is true."""
     tape = condition._storage.runtime.current.tape
+    error.add_note(f"The operation was called at {describe(*caller())}")
     tape.checks.append((condition, error))
     if len(tape.checks) > _MAX_PENDING_CHECKS:
         _resolve_checks(tape)

@@ -112,6 +112,14 @@ def _log(z: Parts) -> Parts:
     return real, call("atan2", y, x)
 
 
+def _log1p(z: Parts) -> Parts:
+    x, y = z
+    real, angle = _log((x + 1, y))
+    # Near zero, adding 1 would lose the low bits of x.
+    near_zero = call("log1p", x * (x + 2) + y * y) * 0.5
+    return select((abs(x) < 0.5) & (abs(y) < 0.5), near_zero, real), angle
+
+
 def _power(z: Parts, w: Parts) -> Parts:
     one = (z[0].like(1), z[0].like(0))
     is_whole = w[1].eq(0) & call("trunc", w[0]).eq(w[0]) & (abs(w[0]) < _MAX_MULTIPLIED_EXPONENT)
@@ -142,7 +150,7 @@ def _hyperbolic(x: Value, with_sinh: Value, with_cosh: Value) -> Parts:
 def _sinh(z: Parts) -> Parts:
     x, y = z
     real, imaginary = _hyperbolic(x, call("cos", y), call("sin", y))
-    return select(is_inf(x) & ~is_finite(y), x, real), imaginary
+    return select(is_inf(x) & ~is_finite(y), math.inf, real), imaginary
 
 
 def _cosh(z: Parts) -> Parts:
@@ -248,7 +256,7 @@ RULES: dict[str, Callable[..., Parts]] = {
     "exp": _exp,
     "expm1": _expm1,
     "log": _log,
-    "log1p": lambda z: _log((z[0] + 1, z[1])),
+    "log1p": _log1p,
     "log2": lambda z: _scale(_log(z), math.log2(math.e)),
     "log10": lambda z: _scale(_log(z), math.log10(math.e)),
     "sin": _mirrored(_sinh),

@@ -24,6 +24,15 @@ _C_TYPES = {
     dtypes.FLOAT32: "float",
     dtypes.FLOAT64: "double",
 }
+# Built-in functions that a section of helpers.cl replaces, for one type.
+_REPLACED = {
+    ("exp", "float8"): "inline_exp",
+    ("sin", "float8"): "by_magnitude",
+    ("cos", "float8"): "by_magnitude",
+    ("tan", "float8"): "by_magnitude",
+    ("pow", "double8"): "by_halves",
+    ("fmod", "double8"): "by_halves",
+}
 _COMPARISONS = ("<", "<=", "==", "!=")
 _MAY_OVERFLOW = ("+", "-", "*", "<<")
 
@@ -36,15 +45,20 @@ def _helper(value: Value, width: int) -> str | None:
     """The section of ``helpers.cl`` that serves a value, if any does."""
     if value.op != "call":
         return None
-    if value.detail == "exp" and c_type(value.dtype, width) == "float8":
-        return "inline_exp"
-    return value.detail if value.detail in _HELPERS else None
+    if value.detail in _HELPERS:
+        return str(value.detail)
+    return _REPLACED.get((value.detail, c_type(value.dtype, width)))
 
 
 def helper_definitions(values: Iterable[Value], width: int) -> list[str]:
-    used = {(name, value.dtype): None for value in values if (name := _helper(value, width))}
-    any_lane = "any" if width > 1 else ""
-    return [_HELPERS.fill(name, type=c_type(dtype, width), any=any_lane) for name, dtype in used]
+    definitions = {}
+    for value in values:
+        if section := _helper(value, width):
+            function, type_name = value.detail, c_type(value.dtype, width)
+            fields = {"name": f"{function}_{type_name}", "function": function, "type": type_name}
+            body = _HELPERS.fill(section, any="any" if width > 1 else "", **fields)
+            definitions[fields["name"]] = _HELPERS.fill("once", name=fields["name"], body=body)
+    return list(definitions.values())
 
 
 class Scope:
@@ -110,8 +124,8 @@ class Scope:
         op, dtype, name = value.op, value.dtype, self.type_of(value)
         source = value.args[0].dtype
         if op == "call":
-            helper = _helper(value, self.width)
-            return f"{f'{helper}_{name}' if helper else value.detail}({', '.join(args)})"
+            suffix = f"_{name}" if _helper(value, self.width) else ""
+            return f"{value.detail}{suffix}({', '.join(args)})"
         if op == "select":
             lanes = INT32 if dtype is BOOL else dtypes.signed(dtype)
             return f"{self._mask(args[0], INT32, lanes)} ? {args[1]} : {args[2]}"

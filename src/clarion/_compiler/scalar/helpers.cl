@@ -1,7 +1,11 @@
+//// once
+#ifndef HAS_$name
+#define HAS_$name
+$body
+#endif
+
 //// wrapping_power
-#ifndef HAS_WRAPPING_POWER_$type
-#define HAS_WRAPPING_POWER_$type
-$type wrapping_power_$type($type base, $type exponent)
+$type $name($type base, $type exponent)
 {
     $type result = ($type)(1);
     while ($any(exponent != ($type)(0))) {
@@ -11,13 +15,29 @@ $type wrapping_power_$type($type base, $type exponent)
     }
     return result;
 }
-#endif
+
+//// by_magnitude
+// Once any lane is 2^23 or more, or not finite, PoCL reduces every lane's angle by a method that
+// is wrong for small ones. So the two kinds never share a call.
+static inline __attribute__((always_inline)) float8 $name(float8 x)
+{
+    const int8 is_large = (as_int8(x) & 0x7FFFFFFF) >= 0x4B000000;
+    const float8 of_small = $function(is_large ? (float8)(0.0f) : x);
+    if (!any(is_large))
+        return of_small;
+    return is_large ? $function(is_large ? x : (float8)(0x1p23f)) : of_small;
+}
+
+//// by_halves
+// With AVX-512, PoCL's pow of a double8 can be wrong, and its fmod can take minutes.
+static inline __attribute__((always_inline)) double8 $name(double8 x, double8 y)
+{
+    return (double8)($function(x.lo, y.lo), $function(x.hi, y.hi));
+}
 
 //// inline_exp
-#ifndef HAS_INLINE_EXP
-#define HAS_INLINE_EXP
 // Within about one unit in the last place, and several times as fast as a call into PoCL's library.
-static inline __attribute__((always_inline)) float8 inline_exp_float8(float8 x)
+static inline __attribute__((always_inline)) float8 $name(float8 x)
 {
     #pragma OPENCL FP_CONTRACT ON
     // Beyond these the result is zero or infinite. A NaN passes both.
@@ -34,4 +54,3 @@ static inline __attribute__((always_inline)) float8 inline_exp_float8(float8 x)
     const uint8 exponents = as_uint8(shifted) - 0x4B400000U + 254U, first = exponents >> 1;
     return (p + 1.0f) * as_float8(first << 23) * as_float8((exponents - first) << 23);
 }
-#endif

@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from support import DTYPES, agree, edge_values, same, whole_numbers
+
+import clarion as xp
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_a_round_trip_keeps_every_bit(dtype):
+    host = edge_values(dtype)
+    assert xp.asnumpy(xp.asarray(host)).tobytes() == host.tobytes()
+
+
+def test_whatever_numpy_takes_is_taken(tmp_path):
+    grid = whole_numbers((4, 6))
+    np.save(tmp_path / "grid.npy", grid)
+    unaligned = np.frombuffer(b"\0" + grid.tobytes(), "float32", offset=1)
+    sources = [3, 2.5, 1j, True, 2**63, [], [[1, 2.0]], range(4), np.int8(5), memoryview(b"ab")]
+    sources += [grid[::-1, ::2], np.broadcast_to(grid[0], (3, 6)), unaligned]
+    for source in [*sources, np.load(tmp_path / "grid.npy", mmap_mode="r")]:
+        same(xp.asarray(source), np.asarray(source), source)
+    same(xp.asarray(grid.astype(">f4")), grid)
+    same(xp.asarray([xp.asarray(row) for row in grid]), grid)
+
+
+def test_fills():
+    def program(m, x):
+        yield from (m.zeros(3), m.ones((2, 3), "int8"), m.full((), 2), m.full(3, -0.0))
+        yield from (m.full((2, 3), [1, 2, 3]), m.full(2, 1 - 2j), m.full(2, 2.7, "int32"))
+        yield from (m.zeros_like(x), m.ones_like(x, bool), m.full_like(x, 7, shape=(2,)))
+        for blank in (m.empty((2, 3), order="F"), m.empty_like(x)):
+            blank[...] = 4
+            yield blank
+
+    agree(program, whole_numbers((3, 2), "uint16"))
+
+
+def test_arange():
+    def program(m):
+        yield from (m.arange(5), m.arange(2, 30, 7), m.arange(9, -3, -2), m.arange(3, 1))
+        yield from (m.arange(0, 1, 0.1), m.arange(-1.3, 7.0, 0.37), m.arange(4.0))
+        yield from (m.arange(1, 2, 0.1, "float32"), m.arange(250, 260, dtype="uint8"))
+        yield m.arange(2**62, 2**62 + 3)
+
+    agree(program)
+
+
+def test_linspace():
+    def program(m):
+        yield from (m.linspace(0, 1), m.linspace(-2.5, 7, 11, endpoint=False), m.linspace(3, 9, 1))
+        yield from (m.linspace(0, 1, 0), m.linspace(-5, 5, 8, dtype="int32"), m.linspace(1, 1, 3))
+        yield from (m.linspace(0, 0.7, 9, dtype="float32"), m.linspace(1, 2 + 4j, 5))
+
+    agree(program)
+    assert xp.linspace(0, 1, 5, retstep=True)[1] == 0.25
+
+
+def test_matrices_and_grids():
+    def program(m, x):
+        yield from (m.eye(3), m.eye(3, 5, 1, "int8"), m.identity(2, bool), m.tril(x), m.triu(x, -1))
+        yield from m.meshgrid(x[0, 0], x[0, :, 0], x[:, 0, 0])
+        yield from m.meshgrid(x[0, 0], x[0, :, 0], indexing="ij", sparse=True)
+
+    agree(program, whole_numbers((2, 3, 4)))
+
+
+def test_fills_and_ranges_that_are_only_read_take_no_memory(fresh):
+    n = 1 << 22
+    total = (xp.arange(n) * xp.ones(n, "int64")).sum()
+    same(total, n * (n - 1) // 2)
+    assert xp.memory.stats().peak < n // 16
+
+
+def test_copy_false_refuses_to_copy():
+    x = xp.ones(2)
+    assert xp.asarray(x, copy=False) is x
+    with pytest.raises(ValueError, match="copy"):
+        xp.asarray(x, "int8", copy=False)
+    with pytest.raises(ValueError, match="copy"):
+        np.asarray(x, copy=False)

@@ -1,0 +1,63 @@
+"""Python and NumPy numbers as operands, and arrays as numbers and as text."""
+
+import numpy as np
+import pytest
+from support import DTYPES, Counted, agree, same, whole_numbers
+
+import clarion as xp
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_python_numbers_are_weak_and_numpy_numbers_are_not(dtype):
+    numbers = [True, 3, 0.1, 2j, np.int16(3), np.float32(0.1), np.float64(0.1), np.array(3)]
+    agree(lambda m, x: [x + number for number in numbers], whole_numbers(9, dtype))
+
+
+def test_a_python_float_brings_no_double_into_a_kernel():
+    y = xp.ones(2, dtype=xp.float32) * 0.1
+    assert "kernel" in xp.explain(y)
+    assert "double" not in xp.explain(y)
+    same(y, np.float32([0.1, 0.1]))
+
+
+def test_integers_beyond_the_dtype_compare_but_do_not_add():
+    def program(m, x):
+        for number in (3, 300, -1, 2**70):
+            yield from (x < number, x == number)
+
+    agree(program, whole_numbers(9, "uint8"))
+    x = xp.asarray(np.uint8([1]))
+    same(x + 1, [2])
+    # The operation is known by now, and its number must still be checked.
+    with pytest.raises(OverflowError, match="300"):
+        x + 300
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_floats_beyond_the_dtype_become_infinite(dtype):
+    with pytest.warns(RuntimeWarning, match="overflow"):
+        agree(lambda m, x: [x * 1e300, x + np.nan, x * -0.0, x * 1e-300], np.ones(3, dtype))
+
+
+def test_conversions():
+    x = xp.asarray([2.5, 0.0, 7.0])
+    assert (float(x[0]), int(x[0]), complex(x[2]), bool(x[1])) == (2.5, 2, 7 + 0j, False)
+    assert (x.item(2), x.tolist(), round(x[0]), f"{x[0]:.2f}") == (7.0, [2.5, 0, 7], 2, "2.50")
+    assert "abc"[x.argmax()] == "c"
+    assert {x[2]: "found"}[7.0] == "found"
+
+
+def test_text():
+    x = xp.arange(4, dtype="int32").reshape(2, 2)
+    assert repr(x) == "Array([[0, 1],\n       [2, 3]], dtype=int32)"
+    assert (str(x), str(x[1, 1]), repr(x[1, 1])) == (str(x.get()), "3", "Array(3, dtype=int32)")
+    assert repr(x[:0]) == "Array([], shape=(0, 2), dtype=int32)"
+
+
+def test_printing_a_large_array_downloads_only_what_is_shown():
+    host = whole_numbers((300, 2, 400))
+    x = xp.asarray(host)
+    with Counted() as spent:
+        assert str(x) == str(host)
+    assert spent.bytes_downloaded == 6 * 2 * 6 * 4
+    assert "shape=(300, 2, 400)" in repr(x)
