@@ -64,9 +64,9 @@ def to_host(x: Handle) -> NDArray[Any]:
     """A new NumPy array, whose axes lie in memory in the same order as those of ``x``."""
     layout = x._layout
     order = axis_order(layout, "K")
+    # Starting x first leaves its plan the same whether or not a copy follows.
+    host.start(x._storage)
     if not layout.is_dense(order):
-        # Starting x first leaves its plan the same whether or not a copy follows.
-        host.start(x._storage)
         x = copy(x)
     result = np.empty([layout.shape[axis] for axis in order], layout.dtype)
     host.download(x._storage, x._offset, result)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import pyopencl as cl
 
 _POCL = "Portable Computing Language"
+_POCL_WITHOUT_DEVICE = ", as when it cannot write its cache: set XDG_CACHE_HOME or POCL_CACHE_DIR"
 _ADVICE = """\
 Install one of:
   a GPU driver with OpenCL: NVIDIA's driver, AMD's rocm-opencl-runtime, Intel's intel-opencl-icd
@@ -69,6 +70,9 @@ def search() -> Survey:
                 handles = call("clGetDeviceIDs", platform.get_devices)
                 found.devices += [call("clGetDeviceInfo", Device, handle) for handle in handles]
                 seen.add(identity)
+                if not handles:
+                    hint = _POCL_WITHOUT_DEVICE if identity[0] == _POCL else ""
+                    found.skipped.append(f"platform {number}: {identity[0]} has no device{hint}")
         except DriverError as error:
             found.skipped.append(f"platform {number}: {error}")
     found.devices.sort(key=_merit, reverse=True)

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from clarion._driver.device import Device
 
 _cache_in = cache(BinaryCache)
+_kernel_creation = threading.Lock()
 
 
 @dataclass(slots=True)
@@ -120,7 +121,16 @@ def _binary_of(program: cl.Program) -> bytes:
 def _kernel(program: cl.Program, source: KernelSource) -> Kernel:
     import pyopencl as cl
 
-    handle = call("clCreateKernel", cl.Kernel, program, source.name)
-    # Without the types, PyOpenCL finds out by trial and exception at every launch.
-    handle.set_scalar_arg_dtypes([None] * source.buffers + [np.dtype("V8")])
+    # For each kernel PyOpenCL generates Python code and stores it, which is not thread-safe.
+    with _kernel_creation:
+        try:
+            handle = call("clCreateKernel", cl.Kernel, program, source.name)
+        except OSError as error:
+            error.add_note(
+                "PyOpenCL needs a cache folder that it can write to. "
+                "Set XDG_CACHE_HOME to one, or set PYOPENCL_NO_CACHE=1."
+            )
+            raise
+        # Without the types, PyOpenCL finds out by trial and exception at every launch.
+        handle.set_scalar_arg_dtypes([None] * source.buffers + [np.dtype("V8")])
     return Kernel(handle, handle.set_args, threading.RLock())

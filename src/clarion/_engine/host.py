@@ -1,6 +1,6 @@
 """Where the host meets the tape: new memory, uploads, downloads, waits and deferred errors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 
 from clarion._core.callsite import caller, describe
 from clarion._core.dtypes import BOOL
+from clarion._core.errors import DeviceMemoryError
 from clarion._engine.runtime import Runtime
 from clarion._engine.storage import Handle, Storage
 from clarion._engine.tape import Tape
 from clarion.memory import _transfer
+from clarion.memory._pool import Block
 
 # A tape keeps its inputs alive. It is flushed before it can hold this much that is otherwise dead.
 _MAX_BYTES_HELD = 256 << 20
@@ -19,27 +21,34 @@ _MAX_PENDING_CHECKS = 64
 
 
 def allocate(runtime: Runtime, nbytes: int) -> Storage:
-    storage = _new_storage(runtime, nbytes)
-    if nbytes:
-        storage.block = runtime.pool.allocate(nbytes, runtime.current.tape.queue)
-    return storage
+    queue = runtime.current.tape.queue
+    return _new_storage(runtime, nbytes, lambda: runtime.pool.allocate(nbytes, queue))
 
 
 def upload(runtime: Runtime, contiguous: NDArray[Any]) -> Storage:
-    storage = _new_storage(runtime, contiguous.nbytes)
-    if contiguous.nbytes:
-        storage.block = _transfer.upload(runtime.device, contiguous)
-    return storage
+    device = runtime.device
+    return _new_storage(runtime, contiguous.nbytes, lambda: _transfer.upload(device, contiguous))
 
 
-def _new_storage(runtime: Runtime, nbytes: int) -> Storage:
+def _new_storage(runtime: Runtime, nbytes: int, make_block: Callable[[], Block]) -> Storage:
     tape = runtime.current.tape
     if tape.sites:
         if tape.bytes_created > min(_MAX_BYTES_HELD, runtime.pool.limit // 8):
             tape.flush()
         else:
             tape.bytes_created += nbytes
-    return Storage(runtime, nbytes)
+    storage = Storage(runtime, nbytes)
+    if nbytes:
+        try:
+            storage.block = make_block()
+        except DeviceMemoryError:
+            pending = [each for each in runtime.tapes if each.sites]
+            if not pending:
+                raise
+            for each in pending:
+                each.flush()
+            storage.block = make_block()
+    return storage
 
 
 def start(storage: Storage) -> None:
