@@ -8,6 +8,13 @@ const index line = (uindex)chunk / (uindex)args.chunks_per_line;
 const index column = chunk - line * args.chunks_per_line;
 $indices
 
+//// each
+#pragma unroll
+for (int j = 0; j < $chunk; ++j) {
+    const index $i = $element;
+    $body
+}
+
 //// each_clamped
 #pragma unroll
 for (int j = 0; j < $chunk; ++j) {
@@ -22,6 +29,12 @@ for (int j = 0; j < $chunk; ++j) {
     if ($i < $length) {
         $body
     }
+}
+
+//// whole
+{
+    const index $i = column * $chunk;
+    $whole
 }
 
 //// whole_or_tail

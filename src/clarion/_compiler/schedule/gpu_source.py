@@ -110,7 +110,7 @@ class _GpuWriter(KernelWriter):
                     compute=[
                         *self.start_blocks(row, work),
                         *self._chunk(row, work, keep),
-                        *self.fold_blocks(row, work),
+                        *self.fold_blocks(row, work, are_few=is_resident),
                     ],
                 )
             )
@@ -156,6 +156,14 @@ class _GpuWriter(KernelWriter):
             return "const index column = chunk;"
         return _fill("locate", indices=self.unravel("line", self._chunked[:-1]))
 
+    def _each(self, guarded: str, body: Sequence[str]) -> str:
+        section = guarded if self.spec.variant.has_tail else "each"
+        return _fill(section, body=body, **self._chunk_fields)
+
+    def _whole_or_tail(self, whole: Sequence[str], tail: Sequence[str]) -> str:
+        section = "whole_or_tail" if self.spec.variant.has_tail else "whole"
+        return _fill(section, whole=whole, tail=tail, **self._chunk_fields)
+
     def _register(self, value: Value, element: str | int = "j") -> str:
         return f"r{value.number}{self._suffix}[{self._first_place}{element}]"
 
@@ -178,7 +186,7 @@ class _GpuWriter(KernelWriter):
 
         def one_by_one(values: Sequence[Value]) -> list[str]:
             body = [f"{self._register(value)} = {self._read(value)};" for value in values]
-            return [_fill("each_clamped", body=body, **self._chunk_fields)] if body else []
+            return [self._each("each_clamped", body)] if body else []
 
         scope.names |= {load: self._register(load) for load in loads}
         packed = [load for load in loads if self._is_packed(load.detail[0])]
@@ -194,8 +202,7 @@ class _GpuWriter(KernelWriter):
                 " ".join(f"{self._register(load, j)} = {name}.s{j};" for j in range(chunk))
             )
         if packed:
-            tail = one_by_one(packed)
-            code.append(_fill("whole_or_tail", whole=whole, tail=tail, **self._chunk_fields))
+            code.append(self._whole_or_tail(whole, one_by_one(packed)))
         return code
 
     def _chunk(self, outer: Scope, work: Pass, keep: Sequence[Value] = ()) -> list[str]:
@@ -215,10 +222,9 @@ class _GpuWriter(KernelWriter):
             elements = ", ".join(f"out{access}[{j}]" for j in range(chunk))
             whole.append(f"*(global {vector} *)({address}) = ({vector})({elements});")
             tail.append(f"*({address}) = out{access}[j];")
-        code.append(_fill("each_valid", body=scope.take(), **self._chunk_fields))
+        code.append(self._each("each_valid", scope.take()))
         if packed:
-            tail = [_fill("each_valid", body=tail, **self._chunk_fields)]
-            code.append(_fill("whole_or_tail", whole=whole, tail=tail, **self._chunk_fields))
+            code.append(self._whole_or_tail(whole, [self._each("each_valid", tail)]))
         return code
 
     def _compute(self, scope: Scope, values: Sequence[Value]) -> None:

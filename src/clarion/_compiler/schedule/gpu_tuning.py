@@ -53,11 +53,12 @@ def tune(
         and bool(contiguous)
         and all(_is_aligned(view, strides, chunk) for view, strides in contiguous)
     )
+    has_tail = not is_packed or shape[-1] % chunk > 0
     chunks_per_line = ceil_div(shape[-1], chunk)
     chunks = math.prod((nest.reduced or shape)[:-1]) * chunks_per_line
     arguments = {"chunks_per_line": chunks_per_line, "chunks": chunks}
     if not nest.reduced:
-        variant = Variant("map", group, is_wide, chunk, is_packed)
+        variant = Variant("map", group, is_wide, chunk, is_packed, has_tail=has_tail)
         return Tuning(variant, ceil_div(chunks, group), arguments)
 
     # One of the moving views is a store, which holds no register.
@@ -87,7 +88,7 @@ def tune(
         "row_groups": row_groups,
         "split_chunks": split_chunks,
     }
-    variant = Variant("reduce", group, is_wide, chunk, is_packed, is_resident)
+    variant = Variant("reduce", group, is_wide, chunk, is_packed, is_resident, has_tail)
     return Tuning(variant, row_groups * splits, arguments, splits)
 
 

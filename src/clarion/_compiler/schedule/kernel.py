@@ -35,6 +35,8 @@ class Variant(NamedTuple):
     """Whether those are neighbours, moved by aligned vector accesses."""
     is_resident: bool = False
     """Whether a row is short enough to be held from one pass to the next."""
+    has_tail: bool = True
+    """Whether the last chunk of a line may be incomplete."""
 
 
 class Tuning(NamedTuple):

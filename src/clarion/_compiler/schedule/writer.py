@@ -135,11 +135,14 @@ class KernelWriter:
         variables = self.variables(role, reduction)
         scope.assign(variables, reduction.reducer.merge(variables, other))
 
-    def fold_blocks(self, scope: Scope, work: Pass, subscript: str = "") -> list[str]:
+    def fold_blocks(
+        self, scope: Scope, work: Pass, subscript: str = "", are_few: bool = False
+    ) -> list[str]:
+        """A total of few blocks needs no compensation."""
         for reduction in work.reductions:
             totals = self.variables("total", reduction, subscript)
             blocks = self.variables("block", reduction)
-            if reduction.reducer.is_compensated:
+            if reduction.reducer.is_compensated and not are_few:
                 errors = self.variables("error", reduction, subscript)
                 for total, error, block in zip(totals, errors, blocks):
                     scope.assign((total, error), add_compensated(total, error, block))
