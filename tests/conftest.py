@@ -5,6 +5,10 @@ import tempfile
 import pytest
 from support import twin
 
+import clarion as xp
+from clarion._engine import runtime
+from clarion.memory import _pool
+
 
 def pytest_addoption(parser):
     parser.addoption("--long", action="store_true", help="also run the tests marked long")
@@ -34,6 +38,15 @@ def pytest_collection_modifyitems(config, items):
     chosen = wanted[int(number) - 1 :: int(total)]
     config.hook.pytest_deselected(items=list(set(items) - set(chosen)))
     items[:] = chosen
+
+
+@pytest.fixture(autouse=True)
+def forget_twins():
+    """Let go of each test's masked devices, and so of their memory."""
+    yield
+    for registry in (runtime._runtimes, _pool._pools):
+        for device in registry.keys() - xp.devices():
+            del registry[device]
 
 
 @pytest.fixture(params=["cpu", "gpu"])

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import agree, same, twin, whole_numbers
+from support import Counted, agree, same, twin, whole_numbers
 
 import clarion as xp
 
@@ -29,7 +29,10 @@ def explained(*arrays):
     ],
 )
 def test_the_skeleton_suits_the_work(family, function, skeletons):
-    with twin(schedule=family, target={"compute_units": 4}):
+    with twin(
+        schedule=family,
+        target={"compute_units": 4, "has_global_fence": False, "has_deep_stack": True},
+    ):
         result = function(xp.empty((1024, 1024), "float32"))
         assert explained(result) == skeletons
 
@@ -62,6 +65,23 @@ def test_reductions_of_short_long_few_and_many_rows(axis, compute_units, schedul
         for shape in SHAPES:
             x = whole_numbers(shape, below=100)
             agree(lambda m, x: [x.sum(axis) + 0, x.argmax(axis)], x)
+
+
+@pytest.mark.parametrize("has_global_fence", [False, True])
+def test_split_rows_are_merged_by_the_last_group_or_by_a_second_kernel(has_global_fence):
+    device = xp.get_device()
+    if has_global_fence and device.kind != "cpu" and not device.capabilities.inline_ptx:
+        pytest.skip("this device has no fence between work-groups")
+    with twin(schedule="gpu", target={"has_global_fence": has_global_fence, "compute_units": 8}):
+        # The later rounds find the counters as the earlier ones left them.
+        for seed, shape in enumerate([(3, 100_000), (3, 100_000), (5, 40_000), (70_000, 20)]):
+            host, axis = whole_numbers(shape, seed=seed, below=100), int(np.argmax(shape))
+            x = xp.asarray(host)
+            with Counted() as spent:
+                results = x.sum(axis) * 2, x.argmax(axis), x + 1
+            assert spent.kernels_launched == 2 - has_global_fence
+            for got, want in zip(results, (host.sum(axis) * 2, host.argmax(axis), host + 1)):
+                same(got, want)
 
 
 @pytest.mark.parametrize("length", [5, 512, 1023, 8192, 20_001])
@@ -107,4 +127,4 @@ def test_more_than_2_to_the_31_elements(schedule):
     same(x[:: -(2**30)], np.uint8([0, 0, 0]))
     same(x[7 :: 2**30], np.uint8([0, 0, 1]))
     del x
-    xp.memory.trim()
+    assert xp.memory.trim() >= n

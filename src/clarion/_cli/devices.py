@@ -35,6 +35,7 @@ def _facts(device: Device) -> list[tuple[str, str]]:
         "SVM": can.svm is not None,
         "USM": can.usm,
         "sub-groups": can.subgroups,
+        "inline PTX": can.inline_ptx,
     }
     shared = ", shared with the host" if can.unified_memory else ""
     fault = discovery.fault(device)

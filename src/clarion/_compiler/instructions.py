@@ -74,5 +74,9 @@ class Target(NamedTuple):
     group_size: int
     """Work-items in a group under the GPU schedule: a power of two."""
     max_parameter_size: int
+    has_deep_stack: bool
+    """Whether large private arrays are cheap. A GPU reserves them for every thread it can hold."""
+    has_global_fence: bool
+    """Whether a work-group can publish results to the others, which OpenCL 1.2 does not promise."""
     narrow_limit: int = (1 << 31) - (1 << 20)
     """Indices below this are 32 bits wide. The slack is for those that overshoot a loop's end."""

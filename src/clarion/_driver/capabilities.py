@@ -32,6 +32,8 @@ class Capabilities:
     """Shared virtual memory: ``"fine"``, ``"coarse"`` or ``None``."""
     usm: bool
     subgroups: bool
+    inline_ptx: bool
+    """Kernels may contain NVIDIA's assembly language."""
 
 
 def query(device: cl.Device) -> Capabilities:
@@ -62,4 +64,5 @@ def query(device: cl.Device) -> Capabilities:
         svm="fine" if fine else "coarse" if svm else None,
         usm="cl_intel_unified_shared_memory" in extensions,
         subgroups=bool(extensions & {"cl_khr_subgroups", "cl_intel_subgroups"}),
+        inline_ptx="cl_nv_compiler_options" in extensions,
     )

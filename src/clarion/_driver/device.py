@@ -74,6 +74,8 @@ class Device:
     def _masked(self, **capabilities: Any) -> Device:
         """For tests: the same hardware as a separate device that reports other capabilities."""
         twin = Device(self._handle)
+        # A context takes half a gigabyte of an NVIDIA card.
+        twin._connection = self._connect()
         twin.capabilities = dataclasses.replace(self.capabilities, **capabilities)
         return twin
 

@@ -51,6 +51,7 @@ class Queue:
         self._cl = cl
         self._handle = call("clCreateCommandQueue", cl.CommandQueue, context)
         self._in_flight: deque[cl.Event] = deque()
+        self._zeros: Buffer | None = None
         self._throttle = threading.Lock()
         self._launched = launch_tally()
         _queues.add(self)
@@ -102,6 +103,15 @@ class Queue:
         options = {"src_offset": offset}
         self._copy("clEnqueueReadBuffer", host, buffer.handle, options, (buffer,), ())
         count("bytes_downloaded", host.nbytes)
+
+    def zeros(self, count: int) -> Buffer:
+        """32-bit counters for this queue's kernels alone. Each kernel must leave them at zero."""
+        if self._zeros is None or self._zeros.nbytes < 4 * count:
+            buffer = Buffer(self._handle.context, 4 * count)
+            command = (self._handle, buffer.handle, bytes(4), 0, buffer.nbytes)
+            call("clEnqueueFillBuffer", self._cl.enqueue_fill_buffer, *command)
+            self._zeros = buffer
+        return self._zeros
 
     def make_resident(self, buffer: Buffer) -> None:
         """Drivers allocate at first use. Make that now, so that a shortage shows now."""

@@ -93,6 +93,8 @@ class Run:
             buffer = storages[slot].block.buffer
             buffers.append(buffer)
             arguments.append(buffer.handle)
+        if launch.counters:
+            arguments.append(queue.zeros(launch.counters).handle)
         arguments.append(launch.pack(self._numbers))
         reads, writes = buffers[: launch.read_only], buffers[launch.read_only :]
         try:

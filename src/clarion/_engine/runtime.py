@@ -50,6 +50,8 @@ class Runtime:
             group_size=1
             << min(capabilities.max_group_size, _PREFERRED_GROUP_SIZE).bit_length() - 1,
             max_parameter_size=capabilities.max_parameter_size,
+            has_deep_stack=device.kind == "cpu",
+            has_global_fence=capabilities.inline_ptx,
         )
         self.root = Node()
         self._trie_weight = 0

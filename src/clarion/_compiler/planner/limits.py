@@ -14,7 +14,7 @@ local memory that OpenCL promises."""
 
 # Every argument is counted as 8 bytes. A schedule adds a few of its own.
 _WORD = 8
-_SCHEDULE_WORDS = 10
+_SCHEDULE_WORDS = 12
 
 
 def parameter_bytes(rank: int, views: Collection[View], params: Collection[Param]) -> int:

@@ -6,7 +6,7 @@ from clarion._compiler.scalar.complex_math import choose
 from clarion._compiler.scalar.emit import Scope, c_type
 from clarion._compiler.scalar.ir import Value, required
 from clarion._compiler.scalar.lowering import Pass, Store
-from clarion._compiler.schedule.cpu_tuning import RESIDENT_VECTORS, STRIP, WIDTH
+from clarion._compiler.schedule.cpu_tuning import WIDTH
 from clarion._compiler.schedule.kernel import UNIT, ZERO, KernelSource, KernelSpec
 from clarion._compiler.schedule.writer import KernelWriter, values_of
 from clarion._compiler.templates import Templates
@@ -28,6 +28,7 @@ class _CpuWriter(KernelWriter):
     def __init__(self, spec: KernelSpec) -> None:
         super().__init__(spec, WIDTH)
         self._vector_axis = (self.reduced if spec.variant.skeleton == "rows" else self.kept)[-1]
+        self._depth = spec.variant.depth
         self._i = f"i{self.kept[-1]}"
 
     def write(self) -> KernelSource:
@@ -58,7 +59,7 @@ class _CpuWriter(KernelWriter):
             for value in sorted(self.kept_for_later(), key=lambda value: value.number)
             if any(each.op == "call" and each.varies for each in required([value]))
         ][:_MAX_KEPT_VALUES]
-        code = [f"{scope.type_of(x)} kept{x.number}[{RESIDENT_VECTORS}];" for x in costly]
+        code = [f"{scope.type_of(x)} kept{x.number}[{self._depth}];" for x in costly]
         for work in self.passes:
             self._compute(scope, self.per_row(scope, work.outputs))
             code += self.start_totals(scope, work)
@@ -91,7 +92,7 @@ class _CpuWriter(KernelWriter):
         for work in self.passes:
             scope = results.child()
             for reduction in work.reductions:
-                for array, _ in self.totals(reduction, f"[{STRIP // WIDTH}]"):
+                for array, _ in self.totals(reduction, f"[{self._depth}]"):
                     code.append(f"{scope.type_of(array)} {array.detail};")
                 scope.assign(*zip(*self.totals(reduction, "[v]")))
             code.append(_fill("strip", i=self._i, body=scope.take()))

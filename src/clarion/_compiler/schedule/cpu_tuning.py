@@ -8,12 +8,11 @@ from clarion._compiler.schedule.nest import Nest, ceil_div
 from clarion._core.layout import Shape
 
 WIDTH = 8
-STRIP = 2048
-"""The most rows that the columns skeleton accumulates at once."""
 
-RESIDENT_VECTORS = 2048
-"""The longest row whose costly values are kept from one pass to the next."""
-
+# In vectors: the most rows that the columns skeleton accumulates at once, and the longest row
+# whose costly values are kept from one pass to the next.
+_STRIP_VECTORS, _RESIDENT_VECTORS = 256, 2048
+_VECTORS_WITHOUT_STACK = 4
 # Less work than this is not worth waking another core for.
 _MIN_ITEM_ELEMENTS = 1 << 14
 _ITEMS_PER_CORE = 8
@@ -37,11 +36,14 @@ def tune(nest: Nest, target: Target, may_split: bool, has_phases: bool) -> tuple
         along_rows = reduced[-1] >= kept[-1]
     else:
         along_rows = nest.reduced_is_fastest
+    depth = _RESIDENT_VECTORS if along_rows else _STRIP_VECTORS
+    depth = depth if target.has_deep_stack else _VECTORS_WITHOUT_STACK
     rows_per_item = max(share // nest.row_length, 1)
     if along_rows:
         length = min(rows_per_item, longest)
     else:
-        length = min(STRIP, longest, max(rows_per_item, STRIP if may_split else 0))
+        strip = depth * WIDTH
+        length = min(strip, longest, max(rows_per_item, strip if may_split else 0))
     arguments, items = _tile("kept", kept, length, rows_per_item)
     rows_in_tile = min(arguments["kept_length"], kept[-1]) * arguments["kept_lines"]
     part = nest.row_length
@@ -50,8 +52,9 @@ def tune(nest: Nest, target: Target, may_split: bool, has_phases: bool) -> tuple
     reduced_tile, splits = _tile("reduced", reduced, part, part)
     arguments |= reduced_tile | {"splits": splits}
     vectors = math.prod(reduced[:-1]) * ceil_div(reduced[-1], WIDTH)
-    is_resident = along_rows and has_phases and vectors <= RESIDENT_VECTORS
-    variant = Variant("rows" if along_rows else "columns", 1, True, is_resident=is_resident)
+    is_resident = along_rows and has_phases and vectors <= depth
+    skeleton = "rows" if along_rows else "columns"
+    variant = Variant(skeleton, 1, True, is_resident=is_resident, depth=depth)
     return nest, Tuning(variant, items * splits, arguments, splits)
 
 

@@ -140,3 +140,53 @@ $share
 //// before_row_stores
 // A row's results may replace what its other work-items read.
 barrier(CLK_GLOBAL_MEM_FENCE);
+
+//// fence
+#ifndef GLOBAL_FENCE
+#ifdef __NV_CL_C_VERSION
+// NVIDIA's mem_fence orders memory within a work-group only.
+#define GLOBAL_FENCE() asm volatile("membar.gl;" ::: "memory")
+#else
+#define GLOBAL_FENCE() mem_fence(CLK_GLOBAL_MEM_FENCE)
+#endif
+#endif
+
+//// merge_buffers
+global long *partials,
+volatile global uint *arrivals,
+
+//// partial_array
+volatile global $type *const $name = (global $type *)(partials + $number * args.splits * $rows) + row;
+
+//// merge_splits
+// No group waits for another, and the order of the merge does not depend on which comes last.
+$arrays
+if (has_row && lane == 0) {
+    $publish
+    GLOBAL_FENCE();
+}
+barrier(CLK_GLOBAL_MEM_FENCE);
+if (item == 0) {
+    is_last = atomic_inc(arrivals + group) == args.splits - 1;
+    if (is_last) {
+        arrivals[group] = 0;
+        GLOBAL_FENCE();
+    }
+}
+barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+if (!is_last)
+    return;
+{
+    $restart
+    for (index first = lane; first < args.splits; first += 16 * lanes) {
+        $start
+        #pragma unroll
+        for (int k = 0; k < 16; ++k) {
+            const int is_valid = first + k * lanes < args.splits;
+            const index place = (is_valid ? first + k * lanes : first) * $rows;
+            $step
+        }
+        $fold
+    }
+    $tree
+}

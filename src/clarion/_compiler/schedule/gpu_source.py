@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 
+from clarion._compiler.scalar.complex_math import choose
 from clarion._compiler.scalar.emit import Scope, c_type
 from clarion._compiler.scalar.ir import Value
 from clarion._compiler.scalar.lowering import Pass, Store
-from clarion._compiler.schedule.gpu_tuning import DEPTH, RESIDENT_DEPTH, SQUARE
+from clarion._compiler.schedule.gpu_tuning import SQUARE
 from clarion._compiler.schedule.kernel import OTHER, UNIT, KernelSource, KernelSpec
 from clarion._compiler.schedule.writer import KernelWriter, values_of
 from clarion._compiler.templates import Templates
+from clarion._core.dtypes import BOOL
 
 _TEMPLATES = Templates(__package__, "gpu.cl")
 _fill = _TEMPLATES.fill
@@ -25,7 +27,7 @@ class _GpuWriter(KernelWriter):
         super().__init__(spec, 1)
         variant = spec.variant
         self._chunked = self.reduced or self.kept
-        self._depth = RESIDENT_DEPTH if variant.is_resident else DEPTH if self.reduced else 1
+        self._depth = variant.depth
         self._first_place = f"k * {variant.chunk} + " if self.reduced else ""
         self._chunk_fields: dict[str, str | int] = {
             "chunk": variant.chunk,
@@ -40,6 +42,8 @@ class _GpuWriter(KernelWriter):
     def write(self) -> KernelSource:
         skeleton = self.spec.variant.skeleton
         write_body = {"map": self._map, "transpose": self._transpose}.get(skeleton, self._reduce)
+        if self.spec.variant.merges_splits:
+            return self.finish(write_body(), [_fill("fence")], _fill("merge_buffers").splitlines())
         return self.finish(write_body())
 
     def _map(self) -> str:
@@ -86,11 +90,11 @@ class _GpuWriter(KernelWriter):
         )
 
     def _reduce(self) -> str:
-        is_resident = self.spec.variant.is_resident
+        is_resident, merges = self.spec.variant.is_resident, self.spec.variant.merges_splits
         kept_for_later = self.kept_for_later()
         scope = Scope(1)
         code: list[str] = []
-        trees: list[str] = []
+        trees = ["local int is_last;"] if merges else []
         for number, work in enumerate(self.passes):
             self._compute(scope, self.per_row(scope, work.outputs))
             code += self.start_totals(scope, work)
@@ -117,6 +121,7 @@ class _GpuWriter(KernelWriter):
             row.names |= {value: self._register(value) for value in keep}
             if work.reductions:
                 code.append(self._tree(scope, work))
+                code += [self._merge_splits(scope, work)] if merges else []
             for reduction in work.reductions:
                 arrays = self.variables("tree", reduction, f"[{self.spec.variant.group_size}]")
                 trees += [f"local {c_type(array.dtype)} {array.detail};" for array in arrays]
@@ -124,9 +129,10 @@ class _GpuWriter(KernelWriter):
         if self.row_stores and not self.passes[-1].reductions:
             code.append(_fill("before_row_stores"))
         self._compute(scope, values_of(self.row_stores))
+        address = self.address if merges else self.split_address
         for access, parts in self.row_stores:
             for part, name in enumerate(scope.compute(parts)):
-                scope.lines.append(f"*({self.split_address(access, part)}) = {name};")
+                scope.lines.append(f"*({address(access, part)}) = {name};")
         return _fill(
             "reduce",
             trees=trees,
@@ -148,6 +154,39 @@ class _GpuWriter(KernelWriter):
                 scope, "total", reduction, self.variables("tree", reduction, "[partner]")
             )
         return _fill("tree", publish=publish, merge=scope.take(), share=share)
+
+    def _merge_splits(self, scope: Scope, work: Pass) -> str:
+        """Leave this group's totals in memory. The last group to do so goes on with everyone's."""
+        arrays: list[str] = []
+        publish, step = [], scope.child()
+        for reduction in work.reductions:
+            totals = self.variables("total", reduction)
+            for total, array in zip(totals, self.variables("partial", reduction)):
+                fields = {"name": array.detail, "type": c_type(array.dtype), "number": len(arrays)}
+                arrays.append(_fill("partial_array", rows=self.extent(self.kept), **fields))
+                publish.append(
+                    f"{array.detail}[split * {self.extent(self.kept)}] = {total.detail};"
+                )
+            loaded = self.variables("loaded", reduction)
+            self.declare(step, zip(loaded, self.variables("partial", reduction, "[place]")))
+            is_valid = self.graph.variable("is_valid", BOOL)
+            self.merge_into(
+                step, "block", reduction, choose(is_valid, loaded, reduction.reducer.identity)
+            )
+        inner = scope.child()
+        for reduction in work.reductions:
+            inner.assign(*zip(*self.totals(reduction)))
+        return _fill(
+            "merge_splits",
+            arrays=arrays,
+            publish=publish,
+            rows=self.extent(self.kept),
+            restart=inner.take(),
+            start=self.start_blocks(inner.child(), work),
+            step=step.take(),
+            fold=self.fold_blocks(inner.child(), work),
+            tree=self._tree(inner, work),
+        )
 
     # Chunks
 

@@ -10,9 +10,9 @@ from clarion._compiler.schedule.nest import Nest, ceil_div
 SQUARE = 32
 """The side of a transposed tile."""
 
-DEPTH, RESIDENT_DEPTH = 2, 8
-"""Chunks of a row that a work-item loads at once. The second must cover a resident row."""
-
+# Chunks of a row that a work-item loads at once. The last must cover a resident row.
+_DEPTH, _STREAMING_DEPTH, _RESIDENT_DEPTH = 2, 4, 8
+_MAX_STREAMING_CHUNK_BYTES = 32
 # Smaller kernels take as long as their launch, so one variant serves every alignment.
 _MIN_PACKED_ELEMENTS = 1 << 15
 # What a work-item may hold of each resident chunk, and a transposed tile of each element.
@@ -23,6 +23,7 @@ _MIN_RESIDENT_CHUNKS = 128
 _COALESCED = 32
 _CHUNKS_PER_LANE = 8
 _GROUPS_PER_UNIT = 8
+_MAX_SPLITS_PER_LANE = 64
 
 
 def tune(
@@ -61,24 +62,29 @@ def tune(
         variant = Variant("map", group, is_wide, chunk, is_packed, has_tail=has_tail)
         return Tuning(variant, ceil_div(chunks, group), arguments)
 
-    # One of the moving views is a store, which holds no register.
-    held = chunk * (sum(view.dtype.itemsize for view, _ in moving) - widest)
+    chunk_bytes = chunk * sum(view.dtype.itemsize for view, _ in moving)
+    # One of a resident row's moving views is a store, which holds no register.
+    held = chunk_bytes - chunk * widest
     is_resident = (
         has_phases
-        and _MIN_RESIDENT_CHUNKS <= chunks <= group * RESIDENT_DEPTH
+        and _MIN_RESIDENT_CHUNKS <= chunks <= group * _RESIDENT_DEPTH
         and nest.reduced_is_fastest
         and held <= _MAX_RESIDENT_CHUNK_BYTES
     )
-    enough_groups = target.compute_units * _GROUPS_PER_UNIT
+    is_streaming = is_packed and chunk_bytes <= _MAX_STREAMING_CHUNK_BYTES
+    depth = _RESIDENT_DEPTH if is_resident else _STREAMING_DEPTH if is_streaming else _DEPTH
+    enough_groups = most_split_groups(target)
     lanes = _lanes(nest, chunks, group, enough_groups)
     group_rows = group // lanes
     row_groups = ceil_div(nest.rows, group_rows)
     splits = 1
     if may_split and row_groups < enough_groups:
-        splits = max(
-            min(4 * enough_groups // row_groups, chunks // (2 * _CHUNKS_PER_LANE * lanes)), 1
-        )
-    split_chunks = ceil_div(ceil_div(chunks, splits), lanes) * lanes
+        if target.has_global_fence and is_streaming and nest.reduced_is_fastest:
+            # Groups that load once and end sweep memory in order, which is 3% faster.
+            splits = min(_MAX_SPLITS_PER_LANE * lanes, ceil_div(chunks, depth * lanes))
+        else:
+            splits = min(4 * enough_groups // row_groups, chunks // (2 * _CHUNKS_PER_LANE * lanes))
+    split_chunks = ceil_div(ceil_div(chunks, max(splits, 1)), lanes) * lanes
     splits = ceil_div(chunks, split_chunks)
     arguments |= {
         "lanes": lanes,
@@ -87,9 +93,18 @@ def tune(
         "row_shift": lanes.bit_length() - 1 if nest.reduced_is_fastest else 0,
         "row_groups": row_groups,
         "split_chunks": split_chunks,
+        "splits": splits,
     }
-    variant = Variant("reduce", group, is_wide, chunk, is_packed, is_resident, has_tail)
+    merges = splits > 1 and target.has_global_fence
+    variant = Variant(
+        "reduce", group, is_wide, chunk, is_packed, is_resident, has_tail, depth, merges
+    )
     return Tuning(variant, row_groups * splits, arguments, splits)
+
+
+def most_split_groups(target: Target) -> int:
+    """Rows that take this many work-groups fill the device, and are not split."""
+    return target.compute_units * _GROUPS_PER_UNIT
 
 
 def _is_aligned(view: View, strides: Sequence[int], chunk: int) -> bool:

@@ -37,6 +37,13 @@ class Variant(NamedTuple):
     """Whether a row is short enough to be held from one pass to the next."""
     has_tail: bool = True
     """Whether the last chunk of a line may be incomplete."""
+    depth: int = 1
+    """Chunks, or under the CPU schedule vectors, that a work-item of a reduction holds at once."""
+    merges_splits: bool = False
+    """Whether the last work-group to finish a row merges its splits, in place of a second kernel.
+
+    The kernel then takes two more buffers: one for the partial results, and one of counters.
+    """
 
 
 class Tuning(NamedTuple):
@@ -46,7 +53,7 @@ class Tuning(NamedTuple):
     groups: int
     arguments: dict[str, int]
     splits: int = 1
-    """Into how many parts each row is cut. A second kernel then merges their results."""
+    """Into how many parts each row is cut."""
 
 
 class KernelSpec(NamedTuple):

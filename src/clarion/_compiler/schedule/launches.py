@@ -30,7 +30,8 @@ class Launch:
 
     The first ``read_only`` slots are not written. The struct is ``constants``, then the tape's
     numbers at ``places``, laid out as the :mod:`struct` format ``layout`` says. Place 0 holds
-    zero, and the place of an input's base is its slot.
+    zero, and the place of an input's base is its slot. With ``counters``, one more buffer follows
+    the slots': that many 32-bit zeros, which the kernel leaves as it found them.
     """
 
     def __init__(
@@ -43,7 +44,9 @@ class Launch:
         constants: bytes,
         places: Sequence[int],
         layout: str,
+        counters: int = 0,
     ) -> None:
+        self.counters = counters
         self.source = source
         self.groups = groups
         self.sizes = (groups * group_size,), (group_size,)
@@ -101,7 +104,8 @@ class Scheduled:
             self._nest = nest
             self.tuning = gpu_tuning.tune(nest, self._views, target, may_split, fused.has_phases)
 
-    def launch(self, slots: Slots) -> Launch:
+    def launch(self, slots: Slots, partials: int | None = None) -> Launch:
+        """``partials`` is the slot for a kernel that merges its own splits."""
         nest, tuning = self._nest, self.tuning
         reads = {view.slot: None for view in self._loads}
         writes = [view.slot for view in self._outs]
@@ -146,10 +150,11 @@ class Scheduled:
             tuning.groups,
             tuning.variant.group_size,
             reads,
-            writes,
+            writes if partials is None else [*writes, partials],
             constants,
             places,
             packing,
+            0 if partials is None else gpu_tuning.most_split_groups(self._target),
         )
 
 

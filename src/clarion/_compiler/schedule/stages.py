@@ -6,7 +6,9 @@ from clarion._compiler.instructions import Target, View
 from clarion._compiler.operations import ARG_REDUCTIONS, REDUCTIONS
 from clarion._compiler.planner.expressions import Expression, Fused, Rewriter, leaf, walk
 from clarion._compiler.planner.statements import Slots
+from clarion._compiler.scalar.casts import part_count
 from clarion._compiler.schedule.launches import Launch, Scheduled
+from clarion._core.dtypes import INT64
 from clarion._core.layout import dense_strides
 
 
@@ -22,6 +24,10 @@ def schedule(fused: Fused, slots: Slots, target: Target) -> list[Launch]:
     row_stores = [store for store in fused.stores if fused.is_per_row(store[0])]
     reductions = [x for x in walk(value for _, value in row_stores) if x.operation in REDUCTIONS]
     handed_over = {reduction: _partial_results(reduction) for reduction in reductions}
+
+    if whole.tuning.variant.merges_splits:
+        parts = sum(part_count(x.dtype) for each in handed_over.values() for x in each)
+        return [whole.launch(slots, slots.add(parts * whole.tuning.splits * rows * INT64.itemsize))]
 
     # The first stage leaves each partial result in an array of shape (splits, *kept_shape).
     scratch: dict[Expression, View] = {}

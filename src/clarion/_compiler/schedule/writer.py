@@ -159,7 +159,9 @@ class KernelWriter:
 
     # The kernel around the body
 
-    def finish(self, body: str, prelude: Sequence[str] = ()) -> KernelSource:
+    def finish(
+        self, body: str, prelude: Sequence[str] = (), own_buffers: Sequence[str] = ()
+    ) -> KernelSource:
         spec = self.spec
         buffers = len({access.buffer for access in spec.accesses} - {None})
         written = {spec.accesses[access].buffer for access, _ in spec.stores}
@@ -174,12 +176,13 @@ class KernelWriter:
             buffers=[
                 f"global {'' if buffer in written else 'const '}uchar *restrict buffer{buffer},"
                 for buffer in range(buffers)
-            ],
+            ]
+            + [*own_buffers],
             index_type=self._index_type,
             pointers=[self._pointer(number, written) for number in range(len(spec.accesses))],
             body=body,
         )
-        return named_source(spec.variant.skeleton, [text], buffers)
+        return named_source(spec.variant.skeleton, [text], buffers + len(own_buffers))
 
     @property
     def _index_type(self) -> str:
