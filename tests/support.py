@@ -20,6 +20,7 @@ INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uin
 REALS = ["float16", "float32", "float64"]
 COMPLEXES = ["complex64", "complex128"]
 DTYPES = ["bool", *INTEGERS, *REALS, *COMPLEXES]
+NO_DRIVER = {"OCL_ICD_VENDORS": "/nonexistent", "OCL_ICD_FILENAMES": None}
 
 
 def same(got, want, label=""):
@@ -156,9 +157,11 @@ def failing(call, code, times=1, after=0):
 
 
 def start_python(*arguments, **environment):
+    """A variable that is given as None is removed."""
+    merged = os.environ | environment
     return subprocess.Popen(
         [sys.executable, *map(str, arguments)],
-        env=os.environ | {name: str(value) for name, value in environment.items()},
+        env={name: str(value) for name, value in merged.items() if value is not None},
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,

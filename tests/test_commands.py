@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from PIL import Image
-from support import ROOT, finish, start_python
+from support import NO_DRIVER, ROOT, finish, start_python
 
 import clarion as xp
 from clarion._cli.bench import contenders, measure, workloads
@@ -28,7 +28,7 @@ def test_devices_lists_each_device_and_the_default():
 
 
 def test_devices_without_a_driver_gives_advice_and_no_traceback():
-    result = clarion("devices", OCL_ICD_VENDORS="/nonexistent", OCL_ICD_FILENAMES="")
+    result = clarion("devices", **NO_DRIVER)
     assert result.returncode == 1
     assert "Install one of" in result.stderr
     assert "Traceback" not in result.stderr

@@ -5,12 +5,20 @@ import threading
 import numpy as np
 import pyopencl as cl
 import pytest
-from support import agree, failing, finish, output_of, same, start_python, twin, whole_numbers
+from support import (
+    NO_DRIVER,
+    agree,
+    failing,
+    finish,
+    output_of,
+    same,
+    start_python,
+    twin,
+    whole_numbers,
+)
 
 import clarion as xp
 from clarion._driver import discovery
-
-NO_DRIVER = {"OCL_ICD_VENDORS": "/nonexistent", "OCL_ICD_FILENAMES": ""}
 
 
 def test_importing_touches_no_driver_and_nothing_heavy():

@@ -1,5 +1,8 @@
 """Every elementwise function, in every dtype, on the values where it could go wrong."""
 
+import random
+from itertools import permutations
+
 import numpy as np
 import pytest
 from support import (
@@ -13,6 +16,7 @@ from support import (
     edge_values,
     quiet,
     same,
+    twin,
     whole_numbers,
 )
 
@@ -178,6 +182,22 @@ def test_a_function_gives_the_same_bits_in_a_vector_and_in_its_tail(schedule):
 def test_a_huge_or_nan_angle_does_not_disturb_its_neighbours():
     x = np.float32([1e-3, -1e-6, 1e20, 0.5, 1e-3, 2, 3, 4, 1e-3, np.nan, np.inf, 1e-6])
     agree(lambda m, x: [m.sin(x), m.cos(x), m.tan(x)], x, ulps=5)
+
+
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(n, marks=pytest.mark.long) for n in range(1, 20))]
+)
+def test_many_masks_that_share_their_operands(seed):
+    def program(m, *xs):
+        draw = random.Random(seed)
+        masks = [draw.choice([x < y, x == y, x != 0]) for x, y in permutations(xs, 2)]
+        for _ in range(7):
+            p, q = draw.sample(masks, 2)
+            masks += [p & q, p | q, draw.choice([p ^ q, p & ~q])]
+        return [*masks[-21:], m.where(p, xs[0], m.where(q, xs[1], xs[2]))]
+
+    with twin(schedule="gpu"):
+        agree(program, *whole_numbers((4, 2000), "float64", below=2))
 
 
 def test_operators():

@@ -93,6 +93,15 @@ def test_an_element_is_a_snapshot():
         alias[...] = 0
 
 
+def test_where_gives_a_0_d_array_and_not_a_scalar():
+    def program(m, x):
+        alias = chosen = m.where(x[0] > 0, x[1], x[2])
+        chosen += 5
+        yield alias
+
+    agree(program, np.arange(3))
+
+
 def test_iteration_and_membership():
     x = xp.arange(6).reshape(3, 2)
     assert [row.tolist() for row in x] == [[0, 1], [2, 3], [4, 5]]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from clarion._compiler.instructions import POSITION_SLOT, Instruction, Param, View
-from clarion._compiler.operations import ARG_REDUCTIONS, CAST, POSITION, Operation
+from clarion._compiler.operations import ARG_REDUCTIONS, CAST, POSITION, WHERE, Operation
 from clarion._compiler.scalar.casts import part_count
 from clarion._compiler.schedule.gaps import is_worth_swapping
 from clarion._core import dtypes
@@ -102,7 +102,9 @@ def grow(parent: Node, key: tuple[Any, ...], is_early: bool, fp64: bool) -> Node
     else:
         if destination is None:
             order = memory_order(len(shape), [broadcast_strides(x, shape) for x in layouts])
-            node.layout = dense_layout(shape, loop[-1], order, is_scalar=not shape)
+            # NumPy's ufuncs give a scalar in place of a 0-d array, but its `where` does not.
+            is_scalar = not shape and operation is not WHERE
+            node.layout = dense_layout(shape, loop[-1], order, is_scalar)
         elif isinstance(destination, Layout):
             node.layout = destination
         else:

@@ -34,6 +34,7 @@ _REPLACED = {
     ("fmod", "double8"): "by_halves",
 }
 _COMPARISONS = ("<", "<=", "==", "!=")
+_LOGIC = {"&": "both", "|": "either", "^": "differ"}
 _MAY_OVERFLOW = ("+", "-", "*", "<<")
 
 
@@ -50,10 +51,16 @@ def _helper(value: Value, width: int) -> str | None:
     return _REPLACED.get((value.detail, c_type(value.dtype, width)))
 
 
+def _is_scalar_logic(value: Value, width: int) -> bool:
+    return width == 1 and value.dtype is BOOL and value.op in _LOGIC
+
+
 def helper_definitions(values: Iterable[Value], width: int) -> list[str]:
     definitions = {}
     for value in values:
-        if section := _helper(value, width):
+        if _is_scalar_logic(value, width):
+            definitions["logic"] = _HELPERS.fill("once", name="logic", body=_HELPERS.fill("logic"))
+        elif section := _helper(value, width):
             function, type_name = value.detail, c_type(value.dtype, width)
             fields = {"name": f"{function}_{type_name}", "function": function, "type": type_name}
             body = _HELPERS.fill(section, any="any" if width > 1 else "", **fields)
@@ -137,6 +144,8 @@ class Scope:
             return f"-{args[0]}"
         if op == "invert":
             return f"{'!' if dtype is BOOL else '~'}{args[0]}"
+        if _is_scalar_logic(value, self.width):
+            return f"{_LOGIC[op]}({args[0]}, {args[1]})"
         if op in _COMPARISONS:
             assert source is not BOOL, "the number that stands for true depends on the width"
             return self._mask(f"{args[0]} {op} {args[1]}", dtypes.signed(source), INT32)

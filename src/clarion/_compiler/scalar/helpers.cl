@@ -4,6 +4,19 @@
 $body
 #endif
 
+//// logic
+#ifdef __NV_CL_C_VERSION
+// NVIDIA's assembler (CUDA 12.9 to 13.2 at least) joins p & q and p | q in one instruction, and
+// mixes up the two results if it runs short of predicate registers. It leaves arithmetic alone.
+inline int both(int p, int q) { asm("min.u32 %0, %0, %1;" : "+r"(p) : "r"(q)); return p; }
+inline int either(int p, int q) { asm("max.u32 %0, %0, %1;" : "+r"(p) : "r"(q)); return p; }
+inline int differ(int p, int q) { asm("sad.u32 %0, %0, %1, 0;" : "+r"(p) : "r"(q)); return p; }
+#else
+#define both(p, q) ((p) & (q))
+#define either(p, q) ((p) | (q))
+#define differ(p, q) ((p) ^ (q))
+#endif
+
 //// wrapping_power
 $type $name($type base, $type exponent)
 {

@@ -166,8 +166,8 @@ _FLOAT: _Rules = _SHARED | {
     "sign": lambda x: select(is_nan(x), x, (x > 0).to(x.dtype) - (x < 0).to(x.dtype)),
     "signbit": sign_bit,
     # fmax and fmin would drop a NaN.
-    "maximum": lambda x, y: select((x > y) | is_nan(x), x, y),
-    "minimum": lambda x, y: select((x < y) | is_nan(x), x, y),
+    "maximum": lambda x, y: select(is_nan(x), x, select(x > y, x, y)),
+    "minimum": lambda x, y: select(is_nan(x), x, select(x < y, x, y)),
     "isfinite": is_finite,
     "isinf": is_inf,
     "isnan": is_nan,

@@ -33,7 +33,7 @@ def reducer(name: str, operands: Sequence[Parts]) -> Reducer:
     if name in ARG_REDUCTIONS:
         (position,) = operands[1]
         identity = (*_identity(ARG_REDUCTIONS[name], values), *_identity("min", (position,)))
-        merge = partial(_merge_positions, "greater" if name == "argmax" else "less")
+        merge = partial(_merge_positions, "greater_equal" if name == "argmax" else "less_equal")
         return Reducer((*values, position), identity, merge, False)
     is_float_sum = name == "sum" and values[0].dtype.kind == "f"
     return Reducer(
@@ -63,10 +63,10 @@ def _identity(name: str, like: Parts) -> Parts:
     return (first.like(lowest if name == "max" else highest),) * len(like)
 
 
-def _merge_positions(beats: str, first: Parts, second: Parts) -> Parts:
+def _merge_positions(matches: str, first: Parts, second: Parts) -> Parts:
     """A NaN beats every number, and the earlier position wins a tie."""
     x, y = first[:-1], second[:-1]
     (x_is_nan,), (y_is_nan,) = apply("isnan", [x]), apply("isnan", [y])
-    wins = apply(beats, [x, y])[0] | (x_is_nan & ~y_is_nan)
-    ties = apply("equal", [x, y])[0] | (x_is_nan & y_is_nan)
-    return choose(wins | (ties & (first[-1] < second[-1])), first, second)
+    x_holds = select(x_is_nan, True, apply(matches, [x, y])[0])
+    y_holds = select(y_is_nan, True, apply(matches, [y, x])[0])
+    return choose(select(first[-1] < second[-1], x_holds, ~y_holds), first, second)

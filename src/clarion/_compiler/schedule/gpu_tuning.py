@@ -11,7 +11,7 @@ SQUARE = 32
 """The side of a transposed tile."""
 
 # Chunks of a row that a work-item loads at once. The last must cover a resident row.
-_DEPTH, _STREAMING_DEPTH, _RESIDENT_DEPTH = 2, 4, 8
+_SHALLOW, _STREAMING, _DEEP = 2, 4, 8
 _MAX_STREAMING_CHUNK_BYTES = 32
 # Smaller kernels take as long as their launch, so one variant serves every alignment.
 _MIN_PACKED_ELEMENTS = 1 << 15
@@ -23,7 +23,7 @@ _MIN_RESIDENT_CHUNKS = 128
 _COALESCED = 32
 _CHUNKS_PER_LANE = 8
 _GROUPS_PER_UNIT = 8
-_MAX_SPLITS_PER_LANE = 64
+_MAX_SPLITS_PER_LANE = 32
 
 
 def tune(
@@ -67,12 +67,12 @@ def tune(
     held = chunk_bytes - chunk * widest
     is_resident = (
         has_phases
-        and _MIN_RESIDENT_CHUNKS <= chunks <= group * _RESIDENT_DEPTH
+        and _MIN_RESIDENT_CHUNKS <= chunks <= group * _DEEP
         and nest.reduced_is_fastest
         and held <= _MAX_RESIDENT_CHUNK_BYTES
     )
     is_streaming = is_packed and chunk_bytes <= _MAX_STREAMING_CHUNK_BYTES
-    depth = _RESIDENT_DEPTH if is_resident else _STREAMING_DEPTH if is_streaming else _DEPTH
+    depth = _DEEP if is_resident else _STREAMING if is_streaming else _SHALLOW
     enough_groups = most_split_groups(target)
     lanes = _lanes(nest, chunks, group, enough_groups)
     group_rows = group // lanes
@@ -81,6 +81,7 @@ def tune(
     if may_split and row_groups < enough_groups:
         if target.has_global_fence and is_streaming and nest.reduced_is_fastest:
             # Groups that load once and end sweep memory in order, which is 3% faster.
+            depth = _DEEP
             splits = min(_MAX_SPLITS_PER_LANE * lanes, ceil_div(chunks, depth * lanes))
         else:
             splits = min(4 * enough_groups // row_groups, chunks // (2 * _CHUNKS_PER_LANE * lanes))
