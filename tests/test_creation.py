@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import DTYPES, agree, edge_values, same, whole_numbers
+from support import DTYPES, Counted, agree, edge_values, same, whole_numbers
 
 import clarion as xp
 
@@ -20,7 +20,18 @@ def test_whatever_numpy_takes_is_taken(tmp_path):
     for source in [*sources, np.load(tmp_path / "grid.npy", mmap_mode="r")]:
         same(xp.asarray(source), np.asarray(source), source)
     same(xp.asarray(grid.astype(">f4")), grid)
-    same(xp.asarray([xp.asarray(row) for row in grid]), grid)
+
+
+def test_lists_of_arrays_are_joined_on_the_device():
+    def program(m, x):
+        return m.array([x[1], x[0]]), m.array([[x[0, 0], 2.5], (1, x.sum())]), m.array([x], "int8")
+
+    agree(program, whole_numbers((2, 3)))
+    with Counted() as spent:
+        joined = xp.array([xp.ones(3), xp.zeros(3)])
+    assert (joined.shape, spent.bytes_downloaded) == ((2, 3), 0)
+    with pytest.raises(ValueError, match=r"\(3,\), \(1,\)"):
+        xp.array([xp.ones(3), xp.ones(1)])
 
 
 def test_fills():
@@ -40,7 +51,7 @@ def test_arange():
         yield from (m.arange(5), m.arange(2, 30, 7), m.arange(9, -3, -2), m.arange(3, 1))
         yield from (m.arange(0, 1, 0.1), m.arange(-1.3, 7.0, 0.37), m.arange(4.0))
         yield from (m.arange(1, 2, 0.1, "float32"), m.arange(250, 260, dtype="uint8"))
-        yield m.arange(2**62, 2**62 + 3)
+        yield from (m.arange(2**62, 2**62 + 3), m.arange(start=1, stop=5), m.arange(0, 5, None))
 
     agree(program)
 

@@ -50,6 +50,7 @@ BAD_CALLS = [
     (lambda m, x: bool(x), r"\(2, 3\)"),
     (lambda m, x: float(x), r"\(2, 3\)"),
     (lambda m, x: len(x[0, 0, ...]), "0-d"),
+    (lambda m, x: x.__delitem__(0), "delete"),
     (lambda m, x: hash(x), "unhashable"),
 ]
 
@@ -89,12 +90,14 @@ def test_what_is_not_supported_says_so():
 
 def test_negative_exponents_in_an_array_raise_at_the_next_read():
     x, exponents = xp.asarray([2, 3]), xp.asarray([1, -1])
-    for _ in range(2):
-        x**exponents
+    spoilt = [x**exponents, 3**exponents]
     with pytest.raises(ValueError, match="negative integer powers") as raised:
         x.get()
     assert "test_errors.py" in "".join(raised.value.__notes__)
     same(x + 1, [3, 4])
+    for each in spoilt:
+        with pytest.raises(ValueError, match="negative integer powers"):
+            each.get()
 
 
 def test_devices_are_not_mixed_in_secret():

@@ -98,6 +98,18 @@ def test_dtype_out_and_correction():
     agree(program, whole_numbers((2, 4), "int8", below=100))
 
 
+def test_a_wider_out_widens_the_accumulator():
+    def program(m, halves, large):
+        yield halves.sum(0, out=m.zeros(2, "float32"))
+        yield from (large.sum(out=m.zeros(())), large.prod(out=m.zeros(())))
+
+    agree(program, np.full((3, 2), 60000, "float16"), np.full(4, 2**62))
+
+
+def test_positions_are_in_c_order():
+    assert xp.zeros((2, 3, 4)).T.argmax(0).strides == np.zeros((2, 3, 4)).T.argmax(0).strides
+
+
 def test_reductions_used_by_later_operations(schedule):
     def program(m, x):
         centred = x - x.max(axis=1, keepdims=True)

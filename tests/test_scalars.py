@@ -39,6 +39,22 @@ def test_floats_beyond_the_dtype_become_infinite(dtype):
         agree(lambda m, x: [x * 1e300, x + np.nan, x * -0.0, x * 1e-300], np.ones(3, dtype))
 
 
+def test_comparisons_with_what_is_no_element():
+    agree(lambda m, x: [x == None, x != None, m.less(2**70, 2**71)], np.arange(3))  # noqa: E711
+    assert None not in xp.arange(3)
+
+
+def test_scalars_stay_scalars():
+    def program(m, x, z):
+        for kept in (x[1].squeeze(), x[1].reshape(()), z[0].round(1)):
+            alias = kept
+            alias += 1
+            yield kept
+        yield x[0] ** 0.5
+
+    agree(program, np.array([-np.inf, 2]), np.array([1.25j]))
+
+
 def test_conversions():
     x = xp.asarray([2.5, 0.0, 7.0])
     assert (float(x[0]), int(x[0]), complex(x[2]), bool(x[1])) == (2.5, 2, 7 + 0j, False)

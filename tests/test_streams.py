@@ -116,6 +116,13 @@ def test_the_host_waits_once_enough_is_in_flight(fresh):
     same(x, [3 * MAX_IN_FLIGHT])
 
 
+def test_a_handler_that_interrupts_a_flush_is_refused_and_does_not_hang(fresh):
+    x = xp.asarray([1]) + 1
+    with calls.intercept(lambda _: x.get()), pytest.raises(RuntimeError, match="signal handler"):
+        x.get()
+    same(x, [2])
+
+
 def test_a_process_exits_cleanly_with_work_in_flight():
     code = "import numpy; keep = xp.exp(xp.asarray(numpy.ones(1 << 22))); xp.compute(); print(1)"
     assert output_of(code) == "1"

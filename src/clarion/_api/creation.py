@@ -1,5 +1,6 @@
 """Making arrays. Fills and ranges take no memory unless they must be stored."""
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -44,10 +45,38 @@ def asarray(
         return asarray(obj)
     if copy is False:
         raise ValueError(f"copy=False, but this {type(obj).__name__} must be copied to be used")
+    if isinstance(obj, list | tuple) and _holds_arrays(obj):
+        return _stacked(obj, target, order, device)
     if not is_here:
         return copies.from_host(Array, runtime, obj, target, order)
     copies.warn_if_imaginary_is_lost(obj.dtype, obj.dtype if target is None else target)
     return copies.copy(obj, target, order)  # type: ignore[no-any-return]
+
+
+def _holds_arrays(items: Sequence[Any]) -> bool:
+    kinds = set(map(type, items))
+    if Array in kinds or kinds.isdisjoint((list, tuple)):
+        return Array in kinds
+    return any(_holds_arrays(item) for item in items if isinstance(item, list | tuple))
+
+
+def _stacked(items: Sequence[Any], dtype: DType | None, order: str, device: DeviceLike) -> Array:
+    """Nested arrays are joined on the device."""
+    if device is None:
+        device = next((item.device for item in items if isinstance(item, Array)), None)
+    rows = [asarray(item, dtype, device=device) for item in items]
+    shapes = list(dict.fromkeys(row.shape for row in rows))
+    if len(shapes) > 1:
+        raise ValueError(f"the requested array has an inhomogeneous shape: parts are {shapes}")
+    common = np.result_type(*{row.dtype for row in rows})
+    runtime = rows[0]._storage.runtime
+    layout = _layout(
+        (len(rows), *shapes[0]), chosen_dtype(runtime, None, common), "F" if order == "F" else "C"
+    )
+    result = _allocated(runtime, layout)
+    for number, row in enumerate(rows):
+        result[number] = row
+    return result
 
 
 def array(

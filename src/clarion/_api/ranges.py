@@ -31,10 +31,9 @@ def _number(value: Any, name: str) -> Any:
 
 
 def arange(
-    start: Any,
-    /,
+    start: Any = None,
     stop: Any = None,
-    step: Any = 1,
+    step: Any = None,
     dtype: DTypeLike | None = None,
     *,
     device: DeviceLike = None,
@@ -42,6 +41,7 @@ def arange(
     """The numbers from ``start`` up to ``stop``, ``step`` apart; or from 0 up to one argument."""
     runtime = runtime_of(device)
     start, stop = (0, start) if stop is None else (start, stop)
+    start, step = 0 if start is None else start, 1 if step is None else step
     bounds = [_number(start, "start"), _number(stop, "stop"), _number(step, "step")]
     target = chosen_dtype(runtime, dtype, np.result_type(INT64, *map(np.asarray, bounds)))
     start, stop, step = (np.asarray(bound).item() for bound in bounds)
@@ -69,7 +69,6 @@ def arange(
 def linspace(
     start: Any,
     stop: Any,
-    /,
     num: int = 50,
     endpoint: bool = True,
     retstep: bool = False,

@@ -91,6 +91,9 @@ class Array(Operators, ReductionMethods):
         layout, shift, _ = locate(self._layout, key)
         assign(wrap(Array, self._storage, layout, self._offset + shift), value)
 
+    def __delitem__(self, key: Any) -> NoReturn:
+        raise ValueError("cannot delete array elements")
+
     def __len__(self) -> int:
         if not self._layout.shape:
             raise TypeError("len() of a 0-d array")
@@ -102,7 +105,8 @@ class Array(Operators, ReductionMethods):
         return map(self.__getitem__, range(len(self)))
 
     def __contains__(self, value: Any) -> bool:
-        return bool(elementwise.apply(Array, UFUNCS["equal"], (self, value)).any())
+        matches = self == value
+        return isinstance(matches, Array) and bool(matches.any())
 
     @property
     def T(self) -> Array:

@@ -32,6 +32,10 @@ def apply(kind: type[A], operation: Operation, operands: Sequence[Any], out: A |
     except OverflowError:
         if operation.name not in COMPARISONS:
             raise
+    if all(type(x) is int for x in operands):
+        return runtime.current.tape.record(
+            kind, operation, [sorted(operands).index(x) for x in operands], out
+        )
     # NumPy compares integers with a Python int of any size. This one is beyond all of them.
     beyond = [(math.inf if x > 0 else -math.inf) if type(x) is int else x for x in operands]
     return runtime.current.tape.record(kind, operation, beyond, out)
@@ -56,14 +60,19 @@ def _power(kind: type[A], runtime: Runtime, base: Any, exponent: Any, out: A | N
         is_exact = base_kind in "fc" or (
             base_kind in "iu" and exponent_kind == "i" and exponent > 0
         )
+        # NumPy's scalars take the root with pow, which differs at -0.0 and -inf.
+        is_exact &= exponent != 0.5 or not base._layout.is_scalar
         if is_exact and exponent in _SPECIAL_POWERS:
             return record(kind, UFUNCS[_SPECIAL_POWERS[exponent]], (base,), out)
     if base_kind in "biu" and exponent_kind == "i" and not _is_uint64(base):
         error = ValueError("Integers to negative integer powers are not allowed.")
         if isinstance(exponent, Handle):
             negative = record(kind, UFUNCS["less"], (exponent, 0))
-            host.raise_later_if(reductions.any_or_all("max", negative), error)
-        elif exponent < 0:
+            is_bad = reductions.any_or_all("max", negative)
+            result = record(kind, UFUNCS["power"], (base, exponent), out)
+            host.raise_later_if(is_bad, error, result if out is None else None)
+            return result
+        if exponent < 0:
             raise error
     return record(kind, UFUNCS["power"], (base, exponent), out)
 

@@ -1,5 +1,6 @@
 """Python's operators on arrays."""
 
+import math
 from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
@@ -41,7 +42,10 @@ def _binary(
         out = self if in_place and not self._layout.is_scalar else None
         if is_plain and (type(other) is kind or type(other) in plain_numbers):
             return self._storage.runtime.current.tape.record(kind, operation, operands, out)
-        if not _is_array_like(other):
+        if name in ("equal", "not_equal") and (other is None or isinstance(other, str | bytes)):
+            # Like NaN, these equal no element.
+            operands = (self, math.nan)
+        elif not _is_array_like(other):
             return NotImplemented  # type: ignore[no-any-return]
         return elementwise.apply(kind, operation, operands, out)
 

@@ -21,6 +21,7 @@ class ReductionMethods(Handle):
         keepdims: bool = False,
     ) -> Self:
         """Add the elements along ``axis``, or all of them. Small integers widen to 64 bits."""
+        dtype = reductions.dtype_for(self, dtype, out)
         return deliver(reductions.sum_or_prod("sum", self, axis, dtype, keepdims), out)
 
     def prod(
@@ -31,6 +32,7 @@ class ReductionMethods(Handle):
         keepdims: bool = False,
     ) -> Self:
         """Multiply the elements along ``axis``, or all of them. Small integers widen to 64 bits."""
+        dtype = reductions.dtype_for(self, dtype, out)
         return deliver(reductions.sum_or_prod("prod", self, axis, dtype, keepdims), out)
 
     def mean(
@@ -41,6 +43,7 @@ class ReductionMethods(Handle):
         keepdims: bool = False,
     ) -> Self:
         """Average the elements along ``axis``, or all of them."""
+        dtype = reductions.dtype_for(self, dtype, out, is_mean=True)
         return deliver(reductions.mean(self, axis, dtype, keepdims), out)
 
     def var(

@@ -5,6 +5,8 @@ import operator
 import warnings
 from typing import Any
 
+import numpy as np
+
 from clarion._array import views
 from clarion._array.arguments import Axes, as_axes, check_out
 from clarion._array.copies import A, as_dtype, warn_if_imaginary_is_lost
@@ -75,6 +77,15 @@ def deliver(result: A, out: A | None) -> A:
         raise ValueError(f"out has shape {out._layout.shape}, not {result._layout.shape}")
     assign(out, result)
     return out
+
+
+def dtype_for(x: Handle, dtype: Any, out: Handle | None, is_mean: bool = False) -> Any:
+    """Without a ``dtype``, NumPy accumulates in one that holds both ``x`` and ``out``."""
+    if dtype is not None or out is None or (is_mean and x._layout.dtype.kind not in "fc"):
+        return dtype
+    check_out(out)
+    common = np.result_type(x._layout.dtype, out._layout.dtype)
+    return dtypes.narrowed(dtypes.canonical(common), x._storage.runtime.fp64)
 
 
 def sum_or_prod(name: str, x: A, axis: Axes, dtype: Any, keepdims: bool) -> A:

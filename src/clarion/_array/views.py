@@ -27,6 +27,8 @@ def view(x: A, layout: Layout, shift: int = 0) -> A:
 
 def reshape(x: A, shape: ShapeLike, order: str = "C", must_copy: bool | None = None) -> A:
     shape = _infer_extent(integers(shape, "a shape"), x._layout.size)
+    if x._layout.is_scalar and not shape:
+        return x
     if order != "C" and means_fortran(x._layout, as_order(order, "CFA")):
         return transpose(reshape(transpose(x), shape[::-1], "C", must_copy))
     layout = None if must_copy else aliasing.reshaped(x._layout, shape)
@@ -80,7 +82,7 @@ def squeeze(x: A, axis: Axes = None) -> A:
     if axis is not None and any(shape[each] != 1 for each in axes):
         raise ValueError(f"cannot squeeze axis {axis} of shape {shape}: its size is not one")
     kept = [each for each, extent in enumerate(shape) if extent != 1 or each not in axes]
-    return view(x, x._layout.permuted(kept))
+    return x if x._layout.is_scalar else view(x, x._layout.permuted(kept))
 
 
 def broadcast_to(x: A, shape: Shape) -> A:

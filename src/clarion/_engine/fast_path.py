@@ -26,6 +26,7 @@ def unary(operation: Operation, otherwise: _Function) -> _Function:
             return otherwise(x, out)
         try:
             del tape.is_free
+            has_turn = True
         except AttributeError:
             return otherwise(x, out)
         try:
@@ -46,6 +47,7 @@ def unary(operation: Operation, otherwise: _Function) -> _Function:
             pass
         finally:
             tape.is_free = True
+            has_turn = False  # noqa: F841
         return otherwise(x, out)
 
     return function
@@ -64,6 +66,7 @@ def binary(
             return otherwise(x, y)
         try:
             del tape.is_free
+            has_turn = True
         except AttributeError:
             return otherwise(x, y)
         try:
@@ -104,6 +107,7 @@ def binary(
             pass
         finally:
             tape.is_free = True
+            has_turn = False  # noqa: F841
         return otherwise(x, y)
 
     return method

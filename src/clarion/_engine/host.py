@@ -1,5 +1,6 @@
 """Where the host meets the tape: new memory, uploads, downloads, waits and deferred errors."""
 
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -81,20 +82,29 @@ def wait_for(tapes: Sequence[Tape]) -> None:
         _resolve_checks(tape)
 
 
-def raise_later_if(condition: Handle, error: Exception) -> None:
-    """Raise by the next host read if a 0-d bool that only the device can compute is true."""
+def raise_later_if(condition: Handle, error: Exception, result: Handle | None) -> None:
+    """Raise by the next host read if a 0-d bool that only the device can compute is true.
+
+    After that, any use of ``result`` raises too.
+    """
     tape = condition._storage.runtime.current.tape
     error.add_note(f"The operation was called at {describe(*caller())}")
-    tape.checks.append((condition, error))
+    tape.checks.append((condition, error, weakref.ref(result) if result is not None else None))
     if len(tape.checks) > _MAX_PENDING_CHECKS:
         _resolve_checks(tape)
 
 
 def _resolve_checks(tape: Tape) -> None:
     checks, tape.checks = tape.checks, []
-    for condition, error in checks:
+    errors = []
+    for condition, error, reference in checks:
         truth = np.empty(1, BOOL)
         start(condition._storage)
         _copy_out(condition._storage, condition._offset, truth)
         if truth[0]:
-            raise error
+            errors.append(error)
+            if reference and (result := reference()) is not None:
+                result._storage.settle()
+                result._storage.failure = error
+    if errors:
+        raise errors[0]

@@ -35,6 +35,12 @@ class Storage:
         self.slot = slot
         self.base = 0
 
+    def settle(self) -> None:
+        """Launch all recorded work that reads or writes it."""
+        for tape in self.runtime.tapes:
+            if tape is self.writer or self in tape.inputs:
+                tape.flush()
+
 
 class Handle:
     """The state of an array. The offset is in bytes."""

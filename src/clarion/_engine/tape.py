@@ -6,7 +6,7 @@ blocks and new objects wherever they can.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from sys import _getframe, getrefcount
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -56,8 +56,8 @@ class Tape(OneAtATime):
         super().__init__()
         self.runtime = runtime
         self.queue = Queue(runtime.device._connect().context)
-        # Values that must turn out false, each with the error to raise if it does not.
-        self.checks: list[tuple[Handle, Exception]] = []
+        # Values that must turn out false, each with its error and the result that it spoils.
+        self.checks: list[tuple[Handle, Exception, Callable[[], Handle | None] | None]] = []
         # The storage for each position's result. A result is live if anything else refers to
         # its storage. The storage of a dead one serves the next tape too.
         self.results = [Storage(runtime, 0, self, slot) for slot in range(_MAX_LENGTH)]

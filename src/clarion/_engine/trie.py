@@ -98,7 +98,7 @@ def grow(parent: Node, key: tuple[Any, ...], is_early: bool, fp64: bool) -> Node
 
     if isinstance(destination, Reduce):
         axes = destination.axes
-        node.layout, out_strides = _reduced(layouts[0], destination, loop[-1])
+        node.layout, out_strides = _reduced(operation, layouts[0], destination, loop[-1])
     else:
         if destination is None:
             order = memory_order(len(shape), [broadcast_strides(x, shape) for x in layouts])
@@ -156,11 +156,15 @@ def _check_output(operation: Operation, dtype: DType, shape: Shape, out: Layout)
         )
 
 
-def _reduced(source: Layout, how: Reduce, dtype: DType) -> tuple[Layout, Shape]:
+def _reduced(
+    operation: Operation, source: Layout, how: Reduce, dtype: DType
+) -> tuple[Layout, Shape]:
     """The layout of the result, and its strides over the shape of the source."""
     ndim = len(source.shape)
     shape = tuple([1 if axis in how.axes else n for axis, n in enumerate(source.shape)])
-    full = dense_layout(shape, dtype, memory_order(ndim, [broadcast_strides(source, source.shape)]))
+    # NumPy's positions are in C order, whatever the source's is.
+    models = [] if operation.name in ARG_REDUCTIONS else [broadcast_strides(source, source.shape)]
+    full = dense_layout(shape, dtype, memory_order(ndim, models))
     kept = [axis for axis in range(ndim) if how.keepdims or axis not in how.axes]
     layout = full.permuted(kept) if kept else dense_layout((), dtype, is_scalar=True)
     return layout, broadcast_strides(full, source.shape)

@@ -1,7 +1,9 @@
 """Mutual exclusion that costs two bytecodes when nobody else wants a turn."""
 
+import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -32,6 +34,7 @@ class OneAtATime:
                 except AttributeError:
                     pass
             if not has_turn:
+                self._refuse_reentry()
                 with self._waiting_line:
                     try:
                         self._has_waiter = True
@@ -47,3 +50,14 @@ class OneAtATime:
         finally:
             if has_turn:
                 self.is_free = True
+
+    def _refuse_reentry(self) -> None:
+        """Whoever holds a turn has a local ``has_turn``, so taking one need not record a thread."""
+        for frame, _ in traceback.walk_stack(sys._getframe()):
+            if "has_turn" in frame.f_code.co_varnames:
+                names = frame.f_locals
+                if names.get("has_turn") and names.get("tape", names.get("self")) is self:
+                    raise RuntimeError(
+                        "a signal handler or finalizer used arrays in the middle of another "
+                        "operation on their stream: set a flag there, and use them afterwards"
+                    )
