@@ -45,6 +45,14 @@ def test_bench_checks_every_result_and_saves_its_figures(tmp_path):
         assert row["timings"]["NumPy"]["is_right"]
 
 
+def test_bench_times_transfers(tmp_path):
+    result = clarion("bench", "--memory", "9MiB", "--json", tmp_path / "figures.json")
+    assert result.returncode == 0, result.stderr
+    figures = json.loads((tmp_path / "figures.json").read_text())["figures"]
+    assert len([each for each in figures if each["library"] == "Clarion" and each["is_right"]]) == 6
+    assert "streamed sum" in result.stdout
+
+
 def test_bench_notices_a_wrong_result():
     ones = np.ones((3, 3), "float32")
     timing = measure._time(

@@ -89,3 +89,5 @@ def test_copy_false_refuses_to_copy():
         xp.asarray(x, "int8", copy=False)
     with pytest.raises(ValueError, match="copy"):
         np.asarray(x, copy=False)
+    with pytest.raises(ValueError, match="copy"):
+        xp.asarray([1, 2], copy=False)

@@ -2,6 +2,8 @@ import pytest
 from random_programs import Program
 from support import twin
 
+import clarion as xp
+
 MODES = [("cpu", 0), ("gpu", 0), ("cpu", 1), ("gpu", 1)]
 
 
@@ -10,6 +12,15 @@ MODES = [("cpu", 0), ("gpu", 0), ("cpu", 1), ("gpu", 1)]
 def test_random_programs_give_numpys_values(seed, schedule, eager):
     with twin(schedule=schedule, eager=eager):
         Program(seed).run(length=30)
+
+
+@pytest.mark.parametrize(
+    "seed", [2, *(pytest.param(n, marks=pytest.mark.long) for n in range(200, 245, 3))]
+)
+def test_random_programs_under_a_limit_that_few_of_their_arrays_fit(seed):
+    with twin(schedule=MODES[seed % 2][0], limit="700KiB", unified_memory=seed % 4 < 2):
+        Program(seed).run(length=40)
+        assert xp.memory.stats().peak <= 700 * 1024
 
 
 @pytest.mark.long

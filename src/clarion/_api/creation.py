@@ -1,22 +1,25 @@
 """Making arrays. Fills and ranges take no memory unless they must be stored."""
 
+import os
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from clarion._array import copies
+from clarion._array import copies, sharing
 from clarion._array.arguments import ShapeLike, as_order, as_shape, axis_order
 from clarion._array.array import Array
 from clarion._compiler.operations import CAST
 from clarion._core import dtypes
 from clarion._core.dtypes import FLOAT64, DType
 from clarion._core.layout import Layout, dense_layout
+from clarion._driver.buffers import Kind
 from clarion._driver.device import Device
 from clarion._engine import host
 from clarion._engine.runtime import Runtime, runtime_of
 from clarion._engine.scalars import NUMBER_TYPES
+from clarion.memory import Buffer
 
 DeviceLike: TypeAlias = Device | int | str | None
 
@@ -29,26 +32,48 @@ def asarray(
     *,
     device: DeviceLike = None,
     copy: bool | None = None,
+    kind: Kind | None = None,
+    blocking: bool = True,
 ) -> Array:
     """Make an array of anything that NumPy would. Host data is taken as it is at this call.
 
     A Clarion array is returned itself if it will do and ``copy`` is not true. With
-    ``copy=False``, anything else is a ValueError.
+    ``copy=False``, a NumPy array's own memory is used, and what needs a copy is a ValueError.
+    ``kind`` makes a copy in that kind of memory. With ``blocking=False``, the host's data must not
+    change before the next ``synchronize``.
     """
-    if type(obj) is Array and dtype is order is device is copy is None:
+    if type(obj) is Array and dtype is order is device is copy is None and kind is None:
         return copies.copy(obj) if obj._layout.is_scalar else obj
     order = "K" if order is None else order
     runtime = _runtime(device, obj)
     target = None if dtype is None else runtime.dtype(dtype)
     is_here = isinstance(obj, Array) and obj._storage.runtime is runtime
-    if is_here and not copy and (target is None or target is obj.dtype) and obj._lies_in(order):
+    may_share = not copy and kind is None
+    if is_here and may_share and (target is None or target is obj.dtype) and obj._lies_in(order):
         return asarray(obj)
     if copy is False:
+        if may_share and isinstance(obj, np.ndarray) and (target is None or target == obj.dtype):
+            borrowed = sharing.borrowed(Array, runtime, obj)
+            if borrowed._lies_in(order):
+                return borrowed
         raise ValueError(f"copy=False, but this {type(obj).__name__} must be copied to be used")
     if isinstance(obj, list | tuple) and _holds_arrays(obj):
-        return _stacked(obj, target, order, device)
+        return asarray(_stacked(obj, target, order, device), kind=kind)
     if not is_here:
-        return copies.from_host(Array, runtime, obj, target, order)
+        return copies.from_host(
+            Array,
+            runtime,
+            obj,
+            target,
+            order,
+            memory=kind or "device",
+            blocking=blocking,
+            may_borrow=may_share,
+        )
+    if kind not in (None, "device"):
+        result = _allocated(*_layout_like(obj, target, order, None, None), kind)
+        result[...] = obj
+        return result
     copies.warn_if_imaginary_is_lost(obj.dtype, obj.dtype if target is None else target)
     return copies.copy(obj, target, order)  # type: ignore[no-any-return]
 
@@ -103,6 +128,30 @@ def copy(a: Any, order: str = "K") -> Array:
     return array(a, order=order)
 
 
+def frombuffer(buffer: Any, dtype: DTypeLike = float, count: int = -1, offset: int = 0) -> Array:
+    """A 1-d array over the bytes of a :class:`clarion.memory.Buffer`, or of the caller's own."""
+    if not isinstance(buffer, Buffer):
+        return asarray(np.frombuffer(buffer, dtype, count, offset), copy=False)
+    runtime = runtime_of(buffer.device)
+    return sharing.over_buffer(Array, runtime, buffer.view(offset), runtime.dtype(dtype), count)
+
+
+def load(
+    file: str | os.PathLike[str],
+    mmap_mode: Literal["r", "r+", "c"] | None = None,
+    *,
+    device: DeviceLike = None,
+) -> Array:
+    """The array in a ``.npy`` file of any size. With ``mmap_mode``, the file is its memory."""
+    if mmap_mode not in (None, "r", "r+", "c"):
+        raise ValueError(f"mmap_mode must be None, 'r', 'r+' or 'c', not {mmap_mode!r}")
+    try:
+        mapped = np.lib.format.open_memmap(file, mmap_mode or "r")
+    except (ValueError, EOFError) as error:
+        raise ValueError(f"cannot read {file} as a .npy file: {error}") from None
+    return asarray(mapped, device=device, copy=mmap_mode is None)
+
+
 def _runtime(device: DeviceLike, like: Any = None) -> Runtime:
     return (
         like._storage.runtime if device is None and isinstance(like, Array) else runtime_of(device)
@@ -134,8 +183,8 @@ def _layout_like(
     return runtime, dense_layout(shape, target, axes)
 
 
-def _allocated(runtime: Runtime, layout: Layout) -> Array:
-    return copies.wrap(Array, host.allocate(runtime, layout.nbytes), layout)
+def _allocated(runtime: Runtime, layout: Layout, kind: Kind = "device") -> Array:
+    return copies.wrap(Array, host.allocate(runtime, layout.nbytes, kind), layout)
 
 
 def _filled(runtime: Runtime, layout: Layout, value: Any) -> Array:
@@ -145,11 +194,16 @@ def _filled(runtime: Runtime, layout: Layout, value: Any) -> Array:
 
 
 def empty(
-    shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C", *, device: DeviceLike = None
+    shape: ShapeLike,
+    dtype: DTypeLike | None = None,
+    order: str = "C",
+    *,
+    device: DeviceLike = None,
+    kind: Kind = "device",
 ) -> Array:
-    """An array whose elements have not been set."""
+    """An array whose elements have not been set, in device, host or shared memory."""
     runtime = runtime_of(device)
-    return _allocated(runtime, _layout(shape, chosen_dtype(runtime, dtype), order))
+    return _allocated(runtime, _layout(shape, chosen_dtype(runtime, dtype), order), kind)
 
 
 def full(

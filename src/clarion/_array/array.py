@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, Literal, NoReturn, final
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from clarion._array import copies, elementwise, printing, ufunc_protocol, views
+from clarion._array import copies, elementwise, printing, sharing, ufunc_protocol, views
 from clarion._array.arguments import Axes, ShapeLike, axis_order
 from clarion._array.copies import wrap
 from clarion._array.indexing import assign, locate
@@ -224,9 +225,16 @@ class Array(Operators, ReductionMethods):
 
     # To the host
 
-    def get(self) -> NDArray[Any]:
-        """Run what is needed, and copy the elements to a new NumPy array."""
-        return copies.to_host(self)
+    def get(self, *, out: NDArray[Any] | None = None, blocking: bool = True) -> NDArray[Any]:
+        """Run what is needed, and copy the elements to ``out`` or to a new NumPy array.
+
+        With ``blocking=False`` the result must not be touched before the next ``synchronize``.
+        """
+        return copies.to_host(self, out, blocking)
+
+    def map(self, mode: str = "rw") -> AbstractContextManager[NDArray[Any]]:
+        """Lend the elements to the host as a NumPy array. See :meth:`clarion.memory.Buffer.map`."""
+        return sharing.mapped(self, mode)
 
     def to_device(self, device: Device | int | str, /) -> Array:
         """This array if it is on ``device``, and otherwise a copy there."""

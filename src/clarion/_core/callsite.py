@@ -2,12 +2,16 @@
 
 from sys import _getframe
 from types import CodeType
+from typing import TypeAlias
 
-OWN_PACKAGES = frozenset({"clarion._api", "clarion._array", "clarion._engine"})
+Site: TypeAlias = tuple[CodeType, int]
+"""A frame's code and ``f_lasti``."""
+
+OWN_PACKAGES = frozenset({"clarion._api", "clarion._array", "clarion._engine", "clarion.memory"})
 """The frames of these are skipped on the way to the user's."""
 
 
-def caller() -> tuple[CodeType, int]:
+def caller() -> Site:
     """The code and instruction of the user's frame. The tape's hot paths inline this."""
     frame = _getframe(1)
     while frame.f_globals.get("__package__") in OWN_PACKAGES and frame.f_back is not None:

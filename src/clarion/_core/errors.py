@@ -21,6 +21,14 @@ class FallbackWarning(UserWarning):
     """A call was served by NumPy on the host."""
 
 
+class ClientWarning(RuntimeWarning):
+    """A memory client raised an exception, and was passed over."""
+
+
+class MemoryUseError(ClarionError, RuntimeError):
+    """Memory was used while it was mapped, or after it was freed."""
+
+
 class DriverError(ClarionError, RuntimeError):
     """An OpenCL call failed.
 
@@ -49,6 +57,8 @@ for _exception in (
     NoDeviceError,
     FallbackError,
     FallbackWarning,
+    ClientWarning,
+    MemoryUseError,
     DriverError,
     BuildError,
     DeviceMemoryError,

@@ -20,6 +20,10 @@ def _choice(name: str, *choices: str) -> str | None:
     return value or None
 
 
+def _switch(name: str) -> bool:
+    return _choice(name, "0", "1", "false", "true") in ("1", "true")
+
+
 def device() -> str | None:
     return _text("CLARION_DEVICE") or None
 
@@ -29,7 +33,11 @@ def schedule() -> str | None:
 
 
 def eager() -> bool:
-    return _choice("CLARION_EAGER", "0", "1", "false", "true") in ("1", "true")
+    return _switch("CLARION_EAGER")
+
+
+def memory_debug() -> bool:
+    return _switch("CLARION_MEMORY_DEBUG")
 
 
 def fallback() -> str:
@@ -45,8 +53,20 @@ def cache_dir() -> Path:
 
 
 def memory_limit(total: int) -> int:
-    """The budget for a device that has ``total`` bytes."""
-    return parse_size(_text("CLARION_MEMORY_LIMIT") or total, total, "CLARION_MEMORY_LIMIT")
+    """The budget for a device that has ``total`` bytes. The driver needs some of them itself."""
+    return parse_size(_text("CLARION_MEMORY_LIMIT") or "90%", total, "CLARION_MEMORY_LIMIT")
+
+
+def spill_limit(total: int) -> int:
+    """How much of the host's ``total`` bytes spilled arrays may take before they go to disk."""
+    return parse_size(_text("CLARION_SPILL_LIMIT") or "50%", total, "CLARION_SPILL_LIMIT")
+
+
+def spill_dir() -> str | None:
+    """None means Python's temporary folder. /var/tmp comes first, since /tmp is often in RAM."""
+    if chosen := _text("CLARION_SPILL_DIR"):
+        return os.path.expanduser(chosen)
+    return "/var/tmp" if not _text("TMPDIR") and os.access("/var/tmp", os.W_OK) else None
 
 
 def parse_size(size: int | str, total: int, name: str) -> int:
@@ -55,7 +75,7 @@ def parse_size(size: int | str, total: int, name: str) -> int:
     if match is None:
         raise SettingError(
             f"{name}={size!r} is not a size: write a number of bytes, a number with a unit "
-            "(64MiB, 1.5 GB) or a share of the device's memory (80%)"
+            "(64MiB, 1.5 GB) or a share of the memory (80%)"
         )
     number, percent, prefix, binary = match.groups()
     if percent:

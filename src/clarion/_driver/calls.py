@@ -22,6 +22,7 @@ _OUT_OF_MEMORY = {
     "OUT_OF_HOST_MEMORY",
     "OUT_OF_RESOURCES",
     "INVALID_BUFFER_SIZE",
+    "MAP_FAILURE",
 }
 _LIKELY_CAUSES = {
     "BUILD_PROGRAM_FAILURE": "the driver's compiler rejected the source",
@@ -35,6 +36,7 @@ _LIKELY_CAUSES = {
     "INVALID_COMMAND_QUEUE": "an earlier kernel faulted, or the device was reset",
     "INVALID_CONTEXT": "objects of different devices were mixed, or the device was reset",
     "INVALID_WORK_GROUP_SIZE": "the kernel needs more registers than a group of this size has",
+    "MAP_FAILURE": "the host has no room to map or pin the memory",
     "MEM_OBJECT_ALLOCATION_FAILURE": "the device is out of memory",
     "OUT_OF_HOST_MEMORY": "the host is out of memory",
     "OUT_OF_RESOURCES": "the device is out of memory or registers, or an earlier kernel faulted",

@@ -6,13 +6,15 @@ import atexit
 import threading
 import weakref
 from collections import deque
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import starmap
 from typing import TYPE_CHECKING, Any
 
-from clarion._core.counters import count, launch_tally
+from clarion._core.counters import launch_tally
 from clarion._core.errors import DriverError
+from clarion._driver.buffers import Buffer, Bytes
 from clarion._driver.calls import announce, call, interceptors, raise_typed
 
 if TYPE_CHECKING:
@@ -25,23 +27,6 @@ MAX_IN_FLIGHT = 128
 """Commands that a queue holds before the host waits for the older half."""
 
 
-class Buffer:
-    """Device memory, with its last write and its last read on each queue.
-
-    These outlive any one owner, so a buffer that is reused stays ordered after its former work.
-    """
-
-    __slots__ = ("handle", "nbytes", "reads", "write")
-
-    def __init__(self, context: cl.Context, nbytes: int) -> None:
-        import pyopencl as cl
-
-        self.handle = call("clCreateBuffer", cl.Buffer, context, cl.mem_flags.READ_WRITE, nbytes)
-        self.nbytes = nbytes
-        self.write: tuple[Queue, cl.Event] | None = None
-        self.reads: dict[Queue, cl.Event] = {}
-
-
 class Queue:
     """An in-order queue. Each command declares the buffers that it reads and writes."""
 
@@ -52,7 +37,8 @@ class Queue:
         self._handle = call("clCreateCommandQueue", cl.CommandQueue, context)
         self._in_flight: deque[cl.Event] = deque()
         self._zeros: Buffer | None = None
-        self._throttle = threading.Lock()
+        self._throttle = threading.RLock()
+        self._copying = threading.RLock()
         self._launched = launch_tally()
         _queues.add(self)
 
@@ -93,23 +79,75 @@ class Queue:
             kernel.lock.release()
         self._launched[0] += 1
 
-    def write(self, buffer: Buffer, host: NDArray[Any]) -> None:
-        """Copy contiguous host memory to the start of a buffer, and wait."""
-        self._copy("clEnqueueWriteBuffer", buffer.handle, host, {}, (), (buffer,))
-        count("bytes_uploaded", host.nbytes)
+    def copy(
+        self, buffer: Buffer, offset: int, host: NDArray[Any], to_device: bool, blocking: bool
+    ) -> cl.Event:
+        """Copy between contiguous host memory and a buffer, from ``offset`` bytes into it."""
+        reads, writes = ((), (buffer,)) if to_device else ((buffer,), ())
+        name = "clEnqueueWriteBuffer" if to_device else "clEnqueueReadBuffer"
+        ends = (buffer.handle, host) if to_device else (host, buffer.handle)
+        place = {"dst_offset" if to_device else "src_offset": offset}
+        command = partial(self._cl.enqueue_copy, self._handle, *ends, is_blocking=blocking, **place)
+        if blocking:
+            self.wait_until_usable(reads, writes)
+            event: cl.Event = call(name, command)
+            return event
+        announce(name)
+        # The events must be noted in the order of their commands.
+        with self._copying:
+            self._sweep()
+            waits = self._prepare(reads, writes)
+            try:
+                event = command(wait_for=waits)
+            except Exception as error:
+                raise_typed(name, error)
+            # Dropping the event of an unfinished copy would block, with the GIL held.
+            self._note(event, reads, writes)
+        self.flush()
+        return event
 
-    def read(self, buffer: Buffer, offset: int, host: NDArray[Any]) -> None:
-        """Fill contiguous host memory from a buffer, and wait."""
-        options = {"src_offset": offset}
-        self._copy("clEnqueueReadBuffer", host, buffer.handle, options, (buffer,), ())
-        count("bytes_downloaded", host.nbytes)
+    def wait_until_usable(self, reads: Sequence[Buffer], writes: Sequence[Buffer]) -> None:
+        """Wait on the host. Waiting in a shared queue would hold up other threads' copies."""
+        for event in self._prepare(reads, writes) or ():
+            call("clWaitForEvents", event.wait)
+
+    @contextmanager
+    def mapped(
+        self, buffer: Buffer, offset: int, nbytes: int, reads: bool, writes: bool
+    ) -> Iterator[Bytes]:
+        """The memory itself, for a buffer that the host can reach."""
+        buffer.wait()
+        if buffer.coherent is not None:
+            yield buffer.coherent[offset : offset + nbytes]
+            return
+        memory = self.map(buffer, offset, nbytes, reads, writes)
+        try:
+            yield memory
+        finally:
+            mapping: Any = memory.base
+            self.wait(call("clEnqueueUnmapMemObject", mapping.release, self._handle))
+
+    def map(self, buffer: Buffer, offset: int, nbytes: int, reads: bool, writes: bool) -> Bytes:
+        """The array's base holds the buffer, and unmaps it when it is dropped."""
+        kinds = self._cl.map_flags
+        flags = kinds.READ | writes * kinds.WRITE if reads else kinds.WRITE_INVALIDATE_REGION
+        command = (self._handle, buffer.handle, flags, offset, (nbytes,), "uint8")
+        memory: Bytes = call("clEnqueueMapBuffer", self._cl.enqueue_map_buffer, *command)[0]
+        return memory
+
+    def fill(self, buffer: Buffer, pattern: bytes) -> None:
+        command = (self._handle, buffer.handle, pattern, 0, buffer.nbytes)
+        with self._copying:
+            waits = self._prepare((), (buffer,))
+            event = call("clEnqueueFillBuffer", self._cl.enqueue_fill_buffer, *command, waits)
+            self._note(event, (), (buffer,))
 
     def zeros(self, count: int) -> Buffer:
         """32-bit counters for this queue's kernels alone. Each kernel must leave them at zero."""
         if self._zeros is None or self._zeros.nbytes < 4 * count:
-            buffer = Buffer(self._handle.context, 4 * count)
-            command = (self._handle, buffer.handle, bytes(4), 0, buffer.nbytes)
-            call("clEnqueueFillBuffer", self._cl.enqueue_fill_buffer, *command)
+            buffer = Buffer(4 * count)
+            buffer.create(self._handle.context)
+            self.fill(buffer, bytes(4))
             self._zeros = buffer
         return self._zeros
 
@@ -129,27 +167,27 @@ class Queue:
             raise_typed("clFlush", error)
 
     def finish(self) -> None:
-        done = len(self._in_flight)
         call("clFinish", self._handle.finish)
-        with self._throttle:
-            self._forget(done)
+        self._sweep()
 
-    def _copy(
-        self,
-        name: str,
-        target: Any,
-        source: Any,
-        options: dict[str, int],
-        reads: Sequence[Buffer],
-        writes: Sequence[Buffer],
-    ) -> None:
-        # Waiting in the queue would hold up other threads' copies behind this one.
-        for event in self._prepare(reads, writes) or ():
-            call("clWaitForEvents", event.wait)
-        call(name, lambda: self._cl.enqueue_copy(self._handle, target, source, **options))
-        for buffer in writes:
-            buffer.write = None
-            buffer.reads.clear()
+    def is_idle(self) -> bool:
+        return not self._in_flight
+
+    def is_over(self, event: cl.Event) -> bool:
+        if event.command_execution_status <= 0:
+            return True
+        self.flush()
+        return False
+
+    def wait(self, event: cl.Event) -> None:
+        self.flush()
+        call("clWaitForEvents", event.wait)
+
+    def _sweep(self) -> None:
+        """Forget the commands that are over. Waiting for a copy lets go of its host memory."""
+        with self._throttle:
+            while self._in_flight and self._in_flight[0].command_execution_status == 0:
+                self._in_flight.popleft().wait()
 
     def _prepare(self, reads: Sequence[Buffer], writes: Sequence[Buffer]) -> list[cl.Event] | None:
         """Make room for one more command, and return the events that it must wait for."""
@@ -188,11 +226,8 @@ class Queue:
             if excess > 0:
                 self.flush()
                 call("clWaitForEvents", self._in_flight[excess - 1].wait)
-                self._forget(excess)
-
-    def _forget(self, finished: int) -> None:
-        for _ in range(min(finished, len(self._in_flight))):
-            self._in_flight.popleft()
+                for _ in range(excess):
+                    self._in_flight.popleft()
 
 
 _queues: weakref.WeakSet[Queue] = weakref.WeakSet()

@@ -5,22 +5,29 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
+from clarion._compiler.instructions import POSITION_SLOT, View
 from clarion._compiler.plan import Plan, Step
+from clarion._compiler.schedule import tiling
 from clarion._core.errors import DeviceMemoryError, DriverError
 from clarion._driver.programs import Kernel
+from clarion._engine.launching import launch_on
+from clarion._engine.tiles import Tiled
 
 if TYPE_CHECKING:
     from clarion._engine.tape import Tape
+
+_TILED, _FAILED = "tiled", "failed"
 
 
 class Executable:
     """A plan for one set of live results, and the kernel of each step once all are built."""
 
-    __slots__ = ("kernels", "live", "scratch_slots", "steps")
+    __slots__ = ("addressed_like", "kernels", "live", "scratch_slots", "steps")
 
     def __init__(self, plan: Plan, live: Collection[int]) -> None:
         self.steps = plan.steps
         self.scratch_slots = plan.scratch_slots
+        self.addressed_like = plan.addressed_like
         self.live = tuple(live)
         self.kernels: Sequence[Kernel] | None = None
 
@@ -33,7 +40,15 @@ class Run:
     steps that do not need them go on.
     """
 
-    __slots__ = ("_has_failed", "_numbers", "_receipts", "_tape", "executable", "storages")
+    __slots__ = (
+        "_has_failed",
+        "_numbers",
+        "_receipts",
+        "_tape",
+        "_tiled",
+        "executable",
+        "storages",
+    )
 
     def __init__(
         self, tape: Tape, executable: Executable, storages: list[Any], numbers: list[float]
@@ -42,9 +57,11 @@ class Run:
         self.executable = executable
         self.storages = storages
         self._numbers = numbers
-        # One for each step that is behind us.
+        # One for each step that is behind us: its event, or else why it has none.
         self._receipts: list[Any] = []
         self._has_failed = False
+        # A step that is being run in tiles.
+        self._tiled: tuple[Step, Tiled] | None = None
 
     def finish(self) -> None:
         executable, receipts = self.executable, self._receipts
@@ -68,7 +85,7 @@ class Run:
             raise
 
     def _retry(self, step: Step) -> None:
-        failures = [self.storages[slot].failure for slot in step.launch.slots]
+        failures = [self.storages[slot].failure for slot in step.slots]
         failure = next((each for each in failures if each is not None), None)
         if failure is None:
             try:
@@ -79,36 +96,62 @@ class Run:
                 failure = error.with_traceback(None)
         for slot in step.launch.writes:
             self.storages[slot].failure = failure
-        self._receipts.append(None)
+        self._tiled = None
+        self._receipts.append(_FAILED)
         self._settle(step)
 
     def _launch(self, step: Step, kernel: Kernel) -> None:
-        storages, launch = self.storages, step.launch
-        pool, queue = self._tape.runtime.pool, self._tape.queue
+        storages, launch, tape, receipts = self.storages, step.launch, self._tape, self._receipts
+        pool = tape.runtime.pool
         for slot, nbytes in step.allocate:
             if storages[slot].block is None:
-                storages[slot].block = pool.allocate(nbytes, queue)
-        buffers, arguments = [], []
-        for slot in launch.slots:
-            buffer = storages[slot].block.buffer
-            buffers.append(buffer)
-            arguments.append(buffer.handle)
-        if launch.counters:
-            arguments.append(queue.zeros(launch.counters).handle)
-        arguments.append(launch.pack(self._numbers))
-        reads, writes = buffers[: launch.read_only], buffers[launch.read_only :]
-        try:
-            queue.launch(kernel, launch.sizes, arguments, reads, writes, self._receipts)
-        except DeviceMemoryError:
-            pool.recover(queue)
-            queue.launch(kernel, launch.sizes, arguments, reads, writes, self._receipts)
+                storages[slot].block = pool.block(nbytes, tape.sites[step.position])
+        if step.is_second_stage and receipts[-1] is _TILED:
+            receipts.append(_TILED)
+        elif self._tiled is not None and self._tiled[0] is step:
+            self._in_tiles(step)
+        else:
+            allocations = []
+            for slot in launch.slots:
+                allocations.append(storages[slot].block.allocation)
+            try:
+                fits = launch_on(
+                    pool, tape.queue, launch, kernel, allocations, self._numbers, receipts
+                )
+            except DeviceMemoryError:
+                fits = False
+            if not fits:
+                self._in_tiles(step)
         if step.release:
             self._settle(step)
+
+    def _in_tiles(self, step: Step) -> None:
+        """The first of two stages does the work of both."""
+        if self._tiled is None or self._tiled[0] is not step:
+            self._tiled = (step, self._tile(step))
+        self._tiled[1].finish()
+        self._receipts.append(_TILED)
+        self._tiled = None
+
+    def _tile(self, step: Step) -> Tiled:
+        tape, work = self._tape, step.work
+        places: dict[int, int] = {}
+
+        def absolute(view: View) -> View:
+            if view.slot == POSITION_SLOT:
+                return view
+            base = self._numbers[min(self.executable.addressed_like.get(view.slot, view.slot), 0)]
+            place = places.setdefault(view.slot, len(places))
+            return view._replace(slot=place, offset=view.offset + int(base))
+
+        work = tiling.moved(work, work.shape, absolute, absolute)
+        blocks = [self.storages[slot].block for slot in places]
+        return Tiled(tape, work, blocks, self._numbers, tape.sites[step.position])
 
     def _settle(self, step: Step) -> None:
         """What follows a launch. It may be repeated, in case it was interrupted."""
         storages = self.storages
-        if step.swap is not None:
+        if step.swap is not None and self._receipts[-1] is not _TILED:
             target, replacement = storages[step.swap[0]], storages[step.swap[1]]
             if replacement.block is not None or replacement.failure is not None:
                 target.block, target.failure = replacement.block, replacement.failure

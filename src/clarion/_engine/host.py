@@ -1,55 +1,96 @@
 """Where the host meets the tape: new memory, uploads, downloads, waits and deferred errors."""
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clarion._core.callsite import caller, describe
-from clarion._core.dtypes import BOOL
+from clarion._core.dtypes import BOOL, DType
 from clarion._core.errors import DeviceMemoryError
+from clarion._driver.buffers import Bytes, Kind, Span, as_kind
 from clarion._engine.runtime import Runtime
 from clarion._engine.storage import Handle, Storage
 from clarion._engine.tape import Tape
-from clarion.memory import _transfer
-from clarion.memory._pool import Block
+from clarion.memory import _mapping
+from clarion.memory._blocks import Block
+from clarion.memory._transfer import Copy
 
 # A tape keeps its inputs alive. It is flushed before it can hold this much that is otherwise dead.
 _MAX_BYTES_HELD = 256 << 20
 _MAX_PENDING_CHECKS = 64
 
 
-def allocate(runtime: Runtime, nbytes: int) -> Storage:
-    queue = runtime.current.tape.queue
-    return _new_storage(runtime, nbytes, lambda: runtime.pool.allocate(nbytes, queue))
-
-
-def upload(runtime: Runtime, contiguous: NDArray[Any]) -> Storage:
-    device = runtime.device
-    return _new_storage(runtime, contiguous.nbytes, lambda: _transfer.upload(device, contiguous))
-
-
-def _new_storage(runtime: Runtime, nbytes: int, make_block: Callable[[], Block]) -> Storage:
-    tape = runtime.current.tape
+def allocate(runtime: Runtime, nbytes: int, kind: Kind = "device") -> Storage:
+    """What finds no room on the device is on the host."""
+    tape, pool, storage = runtime.current.tape, runtime.pool, Storage(runtime, nbytes)
     if tape.sites:
-        if tape.bytes_created > min(_MAX_BYTES_HELD, runtime.pool.limit // 8):
+        if tape.bytes_created > min(_MAX_BYTES_HELD, pool.limit // 8):
             tape.flush()
         else:
             tape.bytes_created += nbytes
-    storage = Storage(runtime, nbytes)
     if nbytes:
-        try:
-            storage.block = make_block()
-        except DeviceMemoryError:
-            pending = [each for each in runtime.tapes if each.sites]
-            if not pending:
-                raise
-            for each in pending:
-                each.flush()
-            storage.block = make_block()
+        block = pool.block(nbytes, caller(), as_kind(kind))
+        allocation = block.allocation
+        allocation.is_fixed, allocation.stamp = kind != "device", next(pool.clock)
+        if allocation.handle is None:
+            with pool.lease(allocation):
+                try:
+                    pool.place([allocation], tape.queue)
+                except DeviceMemoryError:
+                    if allocation.is_fixed:
+                        raise
+                    pool.home(allocation, writes=True)
+        # A block that was swapped in would be of another kind.
+        storage.block, storage.exposures = block, int(allocation.is_fixed)
     return storage
+
+
+def upload(
+    runtime: Runtime, values: NDArray[Any], dtype: DType, kind: Kind, blocking: bool
+) -> Storage:
+    """A storage with these elements, as ``dtype``, in C order."""
+    storage = allocate(runtime, values.size * dtype.itemsize, kind)
+    if storage.block is not None:
+        copy = Copy(values, dtype, 0, to_device=True)
+        runtime.pool.copy(storage.block.allocation, copy, blocking)
+    return storage
+
+
+def backed_by(runtime: Runtime, contiguous: NDArray[Any]) -> Storage:
+    """A storage that reads this memory until its first write."""
+    storage = Storage(runtime, contiguous.nbytes)
+    memory = Span(contiguous.ctypes.data, contiguous.nbytes, contiguous, writeable=False)
+    storage.block = runtime.pool.borrowing(np.asarray(memory), caller())
+    return storage
+
+
+def exposed(runtime: Runtime, block: Block) -> Storage:
+    """The one storage of a block that others can reach."""
+    storage = block.user() if block.user else None
+    if not isinstance(storage, Storage):
+        storage = Storage(runtime, block.allocation.requested)
+        storage.block, storage.exposures, block.user = block, 1, weakref.ref(storage)
+    return storage
+
+
+@contextmanager
+def mapped(
+    storage: Storage, offset: int, nbytes: int, reads: bool, writes: bool
+) -> Iterator[Bytes]:
+    try:
+        storage.exposures += 1
+        storage.settle()
+        start(storage)
+        assert storage.block is not None
+        pool = storage.runtime.pool
+        with _mapping.mapped(pool, storage.block, offset, nbytes, reads, writes) as memory:
+            yield memory
+    finally:
+        storage.exposures -= 1
 
 
 def start(storage: Storage) -> None:
@@ -60,18 +101,22 @@ def start(storage: Storage) -> None:
         raise storage.failure.with_traceback(None)
 
 
-def download(storage: Storage, offset: int, contiguous: NDArray[Any]) -> None:
+def download(
+    storage: Storage, offset: int, dtype: DType, out: NDArray[Any], blocking: bool = True
+) -> None:
+    """Fill ``out`` with the elements that lie in C order from ``offset``."""
     start(storage)
     for tape in storage.runtime.tapes:
         if tape.checks:
             _resolve_checks(tape)
-    _copy_out(storage, offset, contiguous)
+    _copy_out(storage, Copy(out, dtype, offset, to_device=False), blocking)
 
 
-def _copy_out(storage: Storage, offset: int, contiguous: NDArray[Any]) -> None:
-    if contiguous.nbytes:
+def _copy_out(storage: Storage, copy: Copy, blocking: bool = True) -> None:
+    if copy.nbytes:
         assert storage.block is not None
-        _transfer.download(storage.runtime.device, storage.block, offset, contiguous)
+        _mapping.check_unmapped(storage.block.allocation)
+        storage.runtime.pool.copy(storage.block.allocation, copy, blocking)
 
 
 def wait_for(tapes: Sequence[Tape]) -> None:
@@ -79,6 +124,10 @@ def wait_for(tapes: Sequence[Tape]) -> None:
         tape.flush()
     for tape in tapes:
         tape.queue.finish()
+        connection = tape.runtime.device._connect()
+        for queue in (connection.upload, connection.download):
+            if not queue.is_idle():
+                queue.finish()
         _resolve_checks(tape)
 
 
@@ -100,7 +149,7 @@ def _resolve_checks(tape: Tape) -> None:
     for condition, error, reference in checks:
         truth = np.empty(1, BOOL)
         start(condition._storage)
-        _copy_out(condition._storage, condition._offset, truth)
+        _copy_out(condition._storage, Copy(truth, BOOL, condition._offset, to_device=False))
         if truth[0]:
             errors.append(error)
             if reference and (result := reference()) is not None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from clarion._core.layout import Layout
-from clarion.memory._pool import Block
+from clarion.memory._blocks import Block
 
 if TYPE_CHECKING:
     from clarion._engine.runtime import Runtime
@@ -18,7 +18,18 @@ class Storage:
     It has no block while it is a pending result, or if it is empty.
     """
 
-    __slots__ = ("base", "block", "failure", "known_to", "nbytes", "runtime", "slot", "writer")
+    __slots__ = (
+        "__weakref__",
+        "base",
+        "block",
+        "exposures",
+        "failure",
+        "known_to",
+        "nbytes",
+        "runtime",
+        "slot",
+        "writer",
+    )
 
     def __init__(
         self, runtime: Runtime, nbytes: int, writer: Tape | None = None, slot: int = 0
@@ -34,6 +45,8 @@ class Storage:
         self.known_to = writer
         self.slot = slot
         self.base = 0
+        # While others can reach its block, that is never swapped, and each use is checked.
+        self.exposures = 0
 
     def settle(self) -> None:
         """Launch all recorded work that reads or writes it."""

@@ -8,18 +8,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from sys import _getframe, getrefcount
-from types import CodeType, FrameType
+from types import FrameType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from clarion._compiler.instructions import BASE_ALIGNMENT
 from clarion._compiler.operations import Operation
-from clarion._core.callsite import OWN_PACKAGES, describe
+from clarion._core.callsite import OWN_PACKAGES, Site, describe
 from clarion._core.layout import Layout
 from clarion._driver.queue import Queue
 from clarion._engine.executor import Executable, Run
 from clarion._engine.storage import Handle, Storage
 from clarion._engine.trie import Node
 from clarion._engine.turns import OneAtATime
+from clarion.memory._buffer import is_writeable
+from clarion.memory._mapping import check_unmapped
 
 if TYPE_CHECKING:
     from clarion._engine.runtime import Runtime
@@ -61,7 +63,7 @@ class Tape(OneAtATime):
         # The storage for each position's result. A result is live if anything else refers to
         # its storage. The storage of a dead one serves the next tape too.
         self.results = [Storage(runtime, 0, self, slot) for slot in range(_MAX_LENGTH)]
-        self._cut_sites: set[tuple[CodeType, int]] = set()
+        self._cut_sites: set[Site] = set()
         self._clear()
 
     def _clear(self) -> None:
@@ -69,10 +71,12 @@ class Tape(OneAtATime):
         # so that a loop over rows or elements records the same instructions every time.
         self.inputs: dict[Storage, tuple[int, int]] = {}
         self.numbers: list[float] = [0]
-        self.sites: list[tuple[CodeType, int]] = []
+        self.sites: list[Site] = []
         self._run: Run | None = None
         self.node = self.runtime.root
         self.bytes_created = 0
+        # The caller may change its own memory as soon as an operation on it has returned.
+        self._must_finish = False
 
     def record(
         self,
@@ -104,7 +108,7 @@ class Tape(OneAtATime):
         operation: Operation,
         operands: Sequence[Any],
         into: Any,
-        site: tuple[CodeType, int],
+        site: Site,
     ) -> _Array:
         is_write = type(into) is kind
         key: tuple[Any, ...] = (operation, self._target(into) if is_write else into)
@@ -133,7 +137,7 @@ class Tape(OneAtATime):
         self.node = node
         self.numbers += numbers
         self.sites.append(site)
-        if not node.is_early and self._should_cut(site, is_write):
+        if self._must_finish or (not node.is_early and self._should_cut(site, is_write)):
             self._flush()
         return result
 
@@ -149,6 +153,7 @@ class Tape(OneAtATime):
         if (
             storage.known_to is storage.writer is None
             and storage.failure is None
+            and not storage.exposures
             and storage.runtime is self.runtime
             and storage not in inputs
         ):
@@ -163,6 +168,10 @@ class Tape(OneAtATime):
     def _shared_input(self, array: Handle) -> tuple[int, Layout, int]:
         """How a key names an array that could not be adopted."""
         storage, inputs = array._storage, self.inputs
+        if storage.exposures and storage.block is not None:
+            allocation = storage.block.allocation
+            check_unmapped(allocation)
+            self._must_finish |= allocation.is_borrowed and is_writeable(storage.block)
         if storage not in inputs:
             if storage.runtime is not self.runtime:
                 raise ValueError(
@@ -185,9 +194,9 @@ class Tape(OneAtATime):
                     raise _Conflict(other)
         if storage.known_to is self or self.adopt(array):
             return storage.slot, array._layout, array._offset - storage.base, storage.nbytes
-        return *self._shared_input(array), storage.nbytes
+        return *self._shared_input(array), 0 if storage.exposures else storage.nbytes
 
-    def _should_cut(self, site: tuple[CodeType, int], is_write: bool) -> bool:
+    def _should_cut(self, site: Site, is_write: bool) -> bool:
         if site in self._cut_sites or self.runtime.is_eager:
             return True
         if len(self.sites) < (_CUT_AT_WRITE if is_write else _MAX_LENGTH):

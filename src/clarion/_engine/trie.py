@@ -82,7 +82,7 @@ def grow(parent: Node, key: tuple[Any, ...], is_early: bool, fp64: bool) -> Node
     The key is the operation, the destination, then three entries for each operand: an array's
     slot, layout and offset, or a number's type between two Nones. The destination is None for the
     usual new array, a :class:`Layout` or :class:`Reduce` for another, or for a write, the
-    array's slot, layout and offset and the size of its storage.
+    array's slot, layout and offset and the size of its storage: zero if it must keep its block.
     """
     operation: Operation = key[0]
     destination = key[1]

@@ -7,6 +7,9 @@ import traceback
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from clarion._core.errors import MemoryUseError
+from clarion.memory._clients import asking
+
 _Result = TypeVar("_Result")
 
 _POLL_SECONDS = 1e-4
@@ -34,6 +37,11 @@ class OneAtATime:
                 except AttributeError:
                     pass
             if not has_turn:
+                if asking.is_asking:
+                    raise MemoryUseError(
+                        "a memory client may drop arrays while it is asked for memory, but this "
+                        "one used them, which would have to wait for the work that needs the memory"
+                    )
                 self._refuse_reentry()
                 with self._waiting_line:
                     try:

@@ -1,195 +1,426 @@
-"""The pool of device buffers."""
+"""One device's memory: its budget, its cache, and where each allocation's contents are."""
 
+import itertools
 import threading
-from collections import OrderedDict, deque
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import lru_cache
+import time
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from clarion._core import settings
+from clarion._core.callsite import Site
+from clarion._core.counters import count
+from clarion._core.dtypes import UINT8
 from clarion._core.errors import DeviceMemoryError
 from clarion._core.settings import format_size
+from clarion._driver.buffers import Buffer, Bytes, Kind, mechanism_for
 from clarion._driver.device import Device
-from clarion._driver.queue import Buffer, Queue
+from clarion._driver.queue import Queue
+from clarion.memory._blocks import Allocation, Block, size_class
+from clarion.memory._cache import Cache
+from clarion.memory._clients import Clients, Severity
+from clarion.memory._debug import Debugger
+from clarion.memory._pieces import copy_on_host
+from clarion.memory._reports import MemoryStats, largest_holders
+from clarion.memory._spill_space import SpillSpace
+from clarion.memory._staging import Staging
+from clarion.memory._transfer import Copy
 
 _Result = TypeVar("_Result")
 
-_SMALLEST_CLASS = 512
-# The share of the limit that released buffers may occupy.
-_CACHE_SHARE = 0.25
-
-
-@dataclass(frozen=True, kw_only=True)
-class MemoryStats:
-    """A pool at one moment. Sizes are in bytes."""
-
-    in_use: int
-    cached: int
-    """Released by arrays and kept for reuse."""
-    peak: int
-    """The most that was ever in use."""
-    limit: int
-    hits: int
-    """Requests served from the cache."""
-    misses: int
-    """Requests that went to the driver."""
-
-
-class Block:
-    """The right to use one buffer. Dropping it returns the buffer to the pool."""
-
-    __slots__ = ("_released", "buffer")
-
-    def __init__(self, buffer: Buffer, released: deque[Buffer]) -> None:
-        self.buffer = buffer
-        self._released = released
-
-    def __del__(self) -> None:
-        # The collector may run this anywhere, even inside the pool, so it takes no lock.
-        self._released.append(self.buffer)
-
-
-@lru_cache(maxsize=1024)
-def size_class(nbytes: int) -> int:
-    """Round up to one of eight sizes per doubling."""
-    step = max(1 << max(nbytes.bit_length() - 4, 0), _SMALLEST_CLASS)
-    return -(-nbytes // step) * step
+# The share of the limit that the staging ring may take, and that the cache may always keep.
+_SMALL_SHARE = 8
+_POLL_SECONDS = 1e-3
 
 
 class Pool:
-    """Whole buffers in size classes, the least recently released freed first.
+    """Whole buffers in size classes.
 
     A buffer is reused at once, even while commands still use it. It keeps their events, so
     whichever queue writes it next waits for them, and its own queue need not.
+
+    Whoever is about to use allocations lists them in ``leases`` and then reads their handles. The
+    spiller takes a handle and then reads the leases. So one of them always sees the other, and a
+    launch needs no lock.
     """
 
     def __init__(self, device: Device) -> None:
-        self._device = device
-        self._max_allocation = device.capabilities.max_allocation
-        self.limit = settings.memory_limit(device.capabilities.global_memory)
+        capabilities = device.capabilities
+        self.device = device
+        self.max_allocation = capabilities.max_allocation
+        self.limit = settings.memory_limit(capabilities.global_memory)
+        self.cache_limit: int | None = None
+        self.leases: dict[object, Collection[Allocation]] = {}
+        self.clock = itertools.count(1)
+        self.clients = Clients()
+        self.staging = Staging(device, self._has_room_for_staging)
+        self.clients.add(self.staging)
+        self.debugger = Debugger(device, self.live) if settings.memory_debug() else None
+        self._spill_space = SpillSpace(may_use_ram=not capabilities.unified_memory)
         self._lock = threading.RLock()
-        self._released: deque[Buffer] = deque()
-        self._by_size: dict[int, deque[Buffer]] = {}
-        self._by_age: OrderedDict[Buffer, None] = OrderedDict()
-        self._in_use = self._cached = self._peak = self._hits = self._misses = 0
+        self._live: set[Allocation] = set()
+        self._released: deque[Allocation] = deque()
+        self._cache: Cache[Allocation] = Cache()
+        # On their way back to the driver, which frees a buffer only when its commands are over.
+        self._retiring: list[Allocation] = []
+        self._in_use = self._peak = self._hits = self._misses = self._spills = 0
 
-    def allocate(self, nbytes: int, queue: Queue) -> Block:
-        """Return a block of at least ``nbytes``, which is positive, for first use on ``queue``."""
-        size = size_class(nbytes)
-        if nbytes <= self._max_allocation < size:
-            size = self._max_allocation
-        try:
-            self._lock.acquire()
-            released = self._released
+    # Getting blocks
+
+    def block(self, nbytes: int, site: Site, kind: Kind = "device", pooled: bool = True) -> Block:
+        """A block of ``nbytes``, which is positive. Unless one was at hand, it is not placed."""
+        size, released = size_class(nbytes), self._released
+        if released and pooled and kind == "device":
             # In a steady loop the buffer just released is the one wanted, and is still counted.
-            if released and released[0].nbytes == size:
+            try:
+                allocation = released.popleft()
+            except IndexError:
+                return self.block(nbytes, site)
+            if allocation.reusable_bytes == size:
                 self._hits += 1
-                return Block(released.popleft(), released)
-            self._collect()
-            same_size = self._by_size.get(size)
-            if same_size:
-                buffer = same_size.pop()
-                del self._by_age[buffer]
-                self._cached -= size
-                self._hits += 1
-                self._take(size)
-                return Block(buffer, released)
-            self._make_room(nbytes, size)
-            self._misses += 1
-            self._take(size)
-        finally:
-            self._lock.release()
+                allocation.requested, allocation.site, allocation.is_fixed = nbytes, site, False
+                return Block(allocation, released)
+            released.appendleft(allocation)
+        if not pooled or nbytes <= self.max_allocation < size:
+            size = nbytes
+        allocation = Allocation(size, kind, nbytes, site)
+        allocation.is_pooled = pooled
+        block = Block(allocation, released)
+        self._live.add(allocation)
+        if self.debugger:
+            self.debugger.note("allocated", allocation)
+        return block
+
+    def borrowing(self, memory: Bytes, site: Site) -> Block:
+        """A block whose contents are in host memory that is not ours."""
+        block = self.block(memory.nbytes, site, pooled=False)
+        block.allocation.home = memory
+        return block
+
+    @contextmanager
+    def lease(self, *allocations: Allocation) -> Iterator[None]:
+        """Keep the allocations where they are. Only the lease's holder may place them."""
+        key = object()
         try:
-            return Block(self.retrying(queue, self._create, size, queue), self._released)
-        except BaseException:
+            # The lock lets a spill that has begun finish first.
             with self._lock:
-                self._in_use -= size
+                self.leases[key] = allocations
+            yield
+        finally:
+            self.leases.pop(key, None)
+
+    def place(self, allocations: Sequence[Allocation], queue: Queue) -> None:
+        """Put leased allocations on the device, all at once, or raise DeviceMemoryError."""
+        needed = sum(each.nbytes for each in allocations)
+        largest = max(each.nbytes for each in allocations)
+        if largest > self.max_allocation:
+            obstacle = f"its largest allocation is {format_size(self.max_allocation)}"
+            raise self._refusal(largest, obstacle)
+        if needed > self.limit:
+            raise self._refusal(needed)
+        for allocation in allocations:
+            if allocation.handle is None:
+                self._place(allocation, queue)
+
+    def _place(self, allocation: Allocation, queue: Queue) -> None:
+        with self._lock:
+            # A spiller that saw the lease has given the handle back by now.
+            if allocation.handle is not None:
+                return
+        memory = self._obtain(allocation, queue)
+        try:
+            if (home := allocation.home) is not None:
+                self.retrying(queue, self._copy, memory, Copy(home, UINT8, 0, to_device=True))
+            with self._lock:
+                # Two threads may hold leases on one spilled array.
+                if allocation.handle is None:
+                    allocation.stamp = next(self.clock)
+                    allocation.take_from(memory, memory.handle)
+                    allocation.home = None
+                    if allocation.kind == "device" and allocation.is_pooled and not self.debugger:
+                        allocation.reusable_bytes = allocation.nbytes
+        finally:
+            if memory.handle is not None:
+                self._released.append(memory)
+
+    def _obtain(self, wanted: Allocation, queue: Queue) -> Allocation:
+        """Device memory like ``wanted``, counted as in use: from the cache, or else new."""
+        size = wanted.nbytes
+        for _ in self._remedies(lambda: self._excess(size)):
+            others = self.clients.total()
+            with self._lock:
+                self._collect()
+                if self._in_use + size + others <= self.limit:
+                    self._in_use += size
+                    self._peak = max(self._peak, self._in_use)
+                    memory = self._cache.take((wanted.kind, size)) if wanted.is_pooled else None
+                    break
+        else:
+            raise self._refusal(size)
+        try:
+            if memory is not None:
+                self._hits += 1
+                if self.debugger:
+                    self.debugger.check_poison(memory)
+                return memory
+            self._misses += 1
+            self._shrink_cache(self.limit - self._in_use - others)
+            return self.retrying(queue, self._create, wanted, queue)
+        except BaseException:
+            self._in_use -= size
             raise
 
+    def _create(self, like: Allocation, queue: Queue) -> Allocation:
+        memory = Allocation(like.nbytes, like.kind, like.requested, like.site)
+        mechanism = mechanism_for(like.kind, self.device.capabilities)
+        memory.create(self.device._connect().context, mechanism)
+        if like.kind == "device":
+            queue.make_resident(memory)
+        if self.debugger:
+            self.debugger.poison(memory)
+        return memory
+
+    # Contents
+
+    def copy(self, allocation: Allocation, copy: Copy, blocking: bool = True) -> None:
+        """Copy to or from an allocation, wherever its contents are."""
+        with self.lease(allocation):
+            with self._lock:
+                home = self.home(allocation, copy.to_device) if allocation.handle is None else None
+            if home is None:
+                queue = self.device._connect().upload
+                self.retrying(queue, self._copy, allocation, copy, blocking)
+            else:
+                copy_on_host(copy.host, copy.dtype, home[copy.offset :], copy.to_device)
+
+    def _copy(self, buffer: Buffer, copy: Copy, blocking: bool = True) -> None:
+        copy.run(self.device, self.staging, buffer, blocking)
+        count("bytes_uploaded" if copy.to_device else "bytes_downloaded", copy.nbytes)
+
+    def home(self, allocation: Allocation, writes: bool) -> Bytes:
+        """The host memory of a leased allocation that is not on the device."""
+        with self._lock:
+            old = allocation.home
+            if old is not None and (old.flags.writeable or not writes):
+                return old
+            home = self._spill_space.take(allocation.requested)
+            if old is not None:
+                copy_on_host(old, UINT8, home, to_dense=True)
+            allocation.home = home
+            return home
+
+    def evicted(self, allocation: Allocation, writes: bool) -> Bytes:
+        """Spill an allocation that is neither fixed nor mapped, and return its host memory."""
+        while True:
+            with self._lock:
+                if allocation.handle is None or self.spill(allocation):
+                    return self.home(allocation, writes)
+            # Another thread has it on lease, for one launch or one copy.
+            time.sleep(_POLL_SECONDS)
+
+    def spill(self, allocation: Allocation) -> bool:
+        """Move the contents to the host, unless something keeps them on the device."""
+        with self._lock:
+            self._collect()
+            handle, reusable_bytes = allocation.handle, allocation.reusable_bytes
+            if handle is None or allocation not in self._live:
+                return False
+            memory = Allocation(allocation.nbytes, allocation.kind, 0, allocation.site)
+            memory.is_pooled, is_spilled = allocation.is_pooled, False
+            try:
+                allocation.reusable_bytes, allocation.handle = 0, None
+                if self._is_held(allocation):
+                    return False
+                memory.take_from(allocation, handle)
+                home = self._spill_space.take(allocation.requested)
+                self._copy(memory, Copy(home, UINT8, 0, to_device=False))
+                allocation.home, is_spilled = home, True
+            finally:
+                if not is_spilled:
+                    if memory.handle is not None:
+                        allocation.take_from(memory, handle)
+                    allocation.handle, allocation.reusable_bytes = handle, reusable_bytes
+            self._spills += 1
+            if self.debugger:
+                self.debugger.note("spilled", allocation)
+            self._give_up(memory)
+            return True
+
+    def _is_held(self, allocation: Allocation) -> bool:
+        leases = list(self.leases.values())
+        return allocation.is_fixed or bool(allocation.maps) or any(allocation in x for x in leases)
+
+    # Pressure
+
+    def _remedies(self, shortfall: Callable[[], int]) -> Iterator[None]:
+        """Yield at once, and then after each step that may free memory, cheapest first."""
+        yield
+        for severity in Severity:
+            if severity is Severity.CRITICAL:
+                for allocation in sorted(self.live(), key=attrgetter("stamp")):
+                    if self.spill(allocation):
+                        yield
+            for client in self.clients.by_priority:
+                self.clients.ask(client, max(shortfall(), 1), severity)
+                yield
+
+    def _excess(self, nbytes: int) -> int:
+        others = self.clients.total()
+        self.collect()
+        return self._in_use + others + nbytes - self.limit
+
+    def make_room(self, nbytes: int) -> None:
+        """Bring everyone's usage to ``nbytes`` below the limit, or raise DeviceMemoryError."""
+        if nbytes <= self.limit:
+            for _ in self._remedies(lambda: self._excess(nbytes)):
+                if (excess := self._excess(nbytes)) <= 0:
+                    self._shrink_cache(-excess)
+                    return
+        raise self._refusal(nbytes)
+
+    def room(self) -> int:
+        """How much could be had by spilling all that can be."""
+        held = sum(x.nbytes for x in self.live() if x.handle is not None and self._is_held(x))
+        return self.limit - held - sum(usage.in_use for usage in self.clients.usages())
+
     def retrying(self, queue: Queue, command: Callable[..., _Result], *arguments: Any) -> _Result:
-        """Run one driver command. If memory is short, free what can be freed and try again."""
+        """Run one driver command. If the driver is short of memory, free more and try again."""
         try:
             return command(*arguments)
-        except DeviceMemoryError:
-            self.recover(queue)
-        return command(*arguments)
+        except DeviceMemoryError as error:
+            failure = error.with_traceback(None)
+        tried_with = None
+        for _ in self._remedies(lambda: self.limit // _SMALL_SHARE):
+            if (usage := self._excess(0)) != tried_with:
+                tried_with = usage
+                self._shrink_cache(0)
+                queue.finish()
+                with suppress(DeviceMemoryError):
+                    return command(*arguments)
+        failure.add_note(largest_holders(self.live(), self.clients.usages()))
+        raise failure
 
-    def recover(self, queue: Queue) -> None:
-        """Free what can be freed, after a command on ``queue`` found the memory short."""
-        self.trim()
-        # The driver frees a buffer only when the commands that use it are over.
-        queue.finish()
+    def _has_room_for_staging(self, added: int, total: int) -> bool:
+        if total > self.limit // _SMALL_SHARE or (excess := self._excess(added)) > 0:
+            return False
+        self._shrink_cache(-excess)
+        return True
 
-    def trim(self, nbytes: int | None = None) -> int:
+    def _refusal(self, nbytes: int, obstacle: str = "") -> DeviceMemoryError:
+        taken = self._excess(0) + self.limit
+        obstacle = obstacle or (
+            f"{format_size(taken)} is in use, and the limit is {format_size(self.limit)}"
+        )
+        return DeviceMemoryError(
+            f"cannot allocate {format_size(nbytes)} on {self.device.name}: {obstacle}\n"
+            + largest_holders(self.live(), self.clients.usages())
+        )
+
+    # Giving memory back
+
+    def collect(self) -> None:
         with self._lock:
             self._collect()
-            before = self._cached
-            self._shrink_cache(0 if nbytes is None else before - nbytes)
-            return before - self._cached
+
+    def _collect(self) -> None:
+        released = self._released
+        while released:
+            try:
+                allocation = released.popleft()
+            except IndexError:
+                break
+            self._live.discard(allocation)
+            allocation.home = None
+            if self.debugger:
+                self.debugger.note("released", allocation)
+            if allocation.handle is not None:
+                self._give_up(allocation)
+        if self._retiring:
+            self._retiring = [each for each in self._retiring if each.is_busy()]
+
+    def _give_up(self, memory: Allocation) -> None:
+        self._in_use -= memory.nbytes
+        memory.reusable_bytes = 0
+        if not memory.is_pooled:
+            self._retiring.append(memory)
+            return
+        if self.debugger:
+            self.debugger.poison(memory)
+        self._cache.add((memory.kind, memory.nbytes), memory, memory.nbytes)
+        most = self.cache_limit
+        if most is None:
+            # Enough for a loop to find all of its buffers again.
+            most = max(self._peak, self.limit // _SMALL_SHARE)
+        if self._cache.nbytes > most:
+            self._retiring += self._cache.shrink(most)
+
+    def _cached(self) -> int:
+        return self._cache.nbytes + sum(each.nbytes for each in self._retiring)
+
+    def _shrink_cache(self, most: int) -> int:
+        """Free cached buffers until at most this much is left. Return the bytes freed."""
+        with self._lock:
+            self._collect()
+            if self._cached() <= most:
+                return 0
+            self._retiring += self._cache.shrink(most)
+            doomed = self._retiring[:]
+        for memory in doomed:
+            memory.wait()
+        self.collect()
+        return sum(memory.nbytes for memory in doomed)
+
+    def trim(self, nbytes: int | None) -> int:
+        self.collect()
+        freed = self._shrink_cache(0 if nbytes is None else max(self._cached() - nbytes, 0))
+        wanted = self.staging.usage()[1] if nbytes is None else nbytes - freed
+        return freed + self.staging.release(wanted, Severity.CRITICAL)
 
     def set_limit(self, limit: int) -> None:
+        self.limit = limit
+        # What cannot be moved stays, and later requests are refused until it is released.
+        with suppress(DeviceMemoryError):
+            self.make_room(0)
+        self._shrink_cache(max(-self._excess(0), 0))
+
+    def set_cache_limit(self, limit: int | None) -> None:
+        self.cache_limit = limit
+        if limit is not None:
+            self._shrink_cache(limit)
+
+    # Seeing it
+
+    def live(self) -> list[Allocation]:
         with self._lock:
-            self.limit = limit
             self._collect()
-            self._shrink_cache(limit - self._in_use)
+            return list(self._live)
 
     def stats(self) -> MemoryStats:
         with self._lock:
-            self._collect()
+            homes = [each.home for each in self.live() if not each.is_borrowed]
             return MemoryStats(
                 in_use=self._in_use,
-                cached=self._cached,
+                cached=self._cached(),
+                spilled=sum(home.nbytes for home in homes if home is not None),
+                staging=sum(self.staging.usage()),
                 peak=self._peak,
                 limit=self.limit,
                 hits=self._hits,
                 misses=self._misses,
+                spills=self._spills,
+                pinning_failures=self.staging.failures,
             )
-
-    def _create(self, size: int, queue: Queue) -> Buffer:
-        buffer = Buffer(self._device._connect().context, size)
-        queue.make_resident(buffer)
-        return buffer
-
-    def _take(self, size: int) -> None:
-        self._in_use += size
-        if self._in_use > self._peak:
-            self._peak = self._in_use
-
-    def _collect(self) -> None:
-        while self._released:
-            buffer = self._released.popleft()
-            self._in_use -= buffer.nbytes
-            self._cached += buffer.nbytes
-            self._by_age[buffer] = None
-            try:
-                self._by_size[buffer.nbytes].append(buffer)
-            except KeyError:
-                self._by_size[buffer.nbytes] = deque([buffer])
-
-    def _make_room(self, nbytes: int, size: int) -> None:
-        if size > self._max_allocation:
-            obstacle = f"its largest allocation is {format_size(self._max_allocation)}"
-        elif self._in_use + size > self.limit:
-            obstacle = (
-                f"{format_size(self._in_use)} is in use, and the limit is {format_size(self.limit)}"
-            )
-        else:
-            self._shrink_cache(min(self.limit - self._in_use - size, self.limit * _CACHE_SHARE))
-            return
-        raise DeviceMemoryError(
-            f"cannot allocate {format_size(nbytes)} on {self._device.name}: {obstacle}"
-        )
-
-    def _shrink_cache(self, most: float) -> None:
-        while self._by_age and self._cached > most:
-            oldest, _ = self._by_age.popitem(last=False)
-            self._by_size[oldest.nbytes].popleft()
-            self._cached -= oldest.nbytes
 
 
 _pools: dict[Device, Pool] = {}
+_creation_lock = threading.RLock()
 
 
 def pool_of(device: Device) -> Pool:
-    return _pools.get(device) or _pools.setdefault(device, Pool(device))
+    pool = _pools.get(device)
+    if pool is None:
+        with _creation_lock:
+            pool = _pools[device] = _pools.get(device) or Pool(device)
+    return pool

@@ -1,22 +1,75 @@
-"""Copies between the host and a block. Each is over when it returns."""
+"""Copies between any host array and device memory, each by the fastest way that is open."""
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
+from clarion._core.dtypes import DType
+from clarion._driver.buffers import Buffer
 from clarion._driver.device import Device
-from clarion.memory._pool import Block, pool_of
+from clarion.memory._pieces import PIECE_BYTES, THREADS, copy_on_host, for_each_piece, shaped_like
+from clarion.memory._staging import Staging, is_pinned
+
+# Below this, the driver's own copy is as fast as ours.
+_MIN_STAGED_BYTES = 2 * PIECE_BYTES
 
 
-def upload(device: Device, host: NDArray[Any]) -> Block:
-    """Copy a contiguous array that is not empty into a new block."""
-    pool, queue = pool_of(device), device._connect().upload
-    block = pool.allocate(host.nbytes, queue)
-    pool.retrying(queue, queue.write, block.buffer, host)
-    return block
+class Copy:
+    """The device's side holds the elements of ``host`` as ``dtype``, in C order, from ``offset``.
 
+    When a blocking copy returns, the host's array is free to use. The end of an upload may still
+    be on its way from the ring, which the buffer's events cover.
+    """
 
-def download(device: Device, block: Block, offset: int, host: NDArray[Any]) -> None:
-    """Fill a contiguous array that is not empty from ``offset`` bytes into a block."""
-    queue = device._connect().download
-    pool_of(device).retrying(queue, queue.read, block.buffer, offset, host)
+    def __init__(self, host: NDArray[Any], dtype: DType, offset: int, to_device: bool) -> None:
+        self.host = host
+        self.dtype = dtype
+        self.offset = offset
+        self.to_device = to_device
+        self.nbytes = host.size * dtype.itemsize
+
+    def run(self, device: Device, staging: Staging, buffer: Buffer, blocking: bool) -> None:
+        connection, host = device._connect(), self.host
+        self._queue = connection.upload if self.to_device else connection.download
+        self._buffer, self._staging = buffer, staging
+        is_small = self.nbytes < _MIN_STAGED_BYTES
+        is_plain = host.flags.c_contiguous and host.dtype == self.dtype
+        if is_plain and (is_small or not blocking or is_pinned(host)):
+            self._queue.copy(buffer, self.offset, host, self.to_device, blocking)
+        elif is_small:
+            self._directly(0, host)
+        elif device.capabilities.unified_memory or buffer.coherent is not None:
+            modes = (not self.to_device, self.to_device)
+            with self._queue.mapped(buffer, self.offset, self.nbytes, *modes) as memory:
+                copy_on_host(host, self.dtype, memory, self.to_device)
+        else:
+            self._queue.wait_until_usable(*(((), (buffer,)) if self.to_device else ((buffer,), ())))
+            with staging.transfer(self.nbytes) as chunks:
+                work = self._staged if chunks else self._directly
+                most = PIECE_BYTES // self.dtype.itemsize
+                for_each_piece(host, most, work, min(chunks, THREADS))
+
+    def _place(self, first: int) -> int:
+        return self.offset + first * self.dtype.itemsize
+
+    def _directly(self, first: int, piece: NDArray[Any]) -> None:
+        is_plain = piece.flags.c_contiguous and piece.dtype == self.dtype
+        if is_plain or self.to_device:
+            dense = piece.astype(self.dtype, "C", copy=False)
+        else:
+            dense = np.empty(piece.shape, self.dtype)
+        self._queue.copy(self._buffer, self._place(first), dense, self.to_device, blocking=True)
+        if not (is_plain or self.to_device):
+            piece[...] = dense
+
+    def _staged(self, first: int, piece: NDArray[Any]) -> None:
+        queue, place = self._queue, self._place(first)
+        with self._staging.chunk() as chunk:
+            dense = shaped_like(chunk.memory, piece, self.dtype)
+            if self.to_device:
+                np.copyto(dense, piece, casting="unsafe")
+                chunk.last_upload = queue.copy(self._buffer, place, dense, True, blocking=False)
+            else:
+                queue.wait(queue.copy(self._buffer, place, dense, False, blocking=False))
+                np.copyto(piece, dense)

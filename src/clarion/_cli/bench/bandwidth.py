@@ -17,7 +17,7 @@ def plain_kernel(a: Array, b: Array, out: Array) -> Callable[[], None]:
     runtime = a._storage.runtime
     text = resources.files(__package__).joinpath("bandwidth.cl").read_text()
     (kernel,) = runtime.kernels([KernelSource("add_vectors", text, ARRAYS_MOVED)])
-    buffers = [block.buffer for each in (a, b, out) if (block := each._storage.block)]
+    buffers = [block.allocation for each in (a, b, out) if (block := each._storage.block)]
     count, group = a.nbytes // _VECTOR_BYTES, runtime.target.group_size
     arguments = [*(buffer.handle for buffer in buffers), struct.pack("q", count)]
     sizes = (ceil_div(count, group) * group,), (group,)

@@ -48,6 +48,9 @@ class Results:
     rows: list[Row] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
+    def are_right(self) -> bool:
+        return all(timing.is_right for row in self.rows for timing in row.timings.values())
+
 
 def run(device: Device, size: int, calls: int, progress: Callable[[str], None]) -> Results:
     generator = np.random.default_rng(0)

@@ -5,11 +5,32 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from clarion._cli.bench import transfers
 from clarion._cli.bench.measure import Results, Timing
+from clarion._core.settings import format_size
 
 
-def show(console: Console, results: Results) -> None:
+def show(console: Console, results: Results | transfers.Results) -> None:
     console.print(Text(results.device, style="bold"))
+    if isinstance(results, Results):
+        _show_kernels(console, results)
+    else:
+        _show_transfers(console, results)
+
+
+def _show_transfers(console: Console, results: transfers.Results) -> None:
+    libraries = list(dict.fromkeys(figure.library for figure in results.figures))
+    table = _table(f"{format_size(results.nbytes)}, GB/s", *libraries)
+    rows: dict[str, dict[str, str]] = {}
+    for figure in results.figures:
+        text = _three_digits(figure.value) if figure.is_right else "WRONG"
+        rows.setdefault(figure.name, {})[figure.library] = text
+    for name, cells in rows.items():
+        table.add_row(name, *(cells.get(library, "") for library in libraries))
+    console.print(table)
+
+
+def _show_kernels(console: Console, results: Results) -> None:
     console.print(
         Text(", ".join(f"{name} {version}" for name, version in results.versions.items()))
     )

@@ -64,20 +64,24 @@ class Rewriter:
         self, root: Expression, replace: Callable[[Expression], Expression | None]
     ) -> Expression:
         """Where ``replace`` returns an expression, that is used and its subject is not entered."""
-        copies: dict[Expression, Expression] = {}
+        return self._copy(root, replace, {})
 
-        def visit(old: Expression) -> Expression:
-            new = copies.get(old)
+    # A recursive closure would be a reference cycle, and keep whatever `replace` holds alive.
+    def _copy(
+        self,
+        old: Expression,
+        replace: Callable[[Expression], Expression | None],
+        copies: dict[Expression, Expression],
+    ) -> Expression:
+        new = copies.get(old)
+        if new is None:
+            new = replace(old)
             if new is None:
-                new = replace(old)
-                if new is None:
-                    operands = tuple(map(visit, old.operands))
-                    new = Expression(old.operation, old.dtype, operands, old.leaf)
-                key = (new.operation, new.dtype, new.operands, new.leaf)
-                new = copies[old] = self.known.setdefault(key, new)
-            return new
-
-        return visit(root)
+                operands = tuple([self._copy(each, replace, copies) for each in old.operands])
+                new = Expression(old.operation, old.dtype, operands, old.leaf)
+            key = (new.operation, new.dtype, new.operands, new.leaf)
+            new = copies[old] = self.known.setdefault(key, new)
+        return new
 
 
 class Fused(NamedTuple):

@@ -18,7 +18,7 @@ _LEVELS = 4
 
 def is_worth_swapping(out: Layout, storage_bytes: int) -> bool:
     """Whether copying the gaps beats copying the written elements, which costs far less each."""
-    return 8 * out.nbytes >= 7 * storage_bytes and len(out.shape) <= _LEVELS
+    return 0 < 7 * storage_bytes <= 8 * out.nbytes and len(out.shape) <= _LEVELS
 
 
 def schedule_gap_copy(swap: Swap, nbytes: int, target: Target) -> Launch:

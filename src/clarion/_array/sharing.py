@@ -1,0 +1,77 @@
+"""Arrays whose memory others can reach: over a buffer, over the caller's own, or mapped."""
+
+import operator
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clarion._array.copies import A, wrap
+from clarion._core.dtypes import DType
+from clarion._core.layout import layout_of
+from clarion._engine import host
+from clarion._engine.runtime import Runtime
+from clarion._engine.storage import Handle, Storage
+from clarion.memory import Buffer
+from clarion.memory._buffer import borrow
+from clarion.memory._mapping import parse_mode
+
+
+def over_buffer(kind: type[A], runtime: Runtime, buffer: Buffer, dtype: DType, count: int) -> A:
+    if operator.index(count) < 0:
+        count, rest = divmod(buffer.nbytes, dtype.itemsize)
+        if rest:
+            raise ValueError(f"{buffer.nbytes} bytes are not a whole number of {dtype} elements")
+    if count * dtype.itemsize > buffer.nbytes:
+        raise ValueError(f"{count} elements of {dtype} do not fit in {buffer.nbytes} bytes")
+    _check_aligned(dtype, buffer._offset)
+    block = buffer._usable()
+    storage = Storage(runtime, 0) if block is None else host.exposed(runtime, block)
+    layout = layout_of((count,), (dtype.itemsize,), dtype, buffer._writeable)
+    return wrap(kind, storage, layout, buffer._offset)
+
+
+def borrowed(kind: type[A], runtime: Runtime, values: NDArray[Any]) -> A:
+    if not values.dtype.isnative:
+        raise ValueError(f"the byte order of {values.dtype.str} cannot be used without a copy")
+    dtype = runtime.dtype(values.dtype)
+    layout = layout_of(values.shape, values.strides, dtype, values.flags.writeable)
+    if not values.size:
+        return wrap(kind, Storage(runtime, 0), layout)
+    block, offset = borrow(runtime.pool, values)
+    _check_aligned(dtype, offset, *values.strides)
+    return wrap(kind, host.exposed(runtime, block), layout, offset)
+
+
+def _check_aligned(dtype: DType, *distances: int) -> None:
+    for distance in distances:
+        if distance % dtype.itemsize:
+            raise ValueError(
+                f"an offset or stride of {distance} bytes is not a whole number of {dtype} "
+                "elements, so this memory cannot be used without a copy"
+            )
+
+
+@contextmanager
+def mapped(x: Handle, mode: str) -> Iterator[NDArray[Any]]:
+    layout, (reads, writes) = x._layout, parse_mode(mode)
+    if writes and (layout.is_scalar or not layout.writeable):
+        raise ValueError(f"cannot map a read-only array or a scalar with mode {mode!r}")
+    if not layout.size:
+        yield np.empty(layout.shape, layout.dtype)
+        return
+    reaches = [stride * (extent - 1) for extent, stride in zip(layout.shape, layout.strides)]
+    before, nbytes = (
+        -sum(min(x, 0) for x in reaches),
+        sum(map(abs, reaches)) + layout.dtype.itemsize,
+    )
+    # The gaps between the elements go back with them, so they must be read first.
+    reads |= nbytes != layout.nbytes
+    with host.mapped(x._storage, x._offset - before, nbytes, reads, writes) as memory:
+        view = np.ndarray(layout.shape, layout.dtype, memory, before, layout.strides)
+        try:
+            yield view
+        finally:
+            view.flags.writeable = False

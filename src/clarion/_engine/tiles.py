@@ -1,0 +1,181 @@
+"""Running fused work whose arrays do not fit on the device, a tile at a time.
+
+Small arrays stay on the device. Each view of the others is gathered from the host into a dense
+buffer, or scattered back from one. The next tile is uploaded while this one computes.
+
+Every part keeps its own progress, so that after a failure or Ctrl-C no write is repeated.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clarion._compiler.instructions import POSITION_SLOT, View
+from clarion._compiler.planner.expressions import Fused
+from clarion._compiler.planner.statements import Slots
+from clarion._compiler.schedule import tiling
+from clarion._compiler.schedule.stages import Stages, schedule
+from clarion._compiler.schedule.tiling import Box
+from clarion._core.callsite import Site
+from clarion._core.errors import DeviceMemoryError
+from clarion._core.layout import dense_strides
+from clarion._core.settings import format_size
+from clarion._engine.launching import launch_on
+from clarion.memory._blocks import Block
+from clarion.memory._transfer import Copy
+
+if TYPE_CHECKING:
+    from clarion._engine.tape import Tape
+
+# Two tiles and the small arrays each take at most this share of the room.
+_SHARE = 4
+_MIN_TILE_BYTES, _MAX_TILE_BYTES = 16 << 10, 256 << 20
+
+
+class Tiled:
+    """``blocks`` has the block of each of the work's slots, which count from zero."""
+
+    def __init__(
+        self, tape: Tape, fused: Fused, blocks: list[Block], numbers: Sequence[float], site: Site
+    ) -> None:
+        self.tape, self.blocks, self.numbers, self.site = tape, blocks, numbers, site
+        self.pool = pool = tape.runtime.pool
+        self._most = min(max(pool.room() // _SHARE, _MIN_TILE_BYTES), pool.max_allocation)
+        self.streamed = self._choose_streamed(fused)
+        loads, stores = tiling.views_of(fused)
+        views = [view for view in loads + stores if view.slot in self.streamed]
+        shape = tiling.tile_shape(fused, views, min(self._most, _MAX_TILE_BYTES))
+        if shape is None:
+            row = tuple([fused.shape[axis] for axis in fused.axes])
+            raise DeviceMemoryError(
+                f"this work on shape {fused.shape} cannot be tiled: it needs whole rows of shape "
+                f"{row} on the device, and a tile may take {format_size(self._most)}. Compute the "
+                "reduction first, with clarion.compute(), or raise the memory limit."
+            )
+        self._second: Fused | None = None
+        self._rest: Tiled | None = None
+        # For each slot of partial results, the bytes from one split's to the next's.
+        self.split_bytes: dict[int, int] = {}
+        counts = tiling.tile_counts(fused, shape)
+        splits = math.prod([counts[axis] for axis in fused.axes])
+        if splits > 1 and any(map(fused.is_per_row, stores)):
+            fused = self._split(fused, splits)
+        self.fused = fused
+        self._shape, self._count = shape, math.prod(counts) if fused.stores else 0
+        self._tiles: dict[int, _Tile] = {}
+        self._finished = 0
+
+    def _choose_streamed(self, fused: Fused) -> set[int]:
+        slots = {view.slot for views in tiling.views_of(fused) for view in views}
+        streamed, room = set(), self._most
+        for slot in sorted(slots, key=lambda slot: self.blocks[slot].allocation.nbytes):
+            allocation = self.blocks[slot].allocation
+            if not allocation.is_fixed:
+                room -= 0 if allocation.is_borrowed else allocation.nbytes
+                if allocation.is_borrowed or room < 0:
+                    streamed.add(slot)
+        return streamed
+
+    def _split(self, fused: Fused, splits: int) -> Fused:
+        slots = Slots(())
+        slots.nbytes = [0] * len(self.blocks)
+        stages = Stages(fused, slots)
+        self._second = stages.second(splits)
+        for view in stages.partials.values():
+            self.blocks.append(self.pool.block(slots.nbytes[view.slot], self.site))
+            self.split_bytes[view.slot] = slots.nbytes[view.slot] // splits
+            if slots.nbytes[view.slot] > self._most // _SHARE:
+                self.streamed.add(view.slot)
+        return stages.first
+
+    def finish(self) -> None:
+        # If the host has no room for the results, that shows before anything is written.
+        written = {out.slot for out, _ in self.fused.stores}
+        for slot in self.streamed:
+            self.pool.evicted(self.blocks[slot].allocation, writes=slot in written)
+        while (number := self._finished) < self._count:
+            for each in range(number, min(number + 2, self._count)):
+                if each not in self._tiles:
+                    self._tiles[each] = _Tile(self, tiling.box(self.fused, self._shape, each))
+                self._tiles[each].start()
+            self._tiles[number].collect()
+            self._finished += 1
+            del self._tiles[number]
+        if self._second is not None:
+            if self._rest is None:
+                self._rest = Tiled(self.tape, self._second, self.blocks, self.numbers, self.site)
+            self._rest.finish()
+
+
+class _Tile:
+    def __init__(self, whole: Tiled, box: Box) -> None:
+        self._whole, self._box = whole, box
+        self._slots = Slots(())
+        self._slots.nbytes = [0] * len(whole.blocks)
+        # The view of the whole array that each of the tile's own slots holds a part of.
+        self._uploads: dict[int, View] = {}
+        self._downloads: dict[int, View] = {}
+        loads = {view: self._moved(view, self._uploads) for view in tiling.views_of(whole.fused)[0]}
+        fused = tiling.moved(
+            whole.fused,
+            box.shape,
+            lambda view: self._in_place(view) if view.slot == POSITION_SLOT else loads[view],
+            lambda view: self._moved(view, self._downloads),
+        )
+        self._launches = schedule(fused, self._slots, whole.tape.runtime.target)
+        self._blocks = dict(enumerate(whole.blocks)) | {
+            slot: whole.pool.block(nbytes, whole.site)
+            for slot, nbytes in enumerate(self._slots.nbytes)
+            if nbytes
+        }
+        self._receipts: list[Any] = []
+
+    def _in_place(self, view: View) -> View:
+        split = self._box.split * self._whole.split_bytes.get(view.slot, 0)
+        return view._replace(offset=self._box.offset_of(view) + split)
+
+    def _moved(self, view: View, copies: dict[int, View]) -> View:
+        if view.slot not in self._whole.streamed:
+            return self._in_place(view)
+        axes, itemsize = tiling.moving_axes(view), view.dtype.itemsize
+        extents = tuple([self._box.shape[axis] for axis in axes])
+        strides = dict(zip(axes, dense_strides(extents, itemsize)))
+        slot = self._slots.add(math.prod(extents) * itemsize)
+        copies[slot] = self._in_place(view)
+        return View(
+            slot, view.dtype, 0, tuple([strides.get(a, 0) for a in range(len(view.strides))])
+        )
+
+    def start(self) -> None:
+        tape, pool = self._whole.tape, self._whole.pool
+        self._copy(self._uploads, to_device=True)
+        for launch, _ in self._launches[len(self._receipts) :]:
+            (kernel,) = tape.runtime.kernels([launch.source])
+            allocations = [self._blocks[slot].allocation for slot in launch.slots]
+            numbers = self._whole.numbers
+            launch_on(pool, tape.queue, launch, kernel, allocations, numbers, self._receipts)
+        tape.queue.flush()
+
+    def collect(self) -> None:
+        self._copy(self._downloads, to_device=False)
+
+    def _copy(self, copies: dict[int, View], to_device: bool) -> None:
+        pool = self._whole.pool
+        for slot, view in list(copies.items()):
+            whole, part = self._blocks[view.slot].allocation, self._blocks[slot].allocation
+            host = self._on_host(view, pool.evicted(whole, writes=not to_device))
+            with pool.lease(part):
+                if to_device:
+                    pool.place([part], pool.device._connect().upload)
+                pool.copy(part, Copy(host, view.dtype, 0, to_device))
+            del copies[slot]
+
+    def _on_host(self, view: View, home: NDArray[Any]) -> NDArray[Any]:
+        axes = tiling.moving_axes(view)
+        shape, strides = [self._box.shape[x] for x in axes], [view.strides[x] for x in axes]
+        return np.ndarray(shape or [1], view.dtype, home, view.offset, strides or None)

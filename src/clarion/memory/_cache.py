@@ -1,0 +1,44 @@
+"""Released buffers, kept for reuse."""
+
+from collections import OrderedDict, defaultdict
+from collections.abc import Hashable
+from typing import Generic, TypeVar
+
+_Item = TypeVar("_Item")
+
+
+class Cache(Generic[_Item]):
+    """Items by key, of which the least recently added go first. The caller holds a lock."""
+
+    def __init__(self) -> None:
+        self.nbytes = 0
+        self._by_key: dict[Hashable, dict[_Item, None]] = defaultdict(dict)
+        self._by_age: OrderedDict[_Item, tuple[Hashable, int]] = OrderedDict()
+
+    def __len__(self) -> int:
+        return len(self._by_age)
+
+    def add(self, key: Hashable, item: _Item, nbytes: int) -> None:
+        self._by_age[item] = (key, nbytes)
+        self._by_key[key][item] = None
+        self.nbytes += nbytes
+
+    def take(self, key: Hashable) -> _Item | None:
+        """The newest item with this key."""
+        items = self._by_key.get(key)
+        while items:
+            item, _ = items.popitem()
+            # A finalizer that ran in the middle of `shrink` may find an item that is on its way.
+            if entry := self._by_age.pop(item, None):
+                self.nbytes -= entry[1]
+                return item
+        return None
+
+    def shrink(self, most: int) -> list[_Item]:
+        removed = []
+        while self._by_age and self.nbytes > most:
+            item, (key, nbytes) = self._by_age.popitem(last=False)
+            self.nbytes -= nbytes
+            self._by_key[key].pop(item, None)
+            removed.append(item)
+        return removed

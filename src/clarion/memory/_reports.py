@@ -1,0 +1,131 @@
+"""A device's memory at one moment, as numbers, text and JSON."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from clarion._core.callsite import describe
+from clarion._core.settings import format_size
+from clarion.memory._blocks import Allocation
+from clarion.memory._clients import ClientUsage
+
+_FORMAT, _VERSION = "clarion memory snapshot", 1
+_HOLDERS_NAMED = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class MemoryStats:
+    """A pool at one moment. Sizes are in bytes. ``print`` it for a report."""
+
+    in_use: int
+    cached: int
+    """Released by arrays and kept for reuse."""
+    spilled: int
+    """Arrays that are on the host or on disk."""
+    staging: int
+    """The ring of pinned chunks that large transfers pass through."""
+    peak: int
+    """The most that was ever in use."""
+    limit: int
+    hits: int
+    """Requests served from the cache."""
+    misses: int
+    """Requests that went to the driver."""
+    spills: int
+    """How often an array was moved off the device."""
+    pinning_failures: int
+    """How often pageable memory had to serve in place of pinned."""
+
+    def __str__(self) -> str:
+        return (
+            f"in use   {format_size(self.in_use)} of {format_size(self.limit)}, "
+            f"peak {format_size(self.peak)}\n"
+            f"cached   {format_size(self.cached)}; {self.hits} hits, {self.misses} misses\n"
+            f"spilled  {format_size(self.spilled)}; {self.spills} spills\n"
+            f"staging  {format_size(self.staging)}; {self.pinning_failures} failures to pin"
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class BlockInfo:
+    """One live block."""
+
+    nbytes: int
+    kind: str
+    state: str
+    """``"resident"``, ``"mapped"``, ``"spilled"``, ``"borrowed"`` or ``"reserved"``."""
+    site: str
+    """The ``file:line`` that asked for it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Snapshot:
+    """Every live block of a device, largest first. ``print`` it for a table."""
+
+    device: str
+    stats: MemoryStats
+    clients: tuple[ClientUsage, ...]
+    blocks: tuple[BlockInfo, ...]
+
+    def __str__(self) -> str:
+        clients = [
+            f"client   {name}: {format_size(in_use)} in use, {format_size(cached)} cached"
+            for name, in_use, cached in self.clients
+            if in_use or cached
+        ]
+        blocks = [
+            f"{format_size(each.nbytes):>11}  {each.kind:6}  {each.state:8}  {each.site}"
+            for each in self.blocks
+        ]
+        return "\n".join([self.device, str(self.stats), *clients, *blocks])
+
+    def to_json(self) -> str:
+        """The snapshot as text that :meth:`from_json` of this and every later release reads."""
+        fields = dataclasses.asdict(self) | {"clients": [x._asdict() for x in self.clients]}
+        return json.dumps({"format": _FORMAT, "version": _VERSION, **fields}, indent=2)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Snapshot:
+        """Read what :meth:`to_json` wrote."""
+        fields = json.loads(text)
+        if not isinstance(fields, dict) or fields.get("format") != _FORMAT:
+            raise ValueError(f'this JSON lacks "format": "{_FORMAT}"')
+        if fields.get("version") != _VERSION:
+            raise ValueError(
+                f"this snapshot has version {fields.get('version')}, and this release of Clarion "
+                f"reads version {_VERSION}"
+            )
+        try:
+            return cls(
+                device=fields["device"],
+                stats=MemoryStats(**fields["stats"]),
+                clients=tuple(ClientUsage(**each) for each in fields["clients"]),
+                blocks=tuple(BlockInfo(**each) for each in fields["blocks"]),
+            )
+        except (KeyError, TypeError) as error:
+            raise ValueError(f"this snapshot is damaged: {error!r}") from None
+
+
+def block_info(allocation: Allocation) -> BlockInfo:
+    if allocation.maps or allocation.handle is not None:
+        state = "mapped" if allocation.maps else "resident"
+    elif allocation.home is None:
+        state = "reserved"
+    else:
+        state = "borrowed" if allocation.is_borrowed else "spilled"
+    site = describe(*allocation.site)
+    return BlockInfo(nbytes=allocation.requested, kind=allocation.kind, state=state, site=site)
+
+
+def largest_holders(live: Iterable[Allocation], clients: Iterable[ClientUsage]) -> str:
+    holders = Counter({f"client {each.name}": each.in_use + each.cached for each in clients})
+    for allocation in live:
+        if allocation.handle is not None:
+            holders[describe(*allocation.site)] += allocation.nbytes
+    largest = (+holders).most_common(_HOLDERS_NAMED)
+    lines = "".join(f"\n{format_size(nbytes):>11}  {name}" for name, nbytes in largest)
+    return f"Largest holders:{lines or ' none'}"
