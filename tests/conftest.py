@@ -44,7 +44,7 @@ def pytest_collection_modifyitems(config, items):
 def forget_twins():
     """Let go of each test's masked devices, and so of their memory."""
     yield
-    for registry in (runtime._runtimes, _pool._pools):
+    for registry in (runtime._runtimes, _pool.pools):
         for device in registry.keys() - xp.devices():
             del registry[device]
 

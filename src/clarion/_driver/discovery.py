@@ -125,9 +125,9 @@ def get_device(which: Device | int | str | None = None) -> Device:
     or its platform. Without it, return the default: the innermost ``with device:`` of this
     thread, else ``CLARION_DEVICE``, else the best GPU, else the best CPU driver.
     """
-    if isinstance(which, Device):
-        return which
     if which is not None:
+        if isinstance(which, Device):
+            return which
         if isinstance(which, bool) or not isinstance(which, int | str):
             raise TypeError(f"a device is a Device, an index or a name, not {which!r}")
         return _choose(str(which), f"device {which!r}")

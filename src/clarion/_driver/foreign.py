@@ -11,6 +11,7 @@ from clarion._driver.discovery import devices
 if TYPE_CHECKING:
     import pyopencl as cl
 
+CommandQueue: TypeAlias = "cl.CommandQueue"
 Markers: TypeAlias = "list[tuple[cl.CommandQueue, cl.Event]]"
 
 

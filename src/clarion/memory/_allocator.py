@@ -8,21 +8,18 @@ import weakref
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from clarion._driver.foreign import ForeignQueues, Markers
+from clarion._driver.foreign import CommandQueue, ForeignQueues, Markers
 from clarion.memory._blocks import size_class
 from clarion.memory._cache import Cache
 from clarion.memory._clients import Severity
 from clarion.memory._pool import pool_of
 
-if TYPE_CHECKING:
-    import pyopencl as cl
-
 
 @dataclass(eq=False)
 class _Held:
-    buffer: cl.Buffer
+    buffer: Any
     nbytes: int
     requested: int = 0
     markers: Markers = field(default_factory=list)
@@ -54,7 +51,7 @@ class Allocator:
 
     __module__ = "clarion.memory"
 
-    def __init__(self, queue: cl.CommandQueue, *more_queues: cl.CommandQueue) -> None:
+    def __init__(self, queue: CommandQueue, *more_queues: CommandQueue) -> None:
         self._queues = ForeignQueues(queue)
         self._pool = pool_of(self._queues.device())
         self._lock = threading.RLock()
@@ -67,7 +64,7 @@ class Allocator:
         self._pool.clients.add(client := _Client(self))
         weakref.finalize(self, self._pool.clients.remove, client)
 
-    def add_queue(self, queue: cl.CommandQueue) -> None:
+    def add_queue(self, queue: CommandQueue) -> None:
         """Say that buffers are also used on this queue, before they are."""
         with self._lock:
             self._queues.add(queue)

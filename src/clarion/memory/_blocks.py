@@ -30,14 +30,18 @@ class Allocation(Buffer):
         "is_pooled",
         "kind",
         "maps",
+        "released",
         "requested",
         "reusable_bytes",
         "site",
         "stamp",
     )
 
-    def __init__(self, nbytes: int, kind: Kind, requested: int, site: Site) -> None:
+    def __init__(
+        self, nbytes: int, kind: Kind, requested: int, site: Site, released: deque[Allocation]
+    ) -> None:
         super().__init__(nbytes)
+        self.released = released
         self.kind = kind
         self.requested = requested
         self.site = site
@@ -62,14 +66,17 @@ class User(Protocol):
 class Block:
     """The right to use one allocation. Dropping it returns the allocation to the pool."""
 
-    __slots__ = ("__weakref__", "_released", "allocation", "user")
+    # The pool sets these itself: a constructor would be a fifth of the cost of an allocation.
+    __slots__ = ("__weakref__", "allocation", "user")
 
-    def __init__(self, allocation: Allocation, released: deque[Allocation]) -> None:
-        self.allocation = allocation
-        self._released = released
-        # A weak reference to the storage of the arrays that were made over a buffer.
-        self.user: Callable[[], User | None] | None = None
+    allocation: Allocation
+    user: Callable[[], User | None] | None
+    """A weak reference to the storage of the arrays that were made over a buffer."""
 
     def __del__(self) -> None:
         # The collector may run this anywhere, even inside the pool, so it takes no lock.
-        self._released.append(self.allocation)
+        try:
+            allocation = self.allocation
+        except AttributeError:
+            return
+        allocation.released.append(allocation)

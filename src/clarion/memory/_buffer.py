@@ -20,7 +20,7 @@ from clarion._driver.device import Device
 from clarion._driver.discovery import get_device
 from clarion.memory import _mapping
 from clarion.memory._blocks import Block
-from clarion.memory._pool import Pool, pool_of
+from clarion.memory._pool import Pool, pool_of, pools
 
 
 @final
@@ -155,7 +155,8 @@ def allocate(
         nbytes = operator.index(nbytes)
     if kind != "device":
         as_kind(kind)
-    source = pool_of(get_device(device))
+    chosen = get_device(device)
+    source = pools.get(chosen) or pool_of(chosen)
     if nbytes <= 0:
         if nbytes:
             raise ValueError(f"cannot allocate a negative number of bytes: {nbytes}")

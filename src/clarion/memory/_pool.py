@@ -81,13 +81,16 @@ class Pool:
             if allocation.reusable_bytes == size:
                 self._hits += 1
                 allocation.requested, allocation.site, allocation.is_fixed = nbytes, site, False
-                return Block(allocation, released)
+                block = Block()
+                block.allocation, block.user = allocation, None
+                return block
             released.appendleft(allocation)
         if not pooled or nbytes <= self.max_allocation < size:
             size = nbytes
-        allocation = Allocation(size, kind, nbytes, site)
+        allocation = Allocation(size, kind, nbytes, site, released)
         allocation.is_pooled = pooled
-        block = Block(allocation, released)
+        block = Block()
+        block.allocation, block.user = allocation, None
         self._live.add(allocation)
         if self.debugger:
             self.debugger.note("allocated", allocation)
@@ -173,7 +176,7 @@ class Pool:
             raise
 
     def _create(self, like: Allocation, queue: Queue) -> Allocation:
-        memory = Allocation(like.nbytes, like.kind, like.requested, like.site)
+        memory = Allocation(like.nbytes, like.kind, like.requested, like.site, self._released)
         mechanism = mechanism_for(like.kind, self.device.capabilities)
         memory.create(self.device._connect().context, mechanism)
         if like.kind == "device":
@@ -227,7 +230,9 @@ class Pool:
             handle, reusable_bytes = allocation.handle, allocation.reusable_bytes
             if handle is None or allocation not in self._live:
                 return False
-            memory = Allocation(allocation.nbytes, allocation.kind, 0, allocation.site)
+            memory = Allocation(
+                allocation.nbytes, allocation.kind, 0, allocation.site, self._released
+            )
             memory.is_pooled, is_spilled = allocation.is_pooled, False
             try:
                 allocation.reusable_bytes, allocation.handle = 0, None
@@ -414,13 +419,13 @@ class Pool:
             )
 
 
-_pools: dict[Device, Pool] = {}
+pools: dict[Device, Pool] = {}
 _creation_lock = threading.RLock()
 
 
 def pool_of(device: Device) -> Pool:
-    pool = _pools.get(device)
+    pool = pools.get(device)
     if pool is None:
         with _creation_lock:
-            pool = _pools[device] = _pools.get(device) or Pool(device)
+            pool = pools[device] = pools.get(device) or Pool(device)
     return pool
