@@ -9,6 +9,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import pyopencl as cl
 
 import clarion as xp
 from clarion._driver import calls
@@ -155,6 +156,20 @@ def failing(call, code, times=1, after=0):
     with calls.intercept(interceptor):
         yield
     assert len(seen) > after, f"{call} was not reached"
+
+
+@contextmanager
+def held_back(stream):
+    """Work on this stream, none of which starts before the block ends."""
+    xp.synchronize()
+    gate = cl.UserEvent(stream.device._connect().context)
+    barrier = cl.enqueue_barrier(stream._tape.queue._handle, wait_for=[gate])
+    try:
+        with stream:
+            yield
+    finally:
+        gate.set_status(cl.command_execution_status.COMPLETE)
+        barrier.wait()
 
 
 def start_python(*arguments, **environment):

@@ -2,13 +2,11 @@ import gc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import pyopencl as cl
 import pytest
-from support import MIB, same, twin
+from support import MIB, held_back, same, twin
 
 import clarion as xp
 from clarion._driver import calls
-from clarion.memory._blocks import size_class
 
 
 def test_stats_follow_arrays_and_their_views(fresh):
@@ -102,30 +100,30 @@ def test_the_pool_can_be_bypassed(fresh):
     assert (xp.memory.stats().in_use, xp.memory.stats().cached) == (0, 1024)
 
 
-def test_a_busy_block_keeps_its_events_and_is_swept_once_they_are_over(fresh):
-    """A gate holds one stream's kernel back, and another stream is handed its input."""
-    gate = cl.UserEvent(fresh._connect().context)
-    source, first, second = xp.asarray(np.arange(1000)), xp.Stream(), xp.Stream()
-    xp.memory.set_cache_limit(0)
-    dropped = xp.asarray(np.arange(5000))
-    try:
-        with first:
-            cl.enqueue_barrier(first._tape.queue._handle, wait_for=[gate])
-            copied, shifted = source + 0, dropped + 1
-            xp.compute(copied)
-        del dropped
-        assert xp.memory.stats().cached == size_class(40_000)
-        hits = xp.memory.stats().hits
+def test_a_busy_block_goes_to_another_queue_with_its_events(fresh):
+    source, copied = xp.asarray(np.arange(1000)), xp.empty(1000, "int64")
+    first, second = xp.Stream(), xp.Stream()
+    with held_back(first):
+        copied[...] = source
+        xp.compute(copied)
         del source
         with second:
             overwriter = xp.full(1000, -1)
             xp.compute(overwriter)
-        assert xp.memory.stats().hits == hits + 1
-    finally:
-        gate.set_status(cl.command_execution_status.COMPLETE)
+        assert xp.memory.stats().hits == 1
     same(copied, np.arange(1000))
-    same(shifted, np.arange(5000) + 1)
     same(overwriter, np.full(1000, -1))
+
+
+def test_a_busy_block_counts_until_a_sweep_finds_it_finished(fresh):
+    xp.memory.set_cache_limit(0)
+    x = xp.asarray(np.ones(MIB, "uint8"))
+    with held_back(xp.Stream()):
+        x += 1
+        xp.compute(x)
+        del x
+        assert (xp.memory.stats().in_use, xp.memory.stats().cached) == (0, MIB)
+    xp.synchronize()
     assert xp.memory.stats().cached == 0
 
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pyopencl as cl
 import pytest
-from support import MIB, Counted, failing, same, twin
+from support import MIB, Counted, failing, held_back, same, twin
 
 import clarion as xp
 from clarion._driver import calls
@@ -117,15 +117,10 @@ def test_non_blocking_copies_are_ordered_and_over_after_synchronize(empty, apart
 def test_a_non_blocking_download_returns_before_its_kernel_has_run(apart):
     out, x = xp.memory.pinned_empty(1000, "int64"), xp.asarray(np.arange(1000))
     out[:] = 0
-    gate = cl.UserEvent(apart._connect().context)
-    with xp.Stream() as stream:
-        (x + 1).get()
-        cl.enqueue_barrier(stream._tape.queue._handle, wait_for=[gate])
-        try:
-            (x + 1).get(out=out, blocking=False)
-            assert not out.any()
-        finally:
-            gate.set_status(cl.command_execution_status.COMPLETE)
+    with held_back(stream := xp.Stream()):
+        x += 1
+        x.get(out=out, blocking=False)
+        assert not out.any()
     stream.synchronize()
     assert (out == np.arange(1000) + 1).all()
 

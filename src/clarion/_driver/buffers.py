@@ -6,6 +6,7 @@ its own. So launches and copies have one form.
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
@@ -30,19 +31,28 @@ _KINDS = ("device", "host", "shared")
 _ALIGNMENT = 128
 
 
+@dataclass
+class OpenMap:
+    """A map of a whole buffer, which its users share."""
+
+    memory: Bytes
+    users: int = 0
+
+
 class Buffer:
     """Device memory, with its last write and its last read on each queue.
 
     These outlive any one owner, so a buffer that is reused stays ordered after its former work.
     """
 
-    __slots__ = ("coherent", "handle", "nbytes", "reads", "write")
+    __slots__ = ("coherent", "handle", "nbytes", "open_map", "reads", "write")
 
     def __init__(self, nbytes: int) -> None:
         self.nbytes = nbytes
         self.handle: Any = None
         # The memory itself, where the host may use it without a map.
         self.coherent: Bytes | None = None
+        self.open_map: OpenMap | None = None
         self.write: tuple[Queue, cl.Event] | None = None
         self.reads: dict[Queue, cl.Event] = {}
 

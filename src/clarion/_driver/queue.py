@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from clarion._core.counters import launch_tally
 from clarion._core.errors import DriverError
-from clarion._driver.buffers import Buffer, Bytes
+from clarion._driver.buffers import Buffer, Bytes, OpenMap
 from clarion._driver.calls import announce, call, interceptors, raise_typed
 
 if TYPE_CHECKING:
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 MAX_IN_FLIGHT = 128
 """Commands that a queue holds before the host waits for the older half."""
+
+_sharing_maps = threading.RLock()
 
 
 class Queue:
@@ -120,12 +122,31 @@ class Queue:
         if buffer.coherent is not None:
             yield buffer.coherent[offset : offset + nbytes]
             return
-        memory = self.map(buffer, offset, nbytes, reads, writes)
+        if not buffer.handle.flags & self._cl.mem_flags.USE_HOST_PTR:
+            memory = self.map(buffer, offset, nbytes, reads, writes)
+            try:
+                yield memory
+            finally:
+                self._unmap(memory)
+            return
+        # NVIDIA's driver cannot have a region of coarse-grained SVM mapped twice.
+        with _sharing_maps:
+            if buffer.open_map is None:
+                buffer.open_map = OpenMap(self.map(buffer, 0, buffer.nbytes, True, True))
+            shared = buffer.open_map
+            shared.users += 1
         try:
-            yield memory
+            yield shared.memory[offset : offset + nbytes]
         finally:
-            mapping: Any = memory.base
-            self.wait(call("clEnqueueUnmapMemObject", mapping.release, self._handle))
+            with _sharing_maps:
+                shared.users -= 1
+                if not shared.users:
+                    buffer.open_map = None
+                    self._unmap(shared.memory)
+
+    def _unmap(self, memory: Bytes) -> None:
+        mapping: Any = memory.base
+        self.wait(call("clEnqueueUnmapMemObject", mapping.release, self._handle))
 
     def map(self, buffer: Buffer, offset: int, nbytes: int, reads: bool, writes: bool) -> Bytes:
         """The array's base holds the buffer, and unmaps it when it is dropped."""

@@ -39,7 +39,7 @@ def allocate(runtime: Runtime, nbytes: int, kind: Kind = "device") -> Storage:
         if allocation.handle is None:
             with pool.lease(allocation):
                 try:
-                    pool.place([allocation], tape.queue)
+                    pool.place([allocation], runtime.device._connect().upload)
                 except DeviceMemoryError:
                     if allocation.is_fixed:
                         raise

@@ -132,6 +132,8 @@ class Pool:
             # A spiller that saw the lease has given the handle back by now.
             if allocation.handle is not None:
                 return
+        # An upload must not wait behind the kernels of a stream.
+        queue = queue if allocation.home is None else self.device._connect().upload
         memory = self._obtain(allocation, queue)
         try:
             if (home := allocation.home) is not None:
