@@ -49,7 +49,7 @@ def test_bench_times_transfers(tmp_path):
     result = clarion("bench", "--memory", "9MiB", "--json", tmp_path / "figures.json")
     assert result.returncode == 0, result.stderr
     figures = json.loads((tmp_path / "figures.json").read_text())["figures"]
-    assert len([each for each in figures if each["library"] == "Clarion" and each["is_right"]]) == 6
+    assert len([each for each in figures if each["library"] == "Clarion" and each["is_right"]]) == 7
     assert "streamed sum" in result.stdout
 
 

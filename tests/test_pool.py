@@ -85,6 +85,13 @@ def test_trim_frees_what_was_asked_and_says_how_much(fresh):
     assert [xp.memory.trim(0), xp.memory.trim(), xp.memory.trim()] == [0, 4 * MIB, 0]
 
 
+def test_the_peak_is_exact_while_released_buffers_wait_for_reuse(fresh):
+    for mib in (1, 2, 4, 1, 2, 4):
+        xp.memory.allocate(mib * MIB)
+    held = [xp.memory.allocate(mib * MIB) for mib in (4, 1)]
+    assert xp.memory.stats().peak == sum(each.nbytes for each in held)
+
+
 def test_close_sizes_share_a_buffer(fresh):
     xp.memory.allocate(MIB - 5000)
     assert xp.memory.allocate(MIB).nbytes == MIB

@@ -106,8 +106,8 @@ def test_a_full_disk_is_a_clear_error_and_loses_nothing(tmp_path, monkeypatch):
 def test_threads_spill_each_others_arrays():
     def work(k):
         with device, xp.Stream():
-            mine = [xp.asarray(np.full(6000, k)) for _ in range(3)]
-            for _ in range(15):
+            mine = [xp.asarray(np.full(6000, k)) for _ in range(6)]
+            for _ in range(10):
                 for each in mine:
                     each += shared
                     xp.compute(each)
@@ -118,7 +118,7 @@ def test_threads_spill_each_others_arrays():
     sys.setswitchinterval(1e-5)
     try:
         with ThreadPoolExecutor(3) as threads:
-            assert list(threads.map(work, range(3))) == [[{k + 150}] * 3 for k in range(3)]
+            assert list(threads.map(work, range(3))) == [[{k + 100}] * 6 for k in range(3)]
     finally:
         sys.setswitchinterval(interval)
     assert xp.memory.stats(device=device).spills > 20

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
+from operator import attrgetter
 from typing import Protocol
 
 from clarion._core.callsite import Site
@@ -31,6 +33,7 @@ class Allocation(Buffer):
         "kind",
         "maps",
         "released",
+        "released_at",
         "requested",
         "reusable_bytes",
         "site",
@@ -38,7 +41,7 @@ class Allocation(Buffer):
     )
 
     def __init__(
-        self, nbytes: int, kind: Kind, requested: int, site: Site, released: deque[Allocation]
+        self, nbytes: int, kind: Kind, requested: int, site: Site, released: Released
     ) -> None:
         super().__init__(nbytes)
         self.released = released
@@ -55,7 +58,29 @@ class Allocation(Buffer):
         self.reusable_bytes = 0
         # The start and end of each open map, and whether it writes.
         self.maps: tuple[tuple[int, int, bool], ...] = ()
-        self.stamp = 0
+        self.stamp = self.released_at = 0
+
+
+class Released:
+    """Allocations whose blocks were dropped, until the pool reuses or collects them. No lock."""
+
+    __slots__ = ("by_size", "count", "nbytes")
+
+    def __init__(self) -> None:
+        # By their reusable bytes, which ``nbytes`` totals.
+        self.by_size: dict[int, deque[Allocation]] = defaultdict(deque)
+        self.nbytes = self.count = 0
+
+    def drain(self) -> list[Allocation]:
+        """Take them all, in the order of their release."""
+        found = []
+        if self.nbytes or self.by_size[0]:
+            for size, allocations in self.by_size.copy().items():
+                while allocations:
+                    with suppress(IndexError):
+                        found.append(allocations.pop())
+                        self.nbytes -= size
+        return sorted(found, key=attrgetter("released_at"))
 
 
 class User(Protocol):
@@ -79,4 +104,7 @@ class Block:
             allocation = self.allocation
         except AttributeError:
             return
-        allocation.released.append(allocation)
+        released, size = allocation.released, allocation.reusable_bytes
+        allocation.released_at = released.count = released.count + 1
+        released.nbytes += size
+        released.by_size[size].append(allocation)

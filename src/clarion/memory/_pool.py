@@ -3,7 +3,6 @@
 import itertools
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from operator import attrgetter
@@ -18,7 +17,7 @@ from clarion._core.settings import format_size
 from clarion._driver.buffers import Buffer, Bytes, Kind, mechanism_for
 from clarion._driver.device import Device
 from clarion._driver.queue import Queue
-from clarion.memory._blocks import Allocation, Block, size_class
+from clarion.memory._blocks import Allocation, Block, Released, size_class
 from clarion.memory._cache import Cache
 from clarion.memory._clients import Clients, Severity
 from clarion.memory._debug import Debugger
@@ -61,7 +60,7 @@ class Pool:
         self._spill_space = SpillSpace(may_use_ram=not capabilities.unified_memory)
         self._lock = threading.RLock()
         self._live: set[Allocation] = set()
-        self._released: deque[Allocation] = deque()
+        self._released = Released()
         self._cache: Cache[Allocation] = Cache()
         # On their way back to the driver, which frees a buffer only when its commands are over.
         self._retiring: list[Allocation] = []
@@ -72,29 +71,49 @@ class Pool:
     def block(self, nbytes: int, site: Site, kind: Kind = "device", pooled: bool = True) -> Block:
         """A block of ``nbytes``, which is positive. Unless one was at hand, it is not placed."""
         size, released = size_class(nbytes), self._released
-        if released and pooled and kind == "device":
-            # In a steady loop the buffer just released is the one wanted, and is still counted.
-            try:
-                allocation = released.popleft()
-            except IndexError:
-                return self.block(nbytes, site)
-            if allocation.reusable_bytes == size:
-                self._hits += 1
-                allocation.requested, allocation.site, allocation.is_fixed = nbytes, site, False
-                block = Block()
-                block.allocation, block.user = allocation, None
-                return block
-            released.appendleft(allocation)
-        if not pooled or nbytes <= self.max_allocation < size:
-            size = nbytes
-        allocation = Allocation(size, kind, nbytes, site, released)
-        allocation.is_pooled = pooled
+        allocation = None
+        if pooled and kind == "device":
+            # In a steady loop a buffer that was just released is the one wanted, and is still
+            # counted. Whatever cannot be reused like that is not left lying.
+            if released.by_size[0] or self.cache_limit is not None:
+                self.collect()
+            if same_size := released.by_size[size]:
+                try:
+                    allocation = same_size.pop()
+                    released.nbytes -= size
+                except IndexError:
+                    pass
+            elif not self.debugger:
+                allocation = self._from_cache(size)
+            if allocation is not None and not allocation.reusable_bytes:
+                # Another thread was spilling it when it was released.
+                released.by_size[0].append(allocation)
+                allocation = None
+        if allocation is None:
+            if not pooled or nbytes <= self.max_allocation < size:
+                size = nbytes
+            allocation = Allocation(size, kind, nbytes, site, released)
+            allocation.is_pooled = pooled
+            self._live.add(allocation)
+            if self.debugger:
+                self.debugger.note("allocated", allocation)
+        else:
+            allocation.requested, allocation.site, allocation.is_fixed = nbytes, site, False
+            self._hits += 1
+            if self._in_use - released.nbytes > self._peak:
+                self._peak = self._in_use - released.nbytes
         block = Block()
         block.allocation, block.user = allocation, None
-        self._live.add(allocation)
-        if self.debugger:
-            self.debugger.note("allocated", allocation)
         return block
+
+    def _from_cache(self, size: int) -> Allocation | None:
+        with self._lock:
+            allocation = self._cache.take(("device", size))
+            if allocation is not None:
+                allocation.reusable_bytes = size
+                self._live.add(allocation)
+                self._in_use += size
+            return allocation
 
     def borrowing(self, memory: Bytes, site: Site) -> Block:
         """A block whose contents are in host memory that is not ours."""
@@ -148,7 +167,7 @@ class Pool:
                         allocation.reusable_bytes = allocation.nbytes
         finally:
             if memory.handle is not None:
-                self._released.append(memory)
+                self._released.by_size[0].append(memory)
 
     def _obtain(self, wanted: Allocation, queue: Queue) -> Allocation:
         """Device memory like ``wanted``, counted as in use: from the cache, or else new."""
@@ -332,12 +351,7 @@ class Pool:
             self._collect()
 
     def _collect(self) -> None:
-        released = self._released
-        while released:
-            try:
-                allocation = released.popleft()
-            except IndexError:
-                break
+        for allocation in self._released.drain():
             self._live.discard(allocation)
             allocation.home = None
             if self.debugger:

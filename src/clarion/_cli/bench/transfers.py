@@ -4,6 +4,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -86,20 +87,22 @@ def _transfers(
     yield from _rates(library, host, wait, {"download, pinned": lambda: x.get(out=pinned)})
 
 
-def _pool(library: str, allocate: Callable[[int], Any]) -> Figure:
-    def loop() -> None:
-        for _ in range(_POOL_CALLS):
-            allocate(_POOL_BYTES)
+def _pool(library: str, allocate: Callable[[int], Any]) -> Iterator[Figure]:
+    def loop(sizes: list[int]) -> None:
+        for size in sizes:
+            allocate(size)
 
-    seconds, _ = _seconds(loop, lambda: None)
-    return Figure("allocate and release, us", library, seconds / _POOL_CALLS * 1e6, True)
+    for name, kinds in (("one size", 1), ("eight sizes in turn", 8)):
+        sizes = [_POOL_BYTES >> number % kinds for number in range(_POOL_CALLS)]
+        seconds, _ = _seconds(partial(loop, sizes), lambda: None)
+        yield Figure(f"allocate and release, {name}: us", library, seconds / len(sizes) * 1e6, True)
 
 
 def _clarion(host: NDArray[Any]) -> Iterator[Figure]:
     pinned = xp.memory.pinned_empty(host.shape, host.dtype)
     yield from _transfers("Clarion", xp, pinned, host, xp.synchronize)
     xp.memory.trim()
-    yield _pool("Clarion", xp.memory.allocate)
+    yield from _pool("Clarion", xp.memory.allocate)
 
 
 def _bare(device: Device, host: NDArray[Any]) -> Iterator[Figure]:
@@ -127,7 +130,7 @@ def _cupy(device: Device, host: NDArray[Any]) -> Iterator[Figure]:
             return
         pinned = cupyx.empty_pinned(host.shape, host.dtype)
         yield from _transfers("CuPy", cupy, pinned, host, cupy.cuda.runtime.deviceSynchronize)
-        yield _pool("CuPy", cupy.cuda.alloc)
+        yield from _pool("CuPy", cupy.cuda.alloc)
 
 
 def _streamed(host: NDArray[Any]) -> Iterator[Figure]:
