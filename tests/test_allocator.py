@@ -87,6 +87,17 @@ def test_it_shares_the_budget_with_arrays(queue):
         assert [client.name for client in xp.memory.snapshot().clients] == ["staging"]
 
 
+def test_a_sub_buffer_keeps_its_parents_memory(queue):
+    allocator = xp.memory.Allocator(queue)
+    buffer = allocator(4096)
+    buffer.bind_to_queue(queue)
+    region = buffer.get_sub_region(0, 512)
+    del buffer
+    assert (region.size, allocator.active_blocks) == (512, 1)
+    del region
+    assert allocator.active_blocks == 0
+
+
 def test_bad_queues_and_sizes(queue):
     with pytest.raises(TypeError, match="CommandQueue, not Context"):
         xp.memory.Allocator(queue.context)

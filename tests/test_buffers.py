@@ -209,6 +209,16 @@ def test_work_on_the_callers_memory_is_over_when_it_returns(unified_memory):
             assert np.shares_memory(view, host)
 
 
+def test_overlapping_views_of_one_bytearray_and_letting_go_of_it():
+    data = bytearray(np.arange(100_000).tobytes())
+    with twin(limit="256KiB"):
+        late = xp.frombuffer(memoryview(data)[200_000:], "int64")
+        late[...] = xp.frombuffer(data, "int64", count=75_000)
+        assert np.frombuffer(data, "int64")[25_000:].tolist() == list(range(75_000))
+        del late
+        data.clear()
+
+
 def test_wrapping_bytes():
     data = bytearray(b"abcd")
     buffer = xp.memory.wrap(data)

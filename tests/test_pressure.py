@@ -93,6 +93,12 @@ def test_a_client_may_drop_clarions_own_arrays(tight):
     assert (cache, xp.memory.stats().spills, xp.memory.stats().hits) == ([], 0, 1)
 
 
+def test_recorded_work_lets_go_of_dropped_memory_before_a_request_is_refused(tight):
+    for _ in range(2):
+        xp.empty(3 * MIB, "uint8", kind="shared")[...] = 1
+    assert xp.memory.allocate(3 * MIB).nbytes == 3 * MIB
+
+
 def test_the_drivers_own_shortage_leads_to_clients_and_spilling(fresh):
     log, array = [], xp.asarray(np.arange(1000))
     Client("cache", log, nbytes=MIB, yields_at=Severity.LOW)

@@ -13,6 +13,7 @@ from support import KIB, MIB, Counted, agree, output_of, same, start_python, twi
 
 import clarion as xp
 from clarion._driver import calls
+from clarion.memory._pool import pool_of
 
 
 @pytest.fixture(params=["to RAM", "to disk"])
@@ -150,16 +151,60 @@ def test_an_array_beyond_the_largest_allocation_is_streamed():
         assert xp.memory.stats().peak < 500 * KIB
 
 
-def test_what_cannot_be_tiled_says_so_and_the_advice_works():
-    host = whole_numbers((4, 100_000), "int32")
+def test_rows_that_are_longer_than_a_tile_take_a_pass_for_each_phase():
+    def program(m, x):
+        shifted = x - x.max(axis=1, keepdims=True)
+        x -= shifted.sum(axis=1, keepdims=True)
+        return x, shifted
+
     with twin(limit="256KiB", target={"compute_units": 2}):
-        x = xp.asarray(host)
-        with pytest.raises(MemoryError, match=r"cannot be tiled.*\(100000,\)"):
-            (x - x.max(axis=1, keepdims=True)).get()
-        xp.synchronize()
-        largest = x.max(axis=1, keepdims=True)
-        xp.compute(largest)
-        same(x - largest, host - host.max(axis=1, keepdims=True))
+        agree(program, whole_numbers((4, 100_000), "int64"))
+
+
+def test_what_cannot_be_tiled_says_so():
+    with twin(limit="64KiB"):
+        parts = [xp.asarray(np.ones((50, 500), "complex128")) for _ in range(3)]
+        with pytest.raises(MemoryError, match=r"\(50, 500\) cannot be tiled"):
+            sum(parts).sum(axis=1).get()
+        same(parts[0][3, 3] + 1, 2 + 0j)
+
+
+@pytest.mark.parametrize("way_out", ["free", "drop"])
+def test_an_array_is_never_given_up_for_want_of_memory(way_out):
+    with twin(limit="1MiB"):
+        x, hog = xp.asarray(np.ones(100_000)), xp.memory.allocate(MIB - 512, pool=False)
+        x[:1000] += 1
+        for _ in range(3):
+            with pytest.raises(MemoryError):
+                xp.synchronize()
+        if way_out == "free":
+            hog.free()
+            same(x.sum(), 101_000.0)
+        else:
+            del x
+            same(xp.arange(3), [0, 1, 2])
+
+
+def test_many_threads_wait_for_each_others_leases():
+    def work(k):
+        with device, xp.Stream():
+            x = xp.asarray(np.full(50_000, k))
+            return {int(value) for _ in range(8) for value in np.unique((x + 1).get())}
+
+    device = twin(limit="1MiB")
+    with ThreadPoolExecutor(8) as threads:
+        assert list(threads.map(work, range(8))) == [{k + 1} for k in range(8)]
+
+
+def test_a_spiller_does_not_disturb_memory_that_it_cannot_take(monkeypatch):
+    """The use comes at the worst moment: while the spiller is deciding."""
+    with twin(limit="1MiB") as device:
+        x, pool, seen = xp.asarray([1, 2], kind="shared"), pool_of(device), []
+        is_held = pool._is_held
+        monkeypatch.setattr(pool, "_is_held", lambda each: seen.append(x.tolist()) or is_held(each))
+        with pytest.raises(MemoryError):
+            xp.memory.allocate(MIB)
+        assert seen == [[1, 2]]
 
 
 @pytest.mark.parametrize("trouble", [KeyboardInterrupt, xp.DriverError])

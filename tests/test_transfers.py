@@ -60,6 +60,9 @@ def test_the_ring_is_pinned_once_grows_only_as_needed_and_is_trimmed(apart):
     assert "clCreateBuffer" not in names
     assert xp.memory.trim() == ring + 9 * MIB
     assert xp.memory.stats().staging == 0
+    x.get()
+    xp.memory.set_limit("40MiB")
+    assert xp.memory.stats().staging == 4 * MIB
 
 
 def test_the_host_array_is_free_as_soon_as_an_upload_returns(apart):

@@ -41,7 +41,7 @@ def borrowed(kind: type[A], runtime: Runtime, values: NDArray[Any]) -> A:
     if not values.size:
         return wrap(kind, Storage(runtime, 0), layout)
     block, offset = borrow(runtime.pool, values)
-    _check_aligned(dtype, offset, *values.strides)
+    _check_aligned(dtype, *values.strides)
     return wrap(kind, host.exposed(runtime, block), layout, offset)
 
 

@@ -68,8 +68,9 @@ class Buffer:
             self.coherent = None if mechanism == "coarse SVM" else memory
         self.handle = call("clCreateBuffer", cl.Buffer, context, flags, self.nbytes, memory)
 
-    def take_from(self, other: Buffer, handle: Any) -> None:
+    def take_from(self, other: Buffer) -> None:
         """Become the owner of another's memory. The handle comes last: it says that all is set."""
+        handle = other.handle
         self.coherent, self.write, self.reads = other.coherent, other.write, other.reads
         other.handle = other.coherent = other.write = None
         other.reads = {}

@@ -25,15 +25,18 @@ class ForeignQueues:
         self._queues: tuple[cl.CommandQueue, ...] = ()
         self.add(first)
 
-    def add(self, queue: Any) -> None:
+    def add(self, queue: Any) -> bool:
+        """Return whether it is new."""
         if not isinstance(queue, self._cl.CommandQueue):
             raise TypeError(f"expected a pyopencl.CommandQueue, not {type(queue).__name__}")
         if self._queues and queue.context != self._queues[0].context:
             raise ValueError("the queue belongs to another context than the allocator's first")
-        if queue not in self._queues:
-            self._queues += (queue,)
+        if queue in self._queues:
+            return False
+        self._queues += (queue,)
         unordered = self._cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
         self._is_ordered = len(self._queues) == 1 and not queue.properties & unordered
+        return True
 
     def device(self) -> Device:
         """Clarion's device for the same hardware."""

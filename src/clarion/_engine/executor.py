@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from sys import getrefcount
 from typing import TYPE_CHECKING, Any
 
 from clarion._compiler.instructions import POSITION_SLOT, View
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from clarion._engine.tape import Tape
 
 _TILED, _FAILED = "tiled", "failed"
+# The references of a run, its tape and getrefcount itself.
+_HELD_BY_RUN = 3
 
 
 class Executable:
@@ -37,7 +40,7 @@ class Run:
 
     The first failure is raised, and the rest of the run waits for the next flush: by then the
     program may have freed memory. A step that fails then marks its results as failed, and the
-    steps that do not need them go on.
+    steps that do not need them go on. But no existing array is given up for want of memory.
     """
 
     __slots__ = (
@@ -93,12 +96,26 @@ class Run:
                 return
             except DriverError as error:
                 self._blame(error, step)
+                if isinstance(error, DeviceMemoryError) and self._would_spoil_an_array(step):
+                    error.add_note(
+                        "It updates an array that the program holds, so it and the rest of its "
+                        "stream stay pending until there is room or that array is dropped."
+                    )
+                    raise
                 failure = error.with_traceback(None)
         for slot in step.launch.writes:
             self.storages[slot].failure = failure
         self._tiled = None
         self._receipts.append(_FAILED)
         self._settle(step)
+
+    def _would_spoil_an_array(self, step: Step) -> bool:
+        """Whether giving up a step would lose an array from before this tape that is still held."""
+        spoilt = set(step.launch.writes)
+        for later in self.executable.steps[len(self._receipts) :]:
+            if not spoilt.isdisjoint(later.slots):
+                spoilt.update(later.launch.writes, later.swap or ())
+        return any(slot < 0 and getrefcount(self.storages[slot]) > _HELD_BY_RUN for slot in spoilt)
 
     def _launch(self, step: Step, kernel: Kernel) -> None:
         storages, launch, tape, receipts = self.storages, step.launch, self._tape, self._receipts

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from clarion._core.callsite import caller, describe
 from clarion._core.dtypes import BOOL, DType
-from clarion._core.errors import DeviceMemoryError
 from clarion._driver.buffers import Bytes, Kind, Span, as_kind
 from clarion._engine.runtime import Runtime
 from clarion._engine.storage import Handle, Storage
@@ -37,13 +36,12 @@ def allocate(runtime: Runtime, nbytes: int, kind: Kind = "device") -> Storage:
         allocation = block.allocation
         allocation.is_fixed, allocation.stamp = kind != "device", next(pool.clock)
         if allocation.handle is None:
-            with pool.lease(allocation):
-                try:
-                    pool.place([allocation], runtime.device._connect().upload)
-                except DeviceMemoryError:
-                    if allocation.is_fixed:
-                        raise
-                    pool.home(allocation, writes=True)
+            try:
+                pool.place_new(allocation)
+            except BaseException:
+                # The traceback must not keep a block alive.
+                del block
+                raise
         # A block that was swapped in would be of another kind.
         storage.block, storage.exposures = block, int(allocation.is_fixed)
     return storage

@@ -28,10 +28,12 @@ def launch_on(
     try:
         pool.leases[queue] = allocations
         for allocation in allocations:
-            if allocation.handle is None:
+            if allocation.is_leaving or allocation.handle is None:
                 if any(each.is_borrowed for each in allocations):
                     return False
                 pool.place(allocations, queue)
+                break
+        for allocation in allocations:
             allocation.stamp = stamp
             arguments.append(allocation.handle)
         if launch.counters:

@@ -63,6 +63,13 @@ class Runtime:
         self.only_tape: Tape | None = None
         self._idle_tapes: list[Tape] = []
         self.current = _Current(self.open_tape())
+        self.pool.start_pending_work = self._start_pending_work
+
+    def _start_pending_work(self) -> bool:
+        pending = [tape for tape in self.tapes if tape.sites and not tape.is_stalled]
+        for tape in pending:
+            tape.flush()
+        return bool(pending)
 
     def open_tape(self) -> Tape:
         """A tape that no stream has. One that a dropped stream left is taken as it is."""

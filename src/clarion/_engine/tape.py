@@ -239,6 +239,11 @@ class Tape(OneAtATime):
         else:
             self.queue.flush()
 
+    @property
+    def is_stalled(self) -> bool:
+        """Whether a flush has begun and not ended."""
+        return self._run is not None
+
     def pending_plan(self) -> Executable:
         """What a flush would run now. Call it through :meth:`exclusively`."""
         if self._run is not None:

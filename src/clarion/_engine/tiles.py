@@ -23,7 +23,7 @@ from clarion._compiler.schedule.stages import Stages, schedule
 from clarion._compiler.schedule.tiling import Box
 from clarion._core.callsite import Site
 from clarion._core.errors import DeviceMemoryError
-from clarion._core.layout import dense_strides
+from clarion._core.layout import Shape, dense_strides
 from clarion._core.settings import format_size
 from clarion._engine.launching import launch_on
 from clarion.memory._blocks import Block
@@ -43,32 +43,44 @@ class Tiled:
     def __init__(
         self, tape: Tape, fused: Fused, blocks: list[Block], numbers: Sequence[float], site: Site
     ) -> None:
-        self.tape, self.blocks, self.numbers, self.site = tape, blocks, numbers, site
+        self.tape, self.blocks, self.numbers, self.site = tape, blocks[:], numbers, site
         self.pool = pool = tape.runtime.pool
         self._most = min(max(pool.room() // _SHARE, _MIN_TILE_BYTES), pool.max_allocation)
-        self.streamed = self._choose_streamed(fused)
-        loads, stores = tiling.views_of(fused)
-        views = [view for view in loads + stores if view.slot in self.streamed]
-        shape = tiling.tile_shape(fused, views, min(self._most, _MAX_TILE_BYTES))
-        if shape is None:
-            row = tuple([fused.shape[axis] for axis in fused.axes])
-            raise DeviceMemoryError(
-                f"this work on shape {fused.shape} cannot be tiled: it needs whole rows of shape "
-                f"{row} on the device, and a tile may take {format_size(self._most)}. Compute the "
-                "reduction first, with clarion.compute(), or raise the memory limit."
-            )
-        self._second: Fused | None = None
-        self._rest: Tiled | None = None
+        # Work that needs this work's results.
+        self._later: list[Fused] = []
+        self._rest: list[Tiled] = []
+        while (shape := self._choose_tiles(fused)) is None:
+            if not fused.has_phases:
+                raise DeviceMemoryError(
+                    f"this work on shape {fused.shape} cannot be tiled: its smallest tile takes "
+                    f"more than the {format_size(self._most)} that the memory limit leaves for one"
+                )
+            # A row is too long for a tile, so its reduction takes a pass of its own.
+            slots = self.slots()
+            fused, rest = tiling.first_phase_apart(fused, slots)
+            self.blocks += [pool.block(n, site) for n in slots.nbytes[len(self.blocks) :]]
+            self._later.insert(0, rest)
         # For each slot of partial results, the bytes from one split's to the next's.
         self.split_bytes: dict[int, int] = {}
         counts = tiling.tile_counts(fused, shape)
         splits = math.prod([counts[axis] for axis in fused.axes])
-        if splits > 1 and any(map(fused.is_per_row, stores)):
+        if splits > 1 and any(fused.is_per_row(out) for out, _ in fused.stores):
             fused = self._split(fused, splits)
         self.fused = fused
         self._shape, self._count = shape, math.prod(counts) if fused.stores else 0
         self._tiles: dict[int, _Tile] = {}
         self._finished = 0
+
+    def slots(self) -> Slots:
+        """Slots that follow those of the blocks."""
+        slots = Slots(())
+        slots.nbytes = [0] * len(self.blocks)
+        return slots
+
+    def _choose_tiles(self, fused: Fused) -> Shape | None:
+        self.streamed = self._choose_streamed(fused)
+        views = [x for each in tiling.views_of(fused) for x in each if x.slot in self.streamed]
+        return tiling.tile_shape(fused, views, min(self._most, _MAX_TILE_BYTES))
 
     def _choose_streamed(self, fused: Fused) -> set[int]:
         slots = {view.slot for views in tiling.views_of(fused) for view in views}
@@ -82,10 +94,9 @@ class Tiled:
         return streamed
 
     def _split(self, fused: Fused, splits: int) -> Fused:
-        slots = Slots(())
-        slots.nbytes = [0] * len(self.blocks)
+        slots = self.slots()
         stages = Stages(fused, slots)
-        self._second = stages.second(splits)
+        self._later.insert(0, stages.second(splits))
         for view in stages.partials.values():
             self.blocks.append(self.pool.block(slots.nbytes[view.slot], self.site))
             self.split_bytes[view.slot] = slots.nbytes[view.slot] // splits
@@ -106,17 +117,16 @@ class Tiled:
             self._tiles[number].collect()
             self._finished += 1
             del self._tiles[number]
-        if self._second is not None:
-            if self._rest is None:
-                self._rest = Tiled(self.tape, self._second, self.blocks, self.numbers, self.site)
-            self._rest.finish()
+        for number, work in enumerate(self._later):
+            if number == len(self._rest):
+                self._rest.append(Tiled(self.tape, work, self.blocks, self.numbers, self.site))
+            self._rest[number].finish()
 
 
 class _Tile:
     def __init__(self, whole: Tiled, box: Box) -> None:
         self._whole, self._box = whole, box
-        self._slots = Slots(())
-        self._slots.nbytes = [0] * len(whole.blocks)
+        self._slots = whole.slots()
         # The view of the whole array that each of the tile's own slots holds a part of.
         self._uploads: dict[int, View] = {}
         self._downloads: dict[int, View] = {}
@@ -169,9 +179,9 @@ class _Tile:
         for slot, view in list(copies.items()):
             whole, part = self._blocks[view.slot].allocation, self._blocks[slot].allocation
             host = self._on_host(view, pool.evicted(whole, writes=not to_device))
-            with pool.lease(part):
+            with pool.lease(part) as leased:
                 if to_device:
-                    pool.place([part], pool.device._connect().upload)
+                    pool.place(leased, pool.device._connect().upload)
                 pool.copy(part, Copy(host, view.dtype, 0, to_device))
             del copies[slot]
 

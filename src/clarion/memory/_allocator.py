@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from clarion._core.errors import MemoryUseError
 from clarion._driver.foreign import CommandQueue, ForeignQueues, Markers
 from clarion.memory._blocks import size_class
 from clarion.memory._cache import Cache
@@ -40,6 +41,13 @@ class _Loan:
 
     __del__ = __call__
 
+    def sub_region(self, *arguments: Any, **options: Any) -> Any:
+        if self._held is None:
+            raise MemoryUseError("this buffer has been released")
+        region = self._held.buffer.get_sub_region(*arguments, **options)
+        region._loan = self
+        return region
+
 
 class Allocator:
     """Drops in for ``pyopencl.tools.MemoryPool``, on the context of the caller's ``queue``.
@@ -67,9 +75,9 @@ class Allocator:
     def add_queue(self, queue: CommandQueue) -> None:
         """Say that buffers are also used on this queue, before they are."""
         with self._lock:
-            self._queues.add(queue)
             # What is cached, or has been reused, was ordered against the earlier queues alone.
-            self._queues.finish()
+            if self._queues.add(queue):
+                self._queues.finish()
 
     def allocate(self, size: int) -> Any:
         """A ``pyopencl.Buffer`` of at least ``size`` bytes, or None for zero."""
@@ -92,7 +100,9 @@ class Allocator:
         self._active_blocks += 1
         self._active_bytes += size
         buffer = self._queues.alias(held.buffer)
-        buffer.release = _Loan(held, self)
+        buffer.release = loan = _Loan(held, self)
+        buffer.get_sub_region = loan.sub_region
+        buffer.bind_to_queue, buffer.unbind_from_queue = self.add_queue, lambda: None
         self._queues.order_after(held.markers)
         return buffer
 

@@ -29,6 +29,7 @@ class Allocation(Buffer):
         "home",
         "is_borrowed",
         "is_fixed",
+        "is_leaving",
         "is_pooled",
         "kind",
         "maps",
@@ -53,6 +54,8 @@ class Allocation(Buffer):
         self.is_borrowed = False
         # It is never spilled.
         self.is_fixed = False
+        # The spiller is at work on it, under the pool's lock.
+        self.is_leaving = False
         self.is_pooled = True
         # Its size while it is plain device memory, which the next request may take as it is.
         self.reusable_bytes = 0
@@ -105,6 +108,7 @@ class Block:
         except AttributeError:
             return
         released, size = allocation.released, allocation.reusable_bytes
+        allocation.home = None
         allocation.released_at = released.count = released.count + 1
         released.nbytes += size
         released.by_size[size].append(allocation)

@@ -167,7 +167,7 @@ def allocate(
     allocation.is_fixed = True
     if allocation.handle is None:
         try:
-            source.place([allocation], source.device._connect().upload)
+            source.place_new(allocation)
         except BaseException:
             # The traceback must not keep a block alive.
             del block
@@ -198,14 +198,24 @@ def borrow(pool: Pool, array: NDArray[Any]) -> tuple[Block, int]:
 
     Views of one array share a block, so that their overlaps are seen.
     """
-    whole = array
-    while isinstance(whole.base, np.ndarray):
-        whole = whole.base
+    whole = _whole_of(array)
     low, high = byte_bounds(whole)
     block = _wrapped.get((pool, low, high))
     if block is None or is_writeable(block) != whole.flags.writeable:
         block = _wrapped[pool, low, high] = _borrowed(pool, whole)
     return block, array.ctypes.data - low
+
+
+def _whole_of(array: NDArray[Any]) -> NDArray[Any]:
+    """All the memory of the object that an array is a view of."""
+    whole, owner = array, array.base
+    while isinstance(owner, np.ndarray | memoryview):
+        whole = np.asarray(owner)
+        owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
+    try:
+        return np.asarray(memoryview(owner))  # type: ignore[arg-type]
+    except TypeError:
+        return whole
 
 
 def _borrowed(pool: Pool, array: NDArray[Any]) -> Block:

@@ -50,7 +50,7 @@ asking = _Asking()
 
 
 class Clients:
-    """Clients are called with no lock held, and whatever they raise is reported and passed over."""
+    """``release`` is called with no lock held. What a client raises is only reported."""
 
     def __init__(self) -> None:
         # Replaced, never changed, so that any thread may iterate it.

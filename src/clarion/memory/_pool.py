@@ -1,6 +1,7 @@
 """One device's memory: its budget, its cache, and where each allocation's contents are."""
 
 import itertools
+import random
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -19,7 +20,7 @@ from clarion._driver.device import Device
 from clarion._driver.queue import Queue
 from clarion.memory._blocks import Allocation, Block, Released, size_class
 from clarion.memory._cache import Cache
-from clarion.memory._clients import Clients, Severity
+from clarion.memory._clients import Clients, Severity, asking
 from clarion.memory._debug import Debugger
 from clarion.memory._pieces import copy_on_host
 from clarion.memory._reports import MemoryStats, largest_holders
@@ -31,7 +32,11 @@ _Result = TypeVar("_Result")
 
 # The share of the limit that the staging ring may take, and that the cache may always keep.
 _SMALL_SHARE = 8
-_POLL_SECONDS = 1e-3
+_POLL_SECONDS = 2e-3
+_MAX_ATTEMPTS = 10_000
+
+# Not the module's own generator, whose sequence belongs to the program.
+_jitter = random.Random()
 
 
 class Pool:
@@ -40,8 +45,8 @@ class Pool:
     A buffer is reused at once, even while commands still use it. It keeps their events, so
     whichever queue writes it next waits for them, and its own queue need not.
 
-    Whoever is about to use allocations lists them in ``leases`` and then reads their handles. The
-    spiller takes a handle and then reads the leases. So one of them always sees the other, and a
+    Whoever is about to use allocations lists them in ``leases`` and then reads ``is_leaving``. The
+    spiller sets that and then reads the leases. So one of them always sees the other, and a
     launch needs no lock.
     """
 
@@ -52,6 +57,8 @@ class Pool:
         self.limit = settings.memory_limit(capabilities.global_memory)
         self.cache_limit: int | None = None
         self.leases: dict[object, Collection[Allocation]] = {}
+        # The engine's: launches recorded work, and says whether there was any.
+        self.start_pending_work: Callable[[], bool] = lambda: False
         self.clock = itertools.count(1)
         self.clients = Clients()
         self.staging = Staging(device, self._has_room_for_staging)
@@ -122,38 +129,63 @@ class Pool:
         return block
 
     @contextmanager
-    def lease(self, *allocations: Allocation) -> Iterator[None]:
-        """Keep the allocations where they are. Only the lease's holder may place them."""
+    def lease(self, *allocations: Allocation) -> Iterator[Sequence[Allocation]]:
+        """Keep the allocations where they are. What this gives may be passed to :meth:`place`."""
         key = object()
         try:
             # The lock lets a spill that has begun finish first.
             with self._lock:
                 self.leases[key] = allocations
-            yield
+            yield allocations
         finally:
             self.leases.pop(key, None)
 
-    def place(self, allocations: Sequence[Allocation], queue: Queue) -> None:
-        """Put leased allocations on the device, all at once, or raise DeviceMemoryError."""
-        needed = sum(each.nbytes for each in allocations)
-        largest = max(each.nbytes for each in allocations)
+    def place(self, leased: Sequence[Allocation], queue: Queue) -> None:
+        """Put a lease's allocations on the device, all at once, or raise DeviceMemoryError."""
+        largest = max(each.nbytes for each in leased)
         if largest > self.max_allocation:
             obstacle = f"its largest allocation is {format_size(self.max_allocation)}"
             raise self._refusal(largest, obstacle)
-        if needed > self.limit:
-            raise self._refusal(needed)
-        for allocation in allocations:
-            if allocation.handle is None:
-                self._place(allocation, queue)
-
-    def _place(self, allocation: Allocation, queue: Queue) -> None:
-        with self._lock:
-            # A spiller that saw the lease has given the handle back by now.
-            if allocation.handle is not None:
+        needed = sum(x.nbytes for x in leased if not (x.is_fixed and x.handle is not None))
+        for _ in range(_MAX_ATTEMPTS if needed <= self.limit else 0):
+            if all(self._place(allocation, queue) for allocation in leased):
                 return
+            if asking.is_asking or self._immovable() + self.clients.total() + needed > self.limit:
+                break
+            # Other threads' leases are in the way, as this one may be in theirs.
+            keys = [key for key, each in self.leases.copy().items() if each is leased]
+            self.leases.update(dict.fromkeys(keys, ()))
+            time.sleep(_POLL_SECONDS * _jitter.random())
+            with self._lock:
+                self.leases.update(dict.fromkeys(keys, leased))
+        raise self._refusal(needed)
+
+    def place_new(self, allocation: Allocation) -> None:
+        """Place an allocation that the program has just asked for, or else keep it on the host."""
+        queue = self.device._connect().upload
+        try:
+            with self.lease(allocation) as leased:
+                return self.place(leased, queue)
+        except DeviceMemoryError:
+            if not allocation.is_fixed:
+                self.home(allocation, writes=True)
+                return None
+            # Recorded work may be all that holds some memory.
+            if asking.is_asking or not self.start_pending_work():
+                raise
+        with self.lease(allocation) as leased:
+            return self.place(leased, queue)
+
+    def _place(self, allocation: Allocation, queue: Queue) -> bool:
+        """Return False if the budget has no room."""
+        with self._lock:
+            if allocation.handle is not None:
+                return True
         # An upload must not wait behind the kernels of a stream.
         queue = queue if allocation.home is None else self.device._connect().upload
         memory = self._obtain(allocation, queue)
+        if memory is None:
+            return False
         try:
             if (home := allocation.home) is not None:
                 self.retrying(queue, self._copy, memory, Copy(home, UINT8, 0, to_device=True))
@@ -161,15 +193,16 @@ class Pool:
                 # Two threads may hold leases on one spilled array.
                 if allocation.handle is None:
                     allocation.stamp = next(self.clock)
-                    allocation.take_from(memory, memory.handle)
+                    allocation.take_from(memory)
                     allocation.home = None
                     if allocation.kind == "device" and allocation.is_pooled and not self.debugger:
                         allocation.reusable_bytes = allocation.nbytes
         finally:
             if memory.handle is not None:
                 self._released.by_size[0].append(memory)
+        return True
 
-    def _obtain(self, wanted: Allocation, queue: Queue) -> Allocation:
+    def _obtain(self, wanted: Allocation, queue: Queue) -> Allocation | None:
         """Device memory like ``wanted``, counted as in use: from the cache, or else new."""
         size = wanted.nbytes
         for _ in self._remedies(lambda: self._excess(size)):
@@ -182,7 +215,7 @@ class Pool:
                     memory = self._cache.take((wanted.kind, size)) if wanted.is_pooled else None
                     break
         else:
-            raise self._refusal(size)
+            return None
         try:
             if memory is not None:
                 self._hits += 1
@@ -248,26 +281,24 @@ class Pool:
         """Move the contents to the host, unless something keeps them on the device."""
         with self._lock:
             self._collect()
-            handle, reusable_bytes = allocation.handle, allocation.reusable_bytes
-            if handle is None or allocation not in self._live:
+            if allocation.handle is None or allocation not in self._live:
                 return False
             memory = Allocation(
                 allocation.nbytes, allocation.kind, 0, allocation.site, self._released
             )
-            memory.is_pooled, is_spilled = allocation.is_pooled, False
+            memory.is_pooled, reusable_bytes = allocation.is_pooled, allocation.reusable_bytes
             try:
-                allocation.reusable_bytes, allocation.handle = 0, None
+                allocation.reusable_bytes, allocation.is_leaving = 0, True
                 if self._is_held(allocation):
                     return False
-                memory.take_from(allocation, handle)
                 home = self._spill_space.take(allocation.requested)
-                self._copy(memory, Copy(home, UINT8, 0, to_device=False))
-                allocation.home, is_spilled = home, True
+                self._copy(allocation, Copy(home, UINT8, 0, to_device=False))
+                allocation.home = home
+                memory.take_from(allocation)
             finally:
-                if not is_spilled:
-                    if memory.handle is not None:
-                        allocation.take_from(memory, handle)
-                    allocation.handle, allocation.reusable_bytes = handle, reusable_bytes
+                if allocation.handle is not None:
+                    allocation.reusable_bytes, allocation.home = reusable_bytes, None
+                allocation.is_leaving = False
             self._spills += 1
             if self.debugger:
                 self.debugger.note("spilled", allocation)
@@ -308,8 +339,11 @@ class Pool:
 
     def room(self) -> int:
         """How much could be had by spilling all that can be."""
-        held = sum(x.nbytes for x in self.live() if x.handle is not None and self._is_held(x))
-        return self.limit - held - sum(usage.in_use for usage in self.clients.usages())
+        return self.limit - self._immovable() - sum(x.in_use for x in self.clients.usages())
+
+    def _immovable(self) -> int:
+        resident = [each for each in self.live() if each.handle is not None]
+        return sum(x.nbytes for x in resident if x.is_fixed or x.maps)
 
     def retrying(self, queue: Queue, command: Callable[..., _Result], *arguments: Any) -> _Result:
         """Run one driver command. If the driver is short of memory, free more and try again."""
@@ -401,6 +435,7 @@ class Pool:
 
     def set_limit(self, limit: int) -> None:
         self.limit = limit
+        self.staging.release(sum(self.staging.usage()) - limit // _SMALL_SHARE, Severity.CRITICAL)
         # What cannot be moved stays, and later requests are refused until it is released.
         with suppress(DeviceMemoryError):
             self.make_room(0)
@@ -424,7 +459,9 @@ class Pool:
             return MemoryStats(
                 in_use=self._in_use,
                 cached=self._cached(),
-                spilled=sum(home.nbytes for home in homes if home is not None),
+                spilled=sum(
+                    home.nbytes for home in homes if home is not None and home.flags.writeable
+                ),
                 staging=sum(self.staging.usage()),
                 peak=self._peak,
                 limit=self.limit,

@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from clarion._compiler.instructions import POSITION_SLOT, View
+from clarion._compiler.operations import REDUCTIONS
 from clarion._compiler.planner.expressions import Expression, Fused, Rewriter, leaf, walk
+from clarion._compiler.planner.statements import Slots
 from clarion._compiler.schedule.nest import ceil_div
-from clarion._core.layout import Shape
+from clarion._core.layout import Shape, dense_strides
 
 # A tile reduces at least this many elements, so that its partial results are few.
 _MIN_REDUCED = 256
@@ -44,6 +46,25 @@ def moved(
     rewriter = Rewriter()
     stores = [(store(out), rewriter.copy(value, replace)) for out, value in fused.stores]
     return Fused(shape, fused.axes, stores)
+
+
+def first_phase_apart(fused: Fused, slots: Slots) -> tuple[Fused, Fused]:
+    """Work that stores the first phase's reductions in new slots, and the rest of the work."""
+    kept_shape = tuple([1 if axis in fused.axes else n for axis, n in enumerate(fused.shape)])
+    results: dict[Expression, View] = {}
+    for node in walk(value for _, value in fused.stores):
+        if node.operation in REDUCTIONS and node.phase == 1:
+            dense = dense_strides(kept_shape, node.dtype.itemsize)
+            strides = tuple([0 if axis in fused.axes else s for axis, s in enumerate(dense)])
+            slot = slots.add(math.prod(kept_shape) * node.dtype.itemsize)
+            results[node] = View(slot, node.dtype, 0, strides)
+    rewriter = Rewriter()
+    rest = [
+        (out, rewriter.copy(value, lambda node: leaf(results[node]) if node in results else None))
+        for out, value in fused.stores
+    ]
+    first = [(view, node) for node, view in results.items()]
+    return fused._replace(stores=first), fused._replace(stores=rest)
 
 
 def moving_axes(view: View) -> list[int]:
