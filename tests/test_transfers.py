@@ -11,7 +11,7 @@ import clarion as xp
 from clarion._driver import calls
 
 
-def large(mib=21):
+def large(mib=19):
     return np.arange(mib * MIB // 4 + 30, dtype="int32")[: (mib * MIB // 4 + 30) // 30 * 30]
 
 
@@ -49,20 +49,20 @@ def test_a_device_that_shares_the_hosts_memory_is_mapped():
 def test_the_ring_is_pinned_once_grows_only_as_needed_and_is_trimmed(apart):
     xp.asarray(np.ones(MIB, "uint8")).get()
     assert xp.memory.stats().staging == 0
-    xp.asarray(np.ones(8 * MIB, "uint8")).get()
-    assert xp.memory.stats().staging == 8 * MIB
+    xp.asarray(np.ones(16 * MIB, "uint8")).get()
+    assert xp.memory.stats().staging == 16 * MIB
     x, names = xp.asarray(np.ones(200 * MIB, "uint8")), []
     ring = xp.memory.stats().staging
-    assert 8 * MIB <= ring <= 96 * MIB
+    assert 16 * MIB <= ring <= 192 * MIB
     with calls.intercept(names.append), Counted() as spent:
         x.get()
-    assert (spent.bytes_downloaded, names.count("clEnqueueReadBuffer")) == (200 * MIB, 50)
+    assert (spent.bytes_downloaded, names.count("clEnqueueReadBuffer")) == (200 * MIB, 25)
     assert "clCreateBuffer" not in names
-    assert xp.memory.trim() == ring + 9 * MIB
+    assert xp.memory.trim() == ring + 17 * MIB
     assert xp.memory.stats().staging == 0
     x.get()
-    xp.memory.set_limit("40MiB")
-    assert xp.memory.stats().staging == 4 * MIB
+    xp.memory.set_limit("80MiB")
+    assert xp.memory.stats().staging == 8 * MIB
 
 
 def test_the_host_array_is_free_as_soon_as_an_upload_returns(apart):
@@ -79,7 +79,7 @@ def test_transfers_work_when_pinning_fails(chunks_pinned, apart):
         pageable = xp.memory.pinned_empty(large().shape, "int32")
         assert (xp.asarray(large()).get(out=pageable) == large()).all()
     stats = xp.memory.stats()
-    assert (stats.pinning_failures, stats.staging) == (5, chunks_pinned * 4 * MIB)
+    assert (stats.pinning_failures, stats.staging) == (5, chunks_pinned * 8 * MIB)
 
 
 def test_a_failure_in_the_middle_of_a_transfer_loses_no_chunk(apart):

@@ -97,7 +97,6 @@ class Queue:
         announce(name)
         # The events must be noted in the order of their commands.
         with self._copying:
-            self._sweep()
             waits = self._prepare(reads, writes)
             try:
                 event = command(wait_for=waits)
@@ -189,7 +188,7 @@ class Queue:
 
     def finish(self) -> None:
         call("clFinish", self._handle.finish)
-        self._sweep()
+        self.sweep()
 
     def is_idle(self) -> bool:
         return not self._in_flight
@@ -201,10 +200,9 @@ class Queue:
         return False
 
     def wait(self, event: cl.Event) -> None:
-        self.flush()
         call("clWaitForEvents", event.wait)
 
-    def _sweep(self) -> None:
+    def sweep(self) -> None:
         """Forget the commands that are over. Waiting for a copy lets go of its host memory."""
         with self._throttle:
             while self._in_flight and self._in_flight[0].command_execution_status == 0:

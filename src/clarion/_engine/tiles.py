@@ -1,7 +1,8 @@
 """Running fused work whose arrays do not fit on the device, a tile at a time.
 
 Small arrays stay on the device. Each view of the others is gathered from the host into a dense
-buffer, or scattered back from one. The next tile is uploaded while this one computes.
+buffer, or scattered back from one. The next tile is uploaded while this one computes and
+comes back.
 
 Every part keeps its own progress, so that after a failure or Ctrl-C no write is repeated.
 """
@@ -9,7 +10,10 @@ Every part keeps its own progress, so that after a failure or Ctrl-C no write is
 from __future__ import annotations
 
 import math
+import weakref
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -35,6 +39,8 @@ if TYPE_CHECKING:
 # Two tiles and the small arrays each take at most this share of the room.
 _SHARE = 4
 _MIN_TILE_BYTES, _MAX_TILE_BYTES = 16 << 10, 256 << 20
+
+_prefetchers = ThreadPoolExecutor(2, "clarion-tile")
 
 
 class Tiled:
@@ -113,8 +119,8 @@ class Tiled:
             for each in range(number, min(number + 2, self._count)):
                 if each not in self._tiles:
                     self._tiles[each] = _Tile(self, tiling.box(self.fused, self._shape, each))
-                self._tiles[each].start()
-            self._tiles[number].collect()
+                    self._tiles[each].prefetch()
+            self._tiles[number].finish()
             self._finished += 1
             del self._tiles[number]
         for number, work in enumerate(self._later):
@@ -144,6 +150,7 @@ class _Tile:
             if nbytes
         }
         self._receipts: list[Any] = []
+        self._prefetched: Future[None] | None = None
 
     def _in_place(self, view: View) -> View:
         split = self._box.split * self._whole.split_bytes.get(view.slot, 0)
@@ -161,8 +168,22 @@ class _Tile:
             slot, view.dtype, 0, tuple([strides.get(a, 0) for a in range(len(view.strides))])
         )
 
-    def start(self) -> None:
+    def prefetch(self) -> None:
+        """Upload on another thread, so that the link stays busy from one tile to the next."""
+        pool = self._whole.pool
+        for slot in self._uploads:
+            with pool.lease(self._blocks[slot].allocation) as leased:
+                pool.place(leased, pool.device._connect().upload)
+        # No thread can be started while the interpreter exits.
+        with suppress(RuntimeError):
+            self._prefetched = _prefetchers.submit(_upload, weakref.ref(self))
+
+    def finish(self) -> None:
         tape, pool = self._whole.tape, self._whole.pool
+        if self._prefetched is not None and not self._prefetched.cancel():
+            failure, self._prefetched = self._prefetched.exception(), None
+            if failure is not None:
+                raise failure
         self._copy(self._uploads, to_device=True)
         for launch, _ in self._launches[len(self._receipts) :]:
             (kernel,) = tape.runtime.kernels([launch.source])
@@ -170,8 +191,6 @@ class _Tile:
             numbers = self._whole.numbers
             launch_on(pool, tape.queue, launch, kernel, allocations, numbers, self._receipts)
         tape.queue.flush()
-
-    def collect(self) -> None:
         self._copy(self._downloads, to_device=False)
 
     def _copy(self, copies: dict[int, View], to_device: bool) -> None:
@@ -179,13 +198,16 @@ class _Tile:
         for slot, view in list(copies.items()):
             whole, part = self._blocks[view.slot].allocation, self._blocks[slot].allocation
             host = self._on_host(view, pool.evicted(whole, writes=not to_device))
-            with pool.lease(part) as leased:
-                if to_device:
-                    pool.place(leased, pool.device._connect().upload)
-                pool.copy(part, Copy(host, view.dtype, 0, to_device))
+            pool.copy(part, Copy(host, view.dtype, 0, to_device))
             del copies[slot]
 
     def _on_host(self, view: View, home: NDArray[Any]) -> NDArray[Any]:
         axes = tiling.moving_axes(view)
         shape, strides = [self._box.shape[x] for x in axes], [view.strides[x] for x in axes]
         return np.ndarray(shape or [1], view.dtype, home, view.offset, strides or None)
+
+
+def _upload(reference: weakref.ref[_Tile]) -> None:
+    """The thread pool holds its tasks for a while, which must not hold a tile's memory."""
+    if (tile := reference()) is not None:
+        tile._copy(tile._uploads, to_device=True)

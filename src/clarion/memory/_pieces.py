@@ -16,7 +16,8 @@ _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else o
 THREADS = min(_CORES, 12)
 """One core copies at about a sixth of the speed of a PCIe 5 link."""
 
-PIECE_BYTES = 4 << 20
+PIECE_BYTES = 8 << 20
+"""Each piece costs about 0.1 ms that threads cannot share, which must stay below its own time."""
 
 _workers = ThreadPoolExecutor(THREADS, "clarion-copy")
 

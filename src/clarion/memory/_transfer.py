@@ -33,6 +33,7 @@ class Copy:
         connection, host = device._connect(), self.host
         self._queue = connection.upload if self.to_device else connection.download
         self._buffer, self._staging = buffer, staging
+        self._queue.sweep()
         is_small = self.nbytes < _MIN_STAGED_BYTES
         is_plain = host.flags.c_contiguous and host.dtype == self.dtype
         if is_plain and (is_small or not blocking or is_pinned(host)):

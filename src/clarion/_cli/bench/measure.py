@@ -17,6 +17,7 @@ from clarion._driver.device import Device
 _BATCHES = 5
 # A slow contender gets fewer calls in a row, so that the whole run takes about a minute.
 _BATCH_SECONDS = 0.5
+_WARM_UP_SECONDS = 0.1
 _TINY_SHAPE = (16,)
 _TINY_CALLS_FACTOR = 20
 # In float32 NumPy adds a column in sequence, and that is the least accurate result here.
@@ -104,4 +105,8 @@ def _per_call(start: Callable[[], Any], wait: Callable[[Any], Any], most: int) -
 
     batch(2)
     calls = min(max(int(_BATCH_SECONDS / batch(1)), 1), most)
+    # A device that has been idle takes a while to reach its full clock speed.
+    warm_until = time.perf_counter() + _WARM_UP_SECONDS
+    while time.perf_counter() < warm_until:
+        batch(calls)
     return statistics.median(batch(calls) for _ in range(_BATCHES)), calls

@@ -127,10 +127,17 @@ $registers
 //// tree
 $publish
 barrier(CLK_LOCAL_MEM_FENCE);
-for (index gap = lanes >> 1; gap > 0; gap >>= 1) {
+// Eight at a time, since the barriers cost more than the merges.
+for (index left = lanes; left > 1; left >>= 3) {
+    const index gap = max(left >> 3, (index)1);
     if (lane < gap) {
-        const index partner = item + (gap << args.lane_shift);
-        $merge
+        #pragma unroll
+        for (int k = 1; k < 8; ++k) {
+            if (k < left) {
+                const index partner = item + (k * gap << args.lane_shift);
+                $merge
+            }
+        }
         $publish
     }
     barrier(CLK_LOCAL_MEM_FENCE);
