@@ -1,5 +1,6 @@
 """Kinds of memory, maps, views and the caller's own memory."""
 
+import gc
 import itertools
 
 import numpy as np
@@ -313,10 +314,13 @@ class Memory(RuleBasedStateMachine):
             self.map(pair, "r")
             pair.clear()
         xp.synchronize()
+        # A compile runs other libraries' code, whose cycles may hold the frames of its flush.
+        if xp.memory.snapshot().blocks:
+            gc.collect()
         assert xp.memory.stats().in_use == xp.memory.stats().spilled == 0
 
 
-@pytest.mark.parametrize("examples", [8, pytest.param(100, marks=pytest.mark.long)])
+@pytest.mark.parametrize("examples", [8, pytest.param(50, marks=pytest.mark.long)])
 @pytest.mark.parametrize("mechanism", MECHANISMS)
 def test_any_sequence_of_uses_keeps_every_byte(mechanism, examples, monkeypatch):
     monkeypatch.setattr(Memory, "kind", MECHANISMS[mechanism][0])

@@ -12,7 +12,7 @@ from clarion._driver import calls, programs
 NO_MEMORY = status_code.MEM_OBJECT_ALLOCATION_FAILURE
 CALLS_THAT_NEED_MEMORY = [
     "clCreateBuffer",
-    "clEnqueueMigrateMemObjects",
+    "clEnqueueFillBuffer",
     "clEnqueueWriteBuffer",
     "clEnqueueNDRangeKernel",
     "clEnqueueReadBuffer",

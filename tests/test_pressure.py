@@ -102,7 +102,7 @@ def test_recorded_work_lets_go_of_dropped_memory_before_a_request_is_refused(tig
 def test_the_drivers_own_shortage_leads_to_clients_and_spilling(fresh):
     log, array = [], xp.asarray(np.arange(1000))
     Client("cache", log, nbytes=MIB, yields_at=Severity.LOW)
-    with failing("clEnqueueMigrateMemObjects", status_code.OUT_OF_RESOURCES, times=3):
+    with failing("clEnqueueFillBuffer", status_code.OUT_OF_RESOURCES, times=3):
         xp.memory.allocate(MIB)
     assert (log[0][0], xp.memory.stats().spills) == ("cache", 1)
     same(array + 1, np.arange(1000) + 1)

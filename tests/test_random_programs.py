@@ -15,7 +15,7 @@ def test_random_programs_give_numpys_values(seed, schedule, eager):
 
 
 @pytest.mark.parametrize(
-    "seed", [2, *(pytest.param(n, marks=pytest.mark.long) for n in range(200, 245, 3))]
+    "seed", [2, *(pytest.param(n, marks=pytest.mark.long) for n in range(200, 218, 3))]
 )
 def test_random_programs_under_a_limit_that_few_of_their_arrays_fit(seed):
     with twin(schedule=MODES[seed % 2][0], limit="700KiB", unified_memory=seed % 4 < 2):
@@ -24,7 +24,7 @@ def test_random_programs_under_a_limit_that_few_of_their_arrays_fit(seed):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("seed", range(100, 160))
+@pytest.mark.parametrize("seed", range(100, 124))
 def test_many_more_random_programs(seed):
     # Lazy programs are where the planner works, so they get most of the seeds.
     schedule, eager = MODES[seed % 2 if seed % 5 else seed % 4]

@@ -1,6 +1,7 @@
 """More live arrays than fit, and arrays that do not fit at all."""
 
 import errno
+import gc
 import itertools
 import os
 import signal
@@ -142,6 +143,22 @@ def test_reductions_of_arrays_that_do_not_fit(tiny):
         yield from (a.reshape(2, -1).sum(axis=0), a - a.min(axis=1, keepdims=True), a - a.max())
 
     agree(program, whole_numbers((1500, 200), "int32", below=10**5))
+
+
+def test_tiles_leave_nothing_for_the_collector(tiny):
+    def program():
+        x = xp.asarray(np.ones(100_000, "int64"))
+        x[1:] += x[:-1]
+        assert int(x.sum()) == 199_999
+
+    program()
+    gc.collect()
+    gc.disable()
+    try:
+        program()
+        assert states() == []
+    finally:
+        gc.enable()
 
 
 def test_an_array_beyond_the_largest_allocation_is_streamed():

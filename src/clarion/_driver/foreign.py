@@ -24,6 +24,7 @@ class ForeignQueues:
         self._cl = cl
         self._queues: tuple[cl.CommandQueue, ...] = ()
         self.add(first)
+        self._own_queue = call("clCreateCommandQueue", cl.CommandQueue, first.context, first.device)
 
     def add(self, queue: Any) -> bool:
         """Return whether it is new."""
@@ -45,13 +46,12 @@ class ForeignQueues:
         return known[0] if known else Device(handle)
 
     def create(self, nbytes: int) -> Any:
-        cl, queue = self._cl, self._queues[0]
+        cl, queue = self._cl, self._own_queue
         request = (queue.context, cl.mem_flags.READ_WRITE, nbytes)
         buffer = call("clCreateBuffer", cl.Buffer, *request)
-        command = (queue, [buffer], cl.mem_migration_flags.CONTENT_UNDEFINED)
-        call("clEnqueueMigrateMemObjects", cl.enqueue_migrate_mem_objects, *command)
-        # The migration discards the contents, so it must come before any queue's first write.
-        self.order_after(self.mark())
+        # This write makes the driver allocate now. It must be over before any of the caller's.
+        event = call("clEnqueueFillBuffer", cl.enqueue_fill_buffer, queue, buffer, b"\0", 0, 1)
+        call("clWaitForEvents", event.wait)
         return buffer
 
     def alias(self, buffer: cl.Buffer) -> Any:

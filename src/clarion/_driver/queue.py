@@ -155,8 +155,9 @@ class Queue:
         memory: Bytes = call("clEnqueueMapBuffer", self._cl.enqueue_map_buffer, *command)[0]
         return memory
 
-    def fill(self, buffer: Buffer, pattern: bytes) -> None:
-        command = (self._handle, buffer.handle, pattern, 0, buffer.nbytes)
+    def fill(self, buffer: Buffer, pattern: bytes, nbytes: int | None = None) -> None:
+        """Fill the buffer's first ``nbytes``, or all of it."""
+        command = (self._handle, buffer.handle, pattern, 0, nbytes or buffer.nbytes)
         with self._copying:
             waits = self._prepare((), (buffer,))
             event = call("clEnqueueFillBuffer", self._cl.enqueue_fill_buffer, *command, waits)
@@ -173,10 +174,8 @@ class Queue:
 
     def make_resident(self, buffer: Buffer) -> None:
         """Drivers allocate at first use. Make that now, so that a shortage shows now."""
-        undefined = self._cl.mem_migration_flags.CONTENT_UNDEFINED
-        command = (self._handle, [buffer.handle], undefined)
-        event = call("clEnqueueMigrateMemObjects", self._cl.enqueue_migrate_mem_objects, *command)
-        self._note(event, (), (buffer,))
+        # A migration would be the usual way, but NVIDIA's driver has crashed with several queued.
+        self.fill(buffer, b"\0", 1)
 
     def flush(self) -> None:
         try:
