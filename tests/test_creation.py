@@ -49,11 +49,19 @@ def test_fills():
 def test_arange():
     def program(m):
         yield from (m.arange(5), m.arange(2, 30, 7), m.arange(9, -3, -2), m.arange(3, 1))
-        yield from (m.arange(0, 1, 0.1), m.arange(-1.3, 7.0, 0.37), m.arange(4.0))
-        yield from (m.arange(1, 2, 0.1, "float32"), m.arange(250, 260, dtype="uint8"))
+        yield from (m.arange(0, 1, 0.1), m.arange(4.0), m.arange(250, 260, dtype="uint8"))
         yield from (m.arange(2**62, 2**62 + 3), m.arange(start=1, stop=5), m.arange(0, 5, None))
 
     agree(program)
+
+
+@pytest.mark.parametrize(("bounds", "dtype"), [((-1.3, 7.0, 0.37), "f8"), ((1, 2, 0.1), "f4")])
+def test_arange_steps_by_the_difference_of_its_first_two_elements(bounds, dtype):
+    # NumPy's own loop may fuse the product and the sum on Arm, so it gives only the first two.
+    model = np.arange(*bounds, dtype)
+    wanted = np.arange(model.size, dtype=dtype) * (model[1] - model[0]) + model[0]
+    wanted[1] = model[1]
+    same(xp.arange(*bounds, dtype), wanted)
 
 
 def test_linspace():
