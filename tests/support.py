@@ -1,10 +1,11 @@
 """What the tests share: NumPy as the oracle, masked devices, and child processes."""
 
+import itertools
 import os
 import subprocess
 import sys
 import warnings
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from unittest import mock
 
@@ -156,6 +157,19 @@ def failing(call, code, times=1, after=0):
     with calls.intercept(interceptor):
         yield
     assert len(seen) > after, f"{call} was not reached"
+
+
+def synchronize_with_trouble(trouble, troubled_call):
+    """Raise ``trouble`` at the driver call of that number. Return whether it was reached."""
+    numbers = itertools.count()
+
+    def interrupt(name):
+        if next(numbers) == troubled_call:
+            raise trouble(name)
+
+    with suppress(trouble), calls.intercept(interrupt):
+        xp.synchronize()
+    return next(numbers) > troubled_call
 
 
 @contextmanager

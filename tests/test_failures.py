@@ -4,10 +4,10 @@ import itertools
 
 import pytest
 from pyopencl import status_code
-from support import failing, same, whole_numbers
+from support import failing, same, synchronize_with_trouble, whole_numbers
 
 import clarion as xp
-from clarion._driver import calls, programs
+from clarion._driver import programs
 
 NO_MEMORY = status_code.MEM_OBJECT_ALLOCATION_FAILURE
 CALLS_THAT_NEED_MEMORY = [
@@ -85,19 +85,10 @@ def test_trouble_at_any_call_of_a_flush_repeats_and_drops_no_write(trouble, fres
     wanted = program(*hosts.copy())
     for troubled_call in itertools.count():
         xp.memory.trim()
-        results, numbers = program(*map(xp.asarray, hosts)), itertools.count()
-
-        def interrupt(name, numbers=numbers, troubled_call=troubled_call):
-            if next(numbers) == troubled_call:
-                raise trouble(name)
-
-        try:
-            with calls.intercept(interrupt):
-                xp.synchronize()
-        except trouble:
-            pass
+        results = program(*map(xp.asarray, hosts))
+        was_reached = synchronize_with_trouble(trouble, troubled_call)
         for got, want in zip(results, wanted):
             same(got, want)
-        if next(numbers) <= troubled_call:
+        if not was_reached:
             break
     assert troubled_call > 10

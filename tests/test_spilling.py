@@ -10,10 +10,20 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import KIB, MIB, Counted, agree, output_of, same, start_python, twin, whole_numbers
+from support import (
+    KIB,
+    MIB,
+    Counted,
+    agree,
+    output_of,
+    same,
+    start_python,
+    synchronize_with_trouble,
+    twin,
+    whole_numbers,
+)
 
 import clarion as xp
-from clarion._driver import calls
 from clarion.memory._pool import pool_of
 
 
@@ -229,22 +239,13 @@ def test_trouble_at_any_call_of_a_streamed_update_repeats_no_write(trouble):
     host = whole_numbers(9000, "int64")
     with twin(limit="64KiB"):
         for troubled_call in itertools.count():
-            x, numbers = xp.asarray(host), itertools.count()
+            x = xp.asarray(host)
             x += 1
             total = x.sum()
-
-            def interrupt(name, numbers=numbers, troubled_call=troubled_call):
-                if next(numbers) == troubled_call:
-                    raise trouble(name)
-
-            try:
-                with calls.intercept(interrupt):
-                    xp.synchronize()
-            except trouble:
-                pass
+            was_reached = synchronize_with_trouble(trouble, troubled_call)
             same(x, host + 1)
             same(total, (host + 1).sum())
-            if next(numbers) <= troubled_call:
+            if not was_reached:
                 break
     assert troubled_call > 30
 

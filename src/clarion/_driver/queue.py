@@ -110,7 +110,7 @@ class Queue:
     def wait_until_usable(self, reads: Sequence[Buffer], writes: Sequence[Buffer]) -> None:
         """Wait on the host. Waiting in a shared queue would hold up other threads' copies."""
         for event in self._prepare(reads, writes) or ():
-            call("clWaitForEvents", event.wait)
+            self.wait(event)
 
     @contextmanager
     def mapped(
@@ -243,7 +243,7 @@ class Queue:
             excess = len(self._in_flight) - MAX_IN_FLIGHT // 2
             if excess > 0:
                 self.flush()
-                call("clWaitForEvents", self._in_flight[excess - 1].wait)
+                self.wait(self._in_flight[excess - 1])
                 for _ in range(excess):
                     self._in_flight.popleft()
 
