@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from clarion._driver.calls import call
 from clarion._driver.capabilities import Capabilities, query
+from clarion._driver.programs import Compiler
 from clarion._driver.queue import Queue
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ class Connection(NamedTuple):
     context: cl.Context
     upload: Queue
     download: Queue
+    compiler: Compiler
 
 
 class Device:
@@ -55,10 +57,6 @@ class Device:
         is_gpu, is_cpu = handle.type & cl.device_type.GPU, handle.type & cl.device_type.CPU
         self.kind = "cpu" if is_cpu else "gpu" if is_gpu else "accelerator"
         self.capabilities = query(handle)
-        # Everything that a compiled binary may depend on.
-        self._identity = "\n".join(
-            (self.platform, handle.platform.version, self.name, handle.version, self.driver_version)
-        )
         self._connection: Connection | None = None
         self._lock = threading.Lock()
 
@@ -68,7 +66,8 @@ class Device:
                 import pyopencl as cl
 
                 context = call("clCreateContext", cl.Context, [self._handle])
-                self._connection = Connection(context, Queue(context), Queue(context))
+                compiler = Compiler(context, self._handle)
+                self._connection = Connection(context, Queue(context), Queue(context), compiler)
             return self._connection
 
     def _masked(self, **capabilities: Any) -> Device:

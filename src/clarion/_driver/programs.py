@@ -14,6 +14,7 @@ import numpy as np
 
 from clarion._core import settings
 from clarion._core.counters import count
+from clarion._core.dtypes import DType
 from clarion._core.errors import BuildError, DriverError
 from clarion._driver.binary_cache import BinaryCache, key_of
 from clarion._driver.calls import call
@@ -23,6 +24,9 @@ if TYPE_CHECKING:
 
     from clarion._compiler.schedule.kernel import KernelSource
     from clarion._driver.device import Device
+
+BYTES: DType = np.dtype("V8")
+"""Tells PyOpenCL to pass the bytes of an argument as they are, however many."""
 
 _cache_in = cache(BinaryCache)
 _kernel_creation = threading.Lock()
@@ -35,20 +39,70 @@ class Kernel:
     lock: threading.RLock
 
 
+class Compiler:
+    """A driver's compiler for one device of a context, which need not be Clarion's."""
+
+    def __init__(self, context: cl.Context, device: cl.Device) -> None:
+        self.context = context
+        self.device = device
+        platform = device.platform
+        # Everything that a compiled binary may depend on.
+        self._identity = "\n".join(
+            (platform.name, platform.version, device.name, device.version, device.driver_version)
+        )
+
+    def key(self, kind: str, options: str, text: str) -> str:
+        return key_of(kind, self._identity, options, text)
+
+    def compile(self, text: str, options: str) -> cl.Program:
+        return self._build(options, "clCreateProgramWithSource", text)
+
+    def load(self, binary: bytes | None, options: str) -> cl.Program | None:
+        if binary:
+            # A driver may refuse its own earlier binary.
+            with suppress(DriverError):
+                return self._build(options, "clCreateProgramWithBinary", [self.device], [binary])
+        return None
+
+    def binary(self, program: cl.Program) -> bytes:
+        return call("clGetProgramInfo", lambda: bytes(program.binaries[0]))
+
+    def _build(self, options: str, create: str, *content: object) -> cl.Program:
+        import pyopencl as cl
+
+        # Program.build would add a second cache, and whatever PYOPENCL_BUILD_OPTIONS asks for,
+        # which may be fast math. The object beneath it does neither.
+        program = call(create, cl._cl._Program, self.context, *content)
+        try:
+            call("clBuildProgram", program._build, options.encode(), [self.device])
+        except BuildError as error:
+            with suppress(DriverError):
+                query = (self.device, cl.program_build_info.LOG)
+                log = call("clGetProgramBuildInfo", program.get_build_info, *query)
+                error.log = str(log).strip()
+                error.args = (f"{error}\nBuild log of {self.device.name.strip()}:\n{error.log}",)
+            raise
+        return cl.Program(program)
+
+
+def disk_cache() -> BinaryCache:
+    return _cache_in(settings.cache_dir())
+
+
 def build(device: Device, sources: Sequence[KernelSource]) -> list[Kernel]:
     """Return a kernel for each source. Those that are not on disk are compiled as one program.
 
     On disk each kernel's key leads to the key of a program that holds it, so a kernel is found
     again whatever it was first built beside.
     """
-    disk = _cache_in(settings.cache_dir())
+    disk, compiler, options = disk_cache(), device._connect().compiler, exact_options(device)
     loaded: dict[bytes, cl.Program | None] = {}
     programs: dict[str, cl.Program] = {}
     missing: dict[str, KernelSource] = {}
     for source in sources:
-        holder = disk.get(_key(device, "kernel", source.text))
+        holder = disk.get(compiler.key("kernel", options, source.text))
         if holder is not None and holder not in loaded:
-            loaded[holder] = _load(device, disk.get(holder.decode()))
+            loaded[holder] = compiler.load(disk.get(holder.decode()), options)
         if holder is not None and (program := loaded[holder]) is not None:
             programs[source.name] = program
         else:
@@ -58,79 +112,56 @@ def build(device: Device, sources: Sequence[KernelSource]) -> list[Kernel]:
         program = compile_source(device, text)
         count("programs_built")
         programs |= dict.fromkeys(missing, program)
-        key = _key(device, "program", text)
+        key = compiler.key("program", options, text)
         with suppress(DriverError):
-            disk.put(key, call("clGetProgramInfo", _binary_of, program))
+            disk.put(key, compiler.binary(program))
             for source in missing.values():
-                disk.put(_key(device, "kernel", source.text), key.encode())
-    return [_kernel(programs[source.name], source) for source in sources]
+                disk.put(compiler.key("kernel", options, source.text), key.encode())
+    return [
+        kernel_of(programs[source.name], source.name, [None] * source.buffers + [BYTES])
+        for source in sources
+    ]
 
 
 def probe(device: Device) -> None:
     """Raise unless the device can build a kernel: an old driver may not know the processor."""
     text = resources.files(__package__).joinpath("probe.cl").read_text()
-    disk, key = _cache_in(settings.cache_dir()), _key(device, "probe", text)
-    if disk.get(key) is None:
+    key = device._connect().compiler.key("probe", exact_options(device), text)
+    if disk_cache().get(key) is None:
         compile_source(device, text)
-        disk.put(key, b"")
+        disk_cache().put(key, b"")
 
 
 def compile_source(device: Device, text: str) -> cl.Program:
-    return _build(device, "clCreateProgramWithSource", text)
+    return device._connect().compiler.compile(text, exact_options(device))
 
 
-def _load(device: Device, binary: bytes | None) -> cl.Program | None:
-    if binary:
-        # A driver may refuse its own earlier binary.
-        with suppress(DriverError):
-            return _build(device, "clCreateProgramWithBinary", [device._handle], [binary])
-    return None
-
-
-def _build(device: Device, create: str, *content: object) -> cl.Program:
-    import pyopencl as cl
-
-    # Program.build would add a second cache, and whatever PYOPENCL_BUILD_OPTIONS asks for, which
-    # may be fast math. The object beneath it does neither.
-    program = call(create, cl._cl._Program, device._connect().context, *content)
-    try:
-        call("clBuildProgram", program._build, _options(device).encode(), [device._handle])
-    except BuildError as error:
-        with suppress(DriverError):
-            query = (device._handle, cl.program_build_info.LOG)
-            error.log = str(call("clGetProgramBuildInfo", program.get_build_info, *query)).strip()
-            error.args = (f"{error}\nBuild log of {device.name}:\n{error.log}",)
-        raise
-    return cl.Program(program)
-
-
-def _options(device: Device) -> str:
+def exact_options(device: Device) -> str:
+    """The options of generated kernels."""
     # Some drivers print warnings to the process's stderr.
     exact = device.capabilities.correct_rounding
     return "-w -cl-fp32-correctly-rounded-divide-sqrt" if exact else "-w"
 
 
-def _key(device: Device, kind: str, text: str) -> str:
-    return key_of(kind, device._identity, _options(device), text)
-
-
-def _binary_of(program: cl.Program) -> bytes:
-    return bytes(program.binaries[0])
-
-
-def _kernel(program: cl.Program, source: KernelSource) -> Kernel:
+def kernel_handle(program: cl.Program, name: str) -> cl.Kernel:
     import pyopencl as cl
 
     # For each kernel PyOpenCL generates Python code and stores it, which is not thread-safe.
     with _kernel_creation:
         try:
-            handle = call("clCreateKernel", cl.Kernel, program, source.name)
+            return call("clCreateKernel", cl.Kernel, program, name)
         except OSError as error:
             error.add_note(
                 "PyOpenCL needs a cache folder that it can write to. "
                 "Set XDG_CACHE_HOME to one, or set PYOPENCL_NO_CACHE=1."
             )
             raise
+
+
+def kernel_of(program: cl.Program, name: str, types: Sequence[DType | None]) -> Kernel:
+    """``types`` has :data:`BYTES` for each argument that is passed by value."""
+    handle = kernel_handle(program, name)
+    with _kernel_creation:
         # Without the types, PyOpenCL finds out by trial and exception at every launch.
-        handle.set_scalar_arg_dtypes([None] * source.buffers + [np.dtype("V8")])
+        handle.set_scalar_arg_dtypes(types)
     return Kernel(handle, handle.set_args, threading.RLock())

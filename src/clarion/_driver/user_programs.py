@@ -1,0 +1,120 @@
+"""Building source that users wrote, on any context: its macros, its binary and its signatures."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from clarion._compiler.source.files import Options, SourceFile
+from clarion._compiler.source.preprocessor import Answers, Preprocessed, preprocess
+from clarion._compiler.templates import Templates
+from clarion._core.counters import count
+from clarion._core.errors import DriverError
+from clarion._driver.calls import call
+from clarion._driver.programs import Compiler, disk_cache, kernel_handle
+
+if TYPE_CHECKING:
+    import pyopencl as cl
+
+_QUESTIONS = Templates(__package__, "questions.cl")
+_BYTES_PER_ANSWER = 1024
+# Their names alone are an error, or they mean something else in the question.
+_NEVER_ASKED = ("__VA_ARGS__", "__VA_OPT__", "_Pragma", "__has_include", "__has_include_next")
+
+
+class Parameter(NamedTuple):
+    name: str
+    type_name: str
+    """As the driver spells it: without qualifiers, and ending in a star for a pointer."""
+    space: str
+    """``"global"``, ``"constant"``, ``"local"``, or ``"private"`` for a value."""
+    is_const: bool
+
+
+class Built(NamedTuple):
+    handle: cl.Program
+    signatures: dict[str, tuple[Parameter, ...]]
+
+
+def read(
+    compiler: Compiler,
+    source: SourceFile,
+    options: Options,
+    headers: Mapping[str, str],
+    expand: bool,
+) -> Preprocessed:
+    """Preprocess as this compiler would."""
+    flags = " ".join(options.flags)
+    return preprocess(source, options, lambda x: _ask(compiler, flags, x), headers, expand)
+
+
+def _ask(compiler: Compiler, flags: str, questions: Collection[str]) -> Answers:
+    asked = [each for each in questions if each not in _NEVER_ASKED]
+    sections = []
+    for question in asked:
+        name = question.partition("(")[0].strip()
+        if name == question and name.startswith(("__has_", "__is_")):
+            sections.append(_QUESTIONS.fill("test", name=name, question=1))
+        else:
+            section = "name" if name == question else "test"
+            sections.append(_QUESTIONS.fill(section, name=name, question=question))
+    room = _BYTES_PER_ANSWER * (len(asked) + 1)
+    text = _QUESTIONS.fill("program", answers=sections, room=room)
+    key = compiler.key("answers", f"{flags} -w", text)
+    reply = disk_cache().get(key)
+    if reply is None:
+        reply = _run(compiler, compiler.compile(text, f"{flags} -w"), room)
+        disk_cache().put(key, reply)
+    lines = reply.decode("latin-1").split("\n")
+    return dict.fromkeys(questions) | {x: line or None for x, line in zip(asked, lines)}
+
+
+def _run(compiler: Compiler, program: cl.Program, room: int) -> bytes:
+    import pyopencl as cl
+
+    reply, kernel = np.empty(room, np.uint8), kernel_handle(program, "clarion_answer")
+    queue = call("clCreateCommandQueue", cl.CommandQueue, compiler.context, compiler.device)
+    buffer = call("clCreateBuffer", cl.Buffer, compiler.context, cl.mem_flags.READ_WRITE, room)
+    call("clSetKernelArg", kernel.set_arg, 0, buffer)
+    call("clEnqueueNDRangeKernel", cl.enqueue_nd_range_kernel, queue, kernel, (1,), (1,))
+    call("clEnqueueReadBuffer", cl.enqueue_copy, queue, reply, buffer)
+    return reply.tobytes().partition(b"\0")[0]
+
+
+def build(compiler: Compiler, text: str, flags: Sequence[str]) -> Built:
+    """The signatures are stored with the binary, since a driver need not keep them in it."""
+    options = " ".join([*flags, "-cl-kernel-arg-info", *([] if "-Werror" in flags else ["-w"])])
+    key = compiler.key("user's program", options, text)
+    description, _, binary = (disk_cache().get(key) or b"").partition(b"\n")
+    if (program := compiler.load(binary, options)) is not None:
+        stored = json.loads(description).items()
+        return Built(program, {name: tuple(Parameter(*x) for x in each) for name, each in stored})
+    program = compiler.compile(text, options)
+    count("programs_built")
+    names = call("clGetProgramInfo", lambda: str(program.kernel_names)).split(";")
+    signatures = {name: signature_of(kernel_handle(program, name)) for name in names if name}
+    with suppress(DriverError):
+        disk_cache().put(key, json.dumps(signatures).encode() + b"\n" + compiler.binary(program))
+    return Built(program, signatures)
+
+
+def signature_of(kernel: cl.Kernel) -> tuple[Parameter, ...]:
+    import pyopencl as cl
+
+    info = cl.kernel_arg_info
+
+    def parameter(number: int) -> Parameter:
+        def query(name: Any) -> Any:
+            return call("clGetKernelArgInfo", kernel.get_arg_info, number, name)
+
+        spaces: Any = cl.kernel_arg_address_qualifier
+        space = spaces.to_string(query(info.ADDRESS_QUALIFIER)).lower()
+        is_const = query(info.TYPE_QUALIFIER) & cl.kernel_arg_type_qualifier.CONST
+        type_name = query(info.TYPE_NAME).strip("\0 ")
+        return Parameter(query(info.NAME), type_name, space, bool(is_const) or space == "constant")
+
+    return tuple(map(parameter, range(kernel.num_args)))
