@@ -31,7 +31,7 @@ from numpy import (
     uint64,
 )
 
-from clarion import memory
+from clarion import memory, sanitizer
 from clarion._api.creation import (
     array,
     asarray,
@@ -176,13 +176,21 @@ from clarion._core.errors import (
     DriverError,
     FallbackError,
     FallbackWarning,
+    HostCallError,
+    KernelAssertionError,
     MemoryUseError,
     NoDeviceError,
+    SanitizerError,
     SettingError,
+    UncheckedWarning,
 )
 from clarion._driver.device import Device
 from clarion._driver.discovery import devices, get_device
 from clarion._engine.stream import Stream
+from clarion._kernels.arguments import LocalMemory
+from clarion._kernels.elementwise import ElementwiseFunction, elementwise
+from clarion._kernels.kernel import Kernel
+from clarion._kernels.program import Program
 
 __version__ = "0.1.0"
 
@@ -195,12 +203,20 @@ __all__ = [
     "Device",
     "DeviceMemoryError",
     "DriverError",
+    "ElementwiseFunction",
     "FallbackError",
     "FallbackWarning",
+    "HostCallError",
+    "Kernel",
+    "KernelAssertionError",
+    "LocalMemory",
     "MemoryUseError",
     "NoDeviceError",
+    "Program",
+    "SanitizerError",
     "SettingError",
     "Stream",
+    "UncheckedWarning",
     "abs",
     "absolute",
     "acos",
@@ -257,6 +273,7 @@ __all__ = [
     "divide",
     "dtype",
     "e",
+    "elementwise",
     "empty",
     "empty_like",
     "equal",
@@ -339,6 +356,7 @@ __all__ = [
     "right_shift",
     "rint",
     "round",
+    "sanitizer",
     "sign",
     "signbit",
     "sin",

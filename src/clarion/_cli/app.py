@@ -1,6 +1,7 @@
 """The commands and their options."""
 
 import dataclasses
+import enum
 import json
 import sys
 from pathlib import Path
@@ -11,9 +12,16 @@ from rich.console import Console
 
 from clarion._cli.bench import measure, report, transfers
 from clarion._cli.devices import show_devices
+from clarion._cli.sanitize import run_checked
 from clarion._core.errors import ClarionError
 from clarion._core.settings import parse_size
 from clarion._driver.discovery import get_device
+
+
+class Level(enum.StrEnum):
+    bounds = "bounds"
+    all = "all"
+
 
 app = typer.Typer(
     help="Plain NumPy code as fused OpenCL kernels, on any GPU or CPU.",
@@ -58,8 +66,31 @@ def bench(
         raise typer.Exit(1)
 
 
+@app.command(context_settings={"allow_interspersed_args": False, "ignore_unknown_options": True})
+def sanitize(
+    program: Annotated[
+        list[str],
+        typer.Argument(metavar="SCRIPT [ARGS]...", help="Or -m MODULE [ARGS]..., as for python."),
+    ],
+    checks: Annotated[
+        Level, typer.Option(help="`all` adds races, unset reads and divergence, and is slower.")
+    ] = Level.bounds,
+    json_path: Annotated[Path | None, typer.Option("--json", help="Also save the report.")] = None,
+    suppress: Annotated[
+        list[str] | None,
+        typer.Option(metavar="RULE", help="Ignore findings by KIND, FILE[:LINE] or kernel=NAME."),
+    ] = None,
+    suppressions: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="A file of such rules.")
+    ] = None,
+) -> None:
+    """Run an unmodified PyOpenCL or Clarion program, and check every kernel that it launches."""
+    rules = [*(suppress or ()), *(suppressions or ())]
+    sys.exit(run_checked(program, checks.value, rules, json_path))
+
+
 def main() -> None:
     try:
         app(prog_name="clarion")
-    except (ClarionError, OSError) as error:
+    except (ClarionError, ModuleNotFoundError, OSError) as error:
         sys.exit(f"clarion: {error}")

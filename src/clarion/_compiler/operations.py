@@ -28,7 +28,7 @@ class Operation:
         self.resolve = resolve
 
 
-def _common(types: Sequence[OperandType]) -> DType:
+def common_type(types: Sequence[OperandType]) -> DType:
     return canonical(np.result_type(*(t() if isinstance(t, type) else t for t in types)))
 
 
@@ -58,19 +58,19 @@ UFUNCS: dict[str, Operation] = {
 
 COMPARISONS = frozenset({"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"})
 
-WHERE = Operation("where", _CHEAP, lambda types: [BOOL, *[_common(types[1:])] * 3])
+WHERE = Operation("where", _CHEAP, lambda types: [BOOL, *[common_type(types[1:])] * 3])
 
-CAST = Operation("cast", _FREE, lambda types: [_common(types)] * 2)
+CAST = Operation("cast", _FREE, lambda types: [common_type(types)] * 2)
 """Copies its operand, converted to the dtype of the destination."""
 
 POSITION = Operation("position", _FREE, lambda types: [INT64])
 """Has no operands, and gives each element its index in C order. Ranges are made from it."""
 
 REDUCTIONS: dict[str, Operation] = {
-    name: Operation(name, _CHEAP, lambda types: [_common(types)] * 2)
+    name: Operation(name, _CHEAP, lambda types: [common_type(types)] * 2)
     for name in ("sum", "prod", "min", "max")
 } | {
-    name: Operation(name, _CHEAP, lambda types: [_common(types), INT64])
+    name: Operation(name, _CHEAP, lambda types: [common_type(types), INT64])
     for name in ("argmin", "argmax")
 }
 

@@ -1,5 +1,6 @@
 """Where in the user's program an operation was called."""
 
+from collections.abc import Collection
 from sys import _getframe
 from types import CodeType
 from typing import TypeAlias
@@ -7,7 +8,9 @@ from typing import TypeAlias
 Site: TypeAlias = tuple[CodeType, int]
 """A frame's code and ``f_lasti``."""
 
-OWN_PACKAGES = frozenset({"clarion._api", "clarion._array", "clarion._engine", "clarion.memory"})
+OWN_PACKAGES = frozenset(
+    f"clarion.{name}" for name in ("_api", "_array", "_engine", "_kernels", "memory")
+)
 """The frames of these are skipped on the way to the user's."""
 
 
@@ -17,6 +20,14 @@ def caller() -> Site:
     while frame.f_globals.get("__package__") in OWN_PACKAGES and frame.f_back is not None:
         frame = frame.f_back
     return frame.f_code, frame.f_lasti
+
+
+def outside(packages: Collection[str]) -> str:
+    """The ``file:line`` of the innermost frame that is in none of these top-level packages."""
+    frame = _getframe(1)
+    while frame.f_globals.get("__name__", "").partition(".")[0] in packages and frame.f_back:
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 
 def describe(code: CodeType, instruction: int) -> str:

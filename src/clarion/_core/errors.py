@@ -1,5 +1,7 @@
 """The exceptions that Clarion adds to NumPy's."""
 
+from typing import Any
+
 
 class ClarionError(Exception):
     """The base of every exception that Clarion defines."""
@@ -23,6 +25,24 @@ class FallbackWarning(UserWarning):
 
 class ClientWarning(RuntimeWarning):
     """A memory client raised an exception, and was passed over."""
+
+
+class UncheckedWarning(UserWarning):
+    """The sanitizer could not check a kernel, or a part of one."""
+
+
+class SanitizerError(ClarionError, RuntimeError):
+    """A kernel has faults. ``findings`` has a :class:`clarion.sanitizer.Finding` for each."""
+
+    findings: tuple[Any, ...] = ()
+
+
+class KernelAssertionError(ClarionError, AssertionError):
+    """A ``clarion_assert`` in a kernel failed."""
+
+
+class HostCallError(ClarionError, RuntimeError):
+    """A kernel's calls to the host could not be served."""
 
 
 class MemoryUseError(ClarionError, RuntimeError):
@@ -58,6 +78,10 @@ for _exception in (
     FallbackError,
     FallbackWarning,
     ClientWarning,
+    UncheckedWarning,
+    SanitizerError,
+    KernelAssertionError,
+    HostCallError,
     MemoryUseError,
     DriverError,
     BuildError,

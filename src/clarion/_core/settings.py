@@ -6,6 +6,7 @@ from pathlib import Path
 
 from clarion._core.errors import SettingError
 
+SANITIZER_LEVELS = ("bounds", "all")
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:(%)|(?:([kmgt])(i?))?b?)", re.IGNORECASE)
 
 
@@ -38,6 +39,10 @@ def eager() -> bool:
 
 def memory_debug() -> bool:
     return _switch("CLARION_MEMORY_DEBUG")
+
+
+def sanitize() -> str | None:
+    return _choice("CLARION_SANITIZE", *SANITIZER_LEVELS)
 
 
 def fallback() -> str:

@@ -45,7 +45,7 @@ class Buffer:
     These outlive any one owner, so a buffer that is reused stays ordered after its former work.
     """
 
-    __slots__ = ("coherent", "handle", "nbytes", "open_map", "reads", "write")
+    __slots__ = ("coherent", "handle", "nbytes", "open_map", "reads", "unset", "write")
 
     def __init__(self, nbytes: int) -> None:
         self.nbytes = nbytes
@@ -55,6 +55,9 @@ class Buffer:
         self.open_map: OpenMap | None = None
         self.write: tuple[Queue, cl.Event] | None = None
         self.reads: dict[Queue, cl.Event] = {}
+        # For the sanitizer: True while no byte has been written, then its own record of which
+        # have. Any write that it does not see makes this None.
+        self.unset: Any = None
 
     def create(self, context: cl.Context, mechanism: Mechanism = "buffer") -> None:
         import pyopencl as cl

@@ -3,9 +3,12 @@
 Here a failure becomes a typed exception, and tests can watch, fail or stall any call.
 """
 
+import ctypes
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from ctypes import c_char_p, c_void_p
+from functools import cache
 from typing import Any, NoReturn, TypeAlias, TypeVar
 
 from clarion._core.errors import BuildError, DeviceMemoryError, DriverError
@@ -81,6 +84,20 @@ def failure(name: str, code: int) -> DriverError:
     error = kind(f"{name} failed with CL_{code_name} ({code}). Likely cause: {cause}.")
     error.call, error.code, error.code_name = name, code, f"CL_{code_name}"
     return error
+
+
+@cache
+def extension_function(platform: int, name: str, signature: tuple[Any, ...]) -> Any:
+    """A function that PyOpenCL lacks. ``signature`` has the ctypes of its result and arguments."""
+    import pyopencl as cl
+
+    # A lookup in PyOpenCL's own module reaches the loader that it was linked with.
+    lookup = ctypes.CDLL(cl._cl.__file__).clGetExtensionFunctionAddressForPlatform
+    lookup.restype, lookup.argtypes = c_void_p, (c_void_p, c_char_p)
+    address = lookup(platform, name.encode())
+    if not address:
+        raise DriverError(f"the driver lists an extension, but not its function {name}")
+    return ctypes.CFUNCTYPE(*signature)(address)
 
 
 @contextmanager

@@ -31,6 +31,8 @@ class Capabilities:
     svm: str | None
     """Shared virtual memory: ``"fine"``, ``"coarse"`` or ``None``."""
     usm: bool
+    live_memory: bool
+    """The host can share memory with a kernel while it runs."""
     subgroups: bool
     inline_ptx: bool
     """Kernels may contain NVIDIA's assembly language."""
@@ -48,6 +50,9 @@ def query(device: cl.Device) -> Capabilities:
     extensions = set(device.extensions.split())
     svm = optional(cl.device_info.SVM_CAPABILITIES)
     fine = svm & cl.device_svm_capabilities.FINE_GRAIN_BUFFER
+    is_coherent = bool(
+        fine and (svm & cl.device_svm_capabilities.ATOMICS or device.type & cl.device_type.CPU)
+    )
     single = device.single_fp_config
     return Capabilities(
         compute_units=device.max_compute_units,
@@ -63,6 +68,7 @@ def query(device: cl.Device) -> Capabilities:
         unified_memory=bool(optional(cl.device_info.HOST_UNIFIED_MEMORY)),
         svm="fine" if fine else "coarse" if svm else None,
         usm="cl_intel_unified_shared_memory" in extensions,
+        live_memory=is_coherent or "cl_nv_create_buffer" in extensions,
         subgroups=bool(extensions & {"cl_khr_subgroups", "cl_intel_subgroups"}),
         inline_ptx="cl_nv_compiler_options" in extensions,
     )

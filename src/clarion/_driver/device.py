@@ -60,6 +60,11 @@ class Device:
         self._connection: Connection | None = None
         self._lock = threading.Lock()
 
+    @property
+    def context(self) -> cl.Context:
+        """The ``pyopencl.Context`` of its arrays and programs."""
+        return self._connect().context
+
     def _connect(self) -> Connection:
         with self._lock:
             if self._connection is None:

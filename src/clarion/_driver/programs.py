@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib import resources
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -37,6 +37,9 @@ class Kernel:
     handle: cl.Kernel
     set_args: Callable[..., None]
     lock: threading.RLock
+    demands: tuple[tuple[int, ...], int] | None = None
+    checked: Any = None
+    """Under the sanitizer, what to launch in its place. It then has no handle of its own."""
 
 
 class Compiler:
@@ -56,6 +59,13 @@ class Compiler:
 
     def compile(self, text: str, options: str) -> cl.Program:
         return self._build(options, "clCreateProgramWithSource", text)
+
+    def check(self, text: str, options: str) -> None:
+        """Raise BuildError unless the text builds. That it does is remembered."""
+        key = self.key("builds", options, text)
+        if disk_cache().get(key) is None:
+            self.compile(text, options)
+            disk_cache().put(key, b"")
 
     def load(self, binary: bytes | None, options: str) -> cl.Program | None:
         if binary:
@@ -126,10 +136,7 @@ def build(device: Device, sources: Sequence[KernelSource]) -> list[Kernel]:
 def probe(device: Device) -> None:
     """Raise unless the device can build a kernel: an old driver may not know the processor."""
     text = resources.files(__package__).joinpath("probe.cl").read_text()
-    key = device._connect().compiler.key("probe", exact_options(device), text)
-    if disk_cache().get(key) is None:
-        compile_source(device, text)
-        disk_cache().put(key, b"")
+    device._connect().compiler.check(text, exact_options(device))
 
 
 def compile_source(device: Device, text: str) -> cl.Program:

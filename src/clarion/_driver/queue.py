@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import starmap
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from clarion._core.counters import launch_tally
 from clarion._core.errors import DriverError
@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 
     from clarion._driver.programs import Kernel
 
+Sizes: TypeAlias = tuple[tuple[int, ...], tuple[int, ...] | None, tuple[int, ...] | None]
+"""Of a launch: the global size, the local size and the global offset."""
+
 MAX_IN_FLIGHT = 128
 """Commands that a queue holds before the host waits for the older half."""
 
@@ -32,11 +35,11 @@ _sharing_maps = threading.RLock()
 class Queue:
     """An in-order queue. Each command declares the buffers that it reads and writes."""
 
-    def __init__(self, context: cl.Context) -> None:
+    def __init__(self, context: cl.Context, device: cl.Device | None = None) -> None:
         import pyopencl as cl
 
         self._cl = cl
-        self._handle = call("clCreateCommandQueue", cl.CommandQueue, context)
+        self._handle = call("clCreateCommandQueue", cl.CommandQueue, context, device)
         self._in_flight: deque[cl.Event] = deque()
         self._zeros: Buffer | None = None
         self._throttle = threading.RLock()
@@ -47,13 +50,13 @@ class Queue:
     def launch(
         self,
         kernel: Kernel,
-        sizes: tuple[tuple[int, ...], tuple[int, ...]],
+        sizes: Sizes,
         arguments: Sequence[Any],
         reads: Sequence[Buffer],
         writes: Sequence[Buffer],
         receipts: list[Any],
     ) -> None:
-        """Enqueue a kernel with these global and local sizes.
+        """Enqueue a kernel over these sizes.
 
         Its event is appended to ``receipts`` if and only if it was enqueued, whatever is raised.
         """
@@ -69,7 +72,7 @@ class Queue:
             name = "clEnqueueNDRangeKernel"
             if interceptors:
                 announce(name)
-            command = (self._handle, kernel.handle, sizes[0], sizes[1], None, waits)
+            command = (self._handle, kernel.handle, sizes[0], sizes[1], sizes[2], waits)
             # No bytecode runs between the enqueue and the append, so Ctrl-C cannot part them.
             receipts.extend(starmap(self._cl.enqueue_nd_range_kernel, (command,)))
             self._note(receipts[-1], reads, writes)
@@ -233,7 +236,7 @@ class Queue:
         for buffer in reads:
             buffer.reads[self] = event
         for buffer in writes:
-            buffer.write = (self, event)
+            buffer.write, buffer.unset = (self, event), None
             if buffer.reads:
                 buffer.reads = {}
         self._in_flight.append(event)
@@ -246,6 +249,13 @@ class Queue:
                 self.wait(self._in_flight[excess - 1])
                 for _ in range(excess):
                     self._in_flight.popleft()
+
+
+def local_memory(nbytes: int) -> Any:
+    """The argument for a pointer to local memory."""
+    import pyopencl as cl
+
+    return cl.LocalMemory(nbytes)
 
 
 _queues: weakref.WeakSet[Queue] = weakref.WeakSet()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from clarion._compiler.templates import Templates
 from clarion._core.counters import count
 from clarion._core.errors import DriverError
 from clarion._driver.calls import call
-from clarion._driver.programs import Compiler, disk_cache, kernel_handle
+from clarion._driver.programs import Compiler, Kernel, disk_cache, kernel_handle
 
 if TYPE_CHECKING:
     import pyopencl as cl
@@ -48,11 +49,10 @@ def read(
     expand: bool,
 ) -> Preprocessed:
     """Preprocess as this compiler would."""
-    flags = " ".join(options.flags)
-    return preprocess(source, options, lambda x: _ask(compiler, flags, x), headers, expand)
+    return preprocess(source, options, lambda x: ask(compiler, options, x), headers, expand)
 
 
-def _ask(compiler: Compiler, flags: str, questions: Collection[str]) -> Answers:
+def ask(compiler: Compiler, options: Options, questions: Collection[str]) -> Answers:
     asked = [each for each in questions if each not in _NEVER_ASKED]
     sections = []
     for question in asked:
@@ -64,25 +64,34 @@ def _ask(compiler: Compiler, flags: str, questions: Collection[str]) -> Answers:
             sections.append(_QUESTIONS.fill(section, name=name, question=question))
     room = _BYTES_PER_ANSWER * (len(asked) + 1)
     text = _QUESTIONS.fill("program", answers=sections, room=room)
-    key = compiler.key("answers", f"{flags} -w", text)
+    lines = (
+        answer_of(compiler, text, options, room).partition(b"\0")[0].decode("latin-1").split("\n")
+    )
+    return dict.fromkeys(questions) | {x: line or None for x, line in zip(asked, lines)}
+
+
+def answer_of(compiler: Compiler, text: str, options: Options, room: int) -> bytes:
+    """What the program's kernel ``clarion_answer`` writes, which depends on its source alone."""
+    flags = " ".join([*(flag for flag in options.flags if flag != "-Werror"), "-w"])
+    key = compiler.key("answers", flags, text)
     reply = disk_cache().get(key)
     if reply is None:
-        reply = _run(compiler, compiler.compile(text, f"{flags} -w"), room)
+        reply = _run(compiler, compiler.compile(text, flags), room).rstrip(b"\0")
         disk_cache().put(key, reply)
-    lines = reply.decode("latin-1").split("\n")
-    return dict.fromkeys(questions) | {x: line or None for x, line in zip(asked, lines)}
+    return reply.ljust(room, b"\0")
 
 
 def _run(compiler: Compiler, program: cl.Program, room: int) -> bytes:
     import pyopencl as cl
 
-    reply, kernel = np.empty(room, np.uint8), kernel_handle(program, "clarion_answer")
+    reply, kernel = np.zeros(room, np.uint8), kernel_handle(program, "clarion_answer")
     queue = call("clCreateCommandQueue", cl.CommandQueue, compiler.context, compiler.device)
-    buffer = call("clCreateBuffer", cl.Buffer, compiler.context, cl.mem_flags.READ_WRITE, room)
+    flags = cl.mem_flags.COPY_HOST_PTR
+    buffer = call("clCreateBuffer", cl.Buffer, compiler.context, flags, room, reply)
     call("clSetKernelArg", kernel.set_arg, 0, buffer)
     call("clEnqueueNDRangeKernel", cl.enqueue_nd_range_kernel, queue, kernel, (1,), (1,))
     call("clEnqueueReadBuffer", cl.enqueue_copy, queue, reply, buffer)
-    return reply.tobytes().partition(b"\0")[0]
+    return reply.tobytes()
 
 
 def build(compiler: Compiler, text: str, flags: Sequence[str]) -> Built:
@@ -118,3 +127,19 @@ def signature_of(kernel: cl.Kernel) -> tuple[Parameter, ...]:
         return Parameter(query(info.NAME), type_name, space, bool(is_const) or space == "constant")
 
     return tuple(map(parameter, range(kernel.num_args)))
+
+
+def demands_of(kernel: Kernel) -> tuple[tuple[int, ...], int]:
+    """Its ``reqd_work_group_size`` or zeros, and the bytes of local memory that it declares."""
+    import pyopencl as cl
+
+    if kernel.demands is None:
+        # It is asked before the first launch, since the answer includes the arguments.
+        handle, info = kernel.handle, cl.kernel_work_group_info
+        ask: Any = partial(call, "clGetKernelWorkGroupInfo", handle.get_work_group_info)
+        device = handle.context.devices[0]
+        kernel.demands = (
+            tuple(ask(info.COMPILE_WORK_GROUP_SIZE, device)),
+            ask(info.LOCAL_MEM_SIZE, device),
+        )
+    return kernel.demands

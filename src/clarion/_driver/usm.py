@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import ctypes
 import weakref
-from ctypes import POINTER, c_char_p, c_int32, c_size_t, c_uint32, c_void_p
-from functools import cache
+from ctypes import POINTER, c_int32, c_size_t, c_uint32, c_void_p
 from typing import TYPE_CHECKING, Any
 
-from clarion._core.errors import DriverError
-from clarion._driver.calls import call, failure
+from clarion._driver.calls import call, extension_function, failure
 
 if TYPE_CHECKING:
     import pyopencl as cl
@@ -23,17 +21,8 @@ _SIGNATURES = {
 _OUT_OF_RESOURCES = -5
 
 
-@cache
 def _function(platform: int, name: str) -> Any:
-    import pyopencl as cl
-
-    # A lookup in PyOpenCL's own module reaches the loader that it was linked with.
-    lookup = ctypes.CDLL(cl._cl.__file__).clGetExtensionFunctionAddressForPlatform
-    lookup.restype, lookup.argtypes = c_void_p, (c_void_p, c_char_p)
-    address = lookup(platform, name.encode())
-    if not address:
-        raise DriverError(f"the driver lists unified shared memory, but has no {name}")
-    return ctypes.CFUNCTYPE(*_SIGNATURES[name])(address)
+    return extension_function(platform, name, _SIGNATURES[name])
 
 
 class Allocation:

@@ -1,7 +1,7 @@
 """Launching one kernel on allocations, wherever their contents are."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from clarion._compiler.schedule.launches import Launch
 from clarion._core.errors import DeviceMemoryError
@@ -9,6 +9,15 @@ from clarion._driver.programs import Kernel
 from clarion._driver.queue import Queue
 from clarion.memory._blocks import Allocation
 from clarion.memory._pool import Pool
+
+
+class Bound(NamedTuple):
+    """The part of an allocation that a kernel's pointer is given."""
+
+    allocation: Allocation
+    offset: int
+    nbytes: int
+    writes: bool
 
 
 def launch_on(
@@ -40,6 +49,14 @@ def launch_on(
             arguments.append(pool.retrying(queue, queue.zeros, launch.counters).handle)
         arguments.append(launch.pack(numbers))
         reads, writes = allocations[: launch.read_only], allocations[launch.read_only :]
+        if kernel.checked is not None:
+            bound = {
+                place: Bound(each, 0, each.requested, place >= launch.read_only)
+                for place, each in enumerate(allocations)
+            }
+            kernel = kernel.checked.launch(pool, queue, launch, arguments, bound, receipts)
+            if kernel is None:
+                return True
         try:
             queue.launch(kernel, launch.sizes, arguments, reads, writes, receipts)
         except DeviceMemoryError:

@@ -21,6 +21,7 @@ from clarion._engine.executor import Executable
 from clarion._engine.tape import Tape
 from clarion._engine.trie import Node
 from clarion.memory._pool import pool_of
+from clarion.sanitizer._ledger import Everything
 
 MAX_TRIE_WEIGHT = 1 << 15
 """Nodes and planned steps, each about a kilobyte. Past this, the trie starts again."""
@@ -53,6 +54,11 @@ class Runtime:
             has_deep_stack=device.kind == "cpu",
             has_global_fence=capabilities.inline_ptx,
         )
+        self._ledger = Everything.ledger
+        if self._ledger is not None:
+            # The checks add arguments, and cannot follow one group's results to another.
+            room = capabilities.max_parameter_size // 2
+            self.target = self.target._replace(max_parameter_size=room, has_global_fence=False)
         self.root = Node()
         self._trie_weight = 0
         self._kernels: OrderedDict[str, Kernel] = OrderedDict()
@@ -115,7 +121,7 @@ class Runtime:
         with self._lock:
             found = {each.name: self._kernels.get(each.name) for each in sources}
         missing = list({each.name: each for each in sources if found[each.name] is None}.values())
-        built = programs.build(self.device, missing) if missing else []
+        built = self._build(missing) if missing else []
         ready = {name: kernel for name, kernel in found.items() if kernel is not None}
         ready |= {source.name: kernel for source, kernel in zip(missing, built)}
         with self._lock:
@@ -125,6 +131,13 @@ class Runtime:
             while len(self._kernels) > MAX_KERNELS:
                 self._kernels.popitem(last=False)
         return [ready[source.name] for source in sources]
+
+    def _build(self, sources: Sequence[KernelSource]) -> list[Kernel]:
+        if self._ledger is None:
+            return programs.build(self.device, sources)
+        from clarion._engine.checking import Generated
+
+        return Generated.kernels(self.pool, sources, self._ledger)
 
     def _weigh(self, added: int) -> None:
         self._trie_weight += added

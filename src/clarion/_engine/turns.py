@@ -7,12 +7,21 @@ import traceback
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from clarion._core.errors import MemoryUseError
+from clarion._core.errors import HostCallError, MemoryUseError
 from clarion.memory._clients import asking
 
 _Result = TypeVar("_Result")
 
 _POLL_SECONDS = 1e-4
+
+
+class _Handling(threading.local):
+    REFUSAL = "a handler cannot use Clarion, since the device is waiting for it: use NumPy there"
+    is_handling = False
+
+
+handling = _Handling()
+"""Whether this thread runs the handlers of kernels' calls to the host."""
 
 
 class OneAtATime:
@@ -42,6 +51,8 @@ class OneAtATime:
                         "a memory client may drop arrays while it is asked for memory, but this "
                         "one used them, which would have to wait for the work that needs the memory"
                     )
+                if handling.is_handling:
+                    raise HostCallError(handling.REFUSAL)
                 self._refuse_reentry()
                 with self._waiting_line:
                     try:

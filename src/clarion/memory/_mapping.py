@@ -49,6 +49,7 @@ def mapped(
                     f"bytes {first} to {stop} are already mapped, and one of the two maps writes"
                 )
         allocation.maps += (this,)
+        allocation.unset = None if writes else allocation.unset
     try:
         with (
             pool.lease(allocation),

@@ -110,7 +110,7 @@ class Pool:
             if self._in_use - released.nbytes > self._peak:
                 self._peak = self._in_use - released.nbytes
         block = Block()
-        block.allocation, block.user = allocation, None
+        block.allocation, block.user, allocation.unset = allocation, None, True
         return block
 
     def _from_cache(self, size: int) -> Allocation | None:
@@ -125,7 +125,7 @@ class Pool:
     def borrowing(self, memory: Bytes, site: Site) -> Block:
         """A block whose contents are in host memory that is not ours."""
         block = self.block(memory.nbytes, site, pooled=False)
-        block.allocation.home = memory
+        block.allocation.home, block.allocation.unset = memory, None
         return block
 
     @contextmanager
@@ -243,6 +243,7 @@ class Pool:
 
     def copy(self, allocation: Allocation, copy: Copy, blocking: bool = True) -> None:
         """Copy to or from an allocation, wherever its contents are."""
+        allocation.unset = None if copy.to_device else allocation.unset
         with self.lease(allocation):
             with self._lock:
                 home = self.home(allocation, copy.to_device) if allocation.handle is None else None
@@ -260,6 +261,7 @@ class Pool:
         """The host memory of a leased allocation that is not on the device."""
         with self._lock:
             old = allocation.home
+            allocation.unset = None if writes else allocation.unset
             if old is not None and (old.flags.writeable or not writes):
                 return old
             home = self._spill_space.take(allocation.requested)

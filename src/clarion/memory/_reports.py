@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from clarion._core.callsite import describe
+from clarion._core.documents import read_document
 from clarion._core.settings import format_size
 from clarion.memory._blocks import Allocation
 from clarion.memory._clients import ClientUsage
@@ -91,23 +92,13 @@ class Snapshot:
     @classmethod
     def from_json(cls, text: str | bytes) -> Snapshot:
         """Read what :meth:`to_json` wrote."""
-        fields = json.loads(text)
-        if not isinstance(fields, dict) or fields.get("format") != _FORMAT:
-            raise ValueError(f'this JSON lacks "format": "{_FORMAT}"')
-        if fields.get("version") != _VERSION:
-            raise ValueError(
-                f"this snapshot has version {fields.get('version')}, and this release of Clarion "
-                f"reads version {_VERSION}"
-            )
-        try:
+        with read_document(text, _FORMAT, _VERSION) as fields:
             return cls(
                 device=fields["device"],
                 stats=MemoryStats(**fields["stats"]),
                 clients=tuple(ClientUsage(**each) for each in fields["clients"]),
                 blocks=tuple(BlockInfo(**each) for each in fields["blocks"]),
             )
-        except (KeyError, TypeError) as error:
-            raise ValueError(f"this snapshot is damaged: {error!r}") from None
 
 
 def block_info(allocation: Allocation) -> BlockInfo:

@@ -20,6 +20,6 @@ def plain_kernel(a: Array, b: Array, out: Array) -> Callable[[], None]:
     buffers = [block.allocation for each in (a, b, out) if (block := each._storage.block)]
     count, group = a.nbytes // _VECTOR_BYTES, runtime.target.group_size
     arguments = [*(buffer.handle for buffer in buffers), struct.pack("q", count)]
-    sizes = (ceil_div(count, group) * group,), (group,)
+    sizes = (ceil_div(count, group) * group,), (group,), None
     queue = runtime.current.tape.queue
     return lambda: queue.launch(kernel, sizes, arguments, buffers[:2], buffers[2:], [])

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from clarion._compiler.scalar import complex_math, real_math
 from clarion._compiler.scalar.casts import Parts, cast, round_to_half
+from clarion._compiler.scalar.formulas import Formula, in_registers
 from clarion._compiler.scalar.ir import Value
 from clarion._core.dtypes import BOOL, FLOAT16, DType
 
@@ -21,6 +22,11 @@ def apply(name: str, operands: Sequence[Parts], dtype: DType | None = None) -> P
     if name == "cast":
         assert dtype is not None
         return cast(operands[0], dtype)
+    if isinstance(name, Formula):
+        assert dtype is not None
+        values = tuple(each[0] for each in operands)
+        result = values[0].graph.make("formula", in_registers(dtype), values, name)
+        return (round_to_half(result) if dtype is FLOAT16 else result,)
     if name == "where":
         return complex_math.choose(operands[0][0], operands[1], operands[2])
     if name in _LOGICAL:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 
+from clarion._compiler.scalar.c_types import c_type
 from clarion._compiler.scalar.ir import Value, required
 from clarion._compiler.templates import Templates
 from clarion._core import dtypes
@@ -10,20 +11,6 @@ from clarion._core.dtypes import BOOL, INT32, DType
 
 _HELPERS = Templates(__package__, "helpers.cl")
 
-_C_TYPES = {
-    # A true bool is 1 as a scalar and -1 in a vector, as comparisons in OpenCL C give it.
-    BOOL: "int",
-    dtypes.INT8: "char",
-    dtypes.INT16: "short",
-    dtypes.INT32: "int",
-    dtypes.INT64: "long",
-    dtypes.UINT8: "uchar",
-    dtypes.UINT16: "ushort",
-    dtypes.UINT32: "uint",
-    dtypes.UINT64: "ulong",
-    dtypes.FLOAT32: "float",
-    dtypes.FLOAT64: "double",
-}
 # Built-in functions that a section of helpers.cl replaces, for one type.
 _REPLACED = {
     ("exp", "float8"): "inline_exp",
@@ -36,10 +23,6 @@ _REPLACED = {
 _COMPARISONS = ("<", "<=", "==", "!=")
 _LOGIC = {"&": "both", "|": "either", "^": "differ"}
 _MAY_OVERFLOW = ("+", "-", "*", "<<")
-
-
-def c_type(dtype: DType, width: int = 1) -> str:
-    return _C_TYPES[dtype] + (str(width) if width > 1 else "")
 
 
 def _helper(value: Value, width: int) -> str | None:
@@ -60,6 +43,9 @@ def helper_definitions(values: Iterable[Value], width: int) -> list[str]:
     for value in values:
         if _is_scalar_logic(value, width):
             definitions["logic"] = _HELPERS.fill("once", name="logic", body=_HELPERS.fill("logic"))
+        elif value.op == "formula":
+            body = value.detail.definition
+            definitions[value.detail] = _HELPERS.fill("once", name=value.detail, body=body)
         elif section := _helper(value, width):
             function, type_name = value.detail, c_type(value.dtype, width)
             fields = {"name": f"{function}_{type_name}", "function": function, "type": type_name}
@@ -133,6 +119,8 @@ class Scope:
         if op == "call":
             suffix = f"_{name}" if _helper(value, self.width) else ""
             return f"{value.detail}{suffix}({', '.join(args)})"
+        if op == "formula":
+            return self._lane_by_lane(value, args)
         if op == "select":
             lanes = INT32 if dtype is BOOL else dtypes.signed(dtype)
             return f"{self._mask(args[0], INT32, lanes)} ? {args[1]} : {args[2]}"
@@ -155,6 +143,17 @@ class Scope:
             wrapping = self._converter(dtypes.UINT32 if promoted else dtypes.unsigned(dtype), True)
             return self._converter(dtype, True)(f"{wrapping(args[0])} {op} {wrapping(args[1])}")
         return f"{args[0]} {op} {args[1]}"
+
+    def _lane_by_lane(self, value: Value, args: Sequence[str]) -> str:
+        """A user's expression means what it does for scalars, where true is 1."""
+        if self.width == 1:
+            return f"{value.detail}({', '.join(args)})"
+        signs = ["-" * (each.dtype is BOOL) for each in (*value.args, value)]
+        lanes = [
+            f"{value.detail}({', '.join(f'{sign}({x}).s{lane}' for sign, x in zip(signs, args))})"
+            for lane in range(self.width)
+        ]
+        return f"{signs[-1]}({self.type_of(value)})({', '.join(lanes)})"
 
     def _converter(self, dtype: DType, same_bits: bool = False) -> Callable[[str], str]:
         name = c_type(dtype, self.width)

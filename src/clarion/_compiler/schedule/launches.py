@@ -49,7 +49,7 @@ class Launch:
         self.counters = counters
         self.source = source
         self.groups = groups
-        self.sizes = (groups * group_size,), (group_size,)
+        self.sizes = (groups * group_size,), (group_size,), None
         self.reads = reads
         self.writes = writes
         self.slots = buffer_order(reads, writes)

@@ -58,7 +58,7 @@ def parse_options(options: str | Sequence[str]) -> Options:
         if not isinstance(item, str):
             raise TypeError(f"build options are strings, not {item!r}")
         is_folder = os.path.isdir(item if words[-1:] == ["-I"] else item.removeprefix("-I"))
-        words += [item] if is_folder else _words(item)
+        words += [item] if is_folder else split_words(item)
     directives, include_dirs, flags = [], [], []
     remaining = iter(words)
     for word in remaining:
@@ -78,11 +78,11 @@ def parse_options(options: str | Sequence[str]) -> Options:
     return Options(tuple(directives), tuple(include_dirs), tuple(flags))
 
 
-def _words(text: str) -> list[str]:
+def split_words(text: str) -> list[str]:
     lexer = shlex.shlex(text, posix=True)
     # A backslash belongs to a Windows path, and an apostrophe to a character constant.
     lexer.whitespace_split, lexer.commenters, lexer.escape, lexer.quotes = True, "", "", '"'
     try:
         return list(lexer)
     except ValueError:
-        raise ValueError(f"the build options {text!r} have an unclosed quotation mark") from None
+        raise ValueError(f"{text!r} has an unclosed quotation mark") from None

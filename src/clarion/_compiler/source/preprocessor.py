@@ -37,8 +37,24 @@ class Preprocessed:
     files: list[str]
     """In ``flat`` a file is named by its number here, since drivers mangle unusual paths."""
 
-    def with_file_names(self, log: str) -> str:
-        return _FILE_LABEL.sub(lambda match: self.files[int(match[1])], log)
+    def located(self, tokens: Sequence[Token]) -> str:
+        """Source for these tokens that keeps their lines, and their columns where it can."""
+        lines, line, place = [], "", None
+        for kind, text, _, (file, row, column, _), *_ in tokens:
+            if (file, row) != place or kind == "directive":
+                self.files += [file] * (file not in self.files)
+                lines += [line, f'#line {row} "clarion-file-{self.files.index(file)}"']
+                line, place = "", None if kind == "directive" else (file, row)
+            line = f"{line} " * bool(line)
+            line = line.ljust(column - 1) + text
+        return "\n".join([*lines, line, ""])
+
+    def blamed(self, error: BuildError) -> BuildError:
+        """The driver's error, with the user's names for the files."""
+        texts = (error.log, str(error))
+        error.log, message = (_FILE_LABEL.sub(lambda x: self.files[int(x[1])], y) for y in texts)
+        error.args = (message,)
+        return error
 
 
 def preprocess(

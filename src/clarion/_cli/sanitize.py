@@ -1,0 +1,29 @@
+"""``clarion sanitize``."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from clarion._cli.scripts import runner
+from clarion.sanitizer._suppressions import rules_of
+
+
+def run_checked(
+    command: Sequence[str], level: str, suppress: Sequence[str | Path], json_path: Path | None
+) -> int:
+    """The exit status: the program's own, unless that is zero and there are findings."""
+    from clarion.sanitizer._session import checking_everything
+
+    run, rules = runner(command), rules_of(suppress)
+    if json_path is not None:
+        # The program may change folder. And a path that cannot be written should fail now.
+        json_path = json_path.absolute()
+        json_path.open("a").close()
+    with checking_everything(level, rules) as take_report:
+        status = run()
+        report = take_report()
+    sys.stdout.flush()
+    print(f"\n{report}" if report.findings else f"clarion: {report}", file=sys.stderr)
+    if json_path is not None:
+        json_path.write_text(report.to_json() + "\n")
+    return status or int(bool(report.findings))

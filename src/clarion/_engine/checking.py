@@ -1,0 +1,149 @@
+"""Launches under the sanitizer: the engine's allocations as it sees them, and its findings."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from clarion._compiler.source.files import SourceFile, parse_options
+from clarion._core.callsite import describe, outside
+from clarion._core.errors import DeviceMemoryError, DriverError
+from clarion._driver import programs, user_programs
+from clarion._driver.queue import Queue, Sizes
+from clarion.memory._pool import Pool
+from clarion.sanitizer._launch import CheckedLaunch
+from clarion.sanitizer._ledger import Ledger
+from clarion.sanitizer._memory import Memory, Written
+from clarion.sanitizer._program import CannotCheck, CheckedProgram
+from clarion.sanitizer._records import Grid
+from clarion.sanitizer._suppressions import Rule
+from clarion.sanitizer._workbench import Workbench
+
+if TYPE_CHECKING:
+    from clarion._compiler.schedule.kernel import KernelSource
+    from clarion._compiler.schedule.launches import Launch
+    from clarion._engine.launching import Bound
+
+_benches: weakref.WeakKeyDictionary[Pool, Workbench] = weakref.WeakKeyDictionary()
+_lock = threading.Lock()
+
+
+def bench_of(pool: Pool) -> Workbench:
+    with _lock:
+        if pool not in _benches:
+            device, owner = pool.device, weakref.proxy(pool)
+            bench = _benches[pool] = Workbench(
+                device._connect().compiler,
+                device.capabilities,
+                device.kind == "cpu",
+                lambda nbytes: owner.make_room(nbytes),
+            )
+            pool.clients.add(bench)
+        return _benches[pool]
+
+
+class Checks(NamedTuple):
+    """How one kernel is checked."""
+
+    program: CheckedProgram
+    name: str
+    rules: Sequence[Rule]
+
+    def start(
+        self,
+        queue: Queue,
+        sizes: Sizes,
+        arguments: Sequence[Any],
+        bound: dict[int, Bound],
+        receipts: list[Any],
+    ) -> CheckedLaunch:
+        """Raise CannotCheck, or enqueue. ``bound`` has the arguments that are allocations."""
+        memories = {place: _memory(each) for place, each in bound.items()}
+        given = [memories.get(place, each) for place, each in enumerate(arguments)]
+        launch = CheckedLaunch(*self[:2], Grid(*sizes), given, self.rules, outside(["clarion"]))
+        reads = [each.allocation for each in bound.values() if not each.writes]
+        writes = [each.allocation for each in bound.values() if each.writes]
+        try:
+            queue.launch(launch.kernel, launch.grid, launch.arguments, reads, writes, receipts)
+        except BaseException as error:
+            launch.close()
+            if isinstance(error, DriverError) and not isinstance(error, DeviceMemoryError):
+                raise CannotCheck.refused(self.name, error) from None
+            raise
+        for place, memory in memories.items():
+            bound[place].allocation.unset = memory.written
+        queue.flush()
+        return launch
+
+
+def _memory(bound: Bound) -> Memory:
+    allocation = bound.allocation
+    if allocation.unset is True:
+        allocation.unset = Written(allocation.requested)
+    is_mapped = any(writes or bound.writes for *_, writes in allocation.maps)
+    return Memory(
+        handle=allocation.handle,
+        offset=bound.offset,
+        nbytes=bound.nbytes,
+        root=allocation,
+        origin=bound.offset,
+        is_readable=not any(writes for *_, writes in allocation.maps),
+        is_writable=bound.writes and not is_mapped,
+        problem="use-while-mapped" if is_mapped else None,
+        remark="is mapped to the host",
+        written=allocation.unset,
+        allocated_at=describe(*allocation.site),
+    )
+
+
+class Generated:
+    """One of Clarion's own kernels, while everything is checked."""
+
+    def __init__(self, checks: Checks, source: KernelSource, ledger: Ledger) -> None:
+        self._checks, self._source, self._ledger = checks, source, ledger
+        self._native: programs.Kernel | None = None
+
+    @classmethod
+    def kernels(
+        cls, pool: Pool, sources: Sequence[KernelSource], ledger: Ledger
+    ) -> list[programs.Kernel]:
+        bench, options = bench_of(pool), parse_options(programs.exact_options(pool.device))
+        text = SourceFile("<generated>", "\n".join(source.text for source in sources))
+        program = CheckedProgram(
+            bench,
+            lambda: user_programs.read(bench.compiler, text, options, {}, expand=True).tokens,
+            options,
+            ledger.level,
+        )
+        nothing: Any = None
+        return [
+            programs.Kernel(
+                nothing,
+                nothing,
+                nothing,
+                checked=cls(Checks(program, x.name, ledger.rules), x, ledger),
+            )
+            for x in sources
+        ]
+
+    def launch(
+        self,
+        pool: Pool,
+        queue: Queue,
+        launch: Launch,
+        arguments: Sequence[Any],
+        bound: dict[int, Bound],
+        receipts: list[Any],
+    ) -> programs.Kernel | None:
+        """Launch and wait, or else return the kernel to launch without checks."""
+        try:
+            started = self._checks.start(queue, launch.sizes, arguments, bound, receipts)
+        except CannotCheck as refusal:
+            self._ledger.add(unchecked=[refusal.unchecked])
+            self._native = self._native or programs.build(pool.device, [self._source])[0]
+            return self._native
+        queue.wait(receipts[-1])
+        self._ledger.add(*started.outcome(), launches=1)
+        return None

@@ -1,0 +1,1 @@
+"""Users' own OpenCL C: programs, elementwise expressions, and calls to the host."""

@@ -1,0 +1,169 @@
+"""Checking a launch's sizes and arguments against the kernel's signature."""
+
+from __future__ import annotations
+
+import math
+import operator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clarion._array import sharing
+from clarion._array.arguments import integers
+from clarion._array.array import Array
+from clarion._core import dtypes
+from clarion._core.callsite import describe
+from clarion._core.dtypes import BOOL, UINT8
+from clarion._driver import foreign
+from clarion._driver.queue import Sizes
+from clarion._driver.user_programs import Parameter
+from clarion._engine.runtime import Runtime
+from clarion._kernels.types import CType, is_object
+from clarion.memory import Buffer
+
+
+@dataclass(frozen=True)
+class LocalMemory:
+    """The argument for a ``local`` pointer: this many bytes for each work-group."""
+
+    __module__ = "clarion"
+
+    nbytes: int
+
+    def __post_init__(self) -> None:
+        if operator.index(self.nbytes) <= 0:
+            raise ValueError(f"local memory needs a positive number of bytes, not {self.nbytes}")
+
+
+class Pointed(NamedTuple):
+    """An array that a pointer is given."""
+
+    array: Array
+    writes: bool
+    alignment: int
+
+
+class Freed(NamedTuple):
+    """A buffer that the sanitizer is to report."""
+
+    nbytes: int
+    remark: str
+
+
+class Foreign(NamedTuple):
+    """One of PyOpenCL's objects."""
+
+    handle: Any
+    offset: int = 0
+    nbytes: int | None = None
+    """None unless it is plain memory."""
+
+
+def checked_sizes(
+    global_size: Any, local_size: Any, offset: Any, required: tuple[int, ...], is_uniform: bool
+) -> Sizes:
+    """``required`` is the kernel's ``reqd_work_group_size``, or zeros."""
+    size = integers(global_size, "the global size")
+    if not 1 <= len(size) <= 3 or min(size) < 0:
+        raise ValueError(f"the global size needs one to three extents, none negative: {size}")
+    local = None if local_size is None else integers(local_size, "the local size")
+    if any(required):
+        local = local or required[: len(size)]
+        if (*local, 1, 1)[:3] != required:
+            raise ValueError(f"the kernel requires the local size {required}, not {local}")
+    start = None if offset is None else integers(offset, "the global offset")
+    for name, given, least in (("local size", local, 1), ("global offset", start, 0)):
+        if given is not None and (len(given) != len(size) or min(given) < least):
+            raise ValueError(f"the {name} {given} does not suit the global size {size}")
+    if local and is_uniform and any(map(operator.mod, size, local)):
+        raise ValueError(f"the global size {size} is not a multiple of the local size {local}")
+    return size, local, start
+
+
+def converted(
+    runtime: Runtime, parameter: Parameter, type: CType, value: Any, is_checked: bool
+) -> Any:
+    """Bytes, None, or one of this module's classes."""
+    if parameter.space == "private" and not is_object(parameter):
+        return _bytes_of(type, value)
+    if parameter.space == "local":
+        nbytes = value.nbytes if isinstance(value, LocalMemory) else foreign.local_bytes(value)
+        if nbytes is None:
+            raise TypeError(f"expected LocalMemory(nbytes), not {_named(value)}")
+        return LocalMemory(nbytes)
+    if is_object(parameter) or not (value is None or isinstance(value, Array | Buffer)):
+        return _foreign(runtime, parameter, type, value)
+    if value is None:
+        return None
+    if value.device is not runtime.device:
+        raise ValueError(f"it is on {value.device!r}, and the program is for {runtime.device!r}")
+    if isinstance(value, Array):
+        _check_elements(type, value.dtype)
+    elif is_checked and value._freed_at is not None:
+        return Freed(value.nbytes, f"was freed at {describe(*value._freed_at)}")
+    else:
+        value = sharing.over_buffer(Array, runtime, value, UINT8, -1)
+    if not parameter.is_const and (value._layout.is_scalar or not value._layout.writeable):
+        raise ValueError("it is read-only, so the kernel must declare the pointer const")
+    # A struct's alignment is not known, and is at most that of the largest vector.
+    return Pointed(value, not parameter.is_const, type.size if type.dtype else 16)
+
+
+def _named(value: Any) -> str:
+    kind = type(value)
+    return f"{kind.__module__}.{kind.__name__}".removeprefix("builtins.")
+
+
+def _check_elements(type: CType, dtype: np.dtype[Any]) -> None:
+    if type.dtype is None or (dtype == BOOL and type.dtype.itemsize == 1):
+        return
+    if (dtypes.component(dtype) if dtype.kind == "c" else dtype) != type.dtype:
+        raise TypeError(f"expected an array of {type.dtype}, not of {dtype}")
+
+
+def _foreign(runtime: Runtime, parameter: Parameter, type: CType, value: Any) -> Foreign:
+    context = runtime.device._connect().context
+    if (found := foreign.as_argument(value, context, is_object(parameter))) is None:
+        wanted = (
+            "a PyOpenCL object" if is_object(parameter) else "an array or a buffer on the device"
+        )
+        advice = ": upload it with asarray" if isinstance(value, np.ndarray | list) else ""
+        raise TypeError(f"expected {wanted}, not {_named(value)}{advice}")
+    if (dtype := getattr(value, "dtype", None)) is not None and dtype.kind != "V":
+        _check_elements(type, dtype)
+    return Foreign(*found)
+
+
+def _bytes_of(type: CType, value: Any) -> bytes:
+    if isinstance(value, Array):
+        if value.size > type.lanes:
+            raise TypeError(f"expected a value, not an array of shape {value.shape}")
+        value = value.get()
+    is_record = isinstance(value, np.ndarray | np.void) and value.dtype.kind == "V"
+    if type.dtype is None or is_record:
+        try:
+            content = value.tobytes() if is_record else bytes(memoryview(value))
+        except TypeError:
+            raise TypeError(f"expected a NumPy record or bytes, not {_named(value)}") from None
+        if len(content) != type.size:
+            raise TypeError(f"expected {type.size} bytes, not {len(content)}")
+        return content
+    items = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    if isinstance(items, complex) and type.lanes == 2:
+        items = (items.real, items.imag)
+    items = list(items) if isinstance(items, list | tuple) else [items]
+    if len(items) != type.lanes:
+        raise TypeError(f"expected {type.lanes} number{'s' * (type.lanes > 1)}, not {len(items)}")
+    is_float = type.dtype.kind == "f"
+    for item in items:
+        if not isinstance(item, (int, float, np.number) if is_float else (int, np.integer)) or (
+            isinstance(item, np.complexfloating)
+        ):
+            raise TypeError(
+                f"expected {'a real number' if is_float else 'an integer'}, not {item!r}"
+            )
+        if is_float and math.isfinite(item) and math.fabs(item) > float(np.finfo(type.dtype).max):
+            raise OverflowError(f"{item!r} is too large for {type.dtype}")
+    numbers = [float(item) if is_float else int(item) for item in items]
+    return np.array(numbers, type.dtype).tobytes().ljust(type.size, b"\0")

@@ -1,0 +1,104 @@
+"""Elementwise functions written in C."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from clarion._array.array import Array
+from clarion._array.elementwise import apply, as_operand
+from clarion._compiler.operations import OperandType, Operation, common_type
+from clarion._compiler.scalar.formulas import Formula
+from clarion._compiler.source.files import Options, source_of
+from clarion._core import dtypes
+from clarion._core.dtypes import BOOL, DType
+from clarion._core.errors import BuildError
+from clarion._driver import programs, user_programs
+from clarion._engine.runtime import Runtime, runtime_of
+from clarion._engine.scalars import operand_type
+from clarion._kernels.types import SCALARS
+
+_PARAMETER = re.compile(r"\s*(?:const\s+)?(?:(\w+)\s+)?([A-Za-z_]\w*)\s*")
+# As an exponential: the planner stores it rather than compute it twice.
+_COST = 10
+
+
+def elementwise(
+    parameters: str, expression: str, dtype: DTypeLike | None = None, *, preamble: str = ""
+) -> ElementwiseFunction:
+    """A function of arrays from an expression in OpenCL C. It broadcasts and fuses as ``exp`` does.
+
+    ``parameters`` are names with or without a type: ``"x, y, int n"``. Those without one are
+    promoted together, to the type ``T``. The result has that type unless ``dtype`` is given.
+    ``preamble`` may define macros and functions, in which ``T`` can be used too.
+    """
+    return ElementwiseFunction(parameters, expression, dtype, preamble)
+
+
+class ElementwiseFunction:
+    """What :func:`elementwise` returns. Call it with arrays and numbers, and optionally ``out``."""
+
+    __module__ = "clarion"
+
+    def __init__(
+        self, parameters: str, expression: str, dtype: DTypeLike | None, preamble: str
+    ) -> None:
+        self._declared: dict[str, DType | None] = {}
+        for text in parameters.split(","):
+            match = _PARAMETER.fullmatch(text)
+            if (
+                match is None
+                or match[1] not in (None, "T", "bool", *SCALARS)
+                or match[2] in self._declared
+            ):
+                raise ValueError(
+                    f"{text.strip()!r} in {parameters!r} is not a new name, alone or after one of: "
+                    f"T, bool, {', '.join(SCALARS)}"
+                )
+            self._declared[match[2]] = BOOL if match[1] == "bool" else SCALARS.get(match[1])
+        self._result = None if dtype is None else dtypes.canonical(dtype)
+        self._expression, self._preamble = expression, preamble
+        self._operations: dict[tuple[Runtime, tuple[OperandType, ...]], Operation] = {}
+
+    def __call__(self, *operands: Any, out: Array | None = None) -> Array:
+        if len(operands) != len(self._declared):
+            raise TypeError(f"{self!r} takes {len(self._declared)} operands, not {len(operands)}")
+        arrays = [each for each in (out, *operands) if isinstance(each, Array)]
+        runtime = arrays[0]._storage.runtime if arrays else runtime_of()
+        given = [as_operand(Array, runtime, each) for each in operands]
+        types = tuple([x.dtype if isinstance(x, Array) else operand_type(type(x)) for x in given])
+        if (runtime, types) not in self._operations:
+            self._operations[runtime, types] = self._operation(runtime, types)
+        return apply(Array, self._operations[runtime, types], given, out)
+
+    def _operation(self, runtime: Runtime, types: Sequence[OperandType]) -> Operation:
+        declared = list(self._declared.values())
+        free = [type for type, fixed in zip(types, declared) if fixed is None]
+        common = dtypes.narrowed(common_type(free or declared), runtime.fp64)  # type: ignore[arg-type]
+        loop = [
+            common if each is None else runtime.dtype(each) for each in (*declared, self._result)
+        ]
+        if any(each.kind == "c" for each in loop):
+            raise TypeError(f"{self!r} cannot take or give complex numbers: pass .real and .imag")
+        for name, type, target in zip(self._declared, types, loop):
+            if not np.can_cast(common_type([type, target]), target, "same_kind"):
+                raise TypeError(
+                    f"{name} of {self!r} is declared as {target}, and was given {np.dtype(type)}"
+                )
+        compiler, flags = runtime.device._connect().compiler, programs.exact_options(runtime.device)
+        text = f'#line 1 "<preamble>"\n{self._preamble}\n'
+        formula = Formula.source(list(self._declared), self._expression, loop, common, text)
+        read = user_programs.read(compiler, source_of(formula), Options(), {}, expand=True)
+        # Built alone, so that a mistake shows at this call and spoils no other work.
+        try:
+            compiler.check(read.located(read.tokens), flags)
+        except BuildError as error:
+            raise read.blamed(error) from None
+        return Operation(Formula.of(read.tokens), _COST, lambda _: loop)
+
+    def __repr__(self) -> str:
+        return f"elementwise({', '.join(self._declared)!r}, {self._expression!r})"

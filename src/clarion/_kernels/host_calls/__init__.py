@@ -1,0 +1,1 @@
+"""Calls from a kernel to the host: printing, assertions, and handlers in Python."""

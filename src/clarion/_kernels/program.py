@@ -1,0 +1,170 @@
+"""Users' programs."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from clarion._array import copies
+from clarion._array.array import Array
+from clarion._compiler.source.files import SourceFile, parse_options, read_source, source_of
+from clarion._core import settings
+from clarion._core.dtypes import UINT64
+from clarion._core.errors import SanitizerError, UncheckedWarning
+from clarion._driver.device import Device
+from clarion._engine.runtime import runtime_of
+from clarion._kernels import symbols
+from clarion._kernels.build import Build
+from clarion._kernels.kernel import Kernel
+from clarion.sanitizer._findings import Finding, Unchecked
+from clarion.sanitizer._ledger import Everything
+from clarion.sanitizer._suppressions import rules_of
+
+if TYPE_CHECKING:
+    from clarion.sanitizer._suppressions import Rule
+
+_Path: TypeAlias = str | os.PathLike[str]
+
+
+class Program:
+    """OpenCL C of your own, built for one device. Its kernels are its attributes and items.
+
+    ``options`` are the compiler's, ``defines`` are macros, and ``include_dirs`` are searched after
+    the including file's own folder. ``handlers`` are the functions that kernels may call by name.
+
+    ``sanitize`` is ``"bounds"``, ``"all"`` or False; the default is ``CLARION_SANITIZE``. A checked
+    launch waits for its kernel, and raises :class:`SanitizerError` if that has a fault.
+    ``suppress`` has rules for the findings to ignore, and paths to files of such rules.
+    """
+
+    __module__ = "clarion"
+
+    def __init__(
+        self,
+        source: str | bytes,
+        options: str | Sequence[str] = (),
+        *,
+        defines: Mapping[str, object] | None = None,
+        include_dirs: Iterable[_Path] | _Path = (),
+        handlers: Mapping[str, Callable[..., Any]] | None = None,
+        sanitize: str | bool | None = None,
+        suppress: Iterable[_Path] | _Path = (),
+        device: Device | int | str | None = None,
+    ) -> None:
+        if not isinstance(source, str | bytes | SourceFile):
+            advice = ": use Program.from_file" if isinstance(source, os.PathLike) else ""
+            raise TypeError(f"a program's source is text, not {type(source).__name__}{advice}")
+        if sanitize not in (None, False, *settings.SANITIZER_LEVELS):
+            raise ValueError(f"sanitize must be 'bounds', 'all', False or None, not {sanitize!r}")
+        own_level = settings.sanitize() if sanitize is None else sanitize or None
+        self._raises, self._ledger = own_level is not None, Everything.ledger
+        levels = [str(x) for x in (own_level, self._ledger and self._ledger.level) if x]
+        self._rules: list[Rule] = [
+            *rules_of(suppress),
+            *(self._ledger.rules if self._ledger else ()),
+        ]
+        self._unchecked: dict[Unchecked, None] = {}
+
+        parsed = parse_options(options or ())
+        folders = [include_dirs] if isinstance(include_dirs, str | os.PathLike) else include_dirs
+        parsed = parsed._replace(
+            directives=(*parsed.directives, *map(_definition, (defines or {}).items())),
+            include_dirs=tuple(map(os.path.abspath, (*folders, *parsed.include_dirs))),
+        )
+        text = source if isinstance(source, SourceFile) else source_of(source)
+        level = max(levels, key=settings.SANITIZER_LEVELS.index, default=None)
+        self._build = Build(runtime_of(device), text, parsed, dict(handlers or {}), level)
+
+    @classmethod
+    def from_file(cls, path: _Path, options: str | Sequence[str] = (), **settings: Any) -> Program:
+        """Build the source in a file. The other arguments are those of :class:`Program`."""
+        return cls(read_source(path), options, **settings)  # type: ignore[arg-type]
+
+    @property
+    def device(self) -> Device:
+        """The device that it was built for."""
+        return self._build.runtime.device
+
+    @cached_property
+    def kernel_names(self) -> tuple[str, ...]:
+        """The names of its kernels."""
+        return tuple(name for name in self._build.signatures if not name.startswith(symbols.READER))
+
+    @property
+    def unchecked(self) -> tuple[Unchecked, ...]:
+        """What the sanitizer could not check in the launches so far."""
+        return tuple(self._unchecked)
+
+    def __getitem__(self, name: str) -> Kernel:
+        if name not in self.kernel_names:
+            raise KeyError(self._no_such(name))
+        return Kernel(self._build, name, self._rules, self._judge)
+
+    def __getattr__(self, name: str) -> Kernel:
+        if "_build" not in vars(self):
+            raise AttributeError(name)
+        if name not in self.kernel_names:
+            raise AttributeError(self._no_such(name))
+        return self[name]
+
+    def _no_such(self, name: str) -> str:
+        return (
+            f"the program has no kernel {name!r}; it has: {', '.join(self.kernel_names) or 'none'}"
+        )
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self.kernel_names]
+
+    def symbol(self, name: str, dtype: DTypeLike | None = None) -> NDArray[Any]:
+        """A copy of a program-scope variable, as it is after the launches so far.
+
+        A vector's lanes are a last axis. So are a struct's bytes, unless ``dtype`` describes it.
+        """
+        found = symbols.variables(self._build.tokens)
+        if name not in found:
+            known = ", ".join(found) or "none"
+            raise KeyError(f"the program has no program-scope variable {name!r}; it has: {known}")
+        build = self._build.with_reader(found[name])
+        reader = Kernel(build, symbols.READER + name, self._rules, self._judge)
+
+        def run(words: int, has_room: int) -> NDArray[Any]:
+            out = copies.from_host(Array, build.runtime, np.zeros(words, UINT64))
+            reader(1, 1, out, has_room)
+            return out.get()
+
+        return symbols.read(found[name], dtype, run)
+
+    def _judge(
+        self, findings: Sequence[Finding], unchecked: Sequence[Unchecked], launches: int
+    ) -> None:
+        news = [each for each in unchecked if each not in self._unchecked]
+        self._unchecked |= dict.fromkeys(unchecked)
+        kept = tuple(x for x in findings if not any(rule.covers(x) for rule in self._rules))
+        if self._ledger is not None:
+            self._ledger.add(findings, unchecked, launches, self._rules)
+        if self._raises and kept:
+            error = SanitizerError("\n\n".join(map(str, kept)))
+            error.findings = kept
+            raise error
+        for each in news if self._ledger is None else ():
+            warnings.warn(str(each), UncheckedWarning, stacklevel=4)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Program cannot be pickled or copied: build it again from its source")
+
+    def __repr__(self) -> str:
+        return f"<Program {self._build.source.name}: {', '.join(self.kernel_names)}>"
+
+
+def _definition(item: tuple[str, object]) -> str:
+    name, value = item
+    text = "" if value is None else str(int(value) if isinstance(value, bool | np.bool_) else value)
+    if isinstance(value, np.float32) and np.isfinite(value):
+        text += "f"
+    return f"#define {name} {' '.join(text.splitlines())}"

@@ -1,0 +1,101 @@
+"""The types of OpenCL C as dtypes, with the compiler's help where a program has named its own."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from clarion._compiler.source.files import Options
+from clarion._compiler.templates import Templates
+from clarion._core.dtypes import DType
+from clarion._driver.capabilities import Capabilities
+from clarion._driver.programs import Compiler
+from clarion._driver.user_programs import Parameter, answer_of
+
+TEMPLATES = Templates(__package__, "types.cl")
+SCALARS: dict[str, DType] = {
+    name: np.dtype(code)
+    for name, code in zip(
+        (
+            "char",
+            "uchar",
+            "short",
+            "ushort",
+            "int",
+            "uint",
+            "long",
+            "ulong",
+            "half",
+            "float",
+            "double",
+        ),
+        ("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"),
+    )
+}
+_OBJECTS = ("image", "sampler_t", "pipe", "queue_t")
+
+
+class CType(NamedTuple):
+    dtype: DType | None
+    """Of each lane. None for a struct, or for what a void pointer points to."""
+    lanes: int
+    size: int
+
+
+BUILT_IN = {
+    f"{name}{lanes if lanes > 1 else ''}": CType(
+        dtype, lanes, dtype.itemsize * (lanes + (lanes == 3))
+    )
+    for name, dtype in SCALARS.items()
+    for lanes in (1, 2, 3, 4, 8, 16)
+}
+UNKNOWN = CType(None, 1, 0)
+
+
+def is_object(parameter: Parameter) -> bool:
+    return parameter.type_name.startswith(_OBJECTS) and parameter.type_name.endswith("_t")
+
+
+def type_number(type: str, capabilities: Capabilities) -> str:
+    """A constant expression that :func:`numbered` can read."""
+    absent = ("double",) * (not capabilities.fp64) + ("half",) * (not capabilities.fp16)
+    return " + ".join(
+        f"{number} * __builtin_types_compatible_p({type}, {name})"
+        for number, name in enumerate(BUILT_IN, 1)
+        if name == "half" or not name.startswith(absent)
+    )
+
+
+def numbered(number: int, size: int) -> CType:
+    return list(BUILT_IN.values())[number - 1] if number else CType(None, 1, size)
+
+
+def base_name(parameter: Parameter) -> str:
+    return parameter.type_name.removesuffix("*").strip()
+
+
+def resolve(
+    compiler: Compiler,
+    capabilities: Capabilities,
+    text: str,
+    options: Options,
+    parameters: Iterable[Parameter],
+) -> dict[str, CType]:
+    """The type of each value and of what each pointer points to, by its name."""
+    is_value: dict[str, bool] = {}
+    for each in parameters:
+        name, is_pointer = base_name(each), each.type_name.endswith("*")
+        is_plain = is_pointer or each.space == "private"
+        if is_plain and name not in (*BUILT_IN, "void") and not is_object(each) and "*" not in name:
+            is_value[name] = is_value.get(name, False) or not is_pointer
+    if not is_value:
+        return BUILT_IN
+    answers: list[str] = []
+    for number, (name, is_sized) in enumerate(is_value.items()):
+        answers.append(f"out[{2 * number}] = {type_number(name, capabilities)};")
+        # What a pointer points to may be incomplete.
+        answers.append(f"out[{2 * number + 1}] = {f'sizeof({name})' if is_sized else 0};")
+    question = f"{text}\n{TEMPLATES.fill('names', answers=answers)}\n"
+    reply = answer_of(compiler, question, options, 8 * len(answers))
+    words: Sequence[int] = np.frombuffer(reply, np.uint64).tolist()
+    return BUILT_IN | dict(zip(is_value, map(numbered, words[::2], words[1::2])))

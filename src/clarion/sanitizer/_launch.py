@@ -1,0 +1,172 @@
+"""One launch with checks: its hidden arguments before, and its records afterwards."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import struct
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clarion._driver.buffers import Buffer
+from clarion._driver.queue import local_memory
+from clarion.sanitizer._findings import Finding, Unchecked
+from clarion.sanitizer._memory import Local, Memory
+from clarion.sanitizer._program import CheckedProgram
+from clarion.sanitizer._records import HEADER_WORDS, SITE_WORDS, Grid, Records
+from clarion.sanitizer._rewrite.provenance import Object
+from clarion.sanitizer._rewrite.tree import Space
+from clarion.sanitizer._shadows import CELL_BYTES, Shadow, Shadows
+from clarion.sanitizer._suppressions import Rule
+
+_NONE = (1 << 64) - 1
+_NO_CELLS = 128
+# For the votes, and for the gaps that a driver leaves between local variables.
+_LOCAL_SLACK = 1024
+_CHOSEN_GROUP_SIZE = 64
+
+
+class Outcome(NamedTuple):
+    findings: list[Finding]
+    unchecked: list[Unchecked]
+
+
+class CheckedLaunch:
+    """Enqueue ``kernel`` with ``arguments`` over ``grid``. Then call :meth:`outcome` once it has
+    finished, or :meth:`close` if it never started.
+    """
+
+    def __init__(
+        self,
+        program: CheckedProgram,
+        name: str,
+        grid: Grid,
+        arguments: Sequence[Any],
+        rules: Sequence[Rule],
+        launched_at: str,
+    ) -> None:
+        self._program, self._bench, self._launched_at = program, program.bench, launched_at
+        self._rewritten, self._described = program.describe(name)
+        self.grid = grid
+        self._given: dict[Object, Memory] = {}
+        self._buffers: dict[str, Buffer] = {}
+        self.arguments = list(arguments)
+        for position, object, _ in self._described.pointers:
+            argument = arguments[position]
+            if isinstance(argument, Local):
+                self._given[object] = Memory(handle=None, nbytes=argument.nbytes)
+                self.arguments[position] = local_memory(argument.nbytes)
+            else:
+                memory = argument or Memory(handle=None, nbytes=0, problem="null-pointer")
+                self._given[object] = _without_suppressed(memory, rules, name)
+                self.arguments[position] = memory.handle
+        try:
+            self._prepare()
+        except BaseException:
+            self.close()
+            raise
+
+    def _prepare(self) -> None:
+        program, described = self._program, self._described
+        watched = [x for x in self._given.items() if x[0].space is not Space.LOCAL]
+        self._is_blind = any(gap.may_write for gap in described.gaps)
+        self._shadows = Shadows(watched if program.is_thorough else [], not self._is_blind)
+        local_cells = described.local_cells
+        for object, memory in self._given.items():
+            if object.space is Space.LOCAL and object.granule:
+                self._shadows.of[object] = Shadow(object.shift, local_cells)
+                local_cells += memory.nbytes >> object.shift
+        space = self._place_local_shadow(local_cells * CELL_BYTES)
+        self.kernel = program.kernel(described.name, space, math.prod(self.grid.local or (1,)))
+
+        has_svm = any(memory.is_svm for memory in self._given.values())
+        words = [has_svm, local_cells, 2 * local_cells * (space is Space.GLOBAL)]
+        for object, memory in self._given.items():
+            words += [
+                memory.offset,
+                memory.nbytes << 2 | memory.is_writable << 1 | memory.is_readable,
+            ]
+            if program.is_thorough:
+                shift, cells, flags = self._shadows.of.get(object, Shadow())
+                words.append(shift | (_NO_CELLS if cells is None else cells << 8))
+                words.append(_NONE if flags is None else flags)
+        # C has no empty arrays.
+        words += [0] * (2 + 2 * program.is_thorough) * (not self._given)
+        self._report_words = HEADER_WORDS + SITE_WORDS * len(self._rewritten.sites)
+        self.arguments.append(self._take("its findings", 8 * self._report_words))
+        self.arguments.append(struct.pack(f"{len(words)}Q", *words))
+        if program.is_thorough:
+            self.arguments += [
+                self._take("races", self._shadows.cells * CELL_BYTES),
+                self._take("unset reads", self._shadows.flags()),
+                local_memory(max(local_cells, 1) * CELL_BYTES)
+                if space is Space.LOCAL
+                else self._take("local memory", local_cells * CELL_BYTES * self.grid.groups),
+            ]
+        self._bench.finish()
+
+    def _place_local_shadow(self, nbytes: int) -> Space:
+        """In local memory if it fits, where it is much faster."""
+        given = sum(x.nbytes for object, x in self._given.items() if object.space is Space.LOCAL)
+        needed = self._described.local_bytes + given + nbytes + _LOCAL_SLACK
+        fits = needed <= self._bench.capabilities.local_memory or not nbytes
+        # Each build of a program has program-scope variables of its own, so it must have one.
+        if not self._program.is_thorough or (fits and not self._rewritten.has_globals):
+            return Space.LOCAL
+        if self.grid.local is None and nbytes:
+            first, *others = self.grid.size
+            size = max(n for n in range(1, _CHOSEN_GROUP_SIZE + 1) if first % n == 0)
+            self.grid = self.grid._replace(local=(size, *[1] * len(others)))
+        return Space.GLOBAL
+
+    def _take(self, purpose: str, content: Any) -> Any:
+        if content is None or (isinstance(content, int) and not content):
+            return None
+        self._buffers[purpose] = self._bench.take(purpose, content)
+        return self._buffers[purpose].handle
+
+    def close(self, has_records: bool = True) -> None:
+        while self._buffers:
+            purpose, buffer = self._buffers.popitem()
+            self._bench.give_back(purpose, buffer, purpose == "its findings" and not has_records)
+
+    def assume_written(self) -> None:
+        """For when later launches cannot wait to learn what this one sets."""
+        for object, memory in self._given.items():
+            if object.is_written or self._is_blind:
+                memory.assume_written()
+
+    def outcome(self) -> Outcome:
+        bench, report = self._bench, self._buffers["its findings"]
+        try:
+            has_records = bool(bench.read(report, 1, np.uint64)[0])
+            words = bench.read(report, self._report_words, np.uint64) if has_records else None
+            if count := self._shadows.flags_to_read:
+                self._shadows.keep(bench.read(self._buffers["unset reads"], count, np.bool_))
+        except BaseException:
+            self.close()
+            raise
+        self.close(has_records)
+        if self._is_blind or not self._program.is_thorough:
+            self.assume_written()
+        records = Records(
+            self._rewritten, self._described, self._given, self.grid, self._launched_at
+        )
+        return Outcome(*records.read(words))
+
+
+def _without_suppressed(memory: Memory, rules: Sequence[Rule], kernel: str) -> Memory:
+    """A harmless access that nobody wants to hear of goes ahead, as it would without checks."""
+    if memory.handle is None or not rules:
+        return memory
+
+    def is_excused(kind: str) -> bool:
+        return any(rule.covers_everywhere(memory.problem or kind, kernel) for rule in rules)
+
+    return dataclasses.replace(
+        memory,
+        is_readable=memory.is_readable or is_excused("read-of-write-only"),
+        is_writable=memory.is_writable or is_excused("write-to-read-only"),
+    )

@@ -1,0 +1,243 @@
+// What every checked program starts with. Each name begins with _cs, to stay clear of the user's.
+// The build defines _CS_ON_CPU, and _CS_LOCAL_SHADOW as the address space of local memory's shadow.
+
+//// runtime
+#define _CS_THOROUGH $thorough
+#define _CS_SLOTS $slots
+#if $generic
+#define _CS_ADDRESS(pointer) ((size_t)(const volatile void *)(pointer))
+#else
+#define _CS_ADDRESS(pointer) ((size_t)(pointer))
+#endif
+#define _CS_INLINE static inline __attribute__((always_inline))
+#define _CS_APART static __attribute__((noinline))
+#define _CS_RARELY(condition) __builtin_expect(!!(condition), 0)
+#define _CS_NONE (~(ulong)0)
+
+enum { _CS_GLOBAL = 1, _CS_LOCAL, _CS_CONSTANT, _CS_PRIVATE, _CS_GENERIC };
+// In place of an object's number.
+enum { _CS_NULL = 0xfffff0, _CS_STORED, _CS_WILD };
+// What a record can say. Each site has three records, and a fault's is its number over 16.
+enum {
+    _CS_OUTSIDE = 1, _CS_UNREADABLE, _CS_INDEX, _CS_MISALIGNED, _CS_DIVIDED, _CS_DIVERGED,
+    _CS_UNSET = 16, _CS_ABANDONED,
+    _CS_RACE = 32, _CS_UNTRACED,
+};
+// The words of a report: whether it has any record, the local size, whether barriers outran their
+// counter, then the records.
+enum { _CS_HEADER = 8, _CS_RECORD = 5 };
+
+typedef size_t _cs_event;
+
+// Travels beside each pointer. The bytes from `start` may be read, and written, for these lengths.
+typedef struct {
+    size_t base, start, readable, writable;
+    uint object, space;
+#if _CS_THOROUGH
+    uint shift;
+    ulong cells, flags;
+    private uchar *private_flags;
+#endif
+} _cs_bounds;
+
+typedef struct {
+    ulong offset;
+    ulong size;  // shifted left by two, over one bit for writable and one for readable
+#if _CS_THOROUGH
+    ulong cells;  // shifted left by eight, over the logarithm of the granule
+    ulong flags;
+#endif
+} _cs_argument;
+
+typedef struct {
+    global ulong *records;
+    ulong item;
+    private _cs_bounds *table;
+    uint has_svm;
+#if _CS_THOROUGH
+    global ulong *cells;
+    global uchar *flags;
+    _CS_LOCAL_SHADOW ulong *local_cells;
+    local ulong *votes;
+    private uint *copy_sites;
+    ulong global_stamp, local_stamp, epoch_mask, item_mask;
+    uint turn, is_astray, copies, pending;
+#endif
+} _cs_context;
+
+#if _CS_ON_CPU || _CS_THOROUGH
+_CS_APART
+#else
+_CS_INLINE
+#endif
+void _cs_record(
+    global ulong *records, ulong item, uint site, uint fault, uint object, ulong offset, ulong detail)
+{
+    global ulong *record = records + _CS_HEADER + (site * 3 + fault / 16) * _CS_RECORD;
+    if (atomic_inc((volatile global uint *)record) == 0) {
+        records[0] = 1;
+        record[1] = (ulong)object << 32 | fault;
+        record[2] = item;
+        record[3] = offset;
+        record[4] = detail;
+    }
+}
+
+_CS_INLINE void _cs_report(
+    private _cs_context *context, uint site, uint fault, uint object, ulong offset, ulong detail)
+{
+#if _CS_THOROUGH
+    // What it does on a path that was forced on it is not the program's fault.
+    if (context->is_astray)
+        return;
+#endif
+    _cs_record(context->records, context->item, site, fault, object, offset, detail);
+}
+
+_CS_INLINE _cs_bounds _cs_object(size_t base, size_t size, uint object, uint space)
+{
+    _cs_bounds bounds;
+    bounds.base = base;
+    bounds.start = 0;
+    bounds.readable = bounds.writable = size;
+    bounds.object = object;
+    bounds.space = space;
+#if _CS_THOROUGH
+    bounds.shift = 0;
+    bounds.cells = bounds.flags = _CS_NONE;
+    bounds.private_flags = 0;
+#endif
+    return bounds;
+}
+
+_CS_INLINE _cs_bounds _cs_null(void) { return _cs_object(0, 0, _CS_NULL, 0); }
+_CS_INLINE _cs_bounds _cs_stored(size_t pointer) { return _cs_object(pointer, 0, _CS_STORED, 0); }
+
+_CS_INLINE _cs_bounds _cs_given(size_t base, _cs_argument argument, uint object, uint space)
+{
+    _cs_bounds bounds = _cs_object(base, argument.size >> 2, object, space);
+    bounds.readable = argument.size & 1 ? bounds.readable : 0;
+    bounds.writable = argument.size & 2 ? bounds.writable : 0;
+#if _CS_THOROUGH
+    bounds.shift = argument.cells & 63;
+    bounds.cells = argument.cells & 128 ? _CS_NONE : argument.cells >> 8;
+    bounds.flags = argument.flags;
+#endif
+    return bounds;
+}
+
+_CS_INLINE bool _cs_holds(size_t offset, size_t size, size_t length)
+{
+    return offset < (length >= size ? length - size + 1 : 0);
+}
+
+// To an array in a struct, if the struct itself is in bounds.
+_CS_INLINE _cs_bounds _cs_narrow(_cs_bounds bounds, size_t address, size_t size)
+{
+    const size_t offset = address - bounds.base - bounds.start;
+    if (_cs_holds(offset, size, bounds.readable | bounds.writable)) {
+        bounds.start += offset;
+        bounds.readable = bounds.readable ? size : 0;
+        bounds.writable = bounds.writable ? size : 0;
+    }
+    return bounds;
+}
+
+// A stored pointer belongs to the object that it points into or just past. Between neighbours, and
+// for a pointer outside every object, the address that is accessed decides.
+_CS_APART int _cs_search(private _cs_bounds *table, size_t pointer, uint space, size_t address)
+{
+    int best = -1, best_score = 0;
+    for (int slot = 0; slot < _CS_SLOTS; ++slot) {
+        const size_t base = table[slot].base, size = table[slot].readable | table[slot].writable;
+        const int score = 2 * (pointer - base <= size) + (address - base < size);
+        const bool is_here = table[slot].space == space
+            || (space == _CS_GENERIC && table[slot].space != _CS_CONSTANT);
+        // A variable that has gone out of scope may lie under a larger one.
+        const bool is_better = score > best_score || (score == best_score && best >= 0
+            && base + size > table[best].base + (table[best].readable | table[best].writable));
+        if (table[slot].space && is_here && is_better) {
+            best = slot;
+            best_score = score;
+        }
+    }
+    return best;
+}
+
+_CS_INLINE _cs_bounds _cs_find(
+    private _cs_context *context, uint site, _cs_bounds bounds, uint space, size_t address)
+{
+    if (bounds.object != _CS_STORED)
+        return bounds;
+    const int slot = _cs_search(context->table, bounds.base, space, address);
+    if (slot >= 0)
+        return context->table[slot];
+    if (address < 4096 && !bounds.base)
+        return _cs_null();
+    if (space == _CS_LOCAL || (space == _CS_GLOBAL && !context->has_svm))
+        return _cs_object(0, 0, _CS_WILD, 0);
+    _cs_report(context, site, _CS_UNTRACED, 0, 0, 0);
+    return _cs_object(0, ~(size_t)0, _CS_WILD, 0);
+}
+
+_CS_INLINE bool _cs_check(private _cs_context *context, uint site, _cs_bounds bounds,
+                          size_t address, size_t size, size_t alignment, bool writes)
+{
+    const size_t offset = address - bounds.base - bounds.start;
+    const bool is_inside = _cs_holds(offset, size, writes ? bounds.writable : bounds.readable);
+    if (_CS_RARELY(!is_inside || (address & (alignment - 1)))) {
+        const size_t length = bounds.readable | bounds.writable;
+        const uint fault = is_inside ? _CS_MISALIGNED : writes ? _CS_OUTSIDE : _CS_UNREADABLE;
+        _cs_report(context, site, fault, bounds.object, (ptrdiff_t)offset, is_inside ? alignment : length);
+        return false;
+    }
+    return true;
+}
+
+_CS_INLINE bool _cs_index(private _cs_context *context, uint site, uint object, long index, ulong extent)
+{
+    if (_CS_RARELY((ulong)index >= extent)) {
+        _cs_report(context, site, _CS_INDEX, object, index, extent);
+        return false;
+    }
+    return true;
+}
+
+_CS_INLINE void _cs_divided(private _cs_context *context, uint site)
+{
+    _cs_report(context, site, _CS_DIVIDED, _CS_WILD, 0, 0);
+}
+
+#define _CS_FLAT(id, size) (id(0) + size(0) * (id(1) + size(1) * (ulong)id(2)))
+#define _cs_place(axis) (get_global_id(axis) - get_global_offset(axis))
+_CS_INLINE size_t _cs_local_id(void) { return _CS_FLAT(get_local_id, get_local_size); }
+_CS_INLINE size_t _cs_local_size(void)
+{
+    return get_local_size(0) * get_local_size(1) * get_local_size(2);
+}
+
+//// kernel
+typedef struct {
+    ulong has_svm, local_cells, local_shadow;
+    _cs_argument arguments[$arguments];
+} $launch;
+
+$signature
+{
+    _cs_bounds _cs_table[_CS_SLOTS + 1];
+    for (int _cs_slot = 0; _cs_slot < _CS_SLOTS; ++_cs_slot)
+        _cs_table[_cs_slot] = _cs_null();
+    _cs_context _cs_own;
+    private _cs_context *const _cs = &_cs_own;
+    _cs->records = _cs_records;
+    _cs->item = _CS_FLAT(_cs_place, get_global_size);
+    _cs->table = _cs_table;
+    _cs->has_svm = _cs_launch.has_svm;
+    $start
+    $body
+}
+
+//// argument
+__typeof__(_cs_given$number) $name =
+    (__typeof__(_cs_given$number))(($space const char *)_cs_given$number + _cs_launch.arguments[$number].offset);
+_cs_bounds $bounds = _cs_given($address, _cs_launch.arguments[$number], $object, $space_number);

@@ -1,0 +1,347 @@
+// The checks of the level `all`. Memory is watched in granules: the largest size of which every
+// access to it is a multiple.
+//
+// For races, a granule has a cell of two words. The first is changed by compare-and-swap alone, so
+// of two accesses one always sees the other:
+//   bits 0-3    the kinds of access that the stamp's group made in the stamp's epoch
+//   bits 4-7    the kinds of access in the whole launch
+//   bits 8-10   several work-items in that epoch; several groups; the access was an async copy
+//   bits 11-20  the site
+//   bits 21-63  the stamp: epoch, then work-item, then group
+// An epoch is a count of barriers. The second word has the last writer's stamp and a hash of its
+// value, since writes of one value do not race.
+//
+// For unset reads, a granule has a flag. In local memory the cell serves.
+
+//// absent
+_CS_INLINE void _cs_wait(private _cs_context *context, uint site, _cs_event events)
+{
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+}
+
+//// runtime
+enum {
+    _CS_READ = 1, _CS_WRITE = 2, _CS_ATOMIC_WRITE = 4, _CS_ATOMIC_READ = 8,
+    _CS_COPY = 16, _CS_NEEDS_ALL = 32, _CS_NEEDS_ANY = 64,
+};
+enum { _CS_ITEMS = 256, _CS_GROUPS = 512, _CS_BY_COPY = 1024, _CS_SITES = 1023, _CS_STAMP = 21 };
+#define _CS_WRITES (_CS_WRITE | _CS_ATOMIC_WRITE)
+#define _CS_FENCES (CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+
+#ifdef cl_khr_int64_base_atomics
+#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+#define _CS_SWAP_IF(cell, old, new) atom_cmpxchg(cell, old, new)
+#define _CS_SWAP(cell, new) atom_xchg(cell, new)
+#else
+// An update may be lost, which can hide a race but never invents one.
+#define _CS_SWAP_IF(cell, old, new) \
+    ({ *(cell) = new; mem_fence(_CS_FENCES); const ulong now = *(cell); now == new ? old : now; })
+#define _CS_SWAP(cell, new) ({ const ulong old = *(cell); *(cell) = new; mem_fence(_CS_FENCES); \
+    const ulong now = *(cell); now == new ? old : now; })
+#endif
+
+#if _CS_ON_CPU
+#define _CS_OFTEN _CS_APART
+#else
+#define _CS_OFTEN _CS_INLINE
+#endif
+
+_CS_INLINE _cs_bounds _cs_with_flags(_cs_bounds bounds, private uchar *flags, uint shift)
+{
+    bounds.private_flags = flags;
+    bounds.shift = shift;
+    return bounds;
+}
+
+_CS_INLINE _cs_bounds _cs_with_cells(_cs_bounds bounds, ulong cells, uint shift)
+{
+    bounds.cells = cells;
+    bounds.shift = shift;
+    return bounds;
+}
+
+_CS_INLINE void _cs_unset(private uchar *flags, size_t count)
+{
+    for (size_t each = 0; each < count; ++each)
+        flags[each] = 0;
+}
+
+_CS_INLINE ulong _cs_mix(ulong hash, ulong word)
+{
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15UL;
+    return hash ^ hash >> 29;
+}
+
+_CS_INLINE ulong _cs_hash(ulong hash, private const uchar *bytes, size_t size)
+{
+    for (size_t at = 0; at < size; at += 8) {
+        ulong word = 0;
+        __builtin_memcpy((private uchar *)&word, bytes + at, size - at < 8 ? size - at : 8);
+        hash = _cs_mix(hash, word);
+    }
+    return hash;
+}
+
+_CS_INLINE ushort _cs_fold(ulong hash) { return hash >> 40; }
+
+// One work-item at one moment.
+typedef struct {
+    ulong stamp, epoch_mask, item_mask;
+    uint copies, pending;
+} _cs_moment;
+
+_CS_INLINE bool _cs_is_other_group(_cs_moment now, ulong word)
+{
+    return ((word ^ now.stamp) & ~(now.epoch_mask | now.item_mask)) >> _CS_STAMP != 0;
+}
+
+// Once the count of barriers is at its limit, nothing within a group is judged.
+_CS_INLINE bool _cs_is_same_epoch(_cs_moment now, ulong word)
+{
+    return !((word ^ now.stamp) & now.epoch_mask) && (~now.stamp & now.epoch_mask);
+}
+
+// The stamp of an async copy has the copy's number in place of an epoch.
+_CS_INLINE bool _cs_is_pending(_cs_moment now, ulong word)
+{
+    const ulong mask = now.epoch_mask >> _CS_STAMP, number = word >> _CS_STAMP & mask;
+    const ulong age = (now.copies - number) & mask;
+    return age < 32 ? now.pending >> (number & 31) & 1 : age > mask - 32;
+}
+
+// The cell after an access. Two plain writes are left to the second word, and `are_writes` is set.
+_CS_INLINE ulong _cs_step(
+    _cs_moment now, ulong cell, uint use, uint site, private bool *is_race, private bool *are_writes)
+{
+    const bool is_copy = use & _CS_COPY, was_copy = cell & _CS_BY_COPY;
+    // A copy has no value to compare.
+    const uint kinds = (use & 15) | (is_copy ? _CS_READ : 0), ever = cell >> 4 & 15;
+    const bool is_apart = cell && ((cell & _CS_GROUPS) || _cs_is_other_group(now, cell));
+    const bool is_recent = cell && (was_copy ? _cs_is_pending(now, cell) : _cs_is_same_epoch(now, cell));
+    const bool is_shared = is_recent
+        && (is_copy || was_copy || (cell & _CS_ITEMS) || ((cell ^ now.stamp) & now.item_mask));
+    const uint others = is_apart ? ever : is_shared ? cell & 15 : 0;
+    const uint conflicts = (kinds & _CS_WRITE ? 15 : _CS_WRITE)
+        | (kinds & _CS_READ ? _CS_ATOMIC_WRITE : 0) | (kinds & _CS_ATOMIC_WRITE ? _CS_READ : 0);
+    *are_writes = kinds == _CS_WRITE && (others & _CS_WRITE);
+    *is_race = others & conflicts & (kinds == _CS_WRITE ? ~_CS_WRITE : 15);
+
+    const bool is_joined = is_apart || (is_recent && !is_copy);
+    ulong next = cell | kinds << 4 | kinds | (is_apart ? _CS_GROUPS : is_shared ? _CS_ITEMS : 0);
+    const ulong stamp = is_copy
+        ? (now.stamp & ~now.epoch_mask) | ((ulong)now.copies << _CS_STAMP & now.epoch_mask) | _CS_BY_COPY
+        : now.stamp;
+    if (!is_joined)
+        return stamp | (ulong)site << 11 | (ever | kinds) << 4 | kinds;
+    // A write is the more telling half of a later report.
+    if ((kinds & _CS_WRITES) && !((is_apart ? ever : cell) & _CS_WRITES))
+        next = stamp | (ulong)site << 11 | (next & (_CS_BY_COPY - 1));
+    return next;
+}
+
+// Gives a word that tells of the other access of a race, or zero, and whether the granules are set.
+#define _CS_DEFINE_WATCH(name, space) \
+_CS_APART ulong2 name( \
+    volatile space ulong *cells, uint count, _cs_moment now, uint use, uint site, ulong hash) \
+{ \
+    ulong rival = 0, set = 0; \
+    site = site < _CS_SITES ? site : _CS_SITES; \
+    for (uint each = 0; each < count; ++each, cells += 2) { \
+        bool is_race, are_writes; \
+        ulong cell = *cells; \
+        for (;;) { \
+            const ulong next = _cs_step(now, cell, use, site, &is_race, &are_writes); \
+            const ulong seen = next == cell ? cell : _CS_SWAP_IF(cells, cell, next); \
+            if (seen == cell) \
+                break; \
+            cell = seen; \
+        } \
+        set += (cell >> 4 & _CS_WRITES) != 0; \
+        rival = is_race ? cell : rival; \
+        if ((use & (15 | _CS_COPY)) == _CS_WRITE) { \
+            const ulong mine = now.stamp | hash >> (64 - _CS_STAMP) | 1; \
+            const ulong last = _CS_SWAP(cells + 1, mine); \
+            const bool is_mine = last >> _CS_STAMP == mine >> _CS_STAMP; \
+            const bool is_unordered = is_mine \
+                ? are_writes : _cs_is_other_group(now, last) || _cs_is_same_epoch(now, last); \
+            if (last && is_unordered && (last ^ mine) << (64 - _CS_STAMP)) \
+                rival = are_writes ? cell : last >> _CS_STAMP << _CS_STAMP | site << 11 | _CS_WRITE; \
+        } \
+    } \
+    return (ulong2)(rival, set); \
+}
+_CS_DEFINE_WATCH(_cs_watch_global, global)
+_CS_DEFINE_WATCH(_cs_watch_local, _CS_LOCAL_SHADOW)
+
+_CS_INLINE _cs_moment _cs_now(private _cs_context *context, ulong stamp)
+{
+    const _cs_moment now = {
+        stamp, context->epoch_mask, context->item_mask, context->copies, context->pending};
+    return now;
+}
+
+_CS_INLINE void _cs_judge(
+    private _cs_context *context, uint site, uint object, size_t offset, uint use, uint count, uint set)
+{
+    if (_CS_RARELY(use & _CS_NEEDS_ALL ? set < count : (use & _CS_NEEDS_ANY) && !set))
+        _cs_report(context, site, _CS_UNSET, object, offset, 0);
+}
+
+#define _CS_COUNT_AND_SET(flags, count, use) ({ \
+    uint set = 0; \
+    for (uint each = 0; each < count; ++each) { \
+        set += (flags)[each]; \
+        if (use & _CS_WRITES) \
+            (flags)[each] = 1; \
+    } \
+    set; })
+
+_CS_OFTEN void _cs_touch_global(private _cs_context *context, uint site, uint object, ulong cells,
+                                ulong flags, uint shift, size_t offset, uint size, uint use, ulong hash)
+{
+    const uint count = size >> shift;
+    if (flags != _CS_NONE) {
+        volatile global uchar *const first = context->flags + flags + (offset >> shift);
+        _cs_judge(context, site, object, offset, use, count, _CS_COUNT_AND_SET(first, count, use));
+    }
+    if (cells != _CS_NONE) {
+        const ulong2 found = _cs_watch_global(context->cells + 2 * (cells + (offset >> shift)), count,
+                                              _cs_now(context, context->global_stamp), use, site, hash);
+        if (_CS_RARELY(found.x))
+            _cs_report(context, site, _CS_RACE, object, offset, found.x);
+    }
+}
+
+_CS_OFTEN void _cs_touch_local(private _cs_context *context, uint site, uint object, ulong cells,
+                               uint shift, size_t offset, uint size, uint use, ulong hash)
+{
+    const uint count = size >> shift;
+    volatile _CS_LOCAL_SHADOW ulong *const first = context->local_cells + 2 * (cells + (offset >> shift));
+    if ((use & (15 | _CS_COPY)) == _CS_READ && count == 1) {
+        // Most reads find that several work-items have already read what an earlier epoch wrote.
+        const ulong usual = context->local_stamp | _CS_ITEMS | _CS_WRITE << 4 | _CS_READ;
+        const ulong telling = context->epoch_mask | _CS_BY_COPY | _CS_ITEMS | _CS_WRITE << 4 | 15;
+        if (!((*first ^ usual) & telling))
+            return;
+    }
+    const ulong2 found = _cs_watch_local(first, count, _cs_now(context, context->local_stamp), use, site, hash);
+    if (_CS_RARELY(found.x))
+        _cs_report(context, site, _CS_RACE, object, offset, found.x);
+    _cs_judge(context, site, object, offset, use, count, found.y);
+}
+
+_CS_INLINE void _cs_touch(private _cs_context *context, uint site, _cs_bounds bounds, uint space,
+                          size_t address, uint size, uint use, ulong hash)
+{
+    const size_t offset = address - bounds.base;
+    space = space == _CS_GENERIC ? bounds.space : space;
+    if (space == _CS_PRIVATE) {
+        if (bounds.private_flags) {
+            const uint count = size >> bounds.shift;
+            private uchar *const first = bounds.private_flags + (offset >> bounds.shift);
+            _cs_judge(context, site, bounds.object, offset, use, count, _CS_COUNT_AND_SET(first, count, use));
+        }
+    } else if (space == _CS_LOCAL) {
+        if (bounds.cells != _CS_NONE)
+            _cs_touch_local(context, site, bounds.object, bounds.cells, bounds.shift, offset, size, use, hash);
+    } else if ((bounds.cells & bounds.flags) != _CS_NONE) {
+        _cs_touch_global(context, site, bounds.object, bounds.cells, bounds.flags, bounds.shift,
+                         offset, size, use, hash);
+    }
+}
+
+_CS_INLINE ulong _cs_next_epoch(private _cs_context *context, ulong stamp)
+{
+    if (_CS_RARELY(!(~stamp & context->epoch_mask))) {
+        context->records[2] = context->records[0] = 1;
+        return stamp;
+    }
+    return stamp + ((ulong)1 << _CS_STAMP);
+}
+
+_CS_INLINE void _cs_barrier(private _cs_context *context, uint flags)
+{
+    barrier(_CS_FENCES);
+    if (flags & CLK_LOCAL_MEM_FENCE)
+        context->local_stamp = _cs_next_epoch(context, context->local_stamp);
+    if (flags & CLK_GLOBAL_MEM_FENCE)
+        context->global_stamp = _cs_next_epoch(context, context->global_stamp);
+}
+
+// Gives every work-item the first one's value. Two ballots take turns, so one barrier is enough.
+_CS_INLINE ulong _cs_vote(private _cs_context *context, uint site, ulong value)
+{
+    volatile local ulong *const ballot = context->votes + (context->turn ^= 1);
+    if (!(context->local_stamp & context->item_mask))
+        *ballot = value;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    const ulong chosen = *ballot;
+    if (_CS_RARELY(chosen != value)) {
+        _cs_report(context, site, _CS_DIVERGED, _CS_WILD, 0, 0);
+        context->is_astray = 1;
+    }
+    return chosen;
+}
+
+// An event is a set of the last 32 copies.
+_CS_INLINE _cs_event _cs_begin_copy(private _cs_context *context, uint site, ulong arguments)
+{
+    _cs_vote(context, site, arguments);
+    const uint number = ++context->copies & 31;
+    context->copy_sites[number] = site;
+    context->pending |= 1u << number;
+    return 1u << number;
+}
+
+_CS_INLINE void _cs_wait(private _cs_context *context, uint site, _cs_event events)
+{
+    context->pending &= ~_cs_vote(context, site, events);
+    barrier(_CS_FENCES);
+}
+
+_CS_INLINE void _cs_leave(private _cs_context *context)
+{
+    for (uint number = 0; number < 32; ++number)
+        if (context->pending >> number & 1)
+            _cs_report(context, context->copy_sites[number], _CS_ABANDONED, _CS_WILD, 0, 0);
+}
+
+#define _CS_BITS_FOR(count) (64 - clz((ulong)(count) - 1))
+
+_CS_INLINE void _cs_start(private _cs_context *context, bool is_blind)
+{
+    const ulong groups = get_num_groups(0) * get_num_groups(1) * (ulong)get_num_groups(2);
+#if __OPENCL_C_VERSION__ >= 200
+    const ulong items = get_enqueued_local_size(0) * get_enqueued_local_size(1) * get_enqueued_local_size(2);
+#else
+    const ulong items = _cs_local_size();
+#endif
+    const uint group_shift = 64 - _CS_BITS_FOR(groups), item_shift = group_shift - _CS_BITS_FOR(items);
+    const ulong below_item = _CS_NONE >> (64 - item_shift);
+    context->epoch_mask = below_item >> _CS_STAMP << _CS_STAMP;
+    context->item_mask = _CS_NONE >> (64 - group_shift) & ~below_item;
+    context->global_stamp = context->local_stamp = (is_blind ? context->epoch_mask : 0)
+        | _CS_FLAT(get_group_id, get_num_groups) << (group_shift - 1) << 1
+        | (ulong)_cs_local_id() << (item_shift - 1) << 1;
+    context->turn = context->is_astray = context->copies = context->pending = 0;
+    if (!context->item)
+        context->records[1] = get_local_size(0) | get_local_size(1) << 16 | (ulong)get_local_size(2) << 32;
+}
+
+//// parameters
+global ulong *_cs_all_cells, global uchar *_cs_all_flags, _CS_LOCAL_SHADOW ulong *_cs_local_cells
+
+//// start
+local ulong _cs_votes[2];
+uint _cs_copy_sites[$has_copies ? 32 : 1];
+_cs->cells = _cs_all_cells;
+_cs->flags = _cs_all_flags;
+_cs->votes = _cs_votes;
+_cs->copy_sites = _cs_copy_sites;
+_cs->local_cells = _cs_local_cells + _cs_launch.local_shadow * _CS_FLAT(get_group_id, get_num_groups);
+_cs_start(_cs, $is_blind);
+#if $has_local
+for (size_t _cs_word = _cs_local_id(); _cs_word < 2 * _cs_launch.local_cells; _cs_word += _cs_local_size())
+    _cs->local_cells[_cs_word] = 0;
+barrier(_CS_FENCES);
+#endif

@@ -1,0 +1,277 @@
+"""Rewriting the statements of one function."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from clarion._compiler.source.tokens import closing
+from clarion.sanitizer._rewrite.barriers import Barriers
+from clarion.sanitizer._rewrite.expressions import Expressions
+from clarion.sanitizer._rewrite.provenance import STORED
+from clarion.sanitizer._rewrite.tree import Node, Space
+from clarion.sanitizer._rewrite.workspace import Workspace, address_of
+
+_LOOPS = ("for", "while", "do")
+_JUMPS = ("return", "break", "continue", "goto")
+_STATEMENTS = ("block", "if", "switch", "label", "declaration", "asm", *_LOOPS, *_JUMPS)
+
+
+class Statements:
+    """``leaving`` runs before each return."""
+
+    def __init__(self, work: Workspace, barriers: Barriers, body: Node, leaving: str) -> None:
+        self._work, self._barriers, self._body, self._leaving = work, barriers, body, leaving
+        self._expressions = Expressions(work, barriers, self._block_with_value)
+        self._parents = {child: node for node in body.walk() for child in node.children}
+        # Jumps that stop for a vote first: the code of each, and the label of the vote.
+        self._detours: dict[Node, tuple[int, str]] = {}
+
+    def body(self) -> str:
+        """Without its braces, since local variables must be in a kernel's outermost scope."""
+        return self._inside(self._body)
+
+    def _stop(self, node: Node) -> int:
+        """Clang leaves the semicolon out of most statements."""
+        tokens = self._work.tokens
+        is_closed = tokens[node.stop - 1].text == ";" or self._last(node).kind == "block"
+        return node.stop + (not is_closed and tokens[node.stop].text == ";")
+
+    def _last(self, node: Node) -> Node:
+        is_nested = node.kind in ("if", "switch", "label", "for", "while") or self._is_marked(node)
+        return self._last(node.children[-1]) if is_nested else node
+
+    def _is_marked(self, node: Node) -> bool:
+        """Whether it is a statement with an attribute in front."""
+        return node.kind == "other" and bool(node.children) and node.children[-1].kind in _LOOPS
+
+    def _inside(self, block: Node) -> str:
+        end = self._stop(block.children[-1]) if block.children else block.start + 1
+        rest = self._work.between(end, block.stop - 1)
+        return self._sequence(block.children, block.start + 1) + rest
+
+    def _block_with_value(self, block: Node) -> str:
+        *others, last = block.children or [block]
+        if last.type.kind != "pointer":
+            return self._statement(block)
+        before = self._sequence(others, block.start + 1)
+        return f"{{ {before} {self._expressions.escaping(last)}; }}"
+
+    def _sequence(self, nodes: Sequence[Node], position: int) -> str:
+        parts = []
+        for has_barrier, group in groupby(nodes, lambda x: bool(self._barriers.first_in([x]))):
+            run = list(group)
+            vote = "" if has_barrier else self._vote_on_jumps(run)
+            for node in run:
+                pragmas = self._work.between(position, node.start)
+                parts += [pragmas, self._statement(node)]
+                position = self._stop(node)
+            parts.append(vote)
+        return " ".join(parts)
+
+    def _nested(self, node: Node) -> str:
+        """The body of another statement, with the pragmas that stand before it."""
+        return f"{{ {self._sequence([node], self._start(node))} }}"
+
+    def _start(self, node: Node) -> int:
+        start = node.start
+        while self._work.tokens[start - 1].kind == "directive":
+            start -= 1
+        return start
+
+    def _statement(self, node: Node) -> str:
+        work = self._work
+        if node.kind == "block":
+            return f"{{ {self._inside(node)} }}\n"
+        if node.kind in _JUMPS:
+            return self._jump(node)
+        if node.kind == "declaration":
+            return self._declaration(node)
+        if node.kind == "asm":
+            work.note_gap(node, "inline assembly", may_write=bool(node.children))
+            for operand in node.children:
+                place = self._expressions.place(operand)
+                work.provenance.flow(STORED, place.sources if place else ())
+                self._expressions.escaping(operand)
+            return work.between(node.start, self._stop(node))
+        if self._is_marked(node):
+            return work.between(node.start, node.children[-1].start) + self._statement(
+                node.children[-1]
+            )
+        if node.kind in _STATEMENTS:
+            return self._control(node)
+        is_empty = work.tokens[node.start].text == ";"
+        return ";" if is_empty else f"{self._expressions.text(node)};\n"
+
+    def _control(self, node: Node) -> str:
+        work, children = self._work, node.children
+        condition: Node | None
+        if node.kind in ("if", "switch", "while"):
+            condition, bodies = children[0], children[1:]
+        elif node.kind == "do":
+            condition, bodies = children[1], children[:1]
+        else:
+            condition, bodies = self._for_condition(node), children[-1:]
+        parts, position = [], node.start
+        for child in children:
+            start, stop = child.start, child.stop
+            if child in bodies:
+                text, start, stop = self._nested(child), self._start(child), self._stop(child)
+            elif node.kind == "label":
+                text = work.plain(child)
+            elif child.kind == "declaration":
+                text = self._declared(child)
+            else:
+                text = self._expressions.text(child)
+            if child is condition:
+                text = self._agreed(node, child, text)
+            parts += [work.between(position, start), text]
+            position = stop
+        return " ".join([*parts, work.between(position, self._stop(node))])
+
+    def _for_condition(self, node: Node) -> Node | None:
+        tokens = self._work.tokens
+        end = closing(tokens, node.start + 1) if node.kind == "for" else 0
+        header = [child for child in node.children if child.start < end]
+        return next(
+            (x for x in header if tokens[x.start - 1].text == tokens[x.stop].text == ";"), None
+        )
+
+    def _agreed(self, node: Node, condition: Node, text: str) -> str:
+        repeats = node.kind in _LOOPS
+        controlled = [x for x in node.children if repeats or x is not condition]
+        if node.kind == "switch" and (barrier := self._barriers.first_in(controlled)):
+            vote = self._barriers.vote(barrier, condition, text)
+            return f"({self._work.type_of(condition)}){vote}"
+        return self._barriers.agreed(condition, text, controlled)
+
+    # Variables
+
+    def _declaration(self, node: Node) -> str:
+        work, before, after = self._work, [], []
+        for variable in [each.variable for each in node.children if each.variable]:
+            whole = work.object_of(variable)
+            if flags := work.flags_of(whole):
+                before.append(f"_cs_unset({flags}, sizeof {flags});")
+            if whole.space is Space.LOCAL:
+                # Another work-item may be the one that stores a pointer to it.
+                bounds = work.bounds_at(whole, address_of(f"&{variable.name}", whole.space))
+                after += work.remembered(whole, bounds)
+        return " ".join([*before, self._declared(node, is_followed=True), *after])
+
+    def _declared(self, node: Node, is_followed: bool = False) -> str:
+        """Only in a declaration that ``is_followed`` do variables count as unset."""
+        work, replaced = self._work, []
+        for declarator in node.children:
+            variable = declarator.variable
+            if variable is None or variable.is_static:
+                continue
+            variable.starts_unset &= is_followed
+            for initializer in declarator.children:
+                inner = initializer
+                while variable.has_bounds and work.words[inner.start] == "{" and inner.children:
+                    inner = inner.children[0]
+                if not variable.has_bounds:
+                    replaced.append((inner, self._expressions.escaping(inner)))
+                    continue
+                value = self._expressions.value(inner)
+                work.provenance.flow(variable, value.sources)
+                name = Node("name", variable.position, variable.position + 1, variable.type)
+                replaced.append(
+                    (inner, self._expressions.into(work.bounds_of(variable), value, name))
+                )
+        return work.spliced(node, replaced)
+
+    # Jumps
+
+    def _jump(self, node: Node) -> str:
+        work, statements = self._work, []
+        result = node.children[0] if node.kind == "return" and node.children else None
+        if result is not None:
+            value = self._expressions.value(result)
+            if work.function.result.kind == "void":
+                statements.append(f"{value.text};")
+            else:
+                statements.append(f"_cs_result = {value.text};")
+            if work.function.result.kind == "pointer":
+                work.provenance.flow(work.function, value.sources)
+                statements.append(f"*_cs_result_bounds = {value.bounds};")
+            if node not in self._detours and len(statements) == 1 and work.function.result.size:
+                return f"return {value.text};\n"
+        if node in self._detours:
+            code, label = self._detours[node]
+            return f"{{ {' '.join(statements)} _cs_jump = {code}; goto {label}; }}\n"
+        return f"{{ {' '.join(statements)} {self._taken(node)} }}\n"
+
+    def _taken(self, jump: Node) -> str:
+        if jump.kind != "return":
+            return self._work.plain(jump) + ";"
+        if self._work.function.result.kind == "void":
+            return f"{self._leaving} return;"
+        self._work.hoisted["_cs_result"] = "_cs_result_type _cs_result;"
+        return "return _cs_result;"
+
+    def _vote_on_jumps(self, run: list[Node]) -> str:
+        """For statements without a barrier, from which a jump may go past one.
+
+        The vote comes after them, so the conditions that lead to the jump may differ freely.
+        """
+        if not self._barriers.first_in([self._parents[run[0]]]):
+            return ""
+        jumps = list(self._leaving_jumps(run))
+        skipped = {jump: self._skipped(jump, run[-1].stop) for jump in jumps}
+        cause, barrier = next(((x, y) for x, y in skipped.items() if y), (None, None))
+        if cause is None or barrier is None:
+            return ""
+        work, codes = self._work, dict[str, int]()
+        label, own = work.name("vote"), work.name("own")
+        # Those that skip a barrier have the low codes, and only they are voted on.
+        for jump in sorted(jumps, key=lambda jump: skipped[jump] is None):
+            self._detours[jump] = (codes.setdefault(self._taken(jump), len(codes) + 1), label)
+        voted = max(self._detours[jump][0] for jump in jumps if skipped[jump])
+        work.hoisted["_cs_jump"] = "uint _cs_jump = 0;"
+        branches = " ".join(f"if (_cs_chosen == {code}) {{ {x} }}" for x, code in codes.items())
+        return (
+            f"{label}: ; {{ const uint {own} = _cs_jump <= {voted} ? _cs_jump : 0; "
+            f"uint _cs_chosen = {self._barriers.vote(barrier, cause, own)}; "
+            f"{f'if (!_cs_chosen && !{own}) _cs_chosen = _cs_jump;' if voted < len(codes) else ''} "
+            f"_cs_jump = 0; {branches} }}\n"
+        )
+
+    def _leaving_jumps(self, run: Sequence[Node]) -> Iterator[Node]:
+        for node in [each for statement in run for each in statement.walk()]:
+            if node.kind in _JUMPS and not run[0].start <= self._target(node).start < run[-1].stop:
+                yield node
+
+    def _enclosing(self, node: Node, kinds: Sequence[str]) -> list[Node]:
+        found = []
+        while node in self._parents:
+            node = self._parents[node]
+            found += [node] if node.kind in kinds else []
+        return found
+
+    def _target(self, jump: Node) -> Node:
+        tokens = self._work.tokens
+        if jump.kind == "goto":
+            name = tokens[jump.start + 1].text
+            return next(
+                x for x in self._body.walk() if (x.kind, tokens[x.start].text) == ("label", name)
+            )
+        if jump.kind == "return":
+            return self._body
+        return self._enclosing(jump, _LOOPS if jump.kind == "continue" else (*_LOOPS, "switch"))[0]
+
+    def _skipped(self, jump: Node, end_of_run: int) -> Node | None:
+        """A barrier that a work-item would miss by jumping, or reach once more."""
+        barriers, target = self._barriers, self._target(jump)
+        loops = [each for each in self._enclosing(jump, _LOOPS) if each.start > target.start]
+        start, stop = jump.start, target.stop
+        if jump.kind == "goto":
+            start, stop = sorted([jump.start, target.start])
+        elif jump.kind == "break" and target.kind != "switch":
+            loops.append(target)
+        found = barriers.between(self._body, start, stop) or barriers.first_in(loops)
+        if found is None and jump.kind == "continue":
+            # It would miss the vote on a later jump.
+            later = [x for x in target.walk() if x.kind in _JUMPS and x.start >= end_of_run]
+            skips = [self._skipped(x, x.stop) for x in later if x.kind != "continue"]
+            found = next(filter(None, skips), None)
+        return found

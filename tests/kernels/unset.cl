@@ -1,0 +1,79 @@
+#include "cases.h"
+
+typedef struct { char small; int large; } padded;
+
+void give(int *to, bool really)
+{
+    if (really)
+        *to = 5;
+}
+
+CASE(accumulator)
+{
+    int sum OR(, = 0);
+    for (int k = 0; k < 3; ++k)
+        sum += in[k];  // uninitialized-read
+    out[ID] = 1;
+}
+
+CASE(set_on_one_path)
+{
+    int value;
+    give(&value, OR(ID != 7, true));
+    out[ID] = value;  // uninitialized-read
+}
+
+CASE(set_in_the_last_round_only)
+{
+    for (int round = 0; round < 2; ++round) {
+        int value;
+        if (OR(round == 0, true))
+            value = round;
+        out[ID] += value;  // uninitialized-read
+    }
+}
+
+CASE(private_element)
+{
+    short values[4];
+    for (int k = 0; k < OR(3, 4); ++k)
+        values[k] = k;
+    out[ID] = values[ID % 4];  // uninitialized-read
+}
+
+CASE(vector_lane)
+{
+    int4 lanes;
+    lanes.xy = (int2)(ID, n);
+    lanes.w = 1;
+    out[ID] = lanes.OR(hi, odd).x;  // uninitialized-read
+}
+
+CASE(member_of_output)
+{
+    padded record;
+    record.large = ID;
+    OR(, record.small = 1);
+    if (ID < 16)
+        ((global padded *)out)[ID] = record;  // uninitialized-read
+    barrier(CLK_GLOBAL_MEM_FENCE);
+    if (ID < 16)
+        out[2 * ID] = 0;
+}
+
+CASE(local_halo)
+{
+    local int tile[17];
+    tile[LID] = in[ID];
+    OR(, if (LID == 0) tile[16] = 0);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    out[ID] = tile[LID + 1];  // uninitialized-read
+}
+
+CASE(local_counter)
+{
+    scratch[OR(LID | 1, LID)] = 0;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (LID == 0)
+        out[ID] = atomic_inc(scratch);  // uninitialized-read
+}

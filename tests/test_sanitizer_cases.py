@@ -1,0 +1,83 @@
+"""Each fault in tests/kernels is found at its line, and its corrected twin is left in peace."""
+
+import functools
+import re
+
+import numpy as np
+import pytest
+from support import ROOT, same
+
+import clarion as xp
+
+FOLDER = ROOT / "tests" / "kernels"
+LEVELS = {"bounds": "bounds", "races": "all", "unset": "all", "divergence": "all"}
+MARK = re.compile(r";.*// (?:([\w, ]+): )?(either )?([a-z]+(?:-[a-z]+)+)$")
+
+
+def names_in(file):
+    return re.findall(r"^CASE\((\w+)\)", (FOLDER / f"{file}.cl").read_text(), re.MULTILINE)
+
+
+def marks(file, name):
+    """The kind and line of each finding that is expected, and whether it is one of a pair."""
+    current = None
+    for number, line in enumerate((FOLDER / f"{file}.cl").read_text().splitlines(), 1):
+        current = match[1] if (match := re.match(r"CASE\((\w+)\)", line)) else current
+        if (mark := MARK.search(line)) and name in (mark[1] or current).split(", "):
+            yield (mark[3], number), bool(mark[2])
+
+
+def cases(*files):
+    return [(file, name) for file in files for name in names_in(file)]
+
+
+@functools.cache
+def built(file, is_faulty, level):
+    path = FOLDER / f"{file}.cl"
+    return xp.Program.from_file(path, defines={"FAULTY": is_faulty}, sanitize=level)
+
+
+def run(program, name):
+    out = xp.asarray(np.arange(100, 132, dtype="int32"))
+    values = xp.asarray(np.arange(32, dtype="int32") * 7 % 32)
+    try:
+        program[name](32, 16, out, values, xp.LocalMemory(64), 32)
+    finally:
+        same(values, np.arange(32, dtype="int32") * 7 % 32)
+        assert program.unchecked == ()
+    return out
+
+
+def check(file, name, level):
+    with pytest.raises(xp.SanitizerError) as caught:
+        run(built(file, True, level), name)
+    findings = caught.value.findings
+    assert {(each.kernel, each.file) for each in findings} == {(name, str(FOLDER / f"{file}.cl"))}
+    found, expected = {(each.kind, each.line) for each in findings}, dict(marks(file, name))
+    assert {site for site, is_optional in expected.items() if not is_optional} <= found
+    assert found <= expected.keys()
+    same(run(built(file, False, level), name), run(built(file, False, False), name).get())
+
+
+@pytest.mark.parametrize(("file", "name"), cases(*LEVELS))
+def test_fault_is_found_and_twin_is_clean(file, name):
+    check(file, name, LEVELS[file])
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("file", "name"), cases("bounds"))
+def test_all_includes_bounds(file, name):
+    check(file, name, "all")
+
+
+@pytest.mark.parametrize("level", ["all", pytest.param("bounds", marks=pytest.mark.long)])
+@pytest.mark.parametrize(("file", "name"), cases("harmless"))
+def test_no_false_alarm(file, name, level):
+    same(run(built(file, False, level), name), run(built(file, False, False), name).get())
+
+
+def test_every_kind_that_a_kernel_alone_can_cause_has_several_cases():
+    kinds = [{kind for (kind, _), _ in marks(*case)} for case in cases(*LEVELS)]
+    of_the_host = {"read-of-write-only", "use-after-free", "use-while-mapped"}
+    for kind in set(xp.sanitizer.KINDS) - of_the_host:
+        assert sum(kind in each for each in kinds) >= 2, kind
