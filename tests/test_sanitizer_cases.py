@@ -81,3 +81,15 @@ def test_every_kind_that_a_kernel_alone_can_cause_has_several_cases():
     of_the_host = {"read-of-write-only", "use-after-free", "use-while-mapped"}
     for kind in set(xp.sanitizer.KINDS) - of_the_host:
         assert sum(kind in each for each in kinds) >= 2, kind
+
+
+@pytest.mark.parametrize("level", ["bounds", "all"])
+def test_checks_after_a_conditional_barrier_take_each_work_items_own_path(level):
+    source = """kernel void k(global int *x, int n) {
+        if (n) { barrier(CLK_LOCAL_MEM_FENCE); x[get_local_id(0) * n] = 1; }
+    }"""
+    x = xp.zeros(16, "int32")
+    with pytest.raises(xp.SanitizerError) as caught:
+        xp.Program(source, sanitize=level).k(8, 8, x[:7], 2)
+    assert caught.value.findings[0].count == 4
+    same(x, [1, 0] * 4 + [0] * 8)

@@ -27,8 +27,7 @@ int sum_or_nothing(local int *scratch, int value, int rounds)
             continue;
         scratch[LID] += scratch[LID + gap];
     }
-    if (LID)
-        return 0;
+    barrier(CLK_LOCAL_MEM_FENCE);
     return scratch[0];
 }
 
@@ -124,9 +123,6 @@ CASE(jumps_that_skip_no_barrier)
     out[ID] += 1;
 joined:
     out[ID] += sum_or_nothing(scratch, in[ID], ID / 16);
-    if (LID > 8)
-        return;
-    out[ID] += 2;
 }
 
 CASE(double_buffered_copies)

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from clarion._cli.bench import measure, report, transfers
+from clarion._cli.bench import checked, measure, report, transfers
 from clarion._cli.devices import show_devices
 from clarion._cli.sanitize import run_checked
 from clarion._core.errors import ClarionError
@@ -46,13 +46,20 @@ def bench(
         str | None,
         typer.Option(metavar="SIZE", help="Time transfers of this size, such as 1GiB, instead."),
     ] = None,
+    sanitizer: Annotated[
+        bool, typer.Option("--sanitizer", help="Time the sanitizer's checks instead.")
+    ] = False,
     json_path: Annotated[Path | None, typer.Option("--json", help="Also save the figures.")] = None,
 ) -> None:
     """Time Clarion beside NumPy, and beside CuPy and JAX where they are installed."""
+    if sanitizer and memory is not None:
+        raise typer.BadParameter("--sanitizer and --memory are separate benchmarks")
     console = Console(highlight=False)
-    results: measure.Results | transfers.Results
+    results: checked.Results | measure.Results | transfers.Results
     with get_device(device) as chosen, console.status("") as status:
-        if memory is None:
+        if sanitizer:
+            results = checked.run(chosen, status.update)
+        elif memory is None:
             results = measure.run(chosen, size, calls, status.update)
         else:
             nbytes = parse_size(memory, chosen.capabilities.global_memory, "--memory")

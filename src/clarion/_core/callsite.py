@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from sys import _getframe
-from types import CodeType
+from types import CodeType, FrameType
 from typing import TypeAlias
 
 Site: TypeAlias = tuple[CodeType, int]
@@ -22,11 +22,19 @@ def caller() -> Site:
     return frame.f_code, frame.f_lasti
 
 
-def outside(packages: Collection[str]) -> str:
-    """The ``file:line`` of the innermost frame that is in none of these top-level packages."""
-    frame = _getframe(1)
-    while frame.f_globals.get("__name__", "").partition(".")[0] in packages and frame.f_back:
+def frame_outside(packages: Collection[str], frame: FrameType) -> FrameType:
+    """The innermost frame that is in none of these top-level packages, nor in code they made."""
+    while frame.f_back and (
+        frame.f_globals.get("__name__", "").partition(".")[0] in packages
+        or frame.f_code.co_filename.startswith("<generated: ")
+    ):
         frame = frame.f_back
+    return frame
+
+
+def outside(packages: Collection[str]) -> str:
+    """The ``file:line`` of that frame."""
+    frame = frame_outside(packages, _getframe(1))
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from clarion._driver.calls import call
@@ -121,6 +122,9 @@ def placement(memory: Any) -> tuple[int | None, int, bool, bool]:
 
     if isinstance(memory, cl.SVMPointer):
         return None, memory.svm_ptr, True, True
-    whole, flags = memory.associated_memobject or memory, memory.flags
+    whole, flags = memory, memory.flags
+    # For a buffer over SVM, Intel's driver names a parent that it then does not know.
+    with suppress(cl.Error):
+        whole = memory.associated_memobject or memory
     permissions = not flags & cl.mem_flags.WRITE_ONLY, not flags & cl.mem_flags.READ_ONLY
-    return whole.int_ptr, memory.offset, *permissions
+    return whole.int_ptr, 0 if whole is memory else memory.offset, *permissions

@@ -104,11 +104,23 @@ def build(compiler: Compiler, text: str, flags: Sequence[str]) -> Built:
         return Built(program, {name: tuple(Parameter(*x) for x in each) for name, each in stored})
     program = compiler.compile(text, options)
     count("programs_built")
-    names = call("clGetProgramInfo", lambda: str(program.kernel_names)).split(";")
+    names: list[str] = []
+    # Intel's driver refuses the question if there is no kernel.
+    if call("clGetProgramInfo", _has_kernels, program):
+        names = call("clGetProgramInfo", lambda: str(program.kernel_names)).split(";")
     signatures = {name: signature_of(kernel_handle(program, name)) for name in names if name}
     with suppress(DriverError):
         disk_cache().put(key, json.dumps(signatures).encode() + b"\n" + compiler.binary(program))
     return Built(program, signatures)
+
+
+def _has_kernels(program: cl.Program) -> bool:
+    import pyopencl as cl
+
+    try:
+        return bool(program.num_kernels)
+    except cl.LogicError:
+        return False
 
 
 def signature_of(kernel: cl.Kernel) -> tuple[Parameter, ...]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import sys
 from collections.abc import Callable
@@ -11,10 +12,14 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
+from clarion._core.callsite import frame_outside
 from clarion.memory import Allocator
 from clarion.sanitizer._tracking import Tracker, rows
 
 _Function = Callable[..., Any]
+_HAS_VECTORCALL = 1 << 11
+# Of tp_vectorcall_offset, the sixth field of a type after the header of every object.
+_VECTORCALL_OFFSET = object.__basicsize__ + 5 * ctypes.sizeof(ctypes.c_void_p)
 
 
 class Hooks(ExitStack):
@@ -27,6 +32,8 @@ class Hooks(ExitStack):
         def install(replacement: _Function) -> None:
             for name in names:
                 original = getattr(owner, name)
+                if name == "__init__":
+                    self._construct_the_usual_way(owner)
                 # A function may also stand in the package under the same name.
                 is_exported = owner is cl._cl and vars(cl).get(name) is original
                 for each in (owner, cl) if is_exported else (owner,):
@@ -35,13 +42,22 @@ class Hooks(ExitStack):
 
         return install
 
+    def _construct_the_usual_way(self, kind: type) -> None:
+        """PyOpenCL's classes have a shortcut that goes past a replaced ``__init__``.
+
+        It is their vectorcall pointer, which CPython allows to be null.
+        """
+        if type(kind).__flags__ & _HAS_VECTORCALL:
+            offset = ctypes.c_ssize_t.from_address(id(type(kind)) + _VECTORCALL_OFFSET).value
+            shortcut = ctypes.c_void_p.from_address(id(kind) + offset)
+            self.callback(setattr, shortcut, "value", shortcut.value)
+            shortcut.value = None
+
 
 def _hooked(original: _Function, replacement: _Function) -> _Function:
     @functools.wraps(original)
     def function(*arguments: Any, **options: Any) -> Any:
-        frame = sys._getframe(1)
-        while frame.f_globals.get("__name__", "").startswith("pyopencl") and frame.f_back:
-            frame = frame.f_back
+        frame = frame_outside(["pyopencl"], sys._getframe(1))
         if frame.f_globals.get("__name__", "").startswith("clarion._driver"):
             return original(*arguments, **options)
         return replacement(original, *arguments, **options)

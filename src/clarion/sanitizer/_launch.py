@@ -130,7 +130,8 @@ class CheckedLaunch:
     def close(self, has_records: bool = True) -> None:
         while self._buffers:
             purpose, buffer = self._buffers.popitem()
-            self._bench.give_back(purpose, buffer, purpose == "its findings" and not has_records)
+            is_clean = purpose == "its findings" and not has_records
+            self._bench.give_back(purpose, buffer, 8 * self._report_words if is_clean else 0)
 
     def assume_written(self) -> None:
         """For when later launches cannot wait to learn what this one sets."""

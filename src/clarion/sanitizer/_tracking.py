@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import linecache
 import weakref
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,11 +13,13 @@ from typing import Any
 import pyopencl as cl
 
 from clarion._core.callsite import outside
+from clarion._driver.foreign import placement
 from clarion.sanitizer._findings import Finding
 from clarion.sanitizer._ledger import Ledger
 from clarion.sanitizer._memory import Memory, Written
 
 _LIBRARIES = ("clarion", "pyopencl", "pytools")
+_QUARANTINE_BYTES, _QUARANTINE_COUNT = 256 << 20, 4096
 _FROM_HOST = cl.mem_flags.COPY_HOST_PTR | cl.mem_flags.USE_HOST_PTR
 
 
@@ -81,7 +84,9 @@ class _Sentinel:
 class Tracker:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._roots: weakref.WeakValueDictionary[int, Root] = weakref.WeakValueDictionary()
+        self._quarantine: deque[tuple[Any, int]] = deque()
+        self._quarantined = 0
+        self._roots: weakref.WeakValueDictionary[int | None, Root] = weakref.WeakValueDictionary()
 
     def created(self, buffer: Any, nbytes: int | None = None) -> None:
         """``nbytes`` is what was asked of a pool, which may have given more."""
@@ -105,14 +110,22 @@ class Tracker:
     def handle(self, buffer: Any) -> Handle:
         if sentinel := getattr(buffer, "__dict__", {}).get("_clarion"):
             return sentinel.subject  # type: ignore[no-any-return]
-        parent = buffer.associated_memobject
-        pointer = (parent or buffer).int_ptr
-        root = self._roots.setdefault(pointer, Root(None, None))
-        return Handle(root, buffer.int_ptr, buffer.offset, buffer.size, buffer.flags, keeps=buffer)
+        whole, origin, *_ = placement(buffer)
+        root = self._roots.setdefault(whole, Root(None, None))
+        return Handle(root, buffer.int_ptr, origin, buffer.size, buffer.flags, keeps=buffer)
 
     def released(self, buffer: Any) -> None:
-        if sentinel := vars(buffer).get("_clarion"):
-            sentinel.subject.fate = sentinel.subject.fate or f"was released at {user_line()}"
+        handle = self.handle(buffer)
+        if handle.fate is None:
+            handle.fate, handle.keeps = f"was released at {user_line()}", None
+            self._follow(buffer, handle)
+            # PyOpenCL asks the driver about a buffer before a copy, and a freed one may crash it.
+            self._quarantine.append((cl.Buffer.from_int_ptr(handle.pointer), handle.nbytes))
+            self._quarantined += handle.nbytes
+            while len(self._quarantine) > _QUARANTINE_COUNT or (
+                self._quarantined > _QUARANTINE_BYTES and len(self._quarantine) > 1
+            ):
+                self._quarantined -= self._quarantine.popleft()[1]
 
     def mapped(self, buffer: Any, mapping: Any, writes: bool, offset: int, nbytes: int) -> None:
         handle, key = self.handle(buffer), object()

@@ -40,24 +40,24 @@ class Workbench:
         self._make_room = make_room
         self._queue = Queue(compiler.context, compiler.device)
         self._lock = threading.RLock()
-        # For each purpose, the buffer that was last used for it, and whether it is all zeros.
-        self._spare: dict[str, tuple[Buffer, bool]] = {}
+        # For each purpose, the buffer that was last used for it, and how many zeros it starts with.
+        self._spare: dict[str, tuple[Buffer, int]] = {}
         self._in_use = 0
 
     def take(self, purpose: str, content: int | NDArray[Any]) -> Buffer:
         """A buffer that starts with this array, or with this many zeros. Call :meth:`finish`."""
         nbytes = content if isinstance(content, int) else content.nbytes
         with self._lock:
-            buffer, is_zero = self._spare.pop(purpose, (None, False))
+            buffer, zeros = self._spare.pop(purpose, (None, 0))
             self._in_use += buffer.nbytes if buffer else 0
         if buffer is None or buffer.nbytes < nbytes:
             self._in_use -= buffer.nbytes if buffer else 0
             del buffer
             buffer = self._create(purpose, nbytes)
-            is_zero = True
+            zeros = buffer.nbytes
         if not isinstance(content, int):
             self._queue.copy(buffer, 0, content, to_device=True, blocking=True)
-        elif not is_zero:
+        elif zeros < nbytes:
             self._queue.fill(buffer, bytes(16), nbytes + -nbytes % 16)
         return buffer
 
@@ -88,10 +88,10 @@ class Workbench:
         self._queue.copy(buffer, 0, values, to_device=False, blocking=True)
         return values
 
-    def give_back(self, purpose: str, buffer: Buffer, is_zero: bool) -> None:
+    def give_back(self, purpose: str, buffer: Buffer, zeros: int) -> None:
         with self._lock:
             self._in_use -= buffer.nbytes
-            self._spare[purpose] = (buffer, is_zero)
+            self._spare[purpose] = (buffer, zeros)
 
     def usage(self) -> tuple[int, int]:
         with self._lock:

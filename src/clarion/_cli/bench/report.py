@@ -1,21 +1,42 @@
 """The benchmark's figures as a table."""
 
+import statistics
+
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from clarion._cli.bench import transfers
+from clarion._cli.bench import checked, transfers
 from clarion._cli.bench.measure import Results, Timing
 from clarion._core.settings import format_size
 
 
-def show(console: Console, results: Results | transfers.Results) -> None:
+def show(console: Console, results: Results | checked.Results | transfers.Results) -> None:
     console.print(Text(results.device, style="bold"))
     if isinstance(results, Results):
         _show_kernels(console, results)
+    elif isinstance(results, checked.Results):
+        _show_checks(console, results)
     else:
         _show_transfers(console, results)
+
+
+def _show_checks(console: Console, results: checked.Results) -> None:
+    columns = list(results.rows[0].seconds)
+    table = _table("ms per launch", *columns)
+    ratios: dict[str, list[float]] = {column: [] for column in columns[1:]}
+    for row in results.rows:
+        cells = [_three_digits(row.seconds["native"] * 1e3)]
+        for column, found in ratios.items():
+            base = row.seconds[column.partition(" ")[2] or "native"]
+            found.append(row.seconds[column] / base)
+            cells.append(_figures(row.seconds[column], base, 1e3))
+        table.add_row(f"{row.kernel}, {row.side} squared", *(cells if row.is_right else ["WRONG"]))
+    means = [f"({_three_digits(statistics.geometric_mean(each))})" for each in ratios.values()]
+    table.add_row("geometric mean", "", *means)
+    console.print(table)
+    console.print("In brackets: that time over native, and for Oclgrind over the same level's.")
 
 
 def _show_transfers(console: Console, results: transfers.Results) -> None:

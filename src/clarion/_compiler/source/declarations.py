@@ -45,6 +45,7 @@ def declarations(tokens: Sequence[Token]) -> Iterator[Declaration]:
         elif text in ("(", "[", "{"):
             if not is_initializer:
                 rank += text == "["
+                words += ["{"] * (text == "{")
                 parameters = position if text == "(" and parameters is None else parameters
             position = closing(tokens, position)
         elif text == "=":

@@ -24,8 +24,8 @@ class Barriers:
         self._first: dict[Node, Node | None] = {}
 
     def first_in(self, nodes: Iterable[Node]) -> Node | None:
-        """The first barrier in these nodes or in what they call, if the level looks for any."""
-        for node in nodes if self._work.is_thorough else ():
+        """The first barrier in these nodes or in what they call."""
+        for node in nodes:
             if node not in self._first:
                 self._first[node] = None
                 self._first[node] = self._search(node)
@@ -51,7 +51,7 @@ class Barriers:
 
     def agreed(self, condition: Node, text: str, controlled: Iterable[Node]) -> str:
         """A condition, which the group agrees on if it controls a barrier."""
-        barrier = self.first_in(controlled)
+        barrier = self.first_in(controlled) if self._work.is_thorough else None
         if barrier is None or condition.bare.kind == "number" or condition.type.kind == "vector":
             return text
         return self.vote(barrier, condition, f"({text}) ? 1 : 0")

@@ -5,10 +5,10 @@ from typing import Any
 
 from clarion.sanitizer._rewrite.tree import Runs, Space, Type
 
-# By libclang's numbers.
+# By libclang's numbers. An atomic type counts as an integer.
 _KINDS = dict.fromkeys((*range(3, 21), 106), "integer") | {
     2: "void", 21: "float", 22: "float", 31: "float", 32: "float", 101: "pointer", 105: "struct",
-    112: "array", 113: "vector", 114: "array", 176: "vector",
+    112: "array", 177: "integer", 113: "vector", 114: "array", 176: "vector",
 }  # fmt: skip
 _INVALID, _UNION, _EVENT = 0, 3, 158
 # A struct with more stretches of data than this is treated as a union is.
@@ -36,8 +36,10 @@ class Types:
         if type._kind_id == _EVENT:
             kind = "integer"
         space = Space(type.get_address_space() or Space.PRIVATE)
+        # libclang crashes if it is asked for the size of a built-in function.
+        is_data = kind not in ("void", "opaque")
         # Only the written type has the alignment that a typedef gave it.
-        sizes = (0, 1) if kind == "void" else (max(type.get_size(), 0), max(written.get_align(), 1))
+        sizes = (max(type.get_size(), 0), max(written.get_align(), 1)) if is_data else (0, 1)
         result = self._known[key] = Type(kind, *sizes, space)
         result.is_volatile = type.is_volatile_qualified()
         if kind == "pointer":

@@ -28,6 +28,10 @@ typedef enum {
     memory_order_seq_cst
 } memory_order;
 int printf(constant const char *format, ...);
+#if __OPENCL_C_VERSION__ < 200
+// Drivers offer these at every standard.
+size_t get_global_linear_id(void), get_local_linear_id(void), get_enqueued_local_size(uint);
+#endif
 
 //// macros
 // For each name that drivers define as a macro, a stand-in of its type.

@@ -214,7 +214,7 @@ class _Rewriter:
 
     def _body(self, node: Node, leaving: str) -> str:
         self._work.hoisted = {}
-        return Statements(self._work, self._barriers, node.children[0], leaving).body() + leaving
+        return Statements(self._work, self._barriers, node.children[0], leaving).body()
 
     def _kernel(self, node: Node, function: Function) -> str:
         work, kernel = self._work, self._kernels[function.name]

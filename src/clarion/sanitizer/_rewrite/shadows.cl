@@ -266,6 +266,7 @@ _CS_INLINE void _cs_barrier(private _cs_context *context, uint flags)
         context->local_stamp = _cs_next_epoch(context, context->local_stamp);
     if (flags & CLK_GLOBAL_MEM_FENCE)
         context->global_stamp = _cs_next_epoch(context, context->global_stamp);
+    _cs_join();
 }
 
 // Gives every work-item the first one's value. Two ballots take turns, so one barrier is enough.
@@ -280,6 +281,7 @@ _CS_INLINE ulong _cs_vote(private _cs_context *context, uint site, ulong value)
         _cs_report(context, site, _CS_DIVERGED, _CS_WILD, 0, 0);
         context->is_astray = 1;
     }
+    _cs_join();
     return chosen;
 }
 
@@ -304,6 +306,7 @@ _CS_INLINE void _cs_leave(private _cs_context *context)
     for (uint number = 0; number < 32; ++number)
         if (context->pending >> number & 1)
             _cs_report(context, context->copy_sites[number], _CS_ABANDONED, _CS_WILD, 0, 0);
+    _cs_join();
 }
 
 #define _CS_BITS_FOR(count) (64 - clz((ulong)(count) - 1))

@@ -10,6 +10,7 @@ from clarion.sanitizer._rewrite.provenance import STORED
 from clarion.sanitizer._rewrite.tree import Node, Space
 from clarion.sanitizer._rewrite.workspace import Workspace, address_of
 
+_JOIN = "_cs_join();"
 _LOOPS = ("for", "while", "do")
 _JUMPS = ("return", "break", "continue", "goto")
 _STATEMENTS = ("block", "if", "switch", "label", "declaration", "asm", *_LOOPS, *_JUMPS)
@@ -22,12 +23,17 @@ class Statements:
         self._work, self._barriers, self._body, self._leaving = work, barriers, body, leaving
         self._expressions = Expressions(work, barriers, self._block_with_value)
         self._parents = {child: node for node in body.walk() for child in node.children}
+        self._has_barrier = barriers.first_in([body]) is not None
         # Jumps that stop for a vote first: the code of each, and the label of the vote.
         self._detours: dict[Node, tuple[int, str]] = {}
 
     def body(self) -> str:
         """Without its braces, since local variables must be in a kernel's outermost scope."""
-        return self._inside(self._body)
+        text = self._inside(self._body)
+        if self._has_barrier:
+            has_result = "_cs_result" in self._work.hoisted
+            text += f"_cs_end: {_JOIN} {'return _cs_result;' * has_result}"
+        return text + self._leaving
 
     def _stop(self, node: Node) -> int:
         """Clang leaves the semicolon out of most statements."""
@@ -50,7 +56,7 @@ class Statements:
 
     def _block_with_value(self, block: Node) -> str:
         *others, last = block.children or [block]
-        if last.type.kind != "pointer":
+        if last.kind in _STATEMENTS:
             return self._statement(block)
         before = self._sequence(others, block.start + 1)
         return f"{{ {before} {self._expressions.escaping(last)}; }}"
@@ -65,6 +71,7 @@ class Statements:
                 parts += [pragmas, self._statement(node)]
                 position = self._stop(node)
             parts.append(vote)
+            parts += [_JOIN] * bool(self._barriers.first_in([self._parents[run[0]]]))
         return " ".join(parts)
 
     def _nested(self, node: Node) -> str:
@@ -138,7 +145,8 @@ class Statements:
     def _agreed(self, node: Node, condition: Node, text: str) -> str:
         repeats = node.kind in _LOOPS
         controlled = [x for x in node.children if repeats or x is not condition]
-        if node.kind == "switch" and (barrier := self._barriers.first_in(controlled)):
+        barrier = self._barriers.first_in(controlled) if self._work.is_thorough else None
+        if node.kind == "switch" and barrier:
             vote = self._barriers.vote(barrier, condition, text)
             return f"({self._work.type_of(condition)}){vote}"
         return self._barriers.agreed(condition, text, controlled)
@@ -194,27 +202,29 @@ class Statements:
             if work.function.result.kind == "pointer":
                 work.provenance.flow(work.function, value.sources)
                 statements.append(f"*_cs_result_bounds = {value.bounds};")
-            if node not in self._detours and len(statements) == 1 and work.function.result.size:
+            if not self._has_barrier and len(statements) == 1 and work.function.result.size:
                 return f"return {value.text};\n"
         if node in self._detours:
             code, label = self._detours[node]
             return f"{{ {' '.join(statements)} _cs_jump = {code}; goto {label}; }}\n"
-        return f"{{ {' '.join(statements)} {self._taken(node)} }}\n"
+        return f"{{ {' '.join(statements)} {_JOIN * self._has_barrier} {self._taken(node)} }}\n"
 
     def _taken(self, jump: Node) -> str:
         if jump.kind != "return":
             return self._work.plain(jump) + ";"
-        if self._work.function.result.kind == "void":
-            return f"{self._leaving} return;"
-        self._work.hoisted["_cs_result"] = "_cs_result_type _cs_result;"
-        return "return _cs_result;"
+        is_void = self._work.function.result.kind == "void"
+        if not is_void:
+            self._work.hoisted["_cs_result"] = "_cs_result_type _cs_result;"
+        if self._has_barrier and self._skipped(jump, jump.stop) is None:
+            return "goto _cs_end;"
+        return f"{self._leaving} return;" if is_void else "return _cs_result;"
 
     def _vote_on_jumps(self, run: list[Node]) -> str:
         """For statements without a barrier, from which a jump may go past one.
 
         The vote comes after them, so the conditions that lead to the jump may differ freely.
         """
-        if not self._barriers.first_in([self._parents[run[0]]]):
+        if not (self._work.is_thorough and self._barriers.first_in([self._parents[run[0]]])):
             return ""
         jumps = list(self._leaving_jumps(run))
         skipped = {jump: self._skipped(jump, run[-1].stop) for jump in jumps}
@@ -230,7 +240,7 @@ class Statements:
         work.hoisted["_cs_jump"] = "uint _cs_jump = 0;"
         branches = " ".join(f"if (_cs_chosen == {code}) {{ {x} }}" for x, code in codes.items())
         return (
-            f"{label}: ; {{ const uint {own} = _cs_jump <= {voted} ? _cs_jump : 0; "
+            f"{label}: {_JOIN} {{ const uint {own} = _cs_jump <= {voted} ? _cs_jump : 0; "
             f"uint _cs_chosen = {self._barriers.vote(barrier, cause, own)}; "
             f"{f'if (!_cs_chosen && !{own}) _cs_chosen = _cs_jump;' if voted < len(codes) else ''} "
             f"_cs_jump = 0; {branches} }}\n"
