@@ -19,7 +19,8 @@ kernel void saxpy(global real *y, global const real *x, real a)
     y[get_global_id(0)] += a * x[get_global_id(0)];
 }
 
-kernel void values(global long *out, char a, ulong b, float3 c, pair d, float2 e, global int *absent)
+kernel void values(global long *out, char a, ulong b, float3 c, pair d, float2 e,
+                   global int *absent)
 {
     const long all[] = {a, b, c.z, d.whole, d.part, e.y, absent == 0};
     for (int k = 0; k < 7; ++k)
@@ -158,7 +159,7 @@ def test_bad_arguments_name_the_parameter():
             program[kernel](*arguments)
     with x.map("r"), pytest.raises(xp.MemoryUseError, match="mapped"):
         program.saxpy(16, None, x, x, 1)
-    with pytest.raises(AttributeError, match="it has: .*saxpy"):
+    with pytest.raises(AttributeError, match=r"it has: .*saxpy"):
         program.saxpi  # noqa: B018
     same(x, np.zeros(16, "float32"))
 

@@ -14,7 +14,7 @@ kernel void shift(global int *to, global const int *from, int by)
 {
 \tto[get_global_id(0)] = AT(from, get_global_id(0) + by);
 }
-kernel void clash(global int *x) { if (get_global_id(1) % 5 == 1) x[get_global_id(0)] = get_global_id(1); }
+kernel void clash(global int *x) { if (get_global_id(1) % 5 == 1) *x = get_global_id(1); }
 kernel void spread(global int *x, local int *wide, int count)
 {
     for (int k = get_local_id(0); k < count; k += get_local_size(0))
@@ -132,7 +132,7 @@ def test_shadow_memory_is_within_the_budget():
         (shadows,) = [x for x in xp.memory.snapshot().clients if x.name == "sanitizer"]
         assert 16 * count < shadows.cached <= 20 * count
         large = xp.zeros(2 * count, "int32")
-        with pytest.raises(MemoryError, match="2 MiB of shadow memory.*use the level 'bounds'"):
+        with pytest.raises(MemoryError, match=r"2 MiB of shadow memory.*use the level 'bounds'"):
             program.shift(1, None, large, ones, 0)
         same(x, np.ones(count, "int32"))
 

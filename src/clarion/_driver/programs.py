@@ -37,7 +37,6 @@ class Kernel:
     handle: cl.Kernel
     set_args: Callable[..., None]
     lock: threading.RLock
-    demands: tuple[tuple[int, ...], int] | None = None
     checked: Any = None
     """Under the sanitizer, what to launch in its place. It then has no handle of its own."""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -14,7 +15,7 @@ from clarion._compiler.source.files import Options, SourceFile
 from clarion._compiler.source.preprocessor import Answers, Preprocessed, preprocess
 from clarion._compiler.templates import Templates
 from clarion._core.counters import count
-from clarion._core.errors import DriverError
+from clarion._core.errors import BuildError, DriverError
 from clarion._driver.calls import call
 from clarion._driver.programs import Compiler, Kernel, disk_cache, kernel_handle
 
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 
 _QUESTIONS = Templates(__package__, "questions.cl")
 _BYTES_PER_ANSWER = 1024
+_DESCRIBE, _PADDING = "-cl-kernel-arg-info", "clarion_padding"
+_NO_PARAMETERS = re.compile(r"(kernel\b[^;{}]*?\bvoid\s+\w+\s*)\(\s*(?:void\s*)?\)")
 # Their names alone are an error, or they mean something else in the question.
 _NEVER_ASKED = ("__VA_ARGS__", "__VA_OPT__", "_Pragma", "__has_include", "__has_include_next")
 
@@ -96,34 +99,42 @@ def _run(compiler: Compiler, program: cl.Program, room: int) -> bytes:
 
 def build(compiler: Compiler, text: str, flags: Sequence[str]) -> Built:
     """The signatures are stored with the binary, since a driver need not keep them in it."""
-    options = " ".join([*flags, "-cl-kernel-arg-info", *([] if "-Werror" in flags else ["-w"])])
+    options = " ".join([*flags, *([] if "-Werror" in flags else ["-w"])])
     key = compiler.key("user's program", options, text)
     description, _, binary = (disk_cache().get(key) or b"").partition(b"\n")
     if (program := compiler.load(binary, options)) is not None:
         stored = json.loads(description).items()
         return Built(program, {name: tuple(Parameter(*x) for x in each) for name, each in stored})
-    program = compiler.compile(text, options)
+    try:
+        program = described = compiler.compile(text, f"{options} {_DESCRIBE}")
+    except BuildError as error:
+        # NVIDIA's assembler rejects its own description of a kernel that has no parameter.
+        padded = _NO_PARAMETERS.sub(rf"\1(int {_PADDING})", text)
+        if "ptxas" not in error.log or padded == text:
+            raise
+        program = compiler.compile(text, options)
+        described = compiler.compile(padded, f"{options} {_DESCRIBE}")
     count("programs_built")
-    names: list[str] = []
-    # Intel's driver refuses the question if there is no kernel.
-    if call("clGetProgramInfo", _has_kernels, program):
-        names = call("clGetProgramInfo", lambda: str(program.kernel_names)).split(";")
-    signatures = {name: signature_of(kernel_handle(program, name)) for name in names if name}
+    signatures = {
+        name: tuple(x for x in _signature_of(kernel_handle(described, name)) if x.name != _PADDING)
+        for name in call("clGetProgramInfo", _kernel_names, described)
+    }
     with suppress(DriverError):
         disk_cache().put(key, json.dumps(signatures).encode() + b"\n" + compiler.binary(program))
     return Built(program, signatures)
 
 
-def _has_kernels(program: cl.Program) -> bool:
+def _kernel_names(program: cl.Program) -> list[str]:
     import pyopencl as cl
 
     try:
-        return bool(program.num_kernels)
+        return [name for name in str(program.kernel_names).split(";") if name]
     except cl.LogicError:
-        return False
+        # Intel's driver refuses the question if there is no kernel.
+        return []
 
 
-def signature_of(kernel: cl.Kernel) -> tuple[Parameter, ...]:
+def _signature_of(kernel: cl.Kernel) -> tuple[Parameter, ...]:
     import pyopencl as cl
 
     info = cl.kernel_arg_info
@@ -145,13 +156,8 @@ def demands_of(kernel: Kernel) -> tuple[tuple[int, ...], int]:
     """Its ``reqd_work_group_size`` or zeros, and the bytes of local memory that it declares."""
     import pyopencl as cl
 
-    if kernel.demands is None:
-        # It is asked before the first launch, since the answer includes the arguments.
-        handle, info = kernel.handle, cl.kernel_work_group_info
-        ask: Any = partial(call, "clGetKernelWorkGroupInfo", handle.get_work_group_info)
-        device = handle.context.devices[0]
-        kernel.demands = (
-            tuple(ask(info.COMPILE_WORK_GROUP_SIZE, device)),
-            ask(info.LOCAL_MEM_SIZE, device),
-        )
-    return kernel.demands
+    # Once arguments have been set, the answer includes theirs.
+    handle, info = kernel.handle, cl.kernel_work_group_info
+    ask: Any = partial(call, "clGetKernelWorkGroupInfo", handle.get_work_group_info)
+    device = handle.context.devices[0]
+    return tuple(ask(info.COMPILE_WORK_GROUP_SIZE, device)), ask(info.LOCAL_MEM_SIZE, device)

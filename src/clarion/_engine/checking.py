@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from clarion._compiler.source.files import SourceFile, parse_options
-from clarion._core.callsite import describe, outside
+from clarion._core.callsite import outside
 from clarion._core.errors import DeviceMemoryError, DriverError
 from clarion._driver import programs, user_programs
 from clarion._driver.queue import Queue, Sizes
@@ -18,6 +18,7 @@ from clarion.sanitizer._ledger import Ledger
 from clarion.sanitizer._memory import Memory, Written
 from clarion.sanitizer._program import CannotCheck, CheckedProgram
 from clarion.sanitizer._records import Grid
+from clarion.sanitizer._rewrite.workspace import ASSEMBLY
 from clarion.sanitizer._suppressions import Rule
 from clarion.sanitizer._workbench import Workbench
 
@@ -74,7 +75,6 @@ class Checks(NamedTuple):
             raise
         for place, memory in memories.items():
             bound[place].allocation.unset = memory.written
-        queue.flush()
         return launch
 
 
@@ -82,19 +82,20 @@ def _memory(bound: Bound) -> Memory:
     allocation = bound.allocation
     if allocation.unset is True:
         allocation.unset = Written(allocation.requested)
-    is_mapped = any(writes or bound.writes for *_, writes in allocation.maps)
+    is_changing = bool(allocation.maps) and any(writes for *_, writes in allocation.maps)
+    is_mapped = is_changing or (bound.writes and bool(allocation.maps))
     return Memory(
         handle=allocation.handle,
         offset=bound.offset,
         nbytes=bound.nbytes,
         root=allocation,
         origin=bound.offset,
-        is_readable=not any(writes for *_, writes in allocation.maps),
+        is_readable=not is_changing,
         is_writable=bound.writes and not is_mapped,
         problem="use-while-mapped" if is_mapped else None,
         remark="is mapped to the host",
         written=allocation.unset,
-        allocated_at=describe(*allocation.site),
+        allocated_at=allocation.site,
     )
 
 
@@ -144,6 +145,7 @@ class Generated:
             self._ledger.add(unchecked=[refusal.unchecked])
             self._native = self._native or programs.build(pool.device, [self._source])[0]
             return self._native
-        queue.wait(receipts[-1])
-        self._ledger.add(*started.outcome(), launches=1)
+        findings, unchecked = started.outcome(queue)
+        # Ours is the arithmetic in scalar/helpers.cl.
+        self._ledger.add(findings, [x for x in unchecked if x.reason != ASSEMBLY], launches=1)
         return None

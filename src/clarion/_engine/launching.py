@@ -20,6 +20,25 @@ class Bound(NamedTuple):
     writes: bool
 
 
+def leased(pool: Pool, queue: Queue, allocations: list[Allocation]) -> list[Any] | None:
+    """Place allocations, and give their handles, or None if one is the caller's own memory.
+
+    They stay until the caller, who has the queue's turn, empties ``pool.leases[queue]``.
+    """
+    stamp, handles = next(pool.clock), []
+    pool.leases[queue] = allocations
+    for allocation in allocations:
+        if allocation.is_leaving or allocation.handle is None:
+            if any(each.is_borrowed for each in allocations):
+                return None
+            pool.place(allocations, queue)
+            break
+    for allocation in allocations:
+        allocation.stamp = stamp
+        handles.append(allocation.handle)
+    return handles
+
+
 def launch_on(
     pool: Pool,
     queue: Queue,
@@ -33,18 +52,9 @@ def launch_on(
 
     ``receipts`` grows by one if and only if the kernel was enqueued.
     """
-    stamp, arguments = next(pool.clock), []
     try:
-        pool.leases[queue] = allocations
-        for allocation in allocations:
-            if allocation.is_leaving or allocation.handle is None:
-                if any(each.is_borrowed for each in allocations):
-                    return False
-                pool.place(allocations, queue)
-                break
-        for allocation in allocations:
-            allocation.stamp = stamp
-            arguments.append(allocation.handle)
+        if (arguments := leased(pool, queue, allocations)) is None:
+            return False
         if launch.counters:
             arguments.append(pool.retrying(queue, queue.zeros, launch.counters).handle)
         arguments.append(launch.pack(numbers))

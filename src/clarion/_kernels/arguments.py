@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import math
 import operator
+import struct
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,10 +84,34 @@ def checked_sizes(
     return size, local, start
 
 
-def converted(
+def converter(
+    runtime: Runtime, parameter: Parameter, type: CType, is_checked: bool
+) -> Callable[[Any], Any]:
+    """Gives bytes, None, or one of this module's classes. The usual arguments take a short way."""
+    in_full = partial(_converted, runtime, parameter, type, is_checked=is_checked)
+    dtype, writes = type.dtype, not parameter.is_const
+    if parameter.space in ("global", "constant") and dtype is not None:
+
+        def pointer(value: Any) -> Any:
+            if value.__class__ is Array and value._storage.runtime is runtime:
+                layout = value._layout
+                if layout.dtype is dtype and layout.writeable and not layout.is_scalar:
+                    return Pointed(value, writes, type.size)
+            return in_full(value)
+
+        return pointer
+    if parameter.space != "private" or dtype is None or type.lanes > 1:
+        return in_full
+    pack = struct.Struct(dtype.char).pack
+    limits: Any = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+    lowest, highest = int(limits.min), int(limits.max)
+    kinds = (int, float) if dtype.kind == "f" else (int,)
+    return lambda x: pack(x) if x.__class__ in kinds and lowest <= x <= highest else in_full(x)
+
+
+def _converted(
     runtime: Runtime, parameter: Parameter, type: CType, value: Any, is_checked: bool
 ) -> Any:
-    """Bytes, None, or one of this module's classes."""
     if parameter.space == "private" and not is_object(parameter):
         return _bytes_of(type, value)
     if parameter.space == "local":

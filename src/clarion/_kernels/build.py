@@ -62,7 +62,7 @@ class Build:
         try:
             self._native, self.signatures = user_programs.build(self._compiler, text, options.flags)
         except BuildError as error:
-            raise read.blamed(error) from None
+            raise read.blamed(error, text) from None
         parameters = [each for signature in self.signatures.values() for each in signature]
         self.types = types.resolve(self._compiler, capabilities, text, options, parameters)
         self.checked = self._checked(level) if level else None

@@ -93,11 +93,12 @@ class ElementwiseFunction:
         text = f'#line 1 "<preamble>"\n{self._preamble}\n'
         formula = Formula.source(list(self._declared), self._expression, loop, common, text)
         read = user_programs.read(compiler, source_of(formula), Options(), {}, expand=True)
+        text = read.located(read.tokens)
         # Built alone, so that a mistake shows at this call and spoils no other work.
         try:
-            compiler.check(read.located(read.tokens), flags)
+            compiler.check(text, flags)
         except BuildError as error:
-            raise read.blamed(error) from None
+            raise read.blamed(error, text) from None
         return Operation(Formula.of(read.tokens), _COST, lambda _: loop)
 
     def __repr__(self) -> str:

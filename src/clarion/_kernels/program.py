@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -14,20 +13,14 @@ from numpy.typing import DTypeLike, NDArray
 from clarion._array import copies
 from clarion._array.array import Array
 from clarion._compiler.source.files import SourceFile, parse_options, read_source, source_of
-from clarion._core import settings
 from clarion._core.dtypes import UINT64
-from clarion._core.errors import SanitizerError, UncheckedWarning
 from clarion._driver.device import Device
 from clarion._engine.runtime import runtime_of
 from clarion._kernels import symbols
 from clarion._kernels.build import Build
+from clarion._kernels.judge import Judge
 from clarion._kernels.kernel import Kernel
-from clarion.sanitizer._findings import Finding, Unchecked
-from clarion.sanitizer._ledger import Everything
-from clarion.sanitizer._suppressions import rules_of
-
-if TYPE_CHECKING:
-    from clarion.sanitizer._suppressions import Rule
+from clarion.sanitizer._findings import Unchecked
 
 _Path: TypeAlias = str | os.PathLike[str]
 
@@ -60,17 +53,8 @@ class Program:
         if not isinstance(source, str | bytes | SourceFile):
             advice = ": use Program.from_file" if isinstance(source, os.PathLike) else ""
             raise TypeError(f"a program's source is text, not {type(source).__name__}{advice}")
-        if sanitize not in (None, False, *settings.SANITIZER_LEVELS):
-            raise ValueError(f"sanitize must be 'bounds', 'all', False or None, not {sanitize!r}")
-        own_level = settings.sanitize() if sanitize is None else sanitize or None
-        self._raises, self._ledger = own_level is not None, Everything.ledger
-        levels = [str(x) for x in (own_level, self._ledger and self._ledger.level) if x]
-        self._rules: list[Rule] = [
-            *rules_of(suppress),
-            *(self._ledger.rules if self._ledger else ()),
-        ]
-        self._unchecked: dict[Unchecked, None] = {}
-
+        self._judge = Judge(sanitize, suppress)
+        self._kernels: dict[str, Kernel] = {}
         parsed = parse_options(options or ())
         folders = [include_dirs] if isinstance(include_dirs, str | os.PathLike) else include_dirs
         parsed = parsed._replace(
@@ -78,8 +62,9 @@ class Program:
             include_dirs=tuple(map(os.path.abspath, (*folders, *parsed.include_dirs))),
         )
         text = source if isinstance(source, SourceFile) else source_of(source)
-        level = max(levels, key=settings.SANITIZER_LEVELS.index, default=None)
-        self._build = Build(runtime_of(device), text, parsed, dict(handlers or {}), level)
+        self._build = Build(
+            runtime_of(device), text, parsed, dict(handlers or {}), self._judge.level
+        )
 
     @classmethod
     def from_file(cls, path: _Path, options: str | Sequence[str] = (), **settings: Any) -> Program:
@@ -99,12 +84,14 @@ class Program:
     @property
     def unchecked(self) -> tuple[Unchecked, ...]:
         """What the sanitizer could not check in the launches so far."""
-        return tuple(self._unchecked)
+        return tuple(self._judge.unchecked)
 
     def __getitem__(self, name: str) -> Kernel:
         if name not in self.kernel_names:
             raise KeyError(self._no_such(name))
-        return Kernel(self._build, name, self._rules, self._judge)
+        if name not in self._kernels:
+            self._kernels[name] = Kernel(self._build, name, self._judge)
+        return self._kernels[name]
 
     def __getattr__(self, name: str) -> Kernel:
         if "_build" not in vars(self):
@@ -131,7 +118,7 @@ class Program:
             known = ", ".join(found) or "none"
             raise KeyError(f"the program has no program-scope variable {name!r}; it has: {known}")
         build = self._build.with_reader(found[name])
-        reader = Kernel(build, symbols.READER + name, self._rules, self._judge)
+        reader = Kernel(build, symbols.READER + name, self._judge)
 
         def run(words: int, has_room: int) -> NDArray[Any]:
             out = copies.from_host(Array, build.runtime, np.zeros(words, UINT64))
@@ -139,21 +126,6 @@ class Program:
             return out.get()
 
         return symbols.read(found[name], dtype, run)
-
-    def _judge(
-        self, findings: Sequence[Finding], unchecked: Sequence[Unchecked], launches: int
-    ) -> None:
-        news = [each for each in unchecked if each not in self._unchecked]
-        self._unchecked |= dict.fromkeys(unchecked)
-        kept = tuple(x for x in findings if not any(rule.covers(x) for rule in self._rules))
-        if self._ledger is not None:
-            self._ledger.add(findings, unchecked, launches, self._rules)
-        if self._raises and kept:
-            error = SanitizerError("\n\n".join(map(str, kept)))
-            error.findings = kept
-            raise error
-        for each in news if self._ledger is None else ():
-            warnings.warn(str(each), UncheckedWarning, stacklevel=4)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Program cannot be pickled or copied: build it again from its source")

@@ -7,14 +7,14 @@ import numpy as np
 
 from clarion._compiler.source.files import Options
 from clarion._compiler.templates import Templates
-from clarion._core.dtypes import DType
+from clarion._core.dtypes import DType, canonical
 from clarion._driver.capabilities import Capabilities
 from clarion._driver.programs import Compiler
 from clarion._driver.user_programs import Parameter, answer_of
 
 TEMPLATES = Templates(__package__, "types.cl")
 SCALARS: dict[str, DType] = {
-    name: np.dtype(code)
+    name: canonical(code)
     for name, code in zip(
         (
             "char",

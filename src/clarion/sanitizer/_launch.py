@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clarion._driver.buffers import Buffer
-from clarion._driver.queue import local_memory
+from clarion._driver.queue import Queue, local_memory
 from clarion.sanitizer._findings import Finding, Unchecked
 from clarion.sanitizer._memory import Local, Memory
 from clarion.sanitizer._program import CheckedProgram
@@ -139,10 +139,11 @@ class CheckedLaunch:
             if object.is_written or self._is_blind:
                 memory.assume_written()
 
-    def outcome(self) -> Outcome:
+    def outcome(self, queue: Queue | None = None) -> Outcome:
+        """Given the kernel's own in-order queue, this does the waiting too."""
         bench, report = self._bench, self._buffers["its findings"]
         try:
-            has_records = bool(bench.read(report, 1, np.uint64)[0])
+            has_records = bool(bench.read(report, 1, np.uint64, queue)[0])
             words = bench.read(report, self._report_words, np.uint64) if has_records else None
             if count := self._shadows.flags_to_read:
                 self._shadows.keep(bench.read(self._buffers["unset reads"], count, np.bool_))
@@ -152,6 +153,9 @@ class CheckedLaunch:
         self.close(has_records)
         if self._is_blind or not self._program.is_thorough:
             self.assume_written()
+        is_freed = any(each.problem == "use-after-free" for each in self._given.values())
+        if not (has_records or is_freed or self._described.gaps):
+            return Outcome([], [])
         records = Records(
             self._rewritten, self._described, self._given, self.grid, self._launched_at
         )

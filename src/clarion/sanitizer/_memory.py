@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from clarion._core.callsite import Site, describe
+
 
 class Written:
     """Which bytes of an allocation have been given a value."""
@@ -41,7 +43,7 @@ class Local(NamedTuple):
     nbytes: int
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, slots=True)
 class Memory:
     """The argument for a pointer to global or constant memory."""
 
@@ -60,8 +62,13 @@ class Memory:
     """The kind of finding for an access that is not allowed, if it is not about a permission."""
     remark: str = ""
     written: Written | None = None
-    allocated_at: str | None = None
+    allocated_at: Site | str | None = None
     is_svm: bool = False
+
+    @property
+    def allocator(self) -> str | None:
+        site = self.allocated_at
+        return describe(*site) if isinstance(site, tuple) else site
 
     def assume_written(self) -> None:
         if self.written and self.is_writable:

@@ -117,7 +117,7 @@ class Records:
             memory = self._given[object]
             if memory.problem == "use-after-free" and object.name not in named:
                 message = f"the argument for {object.name} {memory.remark}"
-                details = {"argument": object.name, "allocated_at": memory.allocated_at}
+                details = {"argument": object.name, "allocated_at": memory.allocator}
                 findings.append(self._finding(memory.problem, message, location, **details))
         return sorted(findings, key=lambda x: (x.file, x.line, x.column)), unchecked
 
@@ -165,7 +165,7 @@ class Records:
             offset=record.offset if object and not is_index else None,
             size=record.size,
             notes=tuple(notes),
-            allocated_at=record.memory.allocated_at if record.memory else None,
+            allocated_at=record.memory.allocator if record.memory else None,
         )
 
     def _explained(self, record: _Record) -> tuple[str, str]:

@@ -155,7 +155,7 @@ class Tracker:
                 message=f"a copy {'to' if writes else 'from'} a buffer that {memory.remark}",
                 source=source,
                 argument="the buffer",
-                allocated_at=memory.allocated_at,
+                allocated_at=memory.allocator,
             )
             self._ledger.add([finding])
         return not handle.fate

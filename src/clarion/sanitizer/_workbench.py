@@ -83,9 +83,11 @@ class Workbench:
         if not self._queue.is_idle():
             self._queue.finish()
 
-    def read(self, buffer: Buffer, count: int, dtype: type[np.generic]) -> NDArray[Any]:
+    def read(
+        self, buffer: Buffer, count: int, dtype: type[np.generic], queue: Queue | None = None
+    ) -> NDArray[Any]:
         values = np.empty(count, dtype)
-        self._queue.copy(buffer, 0, values, to_device=False, blocking=True)
+        (queue or self._queue).copy(buffer, 0, values, to_device=False, blocking=True)
         return values
 
     def give_back(self, purpose: str, buffer: Buffer, zeros: int) -> None:

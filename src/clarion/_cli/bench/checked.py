@@ -50,7 +50,7 @@ class Results:
         return all(row.is_right for row in self.rows)
 
 
-def _expected(kernel: str, a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
+def _expected(kernel: str, a: NDArray[Any], b: NDArray[Any]) -> Any:
     if kernel != "stencil":
         return 2 * a + b if kernel == "saxpy" else a @ b
     neighbours = a[:-2, 1:-1] + a[2:, 1:-1] + a[1:-1, :-2] + a[1:-1, 2:]

@@ -25,6 +25,9 @@ Ask: TypeAlias = Callable[[Collection[str]], Answers]
 
 _ALWAYS_DEFINED = ("__LINE__", "__FILE__", "__COUNTER__", "__has_include")
 _FILE_LABEL = re.compile(r"clarion-file-(\d+)")
+_LINE_MARK = re.compile(r'\s*#\s*(?:line)?\s*(\d+)\s*(?:"(.*?)")?')
+# NVIDIA's compiler pays no heed to #line in its messages.
+_UNMARKED = re.compile(r"<kernel>:(\d+)")
 _CONDITION = re.compile(r"^[ \t]*#[ \t]*(?:if|ifdef|ifndef|elif)\b(.*)", re.MULTILINE)
 
 
@@ -49,11 +52,21 @@ class Preprocessed:
             line = line.ljust(column - 1) + text
         return "\n".join([*lines, line, ""])
 
-    def blamed(self, error: BuildError) -> BuildError:
-        """The driver's error, with the user's names for the files."""
-        texts = (error.log, str(error))
-        error.log, message = (_FILE_LABEL.sub(lambda x: self.files[int(x[1])], y) for y in texts)
-        error.args = (message,)
+    def blamed(self, error: BuildError, built: str) -> BuildError:
+        """The driver's error for the text that was built, with the user's files and lines."""
+        lines = built.split("\n")
+
+        def marked(match: re.Match[str]) -> str:
+            shift, name = 0, match[0].partition(":")[0]
+            for number, line in enumerate(lines[: int(match[1])], 1):
+                if mark := _LINE_MARK.match(line):
+                    shift, name = int(mark[1]) - number - 1, mark[2] or name
+            return f"{name}:{int(match[1]) + shift}"
+
+        def named(text: str) -> str:
+            return _FILE_LABEL.sub(lambda x: self.files[int(x[1])], _UNMARKED.sub(marked, text))
+
+        error.log, error.args = named(error.log), (named(str(error)),)
         return error
 
 

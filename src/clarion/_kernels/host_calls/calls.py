@@ -108,6 +108,8 @@ class _Job:
     def _serve_live(self) -> bool:
         if self._shared is None:
             return False
+        # The waiting thread cannot show the pulse while this one keeps the GIL busy.
+        self._shared[0, 1] += 1
         ports = self._shared[1:]
         posted = np.flatnonzero(ports[:, STATE] == _POSTED)
         if not len(posted):
@@ -190,8 +192,8 @@ class HostCalls:
         replies.raise_failed_assertions()
         if channel.shared is None and control[_TICKETS] > channel.count:
             raise HostCallError(
-                f"only the first {channel.count:,} calls of this launch were delivered: this device "
-                "shares no memory with the host while a kernel runs, so they are kept until it ends"
+                f"only the first {channel.count:,} calls of this launch were delivered: this "
+                "device shares no memory with a running kernel, so they are kept until it ends"
             )
 
 

@@ -11,6 +11,8 @@ from clarion._engine.turns import handling
 # It polls without a pause for this long after a request, since more are likely.
 _EAGER_SECONDS = 0.002
 _PAUSE_SECONDS = 0.0005
+# However busy it is, it pauses this often, so that Ctrl-C is heard.
+_BUSY_SECONDS = 0.05
 
 
 class Job(Protocol):
@@ -65,12 +67,14 @@ class Server:
             return bool(self._jobs)
 
     def _serve_all(self) -> None:
-        last_request = time.monotonic()
+        last_request = last_pause = time.monotonic()
         while self._jobs:
             if sum(job.serve() for job in self._jobs[:]):
                 last_request = time.monotonic()
-            elif time.monotonic() - last_request > _EAGER_SECONDS:
+            now = time.monotonic()
+            if now - last_request > _EAGER_SECONDS or now - last_pause > _BUSY_SECONDS:
                 time.sleep(_PAUSE_SECONDS)
+                last_pause = now
             with self._changed:
                 self._jobs = [job for job in self._jobs if not job.is_over]
 

@@ -79,11 +79,11 @@ _CS_APART
 #else
 _CS_INLINE
 #endif
-void _cs_record(
-    global ulong *records, ulong item, uint site, uint fault, uint object, ulong offset, ulong detail)
+void _cs_record(global ulong *records, ulong item, uint site, uint count, uint fault, uint object,
+                ulong offset, ulong detail)
 {
     global ulong *record = records + _CS_HEADER + (site * 3 + fault / 16) * _CS_RECORD;
-    if (atomic_inc((volatile global uint *)record) == 0) {
+    if (atomic_add((volatile global uint *)record, count) == 0) {
         records[0] = 1;
         record[1] = (ulong)object << 32 | fault;
         record[2] = item;
@@ -100,7 +100,7 @@ _CS_INLINE void _cs_report(
     if (context->is_astray)
         return;
 #endif
-    _cs_record(context->records, context->item, site, fault, object, offset, detail);
+    _cs_record(context->records, context->item, site, 1, fault, object, offset, detail);
 }
 
 _CS_INLINE _cs_bounds _cs_object(size_t base, size_t size, uint object, uint space)
@@ -189,27 +189,50 @@ _CS_INLINE _cs_bounds _cs_find(
     return _cs_object(0, ~(size_t)0, _CS_WILD, 0);
 }
 
-_CS_INLINE bool _cs_check(private _cs_context *context, uint site, _cs_bounds bounds,
-                          size_t address, size_t size, size_t alignment, bool writes)
+// A branch after each access would keep the compiler from issuing loads together. So where it can,
+// a check only counts its faults, and they are reported after the statement or the loop.
+typedef struct {
+    uint count, fault, object;
+    ulong offset, detail;
+} _cs_miss;
+
+_CS_INLINE void _cs_flush(private _cs_context *context, uint site, _cs_miss miss)
+{
+    if (miss.count)
+        _cs_record(context->records, context->item, site, miss.count, miss.fault, miss.object, miss.offset, miss.detail);
+}
+
+_CS_INLINE bool _cs_expect(private _cs_context *context, uint site, private _cs_miss *miss,
+                           bool is_right, uint fault, uint object, ulong offset, ulong detail)
+{
+    if (miss) {
+        miss->count += !is_right;
+        miss->fault = is_right ? miss->fault : fault;
+        miss->object = is_right ? miss->object : object;
+        miss->offset = is_right ? miss->offset : offset;
+        miss->detail = is_right ? miss->detail : detail;
+    } else if (_CS_RARELY(!is_right)) {
+        _cs_report(context, site, fault, object, offset, detail);
+    }
+    return is_right;
+}
+
+_CS_INLINE bool _cs_check(private _cs_context *context, uint site, private _cs_miss *miss,
+                          _cs_bounds bounds, size_t address, size_t size, size_t alignment, bool writes)
 {
     const size_t offset = address - bounds.base - bounds.start;
     const bool is_inside = _cs_holds(offset, size, writes ? bounds.writable : bounds.readable);
-    if (_CS_RARELY(!is_inside || (address & (alignment - 1)))) {
-        const size_t length = bounds.readable | bounds.writable;
-        const uint fault = is_inside ? _CS_MISALIGNED : writes ? _CS_OUTSIDE : _CS_UNREADABLE;
-        _cs_report(context, site, fault, bounds.object, (ptrdiff_t)offset, is_inside ? alignment : length);
-        return false;
-    }
-    return true;
+    const bool is_askew = is_inside && (address & (alignment - 1));
+    const uint fault = is_askew ? _CS_MISALIGNED : writes ? _CS_OUTSIDE : _CS_UNREADABLE;
+    const size_t detail = is_askew ? alignment : bounds.readable | bounds.writable;
+    return _cs_expect(
+        context, site, miss, is_inside && !is_askew, fault, bounds.object, (ptrdiff_t)offset, detail);
 }
 
-_CS_INLINE bool _cs_index(private _cs_context *context, uint site, uint object, long index, ulong extent)
+_CS_INLINE bool _cs_index(private _cs_context *context, uint site, private _cs_miss *miss,
+                          uint object, long index, ulong extent)
 {
-    if (_CS_RARELY((ulong)index >= extent)) {
-        _cs_report(context, site, _CS_INDEX, object, index, extent);
-        return false;
-    }
-    return true;
+    return _cs_expect(context, site, miss, (ulong)index < extent, _CS_INDEX, object, index, extent);
 }
 
 _CS_INLINE void _cs_divided(private _cs_context *context, uint site)

@@ -108,7 +108,7 @@ class Expressions:
             name = str(index.constant)
         else:
             name = self.work.name("index")
-            place.setup = [*outer.setup, f"const long {name} = ({self.text(index)});"]
+            place.setup = [*outer.setup, f"long {name} = ({self.text(index)});"]
             if count > 1 or (count and outer.object):
                 place.indices = [*outer.indices, (name, count)]
             else:
@@ -141,7 +141,13 @@ class Expressions:
         use = Use.ATOMIC_READ if is_volatile else Use.READ
         access = Access(work, place, node, use | (Use.NEEDS_ANY if is_lenient else Use.NEEDS_ALL))
         statements, text = access.setup, place.text
-        if access.is_checked:
+        if place.object and place.indices and not work.is_thorough:
+            # A read that always happens can be merged with its neighbours.
+            statements.append(f"const bool {(allowed := work.name('allowed'))} = {access.allowed};")
+            statements += [f"{x} = (ulong){x} < {extent} ? {x} : 0;" for x, extent in place.indices]
+            text = work.let(statements, node, place.text)
+            text = work.let(statements, node, f"{allowed} ? {text} : {work.zero_like(node)}")
+        elif access.is_checked:
             read = sequenced([access.noted()], place.text)
             text = work.let(statements, node, f"{access.allowed} ? {read} : {work.zero_like(node)}")
         return self._read_from(place, node, sequenced(statements, text))

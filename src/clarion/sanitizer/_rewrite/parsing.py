@@ -36,6 +36,7 @@ _FEATURES = """
     cl_khr_subgroup_non_uniform_arithmetic cl_khr_subgroup_clustered_reduce
     cl_khr_subgroup_extended_types cl_khr_extended_bit_ops
 """
+_GNU_KEYWORDS = ("asm", "typeof")
 _REINTERPRET = re.compile(
     r"as_((?:u?(?:char|short|int|long)|half|float|double)(?:2|3|4|8|16)?|size_t|u?intptr_t)"
 )
@@ -112,6 +113,8 @@ def _for_parser(tokens: list[Token]) -> list[str]:
             continue
         elif text in stand_ins:
             words[position] = stand_ins[text]
+        elif text in _GNU_KEYWORDS:
+            words[position] = f"__{text}__"
         elif text.startswith("CLK_"):
             words[position] = "0x10" if text.startswith("CLK_FILTER") else "2"
         elif match := _MATH_CONSTANT.fullmatch(text):

@@ -94,8 +94,9 @@ class Access:
 
     def _conditions(self) -> list[str]:
         work, place = self._work, self._place
+        site = f"{self._site}, {work.miss_for(self._site)}"
         conditions = [
-            f"_cs_index(_cs, {self._site}, {place.bounds}.object, {index}, {extent})"
+            f"_cs_index(_cs, {site}, {place.bounds}.object, {index}, {extent})"
             for index, extent in place.indices
         ]
         if place.object is not None:
@@ -106,9 +107,9 @@ class Access:
             self.setup.append(f"const _cs_bounds {self._bounds} = {found};")
         alignment = place.alignment if work.provenance.may_be(place.sources, STORED, RECAST) else 1
         request = f"{self._address}, {self._size}, {alignment}, {int(self._use & WRITES != 0)}"
-        conditions.append(f"_cs_check(_cs, {self._site}, {self._bounds}, {request})")
+        conditions.append(f"_cs_check(_cs, {site}, {self._bounds}, {request})")
         if self._use & WRITES and self._use & Use.NEEDS_ALL:
-            conditions.append(f"_cs_check(_cs, {self._site}, {self._bounds}, {request[:-1]}0)")
+            conditions.append(f"_cs_check(_cs, {site}, {self._bounds}, {request[:-1]}0)")
         return conditions
 
     def noted(self, value: str | None = None, use: str | None = None) -> str:

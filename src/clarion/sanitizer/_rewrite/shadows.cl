@@ -30,9 +30,11 @@ enum { _CS_ITEMS = 256, _CS_GROUPS = 512, _CS_BY_COPY = 1024, _CS_SITES = 1023, 
 
 #ifdef cl_khr_int64_base_atomics
 #pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+#define _CS_HAS_ATOMICS true
 #define _CS_SWAP_IF(cell, old, new) atom_cmpxchg(cell, old, new)
 #define _CS_SWAP(cell, new) atom_xchg(cell, new)
 #else
+#define _CS_HAS_ATOMICS false
 // An update may be lost, which can hide a race but never invents one.
 #define _CS_SWAP_IF(cell, old, new) \
     ({ *(cell) = new; mem_fence(_CS_FENCES); const ulong now = *(cell); now == new ? old : now; })
@@ -140,7 +142,7 @@ _CS_INLINE ulong _cs_step(
 }
 
 // Gives a word that tells of the other access of a race, or zero, and whether the granules are set.
-#define _CS_DEFINE_WATCH(name, space) \
+#define _CS_DEFINE_WATCH(name, space, is_first_likely) \
 _CS_APART ulong2 name( \
     volatile space ulong *cells, uint count, _cs_moment now, uint use, uint site, ulong hash) \
 { \
@@ -148,7 +150,7 @@ _CS_APART ulong2 name( \
     site = site < _CS_SITES ? site : _CS_SITES; \
     for (uint each = 0; each < count; ++each, cells += 2) { \
         bool is_race, are_writes; \
-        ulong cell = *cells; \
+        ulong cell = is_first_likely && (use & 15) == _CS_WRITE ? 0 : *cells; \
         for (;;) { \
             const ulong next = _cs_step(now, cell, use, site, &is_race, &are_writes); \
             const ulong seen = next == cell ? cell : _CS_SWAP_IF(cells, cell, next); \
@@ -170,8 +172,8 @@ _CS_APART ulong2 name( \
     } \
     return (ulong2)(rival, set); \
 }
-_CS_DEFINE_WATCH(_cs_watch_global, global)
-_CS_DEFINE_WATCH(_cs_watch_local, _CS_LOCAL_SHADOW)
+_CS_DEFINE_WATCH(_cs_watch_global, global, _CS_HAS_ATOMICS)
+_CS_DEFINE_WATCH(_cs_watch_local, _CS_LOCAL_SHADOW, false)
 
 _CS_INLINE _cs_moment _cs_now(private _cs_context *context, ulong stamp)
 {
@@ -221,7 +223,21 @@ _CS_OFTEN void _cs_touch_local(private _cs_context *context, uint site, uint obj
         // Most reads find that several work-items have already read what an earlier epoch wrote.
         const ulong usual = context->local_stamp | _CS_ITEMS | _CS_WRITE << 4 | _CS_READ;
         const ulong telling = context->epoch_mask | _CS_BY_COPY | _CS_ITEMS | _CS_WRITE << 4 | 15;
-        if (!((*first ^ usual) & telling))
+        ulong cell = *first;
+        while ((cell ^ usual) & telling) {
+            // The next most usual find no reader yet, or one. It is what _cs_step would do.
+            const bool is_recent = !((cell ^ usual) & context->epoch_mask);
+            if ((cell & (_CS_BY_COPY | _CS_WRITE << 4)) != _CS_WRITE << 4 || (is_recent && (cell & 15) != _CS_READ))
+                break;
+            const ulong next = is_recent
+                ? cell | ((cell ^ usual) & context->item_mask ? _CS_ITEMS : 0)
+                : context->local_stamp | min(site, (uint)_CS_SITES) << 11 | (cell & 0xf0) | _CS_READ << 4 | _CS_READ;
+            const ulong seen = next == cell ? cell : _CS_SWAP_IF(first, cell, next);
+            if (seen == cell)
+                return;
+            cell = seen;
+        }
+        if (!((cell ^ usual) & telling))
             return;
     }
     const ulong2 found = _cs_watch_local(first, count, _cs_now(context, context->local_stamp), use, site, hash);

@@ -1,5 +1,6 @@
 """Rewriting the statements of one function."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
@@ -8,7 +9,7 @@ from clarion.sanitizer._rewrite.barriers import Barriers
 from clarion.sanitizer._rewrite.expressions import Expressions
 from clarion.sanitizer._rewrite.provenance import STORED
 from clarion.sanitizer._rewrite.tree import Node, Space
-from clarion.sanitizer._rewrite.workspace import Workspace, address_of
+from clarion.sanitizer._rewrite.workspace import ASSEMBLY, Workspace, address_of
 
 _JOIN = "_cs_join();"
 _LOOPS = ("for", "while", "do")
@@ -68,11 +69,34 @@ class Statements:
             vote = "" if has_barrier else self._vote_on_jumps(run)
             for node in run:
                 pragmas = self._work.between(position, node.start)
-                parts += [pragmas, self._statement(node)]
+                parts.append(self._reporting_afterwards(node, pragmas))
                 position = self._stop(node)
             parts.append(vote)
             parts += [_JOIN] * bool(self._barriers.first_in([self._parents[run[0]]]))
         return " ".join(parts)
+
+    def _reporting_afterwards(self, node: Node, pragmas: str) -> str:
+        work = self._work
+        if work.is_thorough or work.misses is not None or not self._runs_to_its_end(node):
+            return f"{pragmas} {self._statement(node)}"
+        misses = work.misses = []
+        text = f"{pragmas} {self._statement(node)}"
+        work.misses = None
+        if not misses:
+            return text
+        before = " ".join(f"_cs_miss {name}; {name}.count = 0;" for name, _ in misses)
+        flushes = " ".join(f"_cs_flush(_cs, {site}, {name});" for name, site in misses)
+        counts = " | ".join(f"{name}.count" for name, _ in misses)
+        return f"{before} {text} if (_CS_RARELY({counts})) {{ {flushes} }}\n"
+
+    def _runs_to_its_end(self, node: Node) -> bool:
+        """Whether it is a simple statement or an innermost loop, with no other way out."""
+        is_loop = node.kind in _LOOPS
+        if not is_loop and node.kind in _STATEMENTS and node.kind != "declaration":
+            return False
+        exits = ("return", "goto", "label", *_LOOPS, *(() if is_loop else _JUMPS))
+        inner = [each for child in node.children for each in child.walk()]
+        return not (any(each.kind in exits for each in inner) or self._barriers.first_in([node]))
 
     def _nested(self, node: Node) -> str:
         """The body of another statement, with the pragmas that stand before it."""
@@ -93,7 +117,9 @@ class Statements:
         if node.kind == "declaration":
             return self._declaration(node)
         if node.kind == "asm":
-            work.note_gap(node, "inline assembly", may_write=bool(node.children))
+            is_addressing = any(each.type.kind in ("pointer", "array") for each in node.children)
+            may_write = is_addressing or re.search(r'"memory"|\[', work.plain(node)) is not None
+            work.note_gap(node, ASSEMBLY + " that may access memory" * may_write, may_write)
             for operand in node.children:
                 place = self._expressions.place(operand)
                 work.provenance.flow(STORED, place.sources if place else ())

@@ -8,7 +8,11 @@ from clarion._compiler.source.tokens import Location, spelled
 from clarion.sanitizer._rewrite.provenance import Object, Provenance, Sources
 from clarion.sanitizer._rewrite.tree import Function, Node, Space, Type, Unit, Variable
 
+ASSEMBLY = "inline assembly"
+"""The reason of a gap, for assembly that works on registers alone."""
 NO_BOUNDS = "_cs_null()"
+# Each takes a few registers.
+_MAX_MISSES = 16
 _EVENT_TYPE = "event_t"
 
 
@@ -61,6 +65,8 @@ class Workspace:
         self.gaps: dict[Function, list[Gap]] = defaultdict(list)
         self.hoisted: dict[str, str] = {}
         """Declarations for the top of the current function, by name."""
+        self.misses: list[tuple[str, int]] | None = None
+        """While reports are put off, the variable that counts each site's faults until then."""
         self._names = 0
 
     def _word(self, kind: str, text: str) -> str:
@@ -130,6 +136,13 @@ class Workspace:
         where = self.tokens[cause.start].location if cause else None
         self.sites.append(Site(action, size, spelled(tokens), token.location, macros, where))
         return len(self.sites) - 1
+
+    def miss_for(self, site: int) -> str:
+        """Where a check notes a fault: null, if it is to report at once."""
+        if self.misses is None or len(self.misses) >= _MAX_MISSES:
+            return "0"
+        self.misses.append((name := self.name("miss"), site))
+        return f"&{name}"
 
     def note_gap(self, node: Node, reason: str, may_write: bool = False) -> None:
         self.gaps[self.function].append(Gap(reason, self.tokens[node.start].location, may_write))

@@ -1,0 +1,165 @@
+"""Enqueueing one launch of a user's kernel, with or without checks."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from clarion._core.errors import MemoryUseError
+from clarion._driver import foreign
+from clarion._driver.queue import Queue, Sizes, local_memory
+from clarion._engine.launching import Bound, leased
+from clarion._kernels import offsets
+from clarion._kernels.arguments import (
+    Foreign,
+    Freed,
+    LocalMemory,
+    Pointed,
+)
+from clarion._kernels.build import Build
+from clarion._kernels.host_calls.calls import HIDDEN, HostCalls
+from clarion.memory._blocks import Allocation
+from clarion.memory._mapping import check_unmapped
+from clarion.sanitizer._findings import Finding, Unchecked
+from clarion.sanitizer._memory import Local, Memory
+
+if TYPE_CHECKING:
+    from clarion.sanitizer._launch import CheckedLaunch
+    from clarion.sanitizer._suppressions import Rule
+
+
+class Launch:
+    """It runs during a turn on the tape, so that the tape's queue has one user at a time."""
+
+    def __init__(
+        self, build: Build, name: str, queue: Queue, sizes: Sizes, values: list[Any]
+    ) -> None:
+        self._build, self._name = build, name
+        self._queue, self._sizes, self._values = queue, sizes, values
+        self._bound: dict[int, Bound] = {}
+        self.receipts: list[Any] = []
+        self.checked: CheckedLaunch | None = None
+        self.findings: Sequence[Finding] = ()
+        self.unchecked: Sequence[Unchecked] = ()
+
+    def run(self, rules: Sequence[Rule]) -> None:
+        build, queue, pool = self._build, self._queue, self._build.runtime.pool
+        # Others can reach PyOpenCL's objects and program-scope variables, in no order.
+        must_finish = build.runtime.is_eager or build.has_globals
+        allocations = []
+        for position, each in enumerate(self._values):
+            if type(each) is Pointed and (array := each.array)._layout.size:
+                assert array._storage.block is not None
+                allocations.append(allocation := array._storage.block.allocation)
+                self._bound[position] = Bound(
+                    allocation, array._offset, array._layout.nbytes, each.writes
+                )
+            must_finish |= type(each) is Foreign
+        try:
+            leased(pool, queue, list(dict.fromkeys(allocations)))
+            if build.host_calls is None:
+                self._start(rules)
+            else:
+                self._start_serving(build.host_calls, rules)
+        finally:
+            pool.leases[queue] = ()
+        if self.checked:
+            self.findings, self.unchecked = self.checked.outcome(queue)
+        elif must_finish:
+            queue.wait(self.receipts[-1])
+        else:
+            queue.flush()
+
+    def _start(self, rules: Sequence[Rule]) -> None:
+        if self._build.checked is None or not self._start_checked(rules):
+            self._start_native()
+
+    def _start_serving(self, calls: HostCalls, rules: Sequence[Rule]) -> None:
+        names = [each.name for each in self._build.signatures[self._name]]
+        if HIDDEN[0] not in names:
+            return self._start(rules)
+        with calls.serving(self._queue, self.receipts) as channel:
+            for name, (handle, nbytes) in zip(HIDDEN, channel):
+                self._values[names.index(name)] = Foreign(handle, 0, nbytes)
+            return self._start(rules)
+
+    def _start_native(self) -> None:
+        build, arguments, shifts = self._build, self._values[:], {}
+        reads: list[Allocation] = []
+        writes: list[Allocation] = []
+        for position, each in enumerate(arguments):
+            if position in self._bound:
+                allocation, shifts[position], _, is_written = self._bound[position]
+                check_unmapped(allocation)
+                arguments[position] = allocation.handle
+                (writes if is_written else reads).append(allocation)
+            elif type(each) is Freed:
+                raise MemoryUseError(f"use after free: an argument of {self._name} {each.remark}")
+            elif type(each) is not bytes:
+                shifts[position] = each.offset if type(each) is Foreign else 0
+                arguments[position] = _for_driver(each)
+        if has_offsets := any(shifts.values()):
+            if not build.takes_offsets:
+                raise ValueError(f"{self._name} cannot be given an array at an offset: pass a copy")
+            moved = [shifts[x] for x in offsets.movable(build.signatures[self._name])]
+            arguments.append(struct.pack(f"{len(moved)}Q", *moved))
+        kernel = build.kernel(self._name, has_offsets)
+        command = (kernel, self._sizes, arguments, reads, writes, self.receipts)
+        build.runtime.pool.retrying(self._queue, self._queue.launch, *command)
+
+    def _start_checked(self, rules: Sequence[Rule]) -> bool:
+        from clarion._engine.checking import Checks
+        from clarion.sanitizer._program import CannotCheck
+
+        assert self._build.checked is not None
+        checks = Checks(self._build.checked, self._name, rules)
+        arguments = [
+            None if n in self._bound else _for_sanitizer(x) for n, x in enumerate(self._values)
+        ]
+        try:
+            self.checked = checks.start(
+                self._queue, self._sizes, arguments, self._bound, self.receipts
+            )
+        except CannotCheck as refusal:
+            self.unchecked = [refusal.unchecked]
+        return self.checked is not None
+
+
+def _for_driver(value: Any) -> Any:
+    if isinstance(value, LocalMemory):
+        return local_memory(value.nbytes)
+    return (
+        value.handle
+        if isinstance(value, Foreign)
+        else None
+        if isinstance(value, Pointed)
+        else value
+    )
+
+
+def _for_sanitizer(value: Any) -> Any:
+    if isinstance(value, LocalMemory):
+        return Local(value.nbytes)
+    if isinstance(value, Freed):
+        return Memory(
+            handle=None,
+            nbytes=value.nbytes,
+            is_readable=False,
+            is_writable=False,
+            problem="use-after-free",
+            remark=value.remark,
+        )
+    if isinstance(value, Foreign) and value.nbytes is not None:
+        root, origin, is_readable, is_writable = foreign.placement(value.handle)
+        return Memory(
+            handle=value.handle,
+            offset=value.offset,
+            nbytes=value.nbytes,
+            root=root,
+            origin=origin + value.offset,
+            is_readable=is_readable,
+            is_writable=is_writable,
+            is_svm=root is None,
+        )
+    return Memory(handle=None, nbytes=0) if isinstance(value, Pointed) else _for_driver(value)
