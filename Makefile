@@ -7,7 +7,7 @@ SHARD ?= 1/1
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -q -n auto --dist worksteal
 
-.PHONY: demo bench test test-full test-long test-gpu-schedule test-intel lint driver
+.PHONY: demo bench test test-full test-long test-cases test-gpu-schedule test-intel lint driver
 
 demo: driver ## Solve a heat problem with NumPy and with Clarion. FIELD=yours.npy starts from your data.
 	$(BIN)/python examples/heat.py $(if $(FIELD),"$(FIELD)")
@@ -16,15 +16,18 @@ bench: driver ## Time Clarion beside NumPy, and CuPy and JAX if they are install
 	$(BIN)/clarion bench
 
 test: driver $(VENV)/.dev
-	$(PYTEST)
+	$(PYTEST) -m "not cases"
 
-test-full: test-long test-gpu-schedule test-intel
+test-full: test-long test-cases test-gpu-schedule test-intel
 
-test-long: driver $(VENV)/.dev ## Soaks, and arrays of more than 2^31 elements.
+test-long: driver $(VENV)/.dev ## Soaks, huge arrays, and real programs under the sanitizer.
 	$(PYTEST) --long -m long --shard $(SHARD)
 
+test-cases: driver $(VENV)/.dev ## The sanitizer on faulty kernels and their corrected twins.
+	$(PYTEST) -m cases --shard $(SHARD)
+
 test-gpu-schedule: driver $(VENV)/.dev ## The kernels written for GPUs, on whatever device is here.
-	CLARION_SCHEDULE=gpu $(PYTEST) --shard $(SHARD)
+	CLARION_SCHEDULE=gpu $(PYTEST) -m "not any_schedule" --shard $(SHARD)
 
 ifeq ($(shell uname -sm),Linux x86_64)
 test-intel: $(VENV)/.dev $(VENV)/.intel ## A second OpenCL compiler and runtime.

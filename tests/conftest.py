@@ -29,6 +29,11 @@ def pytest_configure(config):
         os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
 
 
+def pytest_itemcollected(item):
+    if "schedule" in item.fixturenames:
+        item.add_marker("any_schedule")
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
     number, _, total = config.getoption("--shard").partition("/")

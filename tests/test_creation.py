@@ -99,3 +99,12 @@ def test_copy_false_refuses_to_copy():
         np.asarray(x, copy=False)
     with pytest.raises(ValueError, match="copy"):
         xp.asarray([1, 2], copy=False)
+
+
+def test_order_and_kind_are_never_ignored():
+    rows = [xp.arange(3), xp.arange(3)]
+    assert xp.asarray(rows, order="f").strides == np.asarray([range(3)] * 2, order="f").strides
+    with pytest.raises(ValueError, match="order"):
+        xp.asarray(rows, order="Z")
+    with pytest.raises(ValueError, match="kind"):
+        xp.empty(0, kind="disk")

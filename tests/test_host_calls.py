@@ -11,6 +11,8 @@ import clarion as xp
 from clarion._kernels.host_calls import calls
 from clarion._kernels.host_calls.server import server
 
+pytestmark = pytest.mark.any_schedule
+
 ASKING = """
 #include <clarion.h>
 

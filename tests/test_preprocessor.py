@@ -7,6 +7,8 @@ from clarion._compiler.source import macros
 from clarion._compiler.source.files import parse_options, read_source, source_of
 from clarion._compiler.source.preprocessor import preprocess
 
+pytestmark = pytest.mark.any_schedule
+
 DEVICE = {"VERSION": "(120)", "extension": "(1)", "__has_builtin(good)": "1"}
 
 

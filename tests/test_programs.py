@@ -10,6 +10,8 @@ from support import KIB, MIB, Counted, output_of, same, twin, whole_numbers
 
 import clarion as xp
 
+pytestmark = pytest.mark.any_schedule
+
 SOURCE = """
 typedef float real;
 typedef struct { int whole; float part; } pair;

@@ -9,6 +9,8 @@ from support import ROOT, finish, start_python
 
 import clarion as xp
 
+pytestmark = pytest.mark.any_schedule
+
 PROGRAMS = ROOT / "tests" / "programs"
 FAULTY = """
 import clarion as xp

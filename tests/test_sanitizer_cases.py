@@ -9,6 +9,8 @@ from support import ROOT, same
 
 import clarion as xp
 
+pytestmark = [pytest.mark.cases, pytest.mark.any_schedule]
+
 FOLDER = ROOT / "tests" / "kernels"
 LEVELS = {"bounds": "bounds", "races": "all", "unset": "all", "divergence": "all"}
 MARK = re.compile(r";.*// (?:([\w, ]+): )?(either )?([a-z]+(?:-[a-z]+)+)$")

@@ -9,6 +9,8 @@ from support import KIB, ROOT, same, twin
 import clarion as xp
 from clarion.sanitizer import Report
 
+pytestmark = pytest.mark.any_schedule
+
 SOURCE = """#define AT(p, i) p[i]
 kernel void shift(global int *to, global const int *from, int by)
 {

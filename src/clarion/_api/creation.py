@@ -44,7 +44,7 @@ def asarray(
     """
     if type(obj) is Array and dtype is order is device is copy is None and kind is None:
         return copies.copy(obj) if obj._layout.is_scalar else obj
-    order = "K" if order is None else order
+    order = "K" if order is None else as_order(order, "CFAK")
     runtime = _runtime(device, obj)
     target = None if dtype is None else runtime.dtype(dtype)
     is_here = isinstance(obj, Array) and obj._storage.runtime is runtime

@@ -128,9 +128,9 @@ def _kernel_names(program: cl.Program) -> list[str]:
     import pyopencl as cl
 
     try:
-        return [name for name in str(program.kernel_names).split(";") if name]
+        # NVIDIA's driver crashes, and Intel's refuses, if asked for the names of no kernels.
+        return str(program.kernel_names).split(";") if program.num_kernels else []
     except cl.LogicError:
-        # Intel's driver refuses the question if there is no kernel.
         return []
 
 

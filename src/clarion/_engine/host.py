@@ -25,6 +25,7 @@ _MAX_PENDING_CHECKS = 64
 
 def allocate(runtime: Runtime, nbytes: int, kind: Kind = "device") -> Storage:
     """What finds no room on the device is on the host."""
+    as_kind(kind)
     tape, pool, storage = runtime.current.tape, runtime.pool, Storage(runtime, nbytes)
     if tape.sites:
         if tape.bytes_created > min(_MAX_BYTES_HELD, pool.limit // 8):
@@ -32,7 +33,7 @@ def allocate(runtime: Runtime, nbytes: int, kind: Kind = "device") -> Storage:
         else:
             tape.bytes_created += nbytes
     if nbytes:
-        block = pool.block(nbytes, caller(), as_kind(kind))
+        block = pool.block(nbytes, caller(), kind)
         allocation = block.allocation
         allocation.is_fixed, allocation.stamp = kind != "device", next(pool.clock)
         if allocation.handle is None:

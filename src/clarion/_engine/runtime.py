@@ -28,6 +28,7 @@ MAX_TRIE_WEIGHT = 1 << 15
 
 MAX_KERNELS = 2048
 _PREFERRED_GROUP_SIZE = 256
+_LEAST_PARAMETER_SIZE = 1024
 
 
 class _Current(threading.local):
@@ -57,7 +58,7 @@ class Runtime:
         self._ledger = Everything.ledger
         if self._ledger is not None:
             # The checks add arguments, and cannot follow one group's results to another.
-            room = capabilities.max_parameter_size // 2
+            room = max(capabilities.max_parameter_size // 3, _LEAST_PARAMETER_SIZE)
             self.target = self.target._replace(max_parameter_size=room, has_global_fence=False)
         self.root = Node()
         self._trie_weight = 0

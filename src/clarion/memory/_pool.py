@@ -9,7 +9,6 @@ from contextlib import contextmanager, suppress
 from operator import attrgetter
 from typing import Any, TypeVar
 
-from clarion._core import settings
 from clarion._core.callsite import Site
 from clarion._core.counters import count
 from clarion._core.dtypes import UINT8
@@ -18,10 +17,9 @@ from clarion._core.settings import format_size
 from clarion._driver.buffers import Buffer, Bytes, Kind, mechanism_for
 from clarion._driver.device import Device
 from clarion._driver.queue import Queue
-from clarion.memory._blocks import Allocation, Block, Released, size_class
-from clarion.memory._cache import Cache
+from clarion.memory._blocks import Allocation, Block, size_class
 from clarion.memory._clients import Clients, Severity, asking
-from clarion.memory._debug import Debugger
+from clarion.memory._holdings import SMALL_SHARE, Holdings
 from clarion.memory._pieces import copy_on_host
 from clarion.memory._reports import MemoryStats, largest_holders
 from clarion.memory._spill_space import SpillSpace
@@ -30,8 +28,6 @@ from clarion.memory._transfer import Copy
 
 _Result = TypeVar("_Result")
 
-# The share of the limit that the staging ring may take, and that the cache may always keep.
-_SMALL_SHARE = 8
 _POLL_SECONDS = 2e-3
 _MAX_ATTEMPTS = 10_000
 
@@ -39,7 +35,7 @@ _MAX_ATTEMPTS = 10_000
 _jitter = random.Random()
 
 
-class Pool:
+class Pool(Holdings):
     """Whole buffers in size classes.
 
     A buffer is reused at once, even while commands still use it. It keeps their events, so
@@ -51,11 +47,10 @@ class Pool:
     """
 
     def __init__(self, device: Device) -> None:
+        super().__init__(device)
         capabilities = device.capabilities
         self.device = device
         self.max_allocation = capabilities.max_allocation
-        self.limit = settings.memory_limit(capabilities.global_memory)
-        self.cache_limit: int | None = None
         self.leases: dict[object, Collection[Allocation]] = {}
         # The engine's: launches recorded work, and says whether there was any.
         self.start_pending_work: Callable[[], bool] = lambda: False
@@ -63,15 +58,8 @@ class Pool:
         self.clients = Clients()
         self.staging = Staging(device, self._has_room_for_staging)
         self.clients.add(self.staging)
-        self.debugger = Debugger(device, self.live) if settings.memory_debug() else None
         self._spill_space = SpillSpace(may_use_ram=not capabilities.unified_memory)
-        self._lock = threading.RLock()
-        self._live: set[Allocation] = set()
-        self._released = Released()
-        self._cache: Cache[Allocation] = Cache()
-        # On their way back to the driver, which frees a buffer only when its commands are over.
-        self._retiring: list[Allocation] = []
-        self._in_use = self._peak = self._hits = self._misses = self._spills = 0
+        self._hits = self._misses = self._spills = 0
 
     # Getting blocks
 
@@ -112,15 +100,6 @@ class Pool:
         block = Block()
         block.allocation, block.user, allocation.unset = allocation, None, True
         return block
-
-    def _from_cache(self, size: int) -> Allocation | None:
-        with self._lock:
-            allocation = self._cache.take(("device", size))
-            if allocation is not None:
-                allocation.reusable_bytes = size
-                self._live.add(allocation)
-                self._in_use += size
-            return allocation
 
     def borrowing(self, memory: Bytes, site: Site) -> Block:
         """A block whose contents are in host memory that is not ours."""
@@ -354,7 +333,7 @@ class Pool:
         except DeviceMemoryError as error:
             failure = error.with_traceback(None)
         tried_with = None
-        for _ in self._remedies(lambda: self.limit // _SMALL_SHARE):
+        for _ in self._remedies(lambda: self.limit // SMALL_SHARE):
             if (usage := self._excess(0)) != tried_with:
                 tried_with = usage
                 self._shrink_cache(0)
@@ -365,7 +344,7 @@ class Pool:
         raise failure
 
     def _has_room_for_staging(self, added: int, total: int) -> bool:
-        if total > self.limit // _SMALL_SHARE or (excess := self._excess(added)) > 0:
+        if total > self.limit // SMALL_SHARE or (excess := self._excess(added)) > 0:
             return False
         self._shrink_cache(-excess)
         return True
@@ -382,53 +361,6 @@ class Pool:
 
     # Giving memory back
 
-    def collect(self) -> None:
-        with self._lock:
-            self._collect()
-
-    def _collect(self) -> None:
-        for allocation in self._released.drain():
-            self._live.discard(allocation)
-            allocation.home = None
-            if self.debugger:
-                self.debugger.note("released", allocation)
-            if allocation.handle is not None:
-                self._give_up(allocation)
-        if self._retiring:
-            self._retiring = [each for each in self._retiring if each.is_busy()]
-
-    def _give_up(self, memory: Allocation) -> None:
-        self._in_use -= memory.nbytes
-        memory.reusable_bytes = 0
-        if not memory.is_pooled:
-            self._retiring.append(memory)
-            return
-        if self.debugger:
-            self.debugger.poison(memory)
-        self._cache.add((memory.kind, memory.nbytes), memory, memory.nbytes)
-        most = self.cache_limit
-        if most is None:
-            # Enough for a loop to find all of its buffers again.
-            most = max(self._peak, self.limit // _SMALL_SHARE)
-        if self._cache.nbytes > most:
-            self._retiring += self._cache.shrink(most)
-
-    def _cached(self) -> int:
-        return self._cache.nbytes + sum(each.nbytes for each in self._retiring)
-
-    def _shrink_cache(self, most: int) -> int:
-        """Free cached buffers until at most this much is left. Return the bytes freed."""
-        with self._lock:
-            self._collect()
-            if self._cached() <= most:
-                return 0
-            self._retiring += self._cache.shrink(most)
-            doomed = self._retiring[:]
-        for memory in doomed:
-            memory.wait()
-        self.collect()
-        return sum(memory.nbytes for memory in doomed)
-
     def trim(self, nbytes: int | None) -> int:
         self.collect()
         freed = self._shrink_cache(0 if nbytes is None else max(self._cached() - nbytes, 0))
@@ -437,23 +369,13 @@ class Pool:
 
     def set_limit(self, limit: int) -> None:
         self.limit = limit
-        self.staging.release(sum(self.staging.usage()) - limit // _SMALL_SHARE, Severity.CRITICAL)
+        self.staging.release(sum(self.staging.usage()) - limit // SMALL_SHARE, Severity.CRITICAL)
         # What cannot be moved stays, and later requests are refused until it is released.
         with suppress(DeviceMemoryError):
             self.make_room(0)
         self._shrink_cache(max(-self._excess(0), 0))
 
-    def set_cache_limit(self, limit: int | None) -> None:
-        self.cache_limit = limit
-        if limit is not None:
-            self._shrink_cache(limit)
-
     # Seeing it
-
-    def live(self) -> list[Allocation]:
-        with self._lock:
-            self._collect()
-            return list(self._live)
 
     def stats(self) -> MemoryStats:
         with self._lock:

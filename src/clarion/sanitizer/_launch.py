@@ -86,14 +86,15 @@ class CheckedLaunch:
         for object, memory in self._given.items():
             words += [
                 memory.offset,
-                memory.nbytes << 2 | memory.is_writable << 1 | memory.is_readable,
+                memory.nbytes * memory.is_readable,
+                memory.nbytes * memory.is_writable,
             ]
             if program.is_thorough:
                 shift, cells, flags = self._shadows.of.get(object, Shadow())
                 words.append(shift | (_NO_CELLS if cells is None else cells << 8))
                 words.append(_NONE if flags is None else flags)
         # C has no empty arrays.
-        words += [0] * (2 + 2 * program.is_thorough) * (not self._given)
+        words += [0] * (3 + 2 * program.is_thorough) * (not self._given)
         self._report_words = HEADER_WORDS + SITE_WORDS * len(self._rewritten.sites)
         self.arguments.append(self._take("its findings", 8 * self._report_words))
         self.arguments.append(struct.pack(f"{len(words)}Q", *words))

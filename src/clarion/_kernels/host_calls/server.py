@@ -1,5 +1,6 @@
 """The thread that runs handlers. It lives from the first call until the last program is dropped."""
 
+import gc
 import threading
 import time
 from typing import Protocol
@@ -34,6 +35,7 @@ class Server:
         self._changed = threading.Condition(threading.RLock())
         self._jobs: list[Job] = []
         self._programs = 0
+        self._was_collecting = False
         self.thread: threading.Thread | None = None
 
     def retain(self) -> None:
@@ -47,6 +49,10 @@ class Server:
 
     def submit(self, job: Job) -> None:
         with self._changed:
+            if not self._jobs:
+                # Releasing an OpenCL object may wait for the kernel with the GIL held.
+                self._was_collecting = gc.isenabled()
+                gc.disable()
             self._jobs.append(job)
             if self.thread is None:
                 self.thread = threading.Thread(target=self._run, name="clarion-host", daemon=True)
@@ -77,6 +83,8 @@ class Server:
                 last_pause = now
             with self._changed:
                 self._jobs = [job for job in self._jobs if not job.is_over]
+                if not self._jobs and self._was_collecting:
+                    gc.enable()
 
 
 server = Server()

@@ -50,8 +50,7 @@ typedef struct {
 } _cs_bounds;
 
 typedef struct {
-    ulong offset;
-    ulong size;  // shifted left by two, over one bit for writable and one for readable
+    ulong offset, readable, writable;
 #if _CS_THOROUGH
     ulong cells;  // shifted left by eight, over the logarithm of the granule
     ulong flags;
@@ -73,6 +72,15 @@ typedef struct {
     uint turn, is_astray, copies, pending;
 #endif
 } _cs_context;
+
+#define _CS_FLAT(id, size) (id(0) + size(0) * (id(1) + size(1) * (ulong)id(2)))
+#define _cs_place(axis) (get_global_id(axis) - get_global_offset(axis))
+// A GPU works it out when there is a fault. PoCL would inline every function that asks.
+#if _CS_ON_CPU
+#define _CS_ITEM(context) (context)->item
+#else
+#define _CS_ITEM(context) _CS_FLAT(_cs_place, get_global_size)
+#endif
 
 #if _CS_ON_CPU || _CS_THOROUGH
 _CS_APART
@@ -100,7 +108,7 @@ _CS_INLINE void _cs_report(
     if (context->is_astray)
         return;
 #endif
-    _cs_record(context->records, context->item, site, 1, fault, object, offset, detail);
+    _cs_record(context->records, _CS_ITEM(context), site, 1, fault, object, offset, detail);
 }
 
 _CS_INLINE _cs_bounds _cs_object(size_t base, size_t size, uint object, uint space)
@@ -124,9 +132,8 @@ _CS_INLINE _cs_bounds _cs_stored(size_t pointer) { return _cs_object(pointer, 0,
 
 _CS_INLINE _cs_bounds _cs_given(size_t base, _cs_argument argument, uint object, uint space)
 {
-    _cs_bounds bounds = _cs_object(base, argument.size >> 2, object, space);
-    bounds.readable = argument.size & 1 ? bounds.readable : 0;
-    bounds.writable = argument.size & 2 ? bounds.writable : 0;
+    _cs_bounds bounds = _cs_object(base, argument.readable, object, space);
+    bounds.writable = argument.writable;
 #if _CS_THOROUGH
     bounds.shift = argument.cells & 63;
     bounds.cells = argument.cells & 128 ? _CS_NONE : argument.cells >> 8;
@@ -199,7 +206,7 @@ typedef struct {
 _CS_INLINE void _cs_flush(private _cs_context *context, uint site, _cs_miss miss)
 {
     if (miss.count)
-        _cs_record(context->records, context->item, site, miss.count, miss.fault, miss.object, miss.offset, miss.detail);
+        _cs_record(context->records, _CS_ITEM(context), site, miss.count, miss.fault, miss.object, miss.offset, miss.detail);
 }
 
 _CS_INLINE bool _cs_expect(private _cs_context *context, uint site, private _cs_miss *miss,
@@ -240,8 +247,6 @@ _CS_INLINE void _cs_divided(private _cs_context *context, uint site)
     _cs_report(context, site, _CS_DIVIDED, _CS_WILD, 0, 0);
 }
 
-#define _CS_FLAT(id, size) (id(0) + size(0) * (id(1) + size(1) * (ulong)id(2)))
-#define _cs_place(axis) (get_global_id(axis) - get_global_offset(axis))
 _CS_INLINE size_t _cs_local_id(void) { return _CS_FLAT(get_local_id, get_local_size); }
 _CS_INLINE size_t _cs_local_size(void)
 {

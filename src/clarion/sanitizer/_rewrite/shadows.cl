@@ -343,7 +343,7 @@ _CS_INLINE void _cs_start(private _cs_context *context, bool is_blind)
         | _CS_FLAT(get_group_id, get_num_groups) << (group_shift - 1) << 1
         | (ulong)_cs_local_id() << (item_shift - 1) << 1;
     context->turn = context->is_astray = context->copies = context->pending = 0;
-    if (!context->item)
+    if (!(context->local_stamp & ~context->epoch_mask))
         context->records[1] = get_local_size(0) | get_local_size(1) << 16 | (ulong)get_local_size(2) << 32;
 }
 

@@ -1,0 +1,92 @@
+"""The account of a pool's allocations: those in use, those cached, and those on their way out."""
+
+import threading
+
+from clarion._core import settings
+from clarion._driver.device import Device
+from clarion.memory._blocks import Allocation, Released
+from clarion.memory._cache import Cache
+from clarion.memory._debug import Debugger
+
+SMALL_SHARE = 8
+"""The share of the limit that the staging ring may take, and that the cache may always keep."""
+
+
+class Holdings:
+    def __init__(self, device: Device) -> None:
+        self.limit = settings.memory_limit(device.capabilities.global_memory)
+        self.cache_limit: int | None = None
+        self.debugger = Debugger(device, self.live) if settings.memory_debug() else None
+        self._lock = threading.RLock()
+        self._live: set[Allocation] = set()
+        self._released = Released()
+        self._cache: Cache[Allocation] = Cache()
+        # On their way back to the driver, which frees a buffer only when its commands are over.
+        self._retiring: list[Allocation] = []
+        self._in_use = self._peak = 0
+
+    def live(self) -> list[Allocation]:
+        with self._lock:
+            self._collect()
+            return list(self._live)
+
+    def _from_cache(self, size: int) -> Allocation | None:
+        with self._lock:
+            allocation = self._cache.take(("device", size))
+            if allocation is not None:
+                allocation.reusable_bytes = size
+                self._live.add(allocation)
+                self._in_use += size
+            return allocation
+
+    def collect(self) -> None:
+        with self._lock:
+            self._collect()
+
+    def _collect(self) -> None:
+        for allocation in self._released.drain():
+            self._live.discard(allocation)
+            allocation.home = None
+            if self.debugger:
+                self.debugger.note("released", allocation)
+            if allocation.handle is not None:
+                self._give_up(allocation)
+        if self._retiring:
+            self._retiring = [each for each in self._retiring if each.is_busy()]
+
+    def _give_up(self, memory: Allocation) -> None:
+        self._in_use -= memory.nbytes
+        memory.reusable_bytes = 0
+        if not memory.is_pooled:
+            self._retiring.append(memory)
+            return
+        if self.debugger:
+            self.debugger.poison(memory)
+        self._cache.add((memory.kind, memory.nbytes), memory, memory.nbytes)
+        most = self.cache_limit
+        if most is None:
+            # Enough for a loop to find all of its buffers again.
+            most = max(self._peak, self.limit // SMALL_SHARE)
+        if self._cache.nbytes > most:
+            self._retiring += self._cache.shrink(most)
+
+    def _cached(self) -> int:
+        return self._cache.nbytes + sum(each.nbytes for each in self._retiring)
+
+    def _shrink_cache(self, most: int) -> int:
+        """Free cached buffers until at most this much is left. Return the bytes freed."""
+        with self._lock:
+            self._collect()
+            if self._cached() <= most:
+                return 0
+            self._retiring += self._cache.shrink(most)
+            doomed = self._retiring[:]
+        for memory in doomed:
+            memory.wait()
+        self.collect()
+        return sum(memory.nbytes for memory in doomed)
+
+    def set_cache_limit(self, limit: int | None) -> None:
+        self.cache_limit = limit
+        if limit is not None:
+            self._shrink_cache(limit)
