@@ -18,6 +18,10 @@ def work(xp, a, long, small):
     yield small // 3 > 1
     a[1:-1, 1:-1] = a[:-2, 1:-1] + a[2:, 1:-1]
     small[::2] = small[::-2]
+    small += 1
+    a[:33, :65] += a[40:105, :33].T
+    a[:35, :77] /= a[:35, :77].max(axis=1, keepdims=True)
+    a[:35, 0] += a[40:75].max(axis=1)
     yield a
     yield small
 

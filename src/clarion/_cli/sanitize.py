@@ -5,7 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from clarion._cli.scripts import runner
+from clarion.sanitizer import Finding
 from clarion.sanitizer._suppressions import rules_of
+
+
+def _announce(finding: Finding) -> None:
+    """The program may run for hours, or crash before the report."""
+    print(f"clarion: {str(finding).splitlines()[0]}", file=sys.stderr, flush=True)
 
 
 def run_checked(
@@ -19,7 +25,7 @@ def run_checked(
         # The program may change folder. And a path that cannot be written should fail now.
         json_path = json_path.absolute()
         json_path.open("a").close()
-    with checking_everything(level, rules) as take_report:
+    with checking_everything(level, rules, _announce) as take_report:
         status = run()
         report = take_report()
     sys.stdout.flush()

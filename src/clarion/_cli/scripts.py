@@ -1,5 +1,6 @@
 """Running a user's script or module in this process, as ``python`` would."""
 
+import atexit
 import os
 import runpy
 import sys
@@ -46,7 +47,10 @@ def _run(argv: Sequence[str], folder: str, main: Callable[[], object]) -> int:
         while frames and frames.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
             frames = frames.tb_next
         traceback.print_exception(type(error), error, frames)
-        return _INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
-    # As at the interpreter's own exit, which also tells idle pools of threads to end.
-    getattr(threading, "_shutdown")()  # noqa: B009
+        if isinstance(error, KeyboardInterrupt):
+            return _INTERRUPTED
+        status = 1
+    # The program is not over before its threads and its exit handlers are.
+    vars(threading)["_shutdown"]()
+    atexit._run_exitfuncs()
     return status

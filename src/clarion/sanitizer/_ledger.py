@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import dataclasses
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from clarion.sanitizer._findings import Finding, Report, Unchecked
 from clarion.sanitizer._suppressions import Rule
 
 
 class Ledger:
-    def __init__(self, level: str, rules: Sequence[Rule]) -> None:
+    def __init__(
+        self, level: str, rules: Sequence[Rule], announce: Callable[[Finding], object]
+    ) -> None:
+        """``announce`` is told of each site's first finding at once."""
+        self._announce = announce
         self.level = level
         self.rules = rules
         self._lock = threading.RLock()
@@ -38,7 +42,9 @@ class Ledger:
                 site = (each.kind, each.kernel, each.file, each.line, each.column, each.source)
                 if any(rule.covers(each) for rule in (*self.rules, *rules)):
                     self._suppressed.add(site)
-                elif (first := self._findings.setdefault(site, each)) is not each:
+                elif (first := self._findings.setdefault(site, each)) is each:
+                    self._announce(each)
+                else:
                     self._findings[site] = dataclasses.replace(
                         first, count=first.count + each.count
                     )

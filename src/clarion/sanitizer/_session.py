@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from clarion.sanitizer._findings import Report
+from clarion.sanitizer._findings import Finding, Report
 from clarion.sanitizer._hooks import Hooks
 from clarion.sanitizer._interception import Interception
 from clarion.sanitizer._ledger import Everything, Ledger
@@ -12,10 +12,12 @@ from clarion.sanitizer._suppressions import Rule
 
 
 @contextmanager
-def checking_everything(level: str, rules: Sequence[Rule]) -> Iterator[Callable[[], Report]]:
+def checking_everything(
+    level: str, rules: Sequence[Rule], announce: Callable[[Finding], object] = lambda finding: None
+) -> Iterator[Callable[[], Report]]:
     """Gives a function that reports what has been found since it was last called."""
     libclang()
-    ledger = Ledger(level, rules)
+    ledger = Ledger(level, rules, announce)
     interception = Interception(ledger)
 
     def report() -> Report:

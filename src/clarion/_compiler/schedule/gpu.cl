@@ -74,7 +74,7 @@ for (int j = 0; j < $chunk; ++j) {
     const index $row = min(top + y + j * $pace, $rows - 1), $column = min(left + x, $columns - 1);
     $fetch
 }
-barrier(CLK_LOCAL_MEM_FENCE);
+barrier($fences);
 #pragma unroll
 for (int j = 0; j < $chunk; ++j) {
     const index $row = top + y + j * $pace, $column = left + x;

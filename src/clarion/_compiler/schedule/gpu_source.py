@@ -73,19 +73,27 @@ class _GpuWriter(KernelWriter):
         scope.names |= {load: f"square{load.number}[x][y + j * {pace}]" for load in staged}
         scope.names |= {load: self._register(load) for load in direct}
         self._compute(scope, work.outputs)
+        rows, columns = self.extent([row]), self.extent([column])
+        has_staged = f"top + x < {rows} && left + y + j * {pace} < {columns}"
+        has_direct = f"top + y + j * {pace} < {rows} && left + x < {columns}"
         return _fill(
             "transpose",
             # The extra column keeps a column's elements in different banks.
             squares=[f"local {c_type(x.dtype)} square{x.number}[32][33];" for x in staged],
             registers=self._registers(direct),
             indices=self.unravel("plane", planes),
-            stage=[f"square{x.number}[y + j * {pace}][x] = {self._read(x)};" for x in staged],
-            fetch=[f"{self._register(load)} = {self._read(load)};" for load in direct],
+            stage=[
+                f"square{x.number}[y + j * {pace}][x] = {self._read(x, has_staged)};"
+                for x in staged
+            ],
+            fetch=[f"{self._register(load)} = {self._read(load, has_direct)};" for load in direct],
+            fences="CLK_LOCAL_MEM_FENCE"
+            + " | CLK_GLOBAL_MEM_FENCE" * any(map(self._is_updated, staged)),
             compute=scope.take() + self._stores(scope, work.stores),
             row=f"i{row}",
             column=f"i{column}",
-            rows=self.extent([row]),
-            columns=self.extent([column]),
+            rows=rows,
+            columns=columns,
             chunk=self.spec.variant.chunk,
             pace=pace,
         )
@@ -127,7 +135,7 @@ class _GpuWriter(KernelWriter):
                 arrays = self.variables("tree", reduction, f"[{self.spec.variant.group_size}]")
                 trees += [f"local {c_type(array.dtype)} {array.detail};" for array in arrays]
             self.name_results(scope, work)
-        if self.row_stores and not self.passes[-1].reductions:
+        if self.row_stores and any(map(self._is_updated, self.graph.values.values())):
             code.append(_fill("before_row_stores"))
         self._compute(scope, values_of(self.row_stores))
         address = self.address if merges else self.split_address
@@ -217,15 +225,31 @@ class _GpuWriter(KernelWriter):
     def _is_packed(self, access: int) -> bool:
         return self.spec.variant.is_packed and self.stride_class(access, self._chunked[-1]) == UNIT
 
-    def _read(self, value: Value) -> str:
+    def _is_updated(self, value: Value) -> bool:
+        """Whether it is a load from a buffer that the kernel writes."""
+        accesses = self.spec.accesses
+        written = {accesses[access].buffer for access, _ in self.spec.stores}
+        return value.op == "load" and accesses[value.detail[0]].buffer in written
+
+    def _read(self, value: Value, is_own: str | None) -> str:
+        """A work-item without an element reads another's, unless that would race with its write."""
         address = self.address(*value.detail)
-        return address if value.op == "position" else f"*({address})"
+        if value.op == "position":
+            return address
+        return (
+            f"{is_own} ? *({address}) : 0"
+            if is_own and self._is_updated(value)
+            else f"*({address})"
+        )
 
     def _fetch(self, scope: Scope, loads: Sequence[Value]) -> list[str]:
         """Load a chunk into registers. Past the line's end, the last element is loaded again."""
 
+        is_own = "{element} < {length}".format_map(self._chunk_fields)
+        guard = is_own if self.spec.variant.has_tail else None
+
         def one_by_one(values: Sequence[Value]) -> list[str]:
-            body = [f"{self._register(value)} = {self._read(value)};" for value in values]
+            body = [f"{self._register(value)} = {self._read(value, guard)};" for value in values]
             return [self._each("each_clamped", body)] if body else []
 
         scope.names |= {load: self._register(load) for load in loads}
@@ -269,7 +293,7 @@ class _GpuWriter(KernelWriter):
 
     def _compute(self, scope: Scope, values: Sequence[Value]) -> None:
         for value in self.unloaded(scope, values):
-            scope.let(value, self._read(value))
+            scope.let(value, self._read(value, "has_row" if self.reduced else None))
         scope.compute(values)
 
     def _stores(self, scope: Scope, stores: Sequence[Store]) -> list[str]:
