@@ -1,7 +1,5 @@
 """Bad input raises NumPy's exception at the call, and names the values."""
 
-import pickle
-
 import numpy as np
 import pytest
 from support import Counted, same, twin
@@ -79,15 +77,6 @@ def test_a_masked_operand_is_refused_because_its_mask_would_be_lost():
         xp.ones(2) + masked
 
 
-def test_what_is_not_supported_says_so():
-    x = xp.arange(4)
-    for key in ([0, 1], x > 1, np.array([1])):
-        with pytest.raises(NotImplementedError, match="indexing with arrays"):
-            x[key]
-    with pytest.raises(TypeError, match=r"get\(\)"):
-        pickle.dumps(x)
-
-
 def test_negative_exponents_in_an_array_raise_at_the_next_read():
     x, exponents = xp.asarray([2, 3]), xp.asarray([1, -1])
     spoilt = [x**exponents, 3**exponents]
@@ -127,6 +116,6 @@ def test_the_fallback_is_counted_and_follows_its_setting(monkeypatch):
             same(np.cbrt(x), [1.0, 2.0])
         np.cbrt(x, out=x)
         monkeypatch.setenv("CLARION_FALLBACK", "silent")
-        np.add.at(x, [0, 0], 1)
+        np.hypot.at(x, [0], 8**0.5)
     assert spent.host_fallbacks == 3
-    same(x, [3.0, 2.0])
+    np.testing.assert_allclose(x.get(), [3.0, 2.0])

@@ -283,6 +283,13 @@ def test_globals(level):
     assert program.kernel_names == ("add",)
 
 
+def test_definitions():
+    source = "kernel void k(global T *x) { *x = isinf(BIG) ? sizeof(T) * (SUM) : 0; }"
+    out = xp.zeros(1, "int16")
+    xp.Program(source, ["-DSUM=1 + 2"], defines={"T": out.dtype, "BIG": np.inf}).k(1, 1, out)
+    same(out, [6])
+
+
 def test_importing_clarion_loads_no_part_of_the_sanitizer_that_is_heavy():
     code = "import sys; print([x for x in sys.modules if 'clang' in x or '._rewrite' in x])"
     assert output_of(code) == "[]"
@@ -296,7 +303,7 @@ def test_elementwise_fuses(schedule):
     other = xp.elementwise(
         "x, int n, bool keep", "keep ? half_of(x) << n : -1", preamble="#define half_of(x) x"
     )
-    is_odd = xp.elementwise("int n", "n & 3", bool)
+    is_odd = xp.elementwise("unsigned char n", "n & MASK", bool, preamble="enum { MASK = 3 };")
     a = xp.asarray(host)
     with Counted() as spent:
         result = (clamp(a + 1, a[0]) * 2).sum(axis=1)
@@ -307,7 +314,7 @@ def test_elementwise_fuses(schedule):
     results = (
         clamp(small, 3),
         other(small, 2, a > 0),
-        is_odd(small) | (a > 8),
+        is_odd(small.astype("uint8")) | is_odd(a > 8),
         clamp(a.astype("f2"), 0.1),
     )
     same(results[0], np.where(whole > 3, 3, np.trunc(host / 2)).astype("int16"))

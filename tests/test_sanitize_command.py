@@ -91,6 +91,8 @@ def test_generated_kernels_are_clean(tmp_path, schedule):
         ("overflow(5)", [], 1, 1),
         ("overflow(5); raise SystemExit(7)", ["--suppress", "out-of-bounds-write"], 7, 0),
         ("overflow(5); 1 / 0", [], 1, 1),
+        ("import atexit, sys; atexit.register(overflow, 5); sys.stdout.close()", [], 1, 1),
+        ("import os; overflow(5); os._exit(0)", [], 1, 1),
     ],
 )
 def test_exit_status_of_a_clarion_program(tmp_path, ending, options, status, findings):

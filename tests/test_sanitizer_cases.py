@@ -95,3 +95,18 @@ def test_checks_after_a_conditional_barrier_take_each_work_items_own_path(level)
         xp.Program(source, sanitize=level).k(8, 8, x[:7], 2)
     assert caught.value.findings[0].count == 4
     same(x, [1, 0] * 4 + [0] * 8)
+
+
+def test_opencl_c_2():
+    source = """
+        void bump(volatile atomic_int *x) { atomic_fetch_add_explicit(x, 1, memory_order_relaxed); }
+        kernel void k(global atomic_int *x) { work_group_barrier(0); bump(x + get_global_id(0) / 4); }
+    """
+    try:
+        program = xp.Program(source, "-cl-std=CL2.0", sanitize="all")
+    except xp.BuildError:
+        pytest.skip("the driver has no generic pointers")
+    x = xp.zeros(2, "int32")
+    with pytest.raises(xp.SanitizerError, match="<source>:2:.* out-of-bounds-write"):
+        program.k(12, 4, x)
+    same(x, [4, 4])

@@ -31,6 +31,16 @@ CASE(uneven_loop)
     }
 }
 
+CASE(bound_set_by_some)
+{
+    int rounds = 1;
+    if (OR(LID, n) > 8)
+        rounds = 2;
+    while (rounds--)
+        barrier(CLK_LOCAL_MEM_FENCE);  // barrier-divergence
+    out[ID] = ID;
+}
+
 CASE(uneven_break)
 {
     for (int k = 0; ; ++k) {

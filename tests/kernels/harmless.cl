@@ -137,5 +137,43 @@ CASE(double_buffered_copies)
     }
 }
 
+CASE(chained_copies)
+{
+    event_t done = async_work_group_copy(scratch, in, 8, 0);
+    async_work_group_copy(scratch + 8, in + 8, 8, done);
+    wait_group_events(1, &done);
+    out[ID] = scratch[15 - LID];
+}
+
+typedef struct { int values[4]; } four;
+four counted_from(int first) { const four result = {{first, first + 1, first + 2}}; return result; }
+
+CASE(parts_of_values)
+{
+    int unused, small[2] = {1, 2};
+    (void)unused;
+    int4 partial, copy;
+    partial.xyz = (int3)(ID);
+    copy = partial;
+    out[ID] = counted_from(ID).values[ID % 4] + copy.z + small[LID & 1];
+}
+
+CASE(switch_between_barriers)
+{
+    int x = 0;
+    for (int round = 0; round < n / 8; ++round) {
+        switch (LID & 3) {
+        case 0: x++; break;
+        case 1: x += 2; break;
+        default: x += 3;
+        }
+        scratch[LID] = x;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        x += scratch[15 - LID];
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    out[ID] = x;
+}
+
 kernel void called(global int *out, int by) { out[ID] += by; }
 CASE(calling_a_kernel) { called(out, in[ID]); }

@@ -16,6 +16,12 @@ CASE(accumulator)
     out[ID] = 1;
 }
 
+CASE(loop_counter)
+{
+    for (int k OR(, = 0); k < 3; k++)  // uninitialized-read
+        out[ID] += 1;
+}
+
 CASE(set_on_one_path)
 {
     int value;

@@ -1,6 +1,7 @@
 """A program that knows nothing of Clarion. Each launch but those of `correct` has a fault."""
 
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -71,4 +72,11 @@ gate.set_status(cl.command_execution_status.COMPLETE)
 tiny = cl.Program(context, "kernel void tiny(global int *x) { *x = 5; }").build()
 cl.Program(context, context.devices, tiny.binaries).build().tiny(queue, (1,), None, kept)
 assert contents(kept)[0] == 5
+
+with tempfile.TemporaryDirectory() as folder:
+    Path(folder, "value.h").write_text("#define VALUE 6")
+    source = '#include "value.h"\nkernel void included(global int *x) { *x = VALUE; }'
+    included = cl.Program(context, source).build(["-I", folder])
+included.included(queue, (1,), None, kept)
+assert contents(kept)[0] == 6
 print(sys.argv[1:])

@@ -13,6 +13,7 @@ from clarion._array.array import Array
 from clarion._compiler.operations import CAST
 from clarion._core import dtypes
 from clarion._core.dtypes import FLOAT64, DType
+from clarion._core.errors import Unsupported
 from clarion._core.layout import Layout, dense_layout
 from clarion._driver.buffers import Kind
 from clarion._driver.device import Device
@@ -78,6 +79,12 @@ def asarray(
     return copies.copy(obj, target, order)  # type: ignore[no-any-return]
 
 
+def together(*values: Any) -> list[Array]:
+    """As arrays on one device: that of the first which is an array already."""
+    device = next((each.device for each in values if isinstance(each, Array)), None)
+    return [each if isinstance(each, Array) else asarray(each, device=device) for each in values]
+
+
 def _holds_arrays(items: Sequence[Any]) -> bool:
     kinds = set(map(type, items))
     if Array in kinds or kinds.isdisjoint((list, tuple)):
@@ -123,6 +130,14 @@ def ascontiguousarray(a: Any, dtype: DTypeLike | None = None) -> Array:
     return array(a, dtype, copy=None, order="C", ndmin=1)
 
 
+def asfortranarray(a: Any, dtype: DTypeLike | None = None) -> Array:
+    """An array in Fortran's order with at least one axis: ``a`` itself if it is one."""
+    return array(a, dtype, copy=None, order="F", ndmin=1)
+
+
+asanyarray = asarray
+
+
 def copy(a: Any, order: str = "K") -> Array:
     """A copy of ``a``."""
     return array(a, order=order)
@@ -145,6 +160,8 @@ def load(
     """The array in a ``.npy`` file of any size. With ``mmap_mode``, the file is its memory."""
     if mmap_mode not in (None, "r", "r+", "c"):
         raise ValueError(f"mmap_mode must be None, 'r', 'r+' or 'c', not {mmap_mode!r}")
+    if not isinstance(file, str | os.PathLike) or os.fspath(file).endswith(".npz"):
+        raise Unsupported(f"load takes the path of a .npy file, not {file!r}: use numpy.load")
     try:
         mapped = np.lib.format.open_memmap(file, mmap_mode or "r")
     except (ValueError, EOFError) as error:

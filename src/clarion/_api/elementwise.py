@@ -1,43 +1,93 @@
 """The elementwise functions, under the standard's names and NumPy's. They broadcast and fuse."""
 
-from typing import Any, Protocol, TypeVar
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Protocol, overload
+
+import numpy as np
 
 from clarion._api.creation import asarray
+from clarion._array import ufunc_protocol
 from clarion._array.array import Array
 from clarion._array.elementwise import apply
+from clarion._array.routines import moves
 from clarion._compiler.operations import UFUNCS, WHERE
 from clarion._engine import fast_path
+from clarion._engine.scalars import NUMBER_TYPES
 
-_Function = TypeVar("_Function")
-
-
-class _Unary(Protocol):
-    def __call__(self, x: Any, /, out: Array | None = None) -> Array: ...
+_PLAIN = NUMBER_TYPES | {Array}
 
 
-class _Binary(Protocol):
-    def __call__(self, x1: Any, x2: Any, /, out: Array | None = None) -> Array: ...
+class _Ufunc(Protocol):
+    """``where=`` and ``dtype=`` are among the options."""
+
+    reduce: Callable[..., Array]
+    accumulate: Callable[..., Array]
+    reduceat: Callable[..., Array]
+    outer: Callable[..., Array]
+    at: Callable[..., None]
 
 
-def _described(function: _Function, name: str, doc: str) -> _Function:
-    for attribute, value in (("__name__", name), ("__qualname__", name), ("__doc__", doc)):
-        setattr(function, attribute, value)
+class _Unary(_Ufunc, Protocol):
+    def __call__(self, x: Any, /, out: Array | None = None, **options: Any) -> Array: ...
+
+
+class _Binary(_Ufunc, Protocol):
+    def __call__(self, x1: Any, x2: Any, /, out: Array | None = None, **options: Any) -> Array: ...
+
+
+def _described(function: Any, name: str, doc: str) -> Any:
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = doc
+    for method in ("reduce", "accumulate", "reduceat", "outer", "at"):
+        setattr(function, method, partial(_method, getattr(np, name), method))
+    return function
+
+
+def _method(ufunc: np.ufunc, method: str, *arguments: Any, **options: Any) -> Any:
+    count = {"reduce": 1, "accumulate": 1}.get(method, len(arguments))
+    options |= dict(
+        zip(("axis", "dtype", "out", "keepdims", "initial", "where"), arguments[count:])
+    )
+    return _dispatched(ufunc, method, arguments[:count], options)
+
+
+def _dispatched(
+    ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]
+) -> Any:
+    options = {name: value for name, value in options.items() if name != "out" or value is not None}
+    result = ufunc_protocol.dispatch(Array, ufunc, method, inputs, options)
+    return getattr(ufunc, method)(*inputs, **options) if result is NotImplemented else result
+
+
+def _general(name: str) -> Callable[..., Any]:
+    operation, ufunc = UFUNCS[name], getattr(np, name)
+
+    def function(inputs: Sequence[Any], out: Any, options: dict[str, Any]) -> Any:
+        if (
+            options
+            or not (out is None or type(out) is Array)
+            or not _PLAIN.issuperset(map(type, inputs))
+        ):
+            return _dispatched(ufunc, "__call__", inputs, options | {"out": out})
+        return apply(Array, operation, inputs, out)
+
     return function
 
 
 def _unary(name: str, doc: str) -> _Unary:
-    operation = UFUNCS[name]
-    function = fast_path.unary(operation, lambda x, out: apply(Array, operation, (x,), out))
-    return _described(function, name, doc)
+    general = _general(name)
+    function = fast_path.unary(UFUNCS[name], lambda x, out, **options: general((x,), out, options))
+    return _described(function, name, doc)  # type: ignore[no-any-return]
 
 
 def _binary(name: str, doc: str) -> _Binary:
-    operation = UFUNCS[name]
+    general = _general(name)
 
-    def function(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
-        return apply(Array, operation, (x1, x2), out)
+    def function(x1: Any, x2: Any, /, out: Array | None = None, **options: Any) -> Any:
+        return general((x1, x2), out, options)
 
-    return _described(function, name, doc)
+    return _described(function, name, doc)  # type: ignore[no-any-return]
 
 
 abs = absolute = _unary("absolute", "The magnitude of each element.")
@@ -140,6 +190,17 @@ def imag(x: Any, /) -> Array:
     return (x if isinstance(x, Array) else asarray(x)).imag
 
 
-def where(condition: Any, x1: Any, x2: Any, /) -> Array:
-    """``x1`` where the condition holds, and ``x2`` elsewhere."""
-    return apply(Array, WHERE, (condition, x1, x2))
+around = round
+
+
+@overload
+def where(condition: Any, /) -> tuple[Array, ...]: ...
+@overload
+def where(condition: Any, x1: Any, x2: Any, /) -> Array: ...
+def where(condition: Any, /, *choices: Any) -> Array | tuple[Array, ...]:
+    """``x1`` where the condition holds, and ``x2`` elsewhere. Without them, :func:`nonzero`."""
+    if len(choices) not in (0, 2):
+        raise ValueError("either both or neither of x1 and x2 should be given")
+    return (
+        apply(Array, WHERE, (condition, *choices)) if choices else moves.nonzero(asarray(condition))
+    )

@@ -15,6 +15,7 @@ from clarion._array.array import Array
 from clarion._compiler.operations import POSITION
 from clarion._core import dtypes
 from clarion._core.dtypes import FLOAT16, FLOAT32, INT64
+from clarion._core.errors import Unsupported
 from clarion._core.layout import dense_layout
 from clarion._engine.runtime import Runtime, runtime_of
 
@@ -26,7 +27,7 @@ def _positions(runtime: Runtime, count: int) -> Array:
 def _number(value: Any, name: str) -> Any:
     number = np.asarray(value)
     if number.ndim or number.dtype.kind not in "biufc":
-        raise TypeError(f"{name} must be one number, not {value!r}")
+        raise Unsupported(f"{name} must be one number, not {value!r}")
     return value if isinstance(value, int | float | complex) else number[()]
 
 

@@ -17,9 +17,11 @@ def sum(
     dtype: DTypeLike | None = None,
     out: Array | None = None,
     keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
 ) -> Array:
     """Add the elements along ``axis``, or all of them. See :meth:`Array.sum`."""
-    return asarray(x).sum(axis, dtype, out, keepdims)
+    return asarray(x).sum(axis, dtype, out, keepdims, initial, where)
 
 
 def prod(
@@ -29,9 +31,11 @@ def prod(
     dtype: DTypeLike | None = None,
     out: Array | None = None,
     keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
 ) -> Array:
     """Multiply the elements along ``axis``, or all of them. See :meth:`Array.prod`."""
-    return asarray(x).prod(axis, dtype, out, keepdims)
+    return asarray(x).prod(axis, dtype, out, keepdims, initial, where)
 
 
 def mean(
@@ -82,24 +86,56 @@ def std(
     return asarray(x).std(axis, dtype, out, _one_of(ddof, correction), keepdims)
 
 
-def min(x: Any, /, axis: Axes = None, out: Array | None = None, keepdims: bool = False) -> Array:
+def min(
+    x: Any,
+    /,
+    axis: Axes = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Array:
     """The least element along ``axis``, or of all. Any NaN makes it NaN."""
-    return asarray(x).min(axis, out, keepdims)
+    return asarray(x).min(axis, out, keepdims, initial, where)
 
 
-def max(x: Any, /, axis: Axes = None, out: Array | None = None, keepdims: bool = False) -> Array:
+def max(
+    x: Any,
+    /,
+    axis: Axes = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Array:
     """The greatest element along ``axis``, or of all. Any NaN makes it NaN."""
-    return asarray(x).max(axis, out, keepdims)
+    return asarray(x).max(axis, out, keepdims, initial, where)
 
 
-def any(x: Any, /, axis: Axes = None, out: Array | None = None, keepdims: bool = False) -> Array:
+def any(
+    x: Any,
+    /,
+    axis: Axes = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+) -> Array:
     """Whether any element along ``axis``, or any at all, is not zero."""
-    return asarray(x).any(axis, out, keepdims)
+    return asarray(x).any(axis, out, keepdims, where=where)
 
 
-def all(x: Any, /, axis: Axes = None, out: Array | None = None, keepdims: bool = False) -> Array:
+def all(
+    x: Any,
+    /,
+    axis: Axes = None,
+    out: Array | None = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+) -> Array:
     """Whether no element along ``axis``, or none at all, is zero."""
-    return asarray(x).all(axis, out, keepdims)
+    return asarray(x).all(axis, out, keepdims, where=where)
 
 
 def argmin(
@@ -119,3 +155,6 @@ def argmax(
 def count_nonzero(x: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
     """How many elements along ``axis``, or in all, are not zero."""
     return asarray(x).astype(BOOL, copy=False).sum(axis, keepdims=keepdims)
+
+
+amin, amax = min, max

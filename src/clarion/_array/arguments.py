@@ -5,9 +5,11 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from clarion._core.dtypes import DType
+from clarion._core.errors import Unsupported
 from clarion._core.layout import Layout, Shape, broadcast_strides, dense_layout, memory_order
 from clarion._engine.storage import Handle
 
@@ -47,7 +49,9 @@ def as_axes(axis: Axes, ndim: int) -> Shape:
 def check_out(out: object) -> None:
     if not isinstance(out, Handle) or out._layout.is_scalar:
         kind = "a scalar" if isinstance(out, Handle) else type(out).__name__
-        raise TypeError(f"out must be a Clarion array, not {kind}")
+        raise (Unsupported if isinstance(out, np.ndarray) else TypeError)(
+            f"out must be a Clarion array, not {kind}"
+        )
 
 
 def as_order(order: str, allowed: str) -> str:

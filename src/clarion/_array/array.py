@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Literal, NoReturn, final
@@ -10,23 +11,38 @@ from typing import Any, Literal, NoReturn, final
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from clarion._array import copies, elementwise, printing, sharing, ufunc_protocol, views
+from clarion._array import (
+    copies,
+    elementwise,
+    function_protocol,
+    pickling,
+    printing,
+    selecting,
+    sharing,
+    ufunc_protocol,
+    views,
+)
 from clarion._array.arguments import Axes, ShapeLike, axis_order
 from clarion._array.copies import wrap
-from clarion._array.indexing import assign, locate
+from clarion._array.facets import Flags, Flat
+from clarion._array.function_methods import FunctionMethods
+from clarion._array.indexing import HasArrays, assign, locate
 from clarion._array.operators import Operators
 from clarion._array.reduction_methods import ReductionMethods
 from clarion._array.reductions import deliver
 from clarion._array.rounding import round_to
+from clarion._array.routines.products import matmul
 from clarion._compiler.operations import CAST, UFUNCS
 from clarion._core.dtypes import DType
 from clarion._core.layout import Shape
 from clarion._driver.device import Device
 from clarion._engine.runtime import runtime_of
 
+_DLPACK_CPU, _DLPACK_OPENCL = (1, 0), 4
+
 
 @final
-class Array(Operators, ReductionMethods):
+class Array(Operators, ReductionMethods, FunctionMethods):
     """An n-dimensional array on a device, which behaves as NumPy's does.
 
     Make one with :func:`asarray` or another creation function. Operations are recorded, and run
@@ -41,6 +57,14 @@ class Array(Operators, ReductionMethods):
     def shape(self) -> Shape:
         """The extent of each axis."""
         return self._layout.shape
+
+    @shape.setter
+    def shape(self, shape: ShapeLike) -> None:
+        try:
+            self._layout = self.reshape(shape, copy=False)._layout
+        except ValueError as error:
+            self.reshape(shape)
+            raise AttributeError(str(error)) from None
 
     @property
     def dtype(self) -> DType:
@@ -77,10 +101,33 @@ class Array(Operators, ReductionMethods):
         """The device that holds the elements."""
         return self._storage.runtime.device
 
+    @property
+    def flags(self) -> Flags:
+        """Whether it is contiguous, and writeable."""
+        return Flags(self)
+
     # Views
 
+    @property
+    def flat(self) -> Flat:
+        """The elements in C order, to iterate, read or assign."""
+        return Flat(self)
+
+    @flat.setter
+    def flat(self, value: Any) -> None:
+        Flat(self)[:] = value
+
+    def view(self, dtype: DTypeLike | None = None) -> Array:
+        """The same memory, as another dtype if one is given."""
+        return views.reinterpreted(
+            self, self.dtype if dtype is None else self._storage.runtime.dtype(dtype)
+        )
+
     def __getitem__(self, key: Any) -> Array:
-        layout, shift, is_element = locate(self._layout, key)
+        try:
+            layout, shift, is_element = locate(self._layout, key)
+        except HasArrays:
+            return selecting.select(self, key)
         selected = views.view(self, layout, shift)
         if is_element:
             return self._storage.runtime.current.tape.record(Array, CAST, (selected,))
@@ -89,8 +136,11 @@ class Array(Operators, ReductionMethods):
     def __setitem__(self, key: Any, value: Any) -> None:
         if self._layout.is_scalar:
             raise TypeError(f"a {self.dtype} scalar does not support item assignment")
-        layout, shift, _ = locate(self._layout, key)
-        assign(wrap(Array, self._storage, layout, self._offset + shift), value)
+        try:
+            layout, shift, _ = locate(self._layout, key)
+        except HasArrays:
+            return selecting.assign_to(self, key, value)
+        return assign(wrap(Array, self._storage, layout, self._offset + shift), value)
 
     def __delitem__(self, key: Any) -> NoReturn:
         raise ValueError("cannot delete array elements")
@@ -179,8 +229,11 @@ class Array(Operators, ReductionMethods):
     def __deepcopy__(self, memo: object) -> Array:
         return self.copy("K")
 
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("a Clarion array cannot be pickled: pickle array.get() instead")
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Array, (), pickling.state_of(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        pickling.restore(self, state)
 
     def astype(
         self,
@@ -236,12 +289,22 @@ class Array(Operators, ReductionMethods):
         """Lend the elements to the host as a NumPy array. See :meth:`clarion.memory.Buffer.map`."""
         return sharing.mapped(self, mode)
 
-    def to_device(self, device: Device | int | str, /) -> Array:
+    def to_device(self, device: Device | int | str, /, *, stream: None = None) -> Array:
         """This array if it is on ``device``, and otherwise a copy there."""
+        if stream is not None:
+            raise ValueError("to_device takes no stream: call it inside `with stream:`")
         runtime = runtime_of(device)
         if runtime is self._storage.runtime:
             return self
         return copies.from_host(Array, runtime, self.get())
+
+    def tobytes(self, order: Any = "C") -> bytes:
+        """The elements as bytes."""
+        return self.get().tobytes(order)
+
+    def tofile(self, fid: Any, sep: str = "", format: str = "%s") -> None:
+        """Write the elements to a file, as bytes or as text."""
+        self.get().tofile(fid, sep, format)
 
     def tolist(self) -> Any:
         """The elements as nested lists of Python numbers."""
@@ -299,7 +362,50 @@ class Array(Operators, ReductionMethods):
         return np.asarray(self.get(), dtype)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return ufunc_protocol.dispatch(self, ufunc, method, inputs, options)
+        return ufunc_protocol.dispatch(Array, ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        if not all(issubclass(each, Array | np.ndarray) for each in types):
+            return NotImplemented
+        return function_protocol.call(Array, function, arguments, options)
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        if api_version not in (None, *(f"{year}.12" for year in range(2021, 2026))):
+            raise ValueError(f"the array API standard has no version {api_version!r} up to 2025.12")
+        return sys.modules["clarion"]
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_OPENCL, 0
+
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: Any = None,
+        dl_device: Any = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """A copy on the CPU, which is what a consumer that names no device is given too."""
+        if copy is False or stream is not None or dl_device not in (None, _DLPACK_CPU):
+            raise BufferError(
+                "a Clarion array is exported only as a copy on the CPU, with no stream"
+            )
+        return self.get().__dlpack__(max_version=max_version)
+
+    # Products
+
+    def __matmul__(self, other: Any) -> Array:
+        if type(other) is Array:
+            return matmul(self, other)
+        return ufunc_protocol.dispatch(Array, np.matmul, "__call__", (self, other), {})  # type: ignore[no-any-return]
+
+    def __rmatmul__(self, other: Any) -> Array:
+        return ufunc_protocol.dispatch(Array, np.matmul, "__call__", (other, self), {})  # type: ignore[no-any-return]
+
+    def __imatmul__(self, other: Any) -> Array:
+        return deliver((self @ other).astype(self.dtype, casting="same_kind", copy=False), self)
+
+    # Text
 
     def __repr__(self) -> str:
         return printing.as_repr(self)

@@ -1,61 +1,110 @@
-"""The one path by which NumPy computes on the host for a Clarion array. It is always counted."""
+"""The one path by which NumPy computes on the host in Clarion's place. It is always counted."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from sys import _getframe
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from clarion._array.copies import A, from_host, to_host
+from clarion._array.copies import from_host, to_host
 from clarion._array.indexing import assign
-from clarion._core import settings
+from clarion._core import dtypes, settings
+from clarion._core.callsite import frame_outside
 from clarion._core.counters import count
 from clarion._core.errors import FallbackError, FallbackWarning
+from clarion._engine.runtime import Runtime, runtime_of
 from clarion._engine.storage import Handle
 
 _warned: set[str] = set()
 
 
 def on_host(
-    like: A,
+    kind: type[Handle],
     name: str,
     function: Callable[..., Any],
     arguments: Sequence[Any],
-    options: dict[str, Any],
-    written: Sequence[Any],
+    options: Mapping[str, Any],
 ) -> Any:
-    """Call ``function`` on host copies. Arrays come back on the device of ``like``.
+    """Call ``function`` on host copies, write back those that it changes, and upload its arrays.
 
-    ``written`` are the arguments that the function changes: they are written back.
+    A call that neither takes an array of Clarion's nor gives an array is no fallback.
     """
-    policy = settings.fallback()
-    if policy == "error":
-        raise FallbackError(f"{name} would run on the host, and CLARION_FALLBACK=error")
-    if policy == "warn" and name not in _warned:
-        _warned.add(name)
-        warnings.warn(f"{name} runs on the host, in NumPy", FallbackWarning, stacklevel=4)
-    count("host_fallbacks")
-    copies: dict[int, Any] = {}
+    return _Call(kind, name).run(function, arguments, options)
 
-    def down(value: Any) -> Any:
-        if isinstance(value, tuple):
-            return tuple(map(down, value))
-        if isinstance(value, Handle) and id(value) not in copies:
-            copies[id(value)] = to_host(value)
-        return copies.get(id(value), value)
 
-    def up(value: Any) -> Any:
-        if isinstance(value, tuple):
-            return tuple(map(up, value))
-        for target in written:
-            if value is down(target) and target is not None:
-                return target
-        if not isinstance(value, np.ndarray):
+def _mapped(value: Any, convert: Callable[[Any], Any]) -> Any:
+    """Through plain lists and tuples, and named ones."""
+    if type(value) in (list, tuple):
+        return type(value)([_mapped(each, convert) for each in value])
+    if isinstance(value, tuple) and hasattr(value, "_make"):
+        return value._make([_mapped(each, convert) for each in value])
+    return convert(value)
+
+
+class _Call:
+    def __init__(self, kind: type[Handle], name: str) -> None:
+        self._kind, self._name = kind, name
+        self._runtime: Runtime | None = None
+        # By its identity, each array with its copy, and with that copy's bytes before the call.
+        self._copies: dict[int, tuple[Handle, NDArray[Any], bytes]] = {}
+        self._given: list[Any] = []
+
+    def run(
+        self, function: Callable[..., Any], arguments: Sequence[Any], options: Mapping[str, Any]
+    ) -> Any:
+        lowered = [self._down(each) for each in arguments]
+        result = function(*lowered, **{key: self._down(x) for key, x in options.items()})
+        for array, copy, before in self._copies.values():
+            if copy.tobytes() != before:
+                assign(array, copy)
+        return _mapped(result, self._up)
+
+    def _down(self, value: Any) -> Any:
+        # A list without arrays stays the caller's own, which the function may change.
+        found: list[bool] = []
+        _mapped(value, lambda each: found.append(isinstance(each, Handle | np.ndarray)))
+        return _mapped(value, self._copy_of) if any(found) else value
+
+    def _copy_of(self, value: Any) -> Any:
+        if not isinstance(value, Handle):
+            self._given += [value] * isinstance(value, np.ndarray)
             return value
-        return from_host(type(like), like._storage.runtime, value)
+        if id(value) not in self._copies:
+            self._begin(value._storage.runtime)
+            copy = to_host(value)
+            copy.flags.writeable = value._layout.writeable
+            self._copies[id(value)] = (value, copy, copy.tobytes())
+        copy = self._copies[id(value)][1]
+        return copy[()] if value._layout.is_scalar else copy
 
-    result = function(*map(down, arguments), **{key: down(x) for key, x in options.items()})
-    for target in written:
-        if isinstance(target, Handle):
-            assign(target, down(target))
-    return up(result)
+    def _up(self, value: Any) -> Any:
+        if type(value) is not np.ndarray or any(value is each for each in self._given):
+            return value
+        for array, copy, _ in self._copies.values():
+            if value is copy:
+                return array
+        if not dtypes.is_supported(value.dtype):
+            return value
+        runtime = self._begin(self._runtime or runtime_of())
+        return from_host(
+            self._kind, runtime, value, dtypes.narrowed(dtypes.canonical(value.dtype), runtime.fp64)
+        )
+
+    def _begin(self, runtime: Runtime) -> Runtime:
+        if self._runtime is None:
+            self._runtime, policy = runtime, settings.fallback()
+            if policy == "error":
+                raise FallbackError(
+                    f"{self._name} would run on the host, and CLARION_FALLBACK=error"
+                )
+            if policy == "warn" and self._name not in _warned:
+                _warned.add(self._name)
+                frame = frame_outside(("clarion", "numpy"), _getframe())
+                message = f"{self._name} runs on the host, in NumPy"
+                warnings.warn_explicit(
+                    message, FallbackWarning, frame.f_code.co_filename, frame.f_lineno
+                )
+            count("host_fallbacks")
+        return self._runtime

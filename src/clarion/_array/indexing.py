@@ -12,6 +12,10 @@ from clarion._engine.scalars import NUMBER_TYPES
 from clarion._engine.storage import Handle
 
 
+class HasArrays(Exception):
+    """A key is not one of basic indexing."""
+
+
 def locate(layout: Layout, key: Any) -> tuple[Layout, int, bool]:
     """The layout that a key selects, how many bytes further it starts, and if it is one element."""
     entries = key if type(key) is tuple else (key,)
@@ -64,17 +68,24 @@ def _axes_indexed(entries: tuple[Any, ...]) -> int:
     return sum(entry is not None and entry is not Ellipsis for entry in entries)
 
 
+def is_advanced(entry: Any) -> bool:
+    is_boolean = getattr(getattr(entry, "dtype", None), "kind", None) == "b"
+    return (
+        is_boolean
+        or isinstance(entry, bool | list | tuple | range)
+        or getattr(entry, "ndim", 0) > 0
+    )
+
+
 def _as_integer(entry: Any) -> int:
-    kind = getattr(getattr(entry, "dtype", None), "kind", None)
-    is_array = isinstance(entry, list | tuple | range) or getattr(entry, "ndim", 0) > 0
-    if isinstance(entry, bool) or kind == "b" or (is_array and kind in (None, "i", "u")):
-        raise NotImplementedError("indexing with arrays of integers or booleans is not supported")
+    if is_advanced(entry):
+        raise HasArrays
     try:
         return operator.index(entry)
     except TypeError:
         raise IndexError(
-            "only integers, slices (`:`), ellipsis (`...`) and None (`newaxis`) are valid "
-            f"indices, not {entry!r}"
+            "only integers, slices (`:`), ellipsis (`...`), None (`newaxis`) and integer or "
+            f"boolean arrays are valid indices, not {entry!r}"
         ) from None
 
 

@@ -1,13 +1,47 @@
 """The reductions as methods of an array. Each has a function of the same name."""
 
-from typing import Self
+from typing import Any, Self
 
 from numpy.typing import DTypeLike
 
 from clarion._array import reductions
 from clarion._array.arguments import Axes
+from clarion._array.copies import A, from_host
+from clarion._array.elementwise import apply
 from clarion._array.reductions import deliver
+from clarion._array.views import broadcast_to
+from clarion._compiler.operations import UFUNCS, WHERE
+from clarion._core.dtypes import BOOL
 from clarion._engine.storage import Handle
+
+
+def _masked(x: A, where: Any, otherwise: Any) -> A:
+    if where is True:
+        return x
+    mask = where if isinstance(where, Handle) else from_host(type(x), x._storage.runtime, where)
+    if mask._layout.dtype is not BOOL:
+        raise TypeError(f"where must be an array of bool, not of {mask._layout.dtype}")
+    operands = (broadcast_to(mask, x._layout.shape), x, x._layout.dtype.type(otherwise))
+    return apply(type(x), WHERE, operands)
+
+
+def _joined(name: str, result: A, initial: Any) -> A:
+    if initial is None:
+        return result
+    return apply(type(result), UFUNCS[name], (result._layout.dtype.type(initial), result))
+
+
+def _extreme(name: str, x: A, axis: Axes, keepdims: bool, initial: Any, where: Any) -> A:
+    if initial is None and where is not True:
+        raise ValueError(
+            f"{name} has no identity, so to use a where mask one has to specify 'initial'"
+        )
+    start = None if initial is None else x._layout.dtype.type(initial)
+    return _joined(
+        f"{name}imum",
+        reductions.min_or_max(name, _masked(x, where, start), axis, keepdims, start),
+        start,
+    )
 
 
 class ReductionMethods(Handle):
@@ -19,10 +53,13 @@ class ReductionMethods(Handle):
         dtype: DTypeLike | None = None,
         out: Self | None = None,
         keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
     ) -> Self:
         """Add the elements along ``axis``, or all of them. Small integers widen to 64 bits."""
         dtype = reductions.dtype_for(self, dtype, out)
-        return deliver(reductions.sum_or_prod("sum", self, axis, dtype, keepdims), out)
+        result = reductions.sum_or_prod("sum", _masked(self, where, 0), axis, dtype, keepdims)
+        return deliver(_joined("add", result, initial), out)
 
     def prod(
         self,
@@ -30,10 +67,13 @@ class ReductionMethods(Handle):
         dtype: DTypeLike | None = None,
         out: Self | None = None,
         keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
     ) -> Self:
         """Multiply the elements along ``axis``, or all of them. Small integers widen to 64 bits."""
         dtype = reductions.dtype_for(self, dtype, out)
-        return deliver(reductions.sum_or_prod("prod", self, axis, dtype, keepdims), out)
+        result = reductions.sum_or_prod("prod", _masked(self, where, 1), axis, dtype, keepdims)
+        return deliver(_joined("multiply", result, initial), out)
 
     def mean(
         self,
@@ -68,21 +108,49 @@ class ReductionMethods(Handle):
         """The standard deviation: the square root of :meth:`var`."""
         return deliver(reductions.var_or_std("std", self, axis, dtype, ddof, keepdims), out)
 
-    def min(self, axis: Axes = None, out: Self | None = None, keepdims: bool = False) -> Self:
+    def min(
+        self,
+        axis: Axes = None,
+        out: Self | None = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Self:
         """The least element along ``axis``, or of all. Any NaN makes it NaN."""
-        return deliver(reductions.min_or_max("min", self, axis, keepdims), out)
+        return deliver(_extreme("min", self, axis, keepdims, initial, where), out)
 
-    def max(self, axis: Axes = None, out: Self | None = None, keepdims: bool = False) -> Self:
+    def max(
+        self,
+        axis: Axes = None,
+        out: Self | None = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Self:
         """The greatest element along ``axis``, or of all. Any NaN makes it NaN."""
-        return deliver(reductions.min_or_max("max", self, axis, keepdims), out)
+        return deliver(_extreme("max", self, axis, keepdims, initial, where), out)
 
-    def any(self, axis: Axes = None, out: Self | None = None, keepdims: bool = False) -> Self:
+    def any(
+        self,
+        axis: Axes = None,
+        out: Self | None = None,
+        keepdims: bool = False,
+        *,
+        where: Any = True,
+    ) -> Self:
         """Whether any element along ``axis``, or any at all, is not zero."""
-        return deliver(reductions.any_or_all("max", self, axis, keepdims), out)
+        return deliver(reductions.any_or_all("max", _masked(self, where, 0), axis, keepdims), out)
 
-    def all(self, axis: Axes = None, out: Self | None = None, keepdims: bool = False) -> Self:
+    def all(
+        self,
+        axis: Axes = None,
+        out: Self | None = None,
+        keepdims: bool = False,
+        *,
+        where: Any = True,
+    ) -> Self:
         """Whether no element along ``axis``, or none at all, is zero."""
-        return deliver(reductions.any_or_all("min", self, axis, keepdims), out)
+        return deliver(reductions.any_or_all("min", _masked(self, where, 1), axis, keepdims), out)
 
     def argmin(
         self, axis: int | None = None, out: Self | None = None, *, keepdims: bool = False

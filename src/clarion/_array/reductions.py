@@ -19,7 +19,7 @@ from clarion._engine.storage import Handle
 from clarion._engine.trie import Reduce
 
 
-def _reduce(name: str, x: A, axis: Axes, keepdims: bool, if_empty: int | None = None) -> A:
+def _reduce(name: str, x: A, axis: Axes, keepdims: bool, if_empty: Any = None) -> A:
     axes = _axes(x, axis)
     tape, layout = x._storage.runtime.current.tape, x._layout
     count = _count(x, axes)
@@ -88,15 +88,20 @@ def dtype_for(x: Handle, dtype: Any, out: Handle | None, is_mean: bool = False) 
     return dtypes.narrowed(dtypes.canonical(common), x._storage.runtime.fp64)
 
 
-def sum_or_prod(name: str, x: A, axis: Axes, dtype: Any, keepdims: bool) -> A:
+def accumulator(x: Handle, dtype: Any) -> DType:
+    """The dtype of a sum or a product: small integers widen."""
     own = x._layout.dtype
-    dtype = _requested(x, dtype, {"b": INT64, "i": INT64, "u": UINT64}.get(own.kind, own))
+    return _requested(x, dtype, {"b": INT64, "i": INT64, "u": UINT64}.get(own.kind, own))
+
+
+def sum_or_prod(name: str, x: A, axis: Axes, dtype: Any, keepdims: bool) -> A:
+    dtype = accumulator(x, dtype)
     total = _reduce(name, _widened(as_dtype(x, dtype)), axis, keepdims, int(name == "prod"))
     return as_dtype(total, dtype)
 
 
-def min_or_max(name: str, x: A, axis: Axes, keepdims: bool) -> A:
-    return _reduce(name, x, axis, keepdims)
+def min_or_max(name: str, x: A, axis: Axes, keepdims: bool, if_empty: Any) -> A:
+    return _reduce(name, x, axis, keepdims, if_empty)
 
 
 def any_or_all(name: str, x: A, axis: Axes = None, keepdims: bool = False) -> A:

@@ -15,6 +15,7 @@ from clarion._array.arguments import (
 from clarion._array.copies import A, copy, wrap
 from clarion._compiler.operations import CAST
 from clarion._core import aliasing, dtypes
+from clarion._core.dtypes import DType
 from clarion._core.layout import Layout, Shape, broadcast_strides, dense_layout, layout_of
 
 
@@ -102,3 +103,17 @@ def part(x: A, is_imaginary: bool) -> A:
     parts = layout_of(layout.shape, layout.strides, dtype, layout.writeable)
     result = wrap(type(x), x._storage, parts, x._offset + is_imaginary * dtype.itemsize)
     return copy(result, is_scalar=True) if layout.is_scalar else result
+
+
+def reinterpreted(x: A, dtype: DType) -> A:
+    layout, old, new = x._layout, x._layout.dtype.itemsize, dtype.itemsize
+    shape, strides = layout.shape, layout.strides
+    if old != new:
+        is_dense = bool(shape) and (strides[-1] == old or shape[-1] <= 1)
+        if not is_dense or any(n % new for n in (shape[-1] * old, x._offset, *strides[:-1])):
+            raise ValueError(
+                f"{layout.dtype} of shape {shape} and strides {strides} cannot be viewed as "
+                f"{dtype}: the last axis must be contiguous, and hold whole, aligned elements"
+            )
+        shape, strides = (*shape[:-1], shape[-1] * old // new), (*strides[:-1], new)
+    return view(x, layout_of(shape, strides, dtype, layout.writeable))

@@ -12,6 +12,7 @@ from rich.console import Console
 
 from clarion._cli.bench import checked, measure, report, transfers
 from clarion._cli.devices import show_devices
+from clarion._cli.run import run_bound
 from clarion._cli.sanitize import run_checked
 from clarion._core.errors import ClarionError
 from clarion._core.settings import parse_size
@@ -22,6 +23,12 @@ class Level(enum.StrEnum):
     bounds = "bounds"
     all = "all"
 
+
+_PASSING_ARGUMENTS_ON = {"allow_interspersed_args": False, "ignore_unknown_options": True}
+_Program = Annotated[
+    list[str],
+    typer.Argument(metavar="SCRIPT [ARGS]...", help="Or -m MODULE [ARGS]..., as for python."),
+]
 
 app = typer.Typer(
     help="Plain NumPy code as fused OpenCL kernels, on any GPU or CPU.",
@@ -73,12 +80,21 @@ def bench(
         raise typer.Exit(1)
 
 
-@app.command(context_settings={"allow_interspersed_args": False, "ignore_unknown_options": True})
+@app.command(context_settings=_PASSING_ARGUMENTS_ON)
+def run(
+    program: _Program,
+    summary: Annotated[
+        bool,
+        typer.Option("--summary", help="List kernels, compiles, transfers and fallbacks by line."),
+    ] = False,
+) -> None:
+    """Run an unmodified script, whose own modules get Clarion when they import NumPy."""
+    sys.exit(run_bound(program, summary))
+
+
+@app.command(context_settings=_PASSING_ARGUMENTS_ON)
 def sanitize(
-    program: Annotated[
-        list[str],
-        typer.Argument(metavar="SCRIPT [ARGS]...", help="Or -m MODULE [ARGS]..., as for python."),
-    ],
+    program: _Program,
     checks: Annotated[
         Level, typer.Option(help="`all` adds races, unset reads and divergence, and is slower.")
     ] = Level.bounds,

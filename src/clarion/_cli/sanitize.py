@@ -1,17 +1,19 @@
 """``clarion sanitize``."""
 
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NoReturn
 
-from clarion._cli.scripts import runner
+from clarion._cli.scripts import flush_output, runner
 from clarion.sanitizer import Finding
 from clarion.sanitizer._suppressions import rules_of
 
 
 def _announce(finding: Finding) -> None:
     """The program may run for hours, or crash before the report."""
-    print(f"clarion: {str(finding).splitlines()[0]}", file=sys.stderr, flush=True)
+    print(f"clarion: {str(finding).splitlines()[0]}", file=sys.__stderr__, flush=True)
 
 
 def run_checked(
@@ -26,10 +28,22 @@ def run_checked(
         json_path = json_path.absolute()
         json_path.open("a").close()
     with checking_everything(level, rules, _announce) as take_report:
-        status = run()
-        report = take_report()
-    sys.stdout.flush()
-    print(f"\n{report}" if report.findings else f"clarion: {report}", file=sys.stderr)
-    if json_path is not None:
-        json_path.write_text(report.to_json() + "\n")
-    return status or int(bool(report.findings))
+        process, leave = os.getpid(), os._exit
+
+        def conclude(status: int) -> int:
+            report = take_report()
+            flush_output()
+            print(
+                f"\n{report}" if report.findings else f"clarion: {report}",
+                file=sys.stderr,
+                flush=True,
+            )
+            if json_path is not None:
+                json_path.write_text(report.to_json() + "\n")
+            return status or int(bool(report.findings))
+
+        def leave_at_once(status: int) -> NoReturn:
+            leave(conclude(status) if os.getpid() == process else status)
+
+        os._exit = leave_at_once
+        return conclude(run())

@@ -6,7 +6,11 @@ import runpy
 import sys
 import threading
 import traceback
+import zipfile
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from importlib.machinery import SourceFileLoader
+from types import ModuleType
 
 from clarion._core.errors import SettingError
 
@@ -20,19 +24,29 @@ def runner(command: Sequence[str]) -> Callable[[], int]:
         if first == "-m" and not arguments:
             raise SettingError("-m needs the name of a module")
         module = first[2:] or arguments.pop(0)
-        return lambda: _run(
-            [module, *arguments],
-            os.getcwd(),
-            lambda: runpy.run_module(module, run_name="__main__", alter_sys=True),
-        )
+        return lambda: _run([module, *arguments], os.getcwd(), lambda: _run_module(module))
     if not os.path.exists(first):
         problem = "is not an option" if first.startswith("-") else "does not exist"
         raise SettingError(f"{first} {problem}: give a Python script, or -m and a module")
+    if not first.endswith(".py") and (os.path.isdir(first) or zipfile.is_zipfile(first)):
+        return lambda: _run(command, os.path.abspath(first), lambda: _run_module("__main__", False))
     folder = os.path.dirname(os.path.realpath(first))
-    return lambda: _run(command, folder, lambda: runpy.run_path(first, run_name="__main__"))
+    return lambda: _run(command, folder, lambda: _run_file(os.path.abspath(first)))
+
+
+def _run_module(name: str, sets_argv: bool = True) -> None:
+    # What `python -m` itself calls. runpy's public functions take __main__ away again afterwards.
+    vars(runpy)["_run_module_as_main"](name, sets_argv)
+
+
+def _run_file(path: str) -> None:
+    names, loader = vars(sys.modules["__main__"]), SourceFileLoader("__main__", path)
+    names.update(__file__=path, __loader__=loader, __cached__=None)
+    exec(compile(loader.get_data(path), path, "exec", dont_inherit=True), names)
 
 
 def _run(argv: Sequence[str], folder: str, main: Callable[[], object]) -> int:
+    sys.modules["__main__"] = ModuleType("__main__")
     sys.argv[:] = argv
     sys.path.insert(0, folder)
     status = 0
@@ -54,3 +68,10 @@ def _run(argv: Sequence[str], folder: str, main: Callable[[], object]) -> int:
     vars(threading)["_shutdown"]()
     atexit._run_exitfuncs()
     return status
+
+
+def flush_output() -> None:
+    """So that what follows comes after the program's own, whatever it has done to its streams."""
+    with suppress(ValueError, OSError, AttributeError):
+        sys.stdout.flush()
+    sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__

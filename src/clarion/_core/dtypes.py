@@ -4,6 +4,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from clarion._core.errors import Unsupported
+
 DType: TypeAlias = np.dtype[Any]
 
 BOOL: DType = np.dtype("bool")
@@ -35,7 +37,11 @@ def canonical(dtype: Any) -> DType:
         return _BY_KIND_AND_SIZE[found.kind, found.itemsize]
     except KeyError:
         names = ", ".join(each.name for each in ALL)
-        raise TypeError(f"dtype {found} cannot live on a device; use one of: {names}") from None
+        raise Unsupported(f"dtype {found} cannot live on a device; use one of: {names}") from None
+
+
+def is_supported(dtype: DType) -> bool:
+    return (dtype.kind, dtype.itemsize) in _BY_KIND_AND_SIZE
 
 
 def needs_fp64(dtype: DType) -> bool:

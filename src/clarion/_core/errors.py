@@ -27,6 +27,10 @@ class ClientWarning(RuntimeWarning):
     """A memory client raised an exception, and was passed over."""
 
 
+class Unsupported(TypeError):
+    """NumPy takes this argument and the device does not. In NumPy's own call, it falls back."""
+
+
 class UncheckedWarning(UserWarning):
     """The sanitizer could not check a kernel, or a part of one."""
 

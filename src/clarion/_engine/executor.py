@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from clarion._compiler.instructions import POSITION_SLOT, View
 from clarion._compiler.plan import Plan, Step
 from clarion._compiler.schedule import tiling
+from clarion._core.counters import observers
 from clarion._core.errors import DeviceMemoryError, DriverError
 from clarion._driver.programs import Kernel
 from clarion._engine.launching import launch_on
@@ -139,6 +140,8 @@ class Run:
                 fits = False
             if not fits:
                 self._in_tiles(step)
+        for observer in observers:
+            observer("kernels_launched", 1, tape.sites[step.position])
         if step.release:
             self._settle(step)
 

@@ -16,9 +16,9 @@ _Function = Callable[..., Any]
 
 
 def unary(operation: Operation, otherwise: _Function) -> _Function:
-    def function(x: Any, /, out: Any = None) -> Any:
-        if out is not None or not isinstance(x, Handle):
-            return otherwise(x, out)
+    def function(x: Any, /, out: Any = None, **options: Any) -> Any:
+        if out is not None or options or not isinstance(x, Handle):
+            return otherwise(x, out, **options)
         storage = x._storage
         tape = storage.runtime.only_tape or storage.runtime.current.tape
         frame = _getframe(1)

@@ -100,6 +100,13 @@ def start(storage: Storage) -> None:
         raise storage.failure.with_traceback(None)
 
 
+def prepare(storage: Storage, writes: bool) -> None:
+    """Launch whatever must come before a kernel that is on no tape."""
+    if writes:
+        storage.settle()
+    start(storage)
+
+
 def download(
     storage: Storage, offset: int, dtype: DType, out: NDArray[Any], blocking: bool = True
 ) -> None:

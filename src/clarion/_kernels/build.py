@@ -44,7 +44,7 @@ class Build:
             x for x in symbols.variables(read.tokens).values() if not symbols.is_constant(x)
         ]
         # Each build has variables of its own, so their readers must be in it from the start.
-        self.has_globals = bool(changing)
+        self.has_globals = bool(changing) or symbols.has_static_variables(read.tokens)
         if changing:
             self.source = source._replace(
                 text=source.text + symbols.readers(changing, capabilities)

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from clarion._array.array import Array
 from clarion._array.elementwise import apply, as_operand
 from clarion._compiler.operations import OperandType, Operation, common_type
-from clarion._compiler.scalar.formulas import Formula
+from clarion._compiler.scalar.formulas import COST, Formula
 from clarion._compiler.source.files import Options, source_of
 from clarion._core import dtypes
 from clarion._core.dtypes import BOOL, DType
@@ -23,8 +23,6 @@ from clarion._engine.scalars import operand_type
 from clarion._kernels.types import SCALARS
 
 _PARAMETER = re.compile(r"\s*(?:const\s+)?(?:(\w+)\s+)?([A-Za-z_]\w*)\s*")
-# As an exponential: the planner stores it rather than compute it twice.
-_COST = 10
 
 
 def elementwise(
@@ -49,7 +47,7 @@ class ElementwiseFunction:
     ) -> None:
         self._declared: dict[str, DType | None] = {}
         for text in parameters.split(","):
-            match = _PARAMETER.fullmatch(text)
+            match = _PARAMETER.fullmatch(re.sub(r"\bunsigned\s+(?=char|short|int|long)", "u", text))
             if (
                 match is None
                 or match[1] not in (None, "T", "bool", *SCALARS)
@@ -99,7 +97,7 @@ class ElementwiseFunction:
             compiler.check(text, flags)
         except BuildError as error:
             raise read.blamed(error, text) from None
-        return Operation(Formula.of(read.tokens), _COST, lambda _: loop)
+        return Operation(Formula.of(read.tokens), COST, lambda _: loop)
 
     def __repr__(self) -> str:
         return f"elementwise({', '.join(self._declared)!r}, {self._expression!r})"

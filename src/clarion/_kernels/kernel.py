@@ -80,9 +80,7 @@ class Kernel:
         stand_ins = self._substitute_copies(values)
         for each in values:
             if type(each) is Pointed:
-                if each.writes:
-                    each.array._storage.settle()
-                host.start(each.array._storage)
+                host.prepare(each.array._storage, each.writes)
         tape = build.runtime.current.tape
         launch = Launch(build, self._name, tape.queue, sizes, values)
         try:
@@ -156,7 +154,7 @@ class Kernel:
             _is_contiguous(array._layout)
             and not (block and block.allocation.is_borrowed)
             and array._offset % pointed.alignment == 0
-            and (not array._offset or bool(self._build.checked) or self._build.takes_offsets)
+            and (not array._offset or self._build.takes_offsets)
         )
 
     def _signature(self) -> str:

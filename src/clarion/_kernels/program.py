@@ -12,7 +12,10 @@ from numpy.typing import DTypeLike, NDArray
 
 from clarion._array import copies
 from clarion._array.array import Array
+from clarion._compiler.scalar.c_types import c_type
+from clarion._compiler.scalar.casts import memory_type, part_count
 from clarion._compiler.source.files import SourceFile, parse_options, read_source, source_of
+from clarion._core import dtypes
 from clarion._core.dtypes import UINT64
 from clarion._driver.device import Device
 from clarion._engine.runtime import runtime_of
@@ -136,7 +139,13 @@ class Program:
 
 def _definition(item: tuple[str, object]) -> str:
     name, value = item
-    text = "" if value is None else str(int(value) if isinstance(value, bool | np.bool_) else value)
-    if isinstance(value, np.float32) and np.isfinite(value):
-        text += "f"
-    return f"#define {name} {' '.join(text.splitlines())}"
+    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
+        # NumPy's int16 would be a vector of sixteen.
+        dtype = dtypes.canonical(value)
+        value = "half" if dtype is dtypes.FLOAT16 else c_type(memory_type(dtype), part_count(dtype))
+    elif isinstance(value, bool | np.bool_):
+        value = int(value)
+    elif isinstance(value, float | np.floating):
+        special = {"inf": "INFINITY", "-inf": "(-INFINITY)", "nan": "NAN"}
+        value = special.get(str(value), str(value) + "f" * isinstance(value, np.float32))
+    return f"#define {name} {'' if value is None else ' '.join(str(value).splitlines())}"

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from clarion._compiler.source.declarations import Declaration, declarations
-from clarion._compiler.source.tokens import Token
+from clarion._compiler.source.tokens import Token, closing
 from clarion._core.layout import MAX_DIMENSIONS
 from clarion._driver.capabilities import Capabilities
 from clarion._kernels.types import TEMPLATES, numbered, type_number
@@ -21,6 +21,12 @@ _NOT_DATA = ("sampler_t", "*")
 def variables(tokens: Sequence[Token]) -> dict[str, Declaration]:
     found = [x for x in declarations(tokens) if x.is_variable and x.words.isdisjoint(_NOT_DATA)]
     return {each.name: each for each in found}
+
+
+def has_static_variables(tokens: Sequence[Token]) -> bool:
+    """Whether a function has a variable that lasts from one launch to the next."""
+    bodies = [tokens[x.body : closing(tokens, x.body)] for x in declarations(tokens) if x.body]
+    return any(token.text == "static" for body in bodies for token in body)
 
 
 def is_constant(variable: Declaration) -> bool:

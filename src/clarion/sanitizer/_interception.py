@@ -91,6 +91,9 @@ class Interception:
             all_options = program._process_build_options(program.context, options)[0]
             build = _Build(_with_its_path(source_of(content)), os.fsdecode(all_options))
             self.registry[program.int_ptr] = vars(program)["_clarion"] = build
+            # An included file may change, or go, before the first launch.
+            for device in program.devices if "include" in build.source.text else ():
+                self._twin(build, program.context, device).read_now()
         return result
 
     def _shadowed(self, kernel: Any) -> _Shadowed:
@@ -179,7 +182,7 @@ class Interception:
         try:
             if shadowed.build is None:
                 raise CannotCheck(name, _NOT_FROM_SOURCE)
-            twin = self._twin(shadowed.build, queue)
+            twin = self._twin(shadowed.build, queue.context, queue.device)
             launch = CheckedLaunch(twin, name, grid, arguments, self._ledger.rules, user_line())
             event = _enqueue(original, queue, launch, wait_for)
         except CannotCheck as refusal:
@@ -200,8 +203,7 @@ class Interception:
             self._ledger.add(*launch.outcome(), launches=1)
         return event
 
-    def _twin(self, build: _Build, queue: Any) -> CheckedProgram:
-        context, device = queue.context, queue.device
+    def _twin(self, build: _Build, context: Any, device: Any) -> CheckedProgram:
         if device.int_ptr not in build.twins:
             key = (context.int_ptr, device.int_ptr)
             if (bench := self._benches.get(key)) is None:

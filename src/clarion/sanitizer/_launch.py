@@ -26,6 +26,7 @@ _NO_CELLS = 128
 # For the votes, and for the gaps that a driver leaves between local variables.
 _LOCAL_SLACK = 1024
 _CHOSEN_GROUP_SIZE = 64
+_SMALL_SHADOW = 64 << 20
 
 
 class Outcome(NamedTuple):
@@ -113,6 +114,12 @@ class CheckedLaunch:
         given = sum(x.nbytes for object, x in self._given.items() if object.space is Space.LOCAL)
         needed = self._described.local_bytes + given + nbytes + _LOCAL_SLACK
         fits = needed <= self._bench.capabilities.local_memory or not nbytes
+        # Clearing it there takes a barrier, and PoCL miscompiles some kernels that are given one.
+        fits &= not (
+            self._bench.is_cpu
+            and self.grid.local
+            and 0 < nbytes * self.grid.groups <= _SMALL_SHADOW
+        )
         # Each build of a program has program-scope variables of its own, so it must have one.
         if not self._program.is_thorough or (fits and not self._rewritten.has_globals):
             return Space.LOCAL

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from clarion._compiler.source.files import Options
@@ -19,7 +20,10 @@ from clarion.sanitizer._workbench import Workbench
 if TYPE_CHECKING:
     import pyopencl as cl
 
-_GENERIC = "__opencl_c_generic_address_space"
+_IS_GENERIC = (
+    "kernel void clarion_answer(global char *out) "
+    "{ *out = !__builtin_types_compatible_p(int *, private int *); }"
+)
 _NVIDIA_REGISTERS = 1 << 16
 _ALWAYS_LAUNCHABLE = 256
 
@@ -48,6 +52,11 @@ class CheckedProgram:
         self._built: dict[str, cl.Program | str] = {}
         self._kernels: dict[tuple[str, str], programs.Kernel] = {}
 
+    def read_now(self) -> None:
+        with suppress(BuildError):
+            tokens = self._read()
+            self._read = lambda: tokens
+
     def describe(self, name: str) -> tuple[Rewritten, Kernel]:
         with self._lock:
             if self._rewritten is None:
@@ -63,15 +72,16 @@ class CheckedProgram:
     def _rewrite(self) -> Rewritten | str:
         compiler, standard = self.bench.compiler, max(self._options.standard, "CL1.2")
         try:
-            has_generic = standard == "CL2.0" or (
-                standard == "CL3.0"
-                and user_programs.ask(compiler, self._options, [_GENERIC])[_GENERIC] is not None
-            )
+            has_generic = standard >= "CL2.0" and self._has_generic_pointers()
             with deep_recursion():
                 unit = parse(self._read(), standard, has_generic, compiler.device.address_bits)
                 return rewrite(unit, self.is_thorough, has_generic)
         except (BuildError, Unparsable, RecursionError) as error:
             return f"it could not be parsed: {str(error).splitlines()[0]}"
+
+    def _has_generic_pointers(self) -> bool:
+        """PoCL takes OpenCL C 2.0 without them."""
+        return user_programs.answer_of(self.bench.compiler, _IS_GENERIC, self._options, 1) == b"\1"
 
     def kernel(self, name: str, shadow_space: Space, group_size: int) -> programs.Kernel:
         rewritten, kernel = self.describe(name)
@@ -80,6 +90,7 @@ class CheckedProgram:
         flags = [each for each in self._options.flags if each not in dropped]
         flags += ["-w", f"-D_CS_ON_CPU={int(self.bench.is_cpu)}"]
         flags.append(f"-D_CS_LOCAL_SHADOW=__{shadow_space.name.lower()}")
+        flags.append(f"-D_CS_CLEARS_SHADOW={int(shadow_space is Space.LOCAL)}")
         if self.bench.capabilities.inline_ptx and group_size > _ALWAYS_LAUNCHABLE:
             # The checks take registers, and the group must still fit.
             most = _NVIDIA_REGISTERS >> (group_size - 1).bit_length()

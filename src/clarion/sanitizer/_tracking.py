@@ -33,8 +33,8 @@ class Root:
 
     allocated_at: str | None
     written: Written | None
-    maps: dict[object, tuple[bool, str]] = field(default_factory=dict)
-    """For each open map, whether it writes, and where it was opened."""
+    maps: dict[object, tuple[bool, str, range]] = field(default_factory=dict)
+    """For each open map, whether it writes, where it was opened, and the bytes of its buffer."""
 
 
 @dataclass
@@ -49,8 +49,17 @@ class Handle:
     fate: str | None = None
     keeps: Any = None
 
+    def maps(self) -> list[tuple[bool, str]]:
+        """A sub-buffer is not troubled by a map of a separate one."""
+        everyones, stop = list(self.root.maps.values()), self.origin + self.nbytes
+        return [
+            (x, line)
+            for x, line, part in everyones
+            if part.start < stop and self.origin < part.stop
+        ]
+
     def memory(self) -> Memory:
-        root, maps = self.root, list(self.root.maps.values())
+        root, maps = self.root, self.maps()
         problem = "use-after-free" if self.fate else "use-while-mapped" if maps else None
         is_usable = not self.fate and not any(writes for writes, _ in maps)
         return Memory(
@@ -129,7 +138,11 @@ class Tracker:
 
     def mapped(self, buffer: Any, mapping: Any, writes: bool, offset: int, nbytes: int) -> None:
         handle, key = self.handle(buffer), object()
-        handle.root.maps[key] = (writes, user_line())
+        handle.root.maps[key] = (
+            writes,
+            user_line(),
+            range(handle.origin, handle.origin + handle.nbytes),
+        )
         vars(mapping)["_clarion"] = _Sentinel(None, lambda: handle.root.maps.pop(key))
         if writes:
             handle.set(offset, nbytes)
@@ -140,7 +153,7 @@ class Tracker:
     def may_copy(self, buffer: Any, writes: bool) -> bool:
         """Report a copy or a fill that misuses a buffer. Return whether it is safe to make."""
         handle = self.handle(buffer)
-        if handle.fate or any(writes or each[0] for each in list(handle.root.maps.values())):
+        if handle.fate or any(writes or each[0] for each in handle.maps()):
             memory = handle.memory()
             file, _, line = user_line().rpartition(":")
             source = linecache.getline(file, int(line)).rstrip()

@@ -8,10 +8,12 @@ from itertools import pairwise
 
 from clarion._compiler.scalar.c_types import c_type
 from clarion._compiler.source.declarations import declarations
-from clarion._compiler.source.tokens import Token, as_text
+from clarion._compiler.source.tokens import Token, as_text, closing
 from clarion._core.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, DType
 
 _FUNCTION = "formula"
+COST = 10
+"""As for an exponential: the planner stores a formula's value rather than compute it twice."""
 
 
 def in_registers(dtype: DType) -> DType:
@@ -42,8 +44,14 @@ class Formula(str):
         own |= {
             b.text
             for a, b in pairwise(tokens)
-            if a.text in ("struct", "union") and b.kind == "name"
+            if a.text in ("struct", "union", "enum") and b.kind == "name"
         }
+        for start in [n for n, token in enumerate(tokens) if token.text == "enum"]:
+            opening = start + 1 + (tokens[start + 1].kind == "name")
+            listed = (
+                tokens[opening : closing(tokens, opening)] if tokens[opening].text == "{" else ()
+            )
+            own |= {b.text for a, b in pairwise(listed) if a.text in ("{", ",")}
         formula = cls(_FUNCTION + suffix)
         renamed = [
             token._replace(text=token.text + suffix)

@@ -23,7 +23,7 @@
 // spills every vector register, so the simple ones are spelled without functions.
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))
 #ifdef __clang__
-#define UNALIGNED(T) typedef T##8 __attribute__((aligned(1))) unaligned
+#define UNALIGNED(T) typedef T##8 __attribute__((aligned(sizeof(T)))) unaligned
 #define LOAD(T, p, value) { UNALIGNED(T); value = *(global const unaligned *)(p); }
 #define STORE(T, p, value) { UNALIGNED(T); *(global unaligned *)(p) = value; }
 #define CONVERT(T, value) __builtin_convertvector(value, T)

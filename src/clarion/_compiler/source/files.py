@@ -58,7 +58,11 @@ def parse_options(options: str | Sequence[str]) -> Options:
         if not isinstance(item, str):
             raise TypeError(f"build options are strings, not {item!r}")
         is_folder = os.path.isdir(item if words[-1:] == ["-I"] else item.removeprefix("-I"))
-        words += [item] if is_folder else split_words(item)
+        # A macro's body may have spaces, if no other option follows it.
+        is_macro = not isinstance(options, str) and re.fullmatch(
+            r'-D\w[^=\s]*=(?:(?!\s-[\w])[^"])*', item
+        )
+        words += [item] if is_folder or is_macro else split_words(item)
     directives, include_dirs, flags = [], [], []
     remaining = iter(words)
     for word in remaining:

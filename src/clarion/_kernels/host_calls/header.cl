@@ -148,7 +148,7 @@ static inline float clarion_real(ulong bits, uint size) { return as_float((uint)
 
 //// assert
 ({
-    const bool clarion_holds = (CONDITION) ? 1 : 0;
+    const bool clarion_holds = !!(CONDITION);
     if (!clarion_holds)
         clarion_request(HOST, $site, 0, 0, 0);
     clarion_holds;

@@ -5,7 +5,7 @@ Counting arrivals would not do: on a CPU driver, a barrier that only some reach 
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from clarion.sanitizer._rewrite.tree import Node
 from clarion.sanitizer._rewrite.workspace import Workspace
@@ -22,6 +22,8 @@ class Barriers:
     def __init__(self, work: Workspace) -> None:
         self._work = work
         self._first: dict[Node, Node | None] = {}
+        self.is_uniform: Callable[[Node], bool] = lambda condition: False
+        """For the function that is being rewritten."""
 
     def first_in(self, nodes: Iterable[Node]) -> Node | None:
         """The first barrier in these nodes or in what they call."""
@@ -49,9 +51,14 @@ class Barriers:
         action = "copy" if re.match("async|wait", barrier.operator) else "barrier"
         return f"_cs_vote(_cs, {self._work.site(barrier, action, cause=cause)}, {value})"
 
+    def at_stake(self, condition: Node, controlled: Iterable[Node]) -> Node | None:
+        """The barrier for which the group must vote on a condition."""
+        barrier = self.first_in(controlled) if self._work.is_thorough else None
+        return None if barrier is None or self.is_uniform(condition) else barrier
+
     def agreed(self, condition: Node, text: str, controlled: Iterable[Node]) -> str:
         """A condition, which the group agrees on if it controls a barrier."""
-        barrier = self.first_in(controlled) if self._work.is_thorough else None
-        if barrier is None or condition.bare.kind == "number" or condition.type.kind == "vector":
+        barrier = self.at_stake(condition, controlled)
+        if barrier is None or condition.type.kind == "vector":
             return text
-        return self.vote(barrier, condition, f"({text}) ? 1 : 0")
+        return self.vote(barrier, condition, f"!!({text})")

@@ -1,5 +1,6 @@
 // What every checked program starts with. Each name begins with _cs, to stay clear of the user's.
-// The build defines _CS_ON_CPU, and _CS_LOCAL_SHADOW as the address space of local memory's shadow.
+// The build defines _CS_ON_CPU, _CS_LOCAL_SHADOW as the address space of local memory's shadow, and
+// _CS_CLEARS_SHADOW if the host cannot clear that.
 
 //// runtime
 #define _CS_THOROUGH $thorough
@@ -67,7 +68,7 @@ typedef struct {
     global uchar *flags;
     _CS_LOCAL_SHADOW ulong *local_cells;
     local ulong *votes;
-    private uint *copy_sites;
+    private uint *copy_sites, *copy_events;
     ulong global_stamp, local_stamp, epoch_mask, item_mask;
     uint turn, is_astray, copies, pending;
 #endif

@@ -161,7 +161,7 @@ def _copy(call: _Call, match: re.Match[str]) -> Value:
         mixed = "0"
         for word in (*words, count, *stride, event):
             mixed = f"_cs_mix({mixed}, {word})"
-        statements.append(f"{event} |= _cs_begin_copy(_cs, {site}, {mixed});")
+        statements.append(f"{event} = _cs_begin_copy(_cs, {site}, {mixed}, {event});")
     statements.append(
         f"for (size_t {index} = _cs_local_id(); {index} < {count}; {index} += _cs_local_size()) {{ "
         f"{' '.join(read.setup + write.setup)} if (!({read.allowed} && {write.allowed})) break; "

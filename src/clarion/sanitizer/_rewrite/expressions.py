@@ -53,8 +53,11 @@ class Expressions:
 
     # Places
 
-    def place(self, node: Node) -> Place | None:
-        """None, and nothing done, unless the expression names memory."""
+    def place(self, node: Node, may_copy: bool = False) -> Place | None:
+        """None, and nothing done, unless the expression names memory.
+
+        With ``may_copy``, a struct or a vector that is only a value is put in a variable.
+        """
         node = node.bare
         if node.kind == "name" and (variable := node.variable) and variable.type.kind != "opaque":
             type, whole = variable.type, self.work.object_of(variable)
@@ -67,9 +70,10 @@ class Expressions:
         if node.kind == "subscript":
             return self._element(node)
         if node.kind not in ("member", "swizzle"):
-            return None
+            is_copied = may_copy and (node.type.is_record or node.type.kind == "vector")
+            return self._temporary(node) if is_copied else None
         (base,) = node.children
-        outer = self.pointee(base) if node.operator == "->" else self.place(base)
+        outer = self.pointee(base) if node.operator == "->" else self.place(base, may_copy)
         if outer is None:
             return None
         name = self.work.tokens[node.stop - 1].text
@@ -85,6 +89,14 @@ class Expressions:
             place.member_array = (place.text, node.type.size)
         return place
 
+    def _temporary(self, node: Node) -> Place:
+        work, type, setup = self.work, node.type, list[str]()
+        name, whole = work.let(setup, node, self.text(node)), work.nameless(node, Space.PRIVATE)
+        bounds = work.bounds_at(whole, address_of(f"&{name}", whole.space))
+        return Place(
+            name, type, whole.space, type.alignment, bounds, frozenset([whole]), setup, whole
+        )
+
     def pointee(self, pointer: Node, type: Type | None = None, index: Node | None = None) -> Place:
         value, setup = self.value(pointer), list[str]()
         name = self.work.let(setup, pointer, value.text)
@@ -98,9 +110,9 @@ class Expressions:
 
     def _element(self, node: Node) -> Place | None:
         base, index = node.children[:: -1 if node.children[1].type.kind in _ADDRESSES else 1]
-        outer = None if base.type.kind == "pointer" else self.place(base)
+        outer = None if base.type.kind == "pointer" else self.place(base, may_copy=True)
         if outer is None:
-            return None if base.type.kind == "vector" else self.pointee(base, node.type, index)
+            return self.pointee(base, node.type, index)
         count, size = outer.type.count, node.type.size
         place = replace(outer, type=node.type, variable=None)
         place.alignment = math.gcd(outer.alignment, size)
@@ -135,8 +147,9 @@ class Expressions:
 
     def _load(self, place: Place, node: Node, is_published: bool) -> Value:
         work = self.work
-        # Copies of a struct with some members unset are common, and harmless until it is output.
-        is_lenient = place.type.is_record and not (is_published and place.type.runs)
+        # Copies with some members or lanes unset are common, and harmless until they are output.
+        is_composite = place.type.is_record or (place.type.kind == "vector" and place.lanes is None)
+        is_lenient = is_composite and not (is_published and place.type.runs)
         is_volatile = place.type.is_volatile and not place.type.is_record
         use = Use.ATOMIC_READ if is_volatile else Use.READ
         access = Access(work, place, node, use | (Use.NEEDS_ANY if is_lenient else Use.NEEDS_ALL))
@@ -246,7 +259,11 @@ class Expressions:
         work = self.work
         if node.converted is None or node.converted.kind != "pointer":
             return Value(work.plain(node))
-        literal, bounds, statements = work.literal(node), work.spare_bounds(), list[str]()
+        literal, bounds, statements = (
+            work.nameless(node, Space.CONSTANT),
+            work.spare_bounds(),
+            list[str](),
+        )
         name = work.let(statements, node, work.plain(node))
         statements.append(f"{bounds} = {work.bounds_at(literal, f'(size_t){name}')};")
         statements += work.remembered(literal, bounds)
@@ -296,7 +313,7 @@ class Expressions:
 
     def _cast(self, node: Node) -> Value:
         work, (operand,) = self.work, node.children
-        if operand.start < node.start + 2:
+        if operand.start < node.start + 2 or (node.type.kind == "void" and operand.bare.variable):
             return Value(work.plain(node))
         value = self.value(operand)
         text = work.spliced(node, [(operand, value.text)])

@@ -82,7 +82,11 @@ def parse(tokens: list[Token], standard: str, has_generic: bool, address_bits: i
     cindex = libclang()
     prelude = _PRELUDE.fill("types").encode() + b"\n"
     words = [word.encode() + b"\n" for word in _for_parser(tokens)]
-    features = _FEATURES.split()[has_generic:]
+    features = _FEATURES.split()
+    if has_generic:
+        features[0] = "__opencl_c_generic_address_space"
+    elif standard == "CL2.0":
+        standard = "CL3.0"
     arguments = [
         *("-x", "cl", f"-cl-std={standard}", "-cl-no-stdinc", "-w", "-ferror-limit=0"),
         *("-target", "spir64" if address_bits == 64 else "spir", "-fbracket-depth=2048"),
@@ -235,6 +239,7 @@ class _Converter:
             node.function, node.operator = children[0].bare.function, cursor.spelling
             if node.function and self._current:
                 self._current.callees.add(node.function)
+                node.function.is_called = True
         elif kind in ("member", "swizzle"):
             # A member of an anonymous struct has that struct between it and what was written.
             while node.children and node.children[0].stop > node.stop - 2:

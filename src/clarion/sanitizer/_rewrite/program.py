@@ -82,7 +82,6 @@ class _Rewriter:
         self._errors = {
             each: next((x.error for x in each.reachable() if x.error), None) for each in functions
         }
-        self._called = {callee for each in functions for callee in each.callees}
         self._kernels: dict[str, Kernel] = {}
         for body in [each.body for each in functions if each.body and not self._errors[each]]:
             self._complete_plain_calls(body)
@@ -116,9 +115,7 @@ class _Rewriter:
     def _assign_slots(self) -> None:
         """Kernels that no other calls never run together, so theirs share a part of the table."""
         stored = [each for each in self._work.objects.values() if each.is_stored]
-        shared = [
-            x for x in stored if not (x.owner and x.owner.is_kernel) or x.owner in self._called
-        ]
+        shared = [x for x in stored if not x.owner or not x.owner.is_kernel or x.owner.is_called]
         self._work.slots = {each: slot for slot, each in enumerate(shared)}
         for function in self._unit.functions:
             own = [x for x in stored if x.owner is function and x not in self._work.slots]
@@ -145,7 +142,7 @@ class _Rewriter:
             self._kernels[function.name] = self._describe(node, function)
         if self._errors[function]:
             return
-        if not function.is_kernel or function in self._called:
+        if not function.is_kernel or function.is_called:
             yield self._helper(node, function)
         if function.is_kernel and node.children:
             yield self._kernel(node, function)
@@ -251,7 +248,9 @@ class _Rewriter:
         hidden = ["global ulong *restrict _cs_records", f"const {launch} _cs_launch"]
         hidden += [_SHADOWS.fill("parameters")] if work.is_thorough else []
         if work.is_thorough:
-            has_local = first or any(x.object.space is Space.LOCAL for x in kernel.pointers)
+            has_local = first or any(
+                x.object.space is Space.LOCAL and x.object.granule for x in kernel.pointers
+            )
             switches = (has_copies, has_local, kernel.is_blind)
             fields = dict(
                 zip(("has_copies", "has_local", "is_blind"), map(int, map(bool, switches)))

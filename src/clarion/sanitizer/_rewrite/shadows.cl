@@ -301,19 +301,23 @@ _CS_INLINE ulong _cs_vote(private _cs_context *context, uint site, ulong value)
     return chosen;
 }
 
-// An event is a set of the last 32 copies.
-_CS_INLINE _cs_event _cs_begin_copy(private _cs_context *context, uint site, ulong arguments)
+// An event is one bit. Each of the last 32 copies has its own, or shares the one that it was given.
+_CS_INLINE _cs_event _cs_begin_copy(
+    private _cs_context *context, uint site, ulong arguments, _cs_event given)
 {
     _cs_vote(context, site, arguments);
     const uint number = ++context->copies & 31;
     context->copy_sites[number] = site;
     context->pending |= 1u << number;
-    return 1u << number;
+    return context->copy_events[number] = given ? given : 1u << number;
 }
 
 _CS_INLINE void _cs_wait(private _cs_context *context, uint site, _cs_event events)
 {
-    context->pending &= ~_cs_vote(context, site, events);
+    events = _cs_vote(context, site, events);
+    for (uint number = 0; number < 32 && context->pending >> number; ++number)
+        if (context->pending >> number & 1 && context->copy_events[number] & events)
+            context->pending ^= 1u << number;
     barrier(_CS_FENCES);
 }
 
@@ -352,14 +356,15 @@ global ulong *_cs_all_cells, global uchar *_cs_all_flags, _CS_LOCAL_SHADOW ulong
 
 //// start
 local ulong _cs_votes[2];
-uint _cs_copy_sites[$has_copies ? 32 : 1];
+uint _cs_copy_sites[$has_copies ? 32 : 1], _cs_copy_events[$has_copies ? 32 : 1];
 _cs->cells = _cs_all_cells;
 _cs->flags = _cs_all_flags;
 _cs->votes = _cs_votes;
 _cs->copy_sites = _cs_copy_sites;
+_cs->copy_events = _cs_copy_events;
 _cs->local_cells = _cs_local_cells + _cs_launch.local_shadow * _CS_FLAT(get_group_id, get_num_groups);
 _cs_start(_cs, $is_blind);
-#if $has_local
+#if $has_local && _CS_CLEARS_SHADOW
 for (size_t _cs_word = _cs_local_id(); _cs_word < 2 * _cs_launch.local_cells; _cs_word += _cs_local_size())
     _cs->local_cells[_cs_word] = 0;
 barrier(_CS_FENCES);

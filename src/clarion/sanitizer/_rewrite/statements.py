@@ -9,6 +9,7 @@ from clarion.sanitizer._rewrite.barriers import Barriers
 from clarion.sanitizer._rewrite.expressions import Expressions
 from clarion.sanitizer._rewrite.provenance import STORED
 from clarion.sanitizer._rewrite.tree import Node, Space
+from clarion.sanitizer._rewrite.uniformity import Uniformity
 from clarion.sanitizer._rewrite.workspace import ASSEMBLY, Workspace, address_of
 
 _JOIN = "_cs_join();"
@@ -25,6 +26,11 @@ class Statements:
         self._expressions = Expressions(work, barriers, self._block_with_value)
         self._parents = {child: node for node in body.walk() for child in node.children}
         self._has_barrier = barriers.first_in([body]) is not None
+        if self._has_barrier and work.is_thorough:
+            uniformity = Uniformity(
+                work.function, self._parents, lambda x: bool(barriers.first_in([x]))
+            )
+            barriers.is_uniform = uniformity.holds
         # Jumps that stop for a vote first: the code of each, and the label of the vote.
         self._detours: dict[Node, tuple[int, str]] = {}
 
@@ -68,6 +74,9 @@ class Statements:
             run = list(group)
             vote = "" if has_barrier else self._vote_on_jumps(run)
             for node in run:
+                loop = node.children[-1] if self._is_marked(node) else node
+                if loop.kind == "for" and loop.children[0].kind == "declaration":
+                    parts.append(self._unsetting(loop.children[0]))
                 pragmas = self._work.between(position, node.start)
                 parts.append(self._reporting_afterwards(node, pragmas))
                 position = self._stop(node)
@@ -171,7 +180,7 @@ class Statements:
     def _agreed(self, node: Node, condition: Node, text: str) -> str:
         repeats = node.kind in _LOOPS
         controlled = [x for x in node.children if repeats or x is not condition]
-        barrier = self._barriers.first_in(controlled) if self._work.is_thorough else None
+        barrier = self._barriers.at_stake(condition, controlled)
         if node.kind == "switch" and barrier:
             vote = self._barriers.vote(barrier, condition, text)
             return f"({self._work.type_of(condition)}){vote}"
@@ -179,39 +188,47 @@ class Statements:
 
     # Variables
 
+    def _unsetting(self, declaration: Node) -> str:
+        work = self._work
+        found = [
+            work.flags_of(work.object_of(x.variable)) for x in declaration.children if x.variable
+        ]
+        return " ".join(f"_cs_unset({flags}, sizeof {flags});" for flags in found if flags)
+
     def _declaration(self, node: Node) -> str:
-        work, before, after = self._work, [], []
-        for variable in [each.variable for each in node.children if each.variable]:
-            whole = work.object_of(variable)
-            if flags := work.flags_of(whole):
-                before.append(f"_cs_unset({flags}, sizeof {flags});")
+        work, after = self._work, []
+        for whole in [work.object_of(each.variable) for each in node.children if each.variable]:
             if whole.space is Space.LOCAL:
                 # Another work-item may be the one that stores a pointer to it.
-                bounds = work.bounds_at(whole, address_of(f"&{variable.name}", whole.space))
+                bounds = work.bounds_at(whole, address_of(f"&{whole.name}", whole.space))
                 after += work.remembered(whole, bounds)
-        return " ".join([*before, self._declared(node, is_followed=True), *after])
+        return " ".join([self._unsetting(node), self._declared(node), *after])
 
-    def _declared(self, node: Node, is_followed: bool = False) -> str:
-        """Only in a declaration that ``is_followed`` do variables count as unset."""
+    def _declared(self, node: Node) -> str:
         work, replaced = self._work, []
         for declarator in node.children:
             variable = declarator.variable
-            if variable is None or variable.is_static:
+            if variable is None or variable.is_static or variable.type.space is Space.LOCAL:
                 continue
-            variable.starts_unset &= is_followed
-            for initializer in declarator.children:
-                inner = initializer
-                while variable.has_bounds and work.words[inner.start] == "{" and inner.children:
-                    inner = inner.children[0]
-                if not variable.has_bounds:
-                    replaced.append((inner, self._expressions.escaping(inner)))
-                    continue
-                value = self._expressions.value(inner)
-                work.provenance.flow(variable, value.sources)
-                name = Node("name", variable.position, variable.position + 1, variable.type)
-                replaced.append(
-                    (inner, self._expressions.into(work.bounds_of(variable), value, name))
+            name = Node("name", variable.position, variable.position + 1, variable.type)
+            if not declarator.children:
+                # A compiler may assume that an unset value is never used, and drop the checks.
+                is_simple = (
+                    variable.type.kind in ("integer", "float", "pointer")
+                    and name.stop == declarator.stop
                 )
+                is_last = work.words[name.stop].strip() in (",", ";")
+                replaced += [(name, f"{variable.name} = 0")] * (is_simple and is_last)
+                continue
+            (inner,) = declarator.children
+            if not variable.has_bounds:
+                replaced.append((inner, self._expressions.escaping(inner)))
+                continue
+            while work.words[inner.start] == "{" and inner.children:
+                inner = inner.children[0]
+            value = self._expressions.value(inner)
+            work.provenance.flow(variable, value.sources)
+            replaced.append((inner, self._expressions.into(work.bounds_of(variable), value, name)))
         return work.spliced(node, replaced)
 
     # Jumps

@@ -65,8 +65,11 @@ class Variable:
     @property
     def has_bounds(self) -> bool:
         """Whether it is a pointer whose bounds can travel beside it, in a variable of their own."""
-        is_private = self.type.space is Space.PRIVATE and not self.is_static
-        return self.type.kind == "pointer" and is_private and not self.is_addressed
+        return self.type.kind == "pointer" and self.is_private and not self.is_addressed
+
+    @property
+    def is_private(self) -> bool:
+        return self.type.space is Space.PRIVATE and not self.is_static
 
 
 @dataclass(eq=False)
@@ -74,6 +77,7 @@ class Function:
     name: str
     result: Type
     is_kernel: bool = False
+    is_called: bool = False
     is_trusted: bool = False
     """It is Clarion's own, and stays as it is."""
     parameters: list[Variable] = field(default_factory=list)

@@ -72,7 +72,8 @@ class Workspace:
     def _word(self, kind: str, text: str) -> str:
         if kind == "directive":
             # Unrolled, the heavier checks take minutes to compile.
-            return "" if self.is_thorough and "unroll" in text else f"\n{text}\n"
+            is_hint = text.startswith("#pragma") and not text.startswith("#pragma OPENCL")
+            return "" if self.is_thorough and is_hint else f"\n{text}\n"
         return {_EVENT_TYPE: "_cs_event", ";": ";\n"}.get(text, text)
 
     # Text
@@ -157,8 +158,9 @@ class Workspace:
         space = parameter.type.inner.space
         return self._object((parameter, "argument"), parameter.name, space, None, parameter)
 
-    def literal(self, node: Node) -> Object:
-        return self._object(node, "a literal", Space.CONSTANT, node.type.size, None)
+    def nameless(self, node: Node, space: Space) -> Object:
+        name = spelled(self.tokens[node.start : node.stop])
+        return self._object(node, name, space, node.type.size, None)
 
     def _object(
         self, key: object, name: str, space: Space, size: int | None, variable: Variable | None

@@ -1,0 +1,200 @@
+"""A generator whose numbers are elementwise functions of their positions, and so fuse."""
+
+from __future__ import annotations
+
+import math
+import threading
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from clarion._api import elementwise as ew
+from clarion._api.creation import asarray, chosen_dtype
+from clarion._api.indexing import take
+from clarion._api.numpy_names import on_host
+from clarion._api.ranges import arange
+from clarion._api.sorting import argsort, searchsorted
+from clarion._array.arguments import as_shape
+from clarion._array.array import Array
+from clarion._array.elementwise import apply
+from clarion._array.reductions import deliver
+from clarion._compiler.operations import Operation
+from clarion._compiler.scalar.c_types import c_type
+from clarion._compiler.scalar.formulas import COST, Formula
+from clarion._compiler.source.tokens import Lexer
+from clarion._compiler.templates import Templates
+from clarion._core.dtypes import FLOAT32, FLOAT64, INT64, UINT64, DType
+from clarion._core.layout import Shape, broadcast_shape
+from clarion._engine.runtime import runtime_of
+
+_FILE = Templates(__package__, "generators.cl")
+
+
+@cache
+def _operation(name: str, dtype: DType) -> Operation:
+    sections = ["philox", *["reals"] * (dtype.kind == "f"), name]
+    fields = {
+        "real": c_type(dtype),
+        "digits": "53" if dtype is FLOAT64 else "24",
+        "suffix": "f" * (dtype is FLOAT32),
+    }
+    text = "\n".join(_FILE.fill(each, **fields) for each in sections)
+    tokens = [token for line in Lexer("", text).lines() for token in line.tokens]
+    return Operation(Formula.of(tokens), COST, lambda types: [*[UINT64] * len(types), dtype])
+
+
+def _shape_of(size: Any, *parameters: Any) -> Shape:
+    common = broadcast_shape([np.shape(each) for each in parameters])
+    if size is not None and broadcast_shape([common, as_shape(size)]) != as_shape(size):
+        raise ValueError(f"parameters of shape {common} do not suit the size {size}")
+    return common if size is None else as_shape(size)
+
+
+def _check(is_bad: Any, message: str) -> None:
+    if np.any(is_bad):
+        raise ValueError(message)
+
+
+def default_rng(seed: Any = None) -> Generator:
+    """A generator for any seed that NumPy takes. Its numbers are not NumPy's."""
+    return seed if isinstance(seed, Generator) else Generator(seed)
+
+
+class Generator:
+    """Draws on the current device. Its other methods are NumPy's, through the host fallback."""
+
+    __module__ = "clarion.random"
+
+    def __init__(self, seed: Any = None) -> None:
+        self._key = int(np.random.default_rng(seed).bit_generator.random_raw())
+        self._drawn = 0
+
+    def _advance(self, count: int) -> int:
+        with _lock:
+            first, self._drawn = self._drawn, self._drawn + count
+        return first
+
+    def _draw(self, name: str, dtype: DType, shape: Shape, *more: Any) -> Array:
+        counters = arange(count := math.prod(shape)).reshape(shape) + self._advance(count)
+        return apply(Array, _operation(name, dtype), (counters, np.uint64(self._key), *more))
+
+    def _reals(self, name: str, size: Any, dtype: DTypeLike | None, out: Array | None) -> Array:
+        chosen = chosen_dtype(
+            runtime_of(), dtype if out is None or dtype is not None else out.dtype
+        )
+        if chosen not in (FLOAT32, FLOAT64):
+            raise TypeError(f"random reals are float32 or float64, not {chosen}")
+        return deliver(self._draw(name, chosen, _shape_of(size if out is None else out.shape)), out)
+
+    def random(
+        self, size: Any = None, dtype: DTypeLike | None = None, out: Array | None = None
+    ) -> Array:
+        """Uniform from 0 up to 1."""
+        return self._reals("uniform", size, dtype, out)
+
+    def standard_normal(
+        self, size: Any = None, dtype: DTypeLike | None = None, out: Array | None = None
+    ) -> Array:
+        """Normal, with mean 0 and deviation 1."""
+        return self._reals("normal", size, dtype, out)
+
+    def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Array:
+        """Uniform from ``low`` up to ``high``."""
+        return ew.add(self.random(_shape_of(size, low, high)) * ew.subtract(high, low), low)
+
+    def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Array:
+        """Normal, with this mean and deviation."""
+        _check(np.less(scale, 0), "scale < 0")
+        return ew.add(self.standard_normal(_shape_of(size, loc, scale)) * scale, loc)
+
+    def exponential(self, scale: Any = 1.0, size: Any = None) -> Array:
+        """Exponential, with this mean."""
+        _check(np.less(scale, 0), "scale < 0")
+        return ew.multiply(self._reals("exponential", _shape_of(size, scale), None, None), scale)
+
+    def integers(
+        self,
+        low: Any,
+        high: Any = None,
+        size: Any = None,
+        dtype: DTypeLike = INT64,
+        endpoint: bool = False,
+    ) -> Array:
+        """Uniform from ``low`` up to ``high``, or from 0 up to ``low``."""
+        low, high = (0, low) if high is None else (low, high)
+        target = runtime_of().dtype(dtype)
+        lowest, highest = (
+            (0, 1) if target.kind == "b" else (np.iinfo(target).min, np.iinfo(target).max)
+        )
+        shape = _shape_of(size, low, high)
+        first, last = (asarray(x, INT64) if np.ndim(x) else int(x) for x in (low, high))
+        last = last - (not endpoint)
+        _check(first > last, "low >= high")
+        _check((first < lowest) | (last > highest), f"the range is out of bounds for {target}")
+        start, span = (
+            x.astype(UINT64) if isinstance(x, Array) else np.uint64(x % (1 << 64))
+            for x in (first, last - first + 1)
+        )
+        return (self._draw("below", UINT64, shape, span) + start).astype(target)
+
+    def permutation(self, x: Any, axis: int = 0) -> Array:
+        """A shuffled copy along an axis, or a shuffled ``arange(x)``."""
+        if not np.ndim(x):
+            return argsort(self._draw("bits", UINT64, as_shape(x)))
+        array = asarray(x)
+        with array.device:
+            return take(array, self.permutation(array.shape[axis]), axis)
+
+    def shuffle(self, x: Any, axis: int = 0) -> None:
+        """Shuffle an array along an axis, or a list, in place."""
+        x[:] = (
+            [x[n] for n in self.permutation(len(x)).tolist()]
+            if isinstance(x, list)
+            else self.permutation(x, axis)
+        )
+
+    def choice(
+        self, a: Any, size: Any = None, replace: bool = True, p: Any = None, axis: int = 0
+    ) -> Any:
+        """Samples along an axis, or from ``arange(a)``, with the probabilities ``p``."""
+        count, shape = np.shape(a)[axis] if np.ndim(a) else int(a), _shape_of(size)
+        _check(not replace and math.prod(shape) > count, "the sample is larger than the population")
+        if p is not None:
+            p = asarray(p, chosen_dtype(runtime_of(), None))
+            _check(p.shape != (count,), f"p needs {count} probabilities, and has shape {p.shape}")
+            _check(
+                (p < 0).any() | ~(abs(p.sum() - 1) < 1e-4),
+                "probabilities must be non-negative and sum to 1",
+            )
+            _check(
+                not replace and (p > 0).sum() < math.prod(shape),
+                "too few probabilities are not zero",
+            )
+        if not replace:
+            order = (
+                self.permutation(count) if p is None else argsort(self.exponential(size=count) / p)
+            )
+            chosen = order[: math.prod(shape)].reshape(shape)[()]
+        elif p is None:
+            chosen = self.integers(max(count, not math.prod(shape)), size=size)
+        else:
+            ends = p.cumsum()
+            chosen = searchsorted(ends / ends[-1], self.random(size), "right")
+        if np.ndim(a) and not isinstance(a, Array) and np.asarray(a).dtype.kind not in "biufc":
+            return np.take(a, chosen.get(), axis)
+        return take(a, chosen, axis) if np.ndim(a) else chosen
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not callable(getattr(np.random.Generator, name, None)):
+            raise AttributeError(f"a Generator has no attribute {name!r}")
+
+        def method(*arguments: Any, **options: Any) -> Any:
+            generator = np.random.default_rng([self._key, self._advance(1)])
+            return getattr(generator, name)(*arguments, **options)
+
+        return on_host(f"numpy.random.Generator.{name}", method)
+
+
+_lock = threading.Lock()

@@ -1,0 +1,168 @@
+"""Choosing elements by index or by condition."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from clarion._api.creation import asarray, together, zeros
+from clarion._api.elementwise import where
+from clarion._api.joining import resize, stack
+from clarion._api.ranges import arange
+from clarion._api.splitting import diagonal
+from clarion._array import ordering
+from clarion._array.arguments import as_shape
+from clarion._array.array import Array
+from clarion._array.reductions import deliver
+from clarion._array.routines import moves
+from clarion._array.routines.basics import where as choose
+from clarion._core.dtypes import BOOL, INT64
+
+
+def _by_mode(indices: Array, extent: int, mode: str) -> Array:
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
+    if indices.dtype.kind not in "biu" and indices.size:
+        raise TypeError(f"indices must be integers, not {indices.dtype}")
+    wide = indices.astype(INT64, copy=False)
+    return wide % extent if mode == "wrap" else wide.clip(0, extent - 1) if mode == "clip" else wide
+
+
+def take(
+    x: Any, indices: Any, /, axis: int | None = None, out: Array | None = None, mode: str = "raise"
+) -> Array:
+    """The elements at these indices along an axis, or of the flattened array."""
+    array, chosen = together(x, indices)
+    array, axis = ordering.along(array, axis)
+    chosen = _by_mode(chosen, array.shape[axis], mode)
+    result = array[(*[slice(None)] * axis, chosen[None])]
+    return deliver(result[(*[slice(None)] * axis, 0)], out)
+
+
+def put(a: Array, ind: Any, v: Any, mode: str = "raise") -> None:
+    """Write values, repeated as needed, at indices into the flattened array."""
+    chosen = _by_mode(asarray(ind, device=a.device).ravel(), a.size, mode)
+    a.flat[chosen] = resize(asarray(v, a.dtype, device=a.device), chosen.shape)
+
+
+def take_along_axis(x: Any, indices: Any, /, axis: int | None = -1) -> Array:
+    """For each line along an axis, the elements at that line's own indices."""
+    array, chosen = together(x, indices)
+    array, axis = ordering.along(array, axis)
+    return ordering.take_along(array, chosen, axis)
+
+
+def put_along_axis(arr: Array, indices: Any, values: Any, axis: int | None) -> None:
+    """The inverse of :func:`take_along_axis`."""
+    chosen = asarray(indices, device=arr.device)
+    if axis is None:
+        arr.flat[chosen] = values
+    else:
+        arr[ordering.key_along(arr, chosen, ordering.along(arr, axis)[1])] = values
+
+
+def nonzero(x: Any, /) -> tuple[Array, ...]:
+    """For each axis, the indices of the elements that are not zero. It waits for the device."""
+    if not (array := asarray(x)).ndim:
+        raise ValueError("nonzero does not take a 0-d array: use atleast_1d")
+    return moves.nonzero(array)
+
+
+def flatnonzero(a: Any) -> Array:
+    """The indices into the flattened array of the elements that are not zero."""
+    return moves.flat_nonzero(asarray(a))
+
+
+def argwhere(a: Any) -> Array:
+    """A row of indices for each element that is not zero."""
+    array = asarray(a)
+    return stack(nonzero(array), 1) if array.ndim else argwhere(array[None])[:, :0]
+
+
+def compress(condition: Any, a: Any, axis: int | None = None, out: Array | None = None) -> Array:
+    """The slices along an axis for which the condition holds."""
+    array, mask = together(a, condition)
+    if mask.ndim != 1:
+        raise ValueError(f"the condition must be 1-d, not of shape {mask.shape}")
+    return take(array, flatnonzero(mask), axis, out)
+
+
+def extract(condition: Any, arr: Any) -> Array:
+    """The elements for which the condition holds."""
+    return compress(asarray(condition).ravel(), arr)
+
+
+def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Array:
+    """At each place, the choice of the first condition that holds there."""
+    if len(condlist) != len(choicelist) or not len(condlist):
+        raise ValueError(
+            f"select was given {len(condlist)} conditions and {len(choicelist)} choices"
+        )
+    result = default
+    for condition, choice in reversed(list(zip(together(*condlist), choicelist))):
+        if condition.dtype is not BOOL:
+            raise TypeError(f"a condition must be boolean, not {condition.dtype}")
+        result = where(condition, choice, result)
+    return asarray(result)
+
+
+def diag(v: Any, k: int = 0) -> Array:
+    """A diagonal of a matrix, or the matrix that has a vector as that diagonal."""
+    array = asarray(v)
+    if array.ndim not in (1, 2):
+        raise ValueError(f"diag takes a vector or a matrix, not the shape {array.shape}")
+    if array.ndim == 2:
+        return diagonal(array, k)
+    side = array.size + abs(k)
+    result = zeros((side, side), array.dtype, device=array.device)
+    result.ravel()[max(k, -k * side) :: side + 1][: array.size] = array
+    return result
+
+
+def fill_diagonal(a: Array, val: Any) -> None:
+    """Set the elements whose indices are all equal."""
+    if a.ndim < 2 or (a.ndim > 2 and len(set(a.shape)) > 1):
+        raise ValueError(f"an array of shape {a.shape} has no main diagonal")
+    count = min(a.shape)
+    a[(arange(count, device=a.device),) * a.ndim] = resize(
+        asarray(val, a.dtype, device=a.device), count
+    )
+
+
+def trace(
+    a: Any,
+    offset: int = 0,
+    axis1: int = 0,
+    axis2: int = 1,
+    dtype: Any = None,
+    out: Array | None = None,
+) -> Array:
+    """The sum along a diagonal."""
+    return diagonal(a, offset, axis1, axis2).sum(-1, dtype, out)
+
+
+def copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    """Assign ``src`` to ``dst``, wherever the condition holds."""
+    is_number = isinstance(src, int | float | complex)
+    source = (
+        src
+        if is_number
+        else asarray(src, device=dst.device).astype(dst.dtype, casting=casting, copy=False)
+    )
+    if is_number and not np.can_cast(np.result_type(dst.dtype, src), dst.dtype, casting):
+        raise TypeError(f"Cannot cast {src!r} to {dst.dtype} under the rule {casting!r}")
+    dst[...] = source if where is True else choose(asarray(where, device=dst.device), source, dst)
+
+
+def unravel_index(indices: Any, shape: Any) -> tuple[Array, ...]:
+    """For indices into a flattened array of this shape, the index along each axis."""
+    flat, extents, found = asarray(indices), as_shape(shape), []
+    if flat.dtype.kind not in "iu":
+        raise TypeError(f"indices must be integers, not {flat.dtype}")
+    if ((flat < 0) | (flat >= math.prod(extents))).any():
+        raise ValueError(f"an index is out of bounds for the shape {extents}")
+    for extent in reversed(extents):
+        flat, index = divmod(flat.astype(INT64), extent)
+        found.append(index)
+    return tuple(reversed(found))

@@ -1,0 +1,99 @@
+"""Questions about arrays and about the library, none of which reads an element."""
+
+from typing import Any
+
+import numpy as np
+
+from clarion._api.creation import DeviceLike, chosen_dtype
+from clarion._array.array import Array
+from clarion._core import aliasing, dtypes
+from clarion._core.dtypes import COMPLEX128, FLOAT16, INT64, DType
+from clarion._core.layout import MAX_DIMENSIONS, Shape
+from clarion._driver import discovery
+from clarion._driver.device import Device
+from clarion._engine.runtime import runtime_of
+
+
+class Info:
+    """What the array API standard lets a program ask of a library."""
+
+    def capabilities(self) -> dict[str, Any]:
+        return {
+            "boolean indexing": True,
+            "data-dependent shapes": True,
+            "max dimensions": MAX_DIMENSIONS,
+        }
+
+    def default_device(self) -> Device:
+        return discovery.get_device()
+
+    def devices(self) -> tuple[Device, ...]:
+        return tuple(discovery.devices())
+
+    def default_dtypes(self, *, device: DeviceLike = None) -> dict[str, DType]:
+        runtime = runtime_of(device)
+        return {
+            "real floating": chosen_dtype(runtime, None),
+            "complex floating": chosen_dtype(runtime, None, COMPLEX128),
+            "integral": INT64,
+            "indexing": INT64,
+        }
+
+    def dtypes(self, *, device: DeviceLike = None, kind: Any = None) -> dict[str, DType]:
+        """Those that the standard names."""
+        fp64 = discovery.get_device(device).capabilities.fp64
+        found = [x for x in dtypes.ALL if x is not FLOAT16 and (fp64 or not dtypes.needs_fp64(x))]
+        return {each.name: each for each in found if kind is None or np.isdtype(each, kind)}
+
+
+def __array_namespace_info__() -> Info:
+    """The library's capabilities, devices and dtypes."""
+    return Info()
+
+
+def _stand_in(x: Any) -> Any:
+    """For an array, one of NumPy's with its shape and dtype, and no memory."""
+    if isinstance(x, list | tuple):
+        return [_stand_in(each) for each in x]
+    return np.broadcast_to(np.empty((), x.dtype), x.shape) if isinstance(x, Array) else x
+
+
+def shape(a: Any) -> Shape:
+    """The shape of anything that NumPy makes an array of."""
+    return a.shape if isinstance(a, Array) else np.shape(_stand_in(a))
+
+
+def ndim(a: Any) -> int:
+    """The number of axes."""
+    return len(shape(a))
+
+
+def size(a: Any, axis: Any = None) -> int:
+    """The number of elements, in all or along an axis."""
+    return np.size(_stand_in(a), axis)
+
+
+def iscomplexobj(x: Any) -> bool:
+    """Whether the dtype is complex."""
+    return bool(np.iscomplexobj(_stand_in(x)))
+
+
+def isrealobj(x: Any) -> bool:
+    """Whether the dtype is not complex."""
+    return not iscomplexobj(x)
+
+
+def isscalar(element: Any) -> bool:
+    """Whether it is a number, or an array that stands for one of NumPy's scalars."""
+    return element._layout.is_scalar if isinstance(element, Array) else bool(np.isscalar(element))
+
+
+def shares_memory(a: Any, b: Any, /) -> bool:
+    """Whether two arrays may have an element in common."""
+    if not (isinstance(a, Array) and isinstance(b, Array)):
+        return not isinstance(a, Array) and not isinstance(b, Array) and np.shares_memory(a, b)
+    regions = [aliasing.Region(x.shape, x.strides, x._offset, x.itemsize) for x in (a, b)]
+    return a._storage is b._storage and aliasing.overlap(*regions)
+
+
+may_share_memory = shares_memory

@@ -1,0 +1,213 @@
+"""Making larger arrays out of smaller ones."""
+
+import math
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from clarion._api.creation import asarray, chosen_dtype, empty, empty_like, together
+from clarion._api.elementwise import where
+from clarion._api.manipulation import broadcast_to, expand_dims
+from clarion._api.ranges import arange
+from clarion._api.splitting import atleast_1d, atleast_2d, atleast_3d
+from clarion._array import ordering
+from clarion._array.arguments import Axes, ShapeLike, as_axes, as_shape, integers
+from clarion._array.array import Array
+from clarion._array.reductions import deliver
+from clarion._core.dtypes import INT64
+from clarion._core.errors import Unsupported
+
+
+def _on_axis(axis: int, start: int | None, stop: int | None) -> tuple[slice, ...]:
+    return (*[slice(None)] * axis, slice(start, stop))
+
+
+def concatenate(
+    arrays: Iterable[Any],
+    /,
+    axis: int | None = 0,
+    out: Array | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    casting: Any = "same_kind",
+) -> Array:
+    """Join arrays along an axis that they have, or end to end if ``axis`` is None."""
+    parts = [each.ravel() if axis is None else each for each in together(*arrays)]
+    if not parts:
+        raise ValueError("need at least one array to concatenate")
+    if not parts[0].ndim:
+        raise ValueError("zero-dimensional arrays cannot be concatenated")
+    (axis,), first = as_axes(axis or 0, parts[0].ndim), parts[0]
+    for each in parts:
+        if each.ndim != first.ndim or any(
+            a != b for n, (a, b) in enumerate(zip(each.shape, first.shape)) if n != axis
+        ):
+            raise ValueError(f"shapes {first.shape} and {each.shape} differ outside axis {axis}")
+    dtype = out.dtype if dtype is None and out is not None else dtype
+    common = chosen_dtype(first._storage.runtime, dtype, np.result_type(*{x.dtype for x in parts}))
+    shape = (*first.shape[:axis], sum(x.shape[axis] for x in parts), *first.shape[axis + 1 :])
+    result, start = empty(shape, common, device=first.device), 0
+    for each in parts:
+        place = _on_axis(axis, start, start := start + each.shape[axis])
+        result[place] = each.astype(
+            common, casting="unsafe" if dtype is None else casting, copy=False
+        )
+    return deliver(result, out)
+
+
+concat = concatenate
+
+
+def stack(
+    arrays: Iterable[Any],
+    /,
+    axis: int = 0,
+    out: Array | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+) -> Array:
+    """Join arrays of one shape along a new axis."""
+    parts = together(*arrays)
+    if len(shapes := {each.shape for each in parts}) > 1:
+        raise ValueError(f"all input arrays must have the same shape, not {sorted(shapes)}")
+    return concatenate([expand_dims(each, axis) for each in parts], axis, out, dtype=dtype)
+
+
+def vstack(tup: Iterable[Any], *, dtype: DTypeLike | None = None) -> Array:
+    """Join arrays as rows."""
+    return concatenate(map(atleast_2d, together(*tup)), dtype=dtype)
+
+
+def hstack(tup: Iterable[Any], *, dtype: DTypeLike | None = None) -> Array:
+    """Join arrays side by side."""
+    parts = [atleast_1d(each) for each in together(*tup)]
+    return concatenate(parts, int(bool(parts) and parts[0].ndim > 1), dtype=dtype)
+
+
+def dstack(tup: Iterable[Any]) -> Array:
+    """Join arrays along the third axis."""
+    return concatenate(map(atleast_3d, together(*tup)), 2)
+
+
+def column_stack(tup: Iterable[Any]) -> Array:
+    """Join arrays as columns."""
+    return concatenate([x if x.ndim > 1 else x.reshape(x.size, 1) for x in together(*tup)], 1)
+
+
+def append(arr: Any, values: Any, axis: int | None = None) -> Array:
+    """A new array with ``values`` at the end."""
+    return concatenate((arr, values), axis)
+
+
+def roll(x: Any, /, shift: ShapeLike, axis: Axes = None) -> Array:
+    """Move the elements along these axes, or the flattened array. Those that leave come round."""
+    array = asarray(x)
+    if axis is None:
+        return roll(array.ravel(), sum(integers(shift, "shift")), 0).reshape(array.shape)
+    axes, shifts = np.broadcast_arrays(integers(axis, "axis"), integers(shift, "shift"))
+    result = array
+    for each, by in zip(axes.tolist(), shifts.tolist()):
+        (each,) = as_axes(each, array.ndim)
+        if by := by % max(array.shape[each], 1):
+            source, result = result, empty_like(array)
+            result[_on_axis(each, by, None)] = source[_on_axis(each, None, -by)]
+            result[_on_axis(each, None, by)] = source[_on_axis(each, -by, None)]
+    return array.copy("K") if result is array else result
+
+
+def tile(x: Any, reps: ShapeLike, /) -> Array:
+    """Repeat the whole array, this many times along each axis."""
+    array, counts = asarray(x), as_shape(reps)
+    shape = (1,) * (len(counts) - array.ndim) + array.shape
+    counts = (1,) * (len(shape) - len(counts)) + counts
+    spaced = array.reshape([n for extent in shape for n in (1, extent)])
+    repeated = broadcast_to(spaced, [n for pair in zip(counts, shape) for n in pair])
+    return repeated.copy().reshape(list(map(operator.mul, counts, shape)))
+
+
+def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Array:
+    """Repeat each element: one number of times, or each its own."""
+    array, axis = ordering.along(asarray(x), axis)
+    before, extent, after = array.shape[:axis], array.shape[axis], array.shape[axis + 1 :]
+    counts = repeats if isinstance(repeats, int) else asarray(repeats, device=array.device)
+    if isinstance(counts, int) or counts.size == 1:
+        (count,) = as_shape(counts if isinstance(counts, int) else counts.item())
+        repeated = broadcast_to(expand_dims(array, axis + 1), (*before, extent, count, *after))
+        return repeated.copy().reshape(*before, extent * count, *after)
+    if counts.dtype.kind not in "biu" and counts.size:
+        raise TypeError(f"repeats must be integers, not {counts.dtype}")
+    if counts.shape != (extent,) or (counts < 0).any():
+        raise ValueError(
+            f"repeats needs {extent} counts, none negative; its shape is {counts.shape}"
+        )
+    ends = ordering.cumulative("add", counts, 0, INT64, None)
+    places = arange(int(ends[-1]) if extent else 0, device=array.device)
+    return array[(*[slice(None)] * axis, ordering.searchsorted(ends, places, "right", None))]
+
+
+def resize(a: Any, new_shape: ShapeLike) -> Array:
+    """The elements, repeated as often as it takes to fill a shape."""
+    flat, shape = asarray(a).ravel(), as_shape(new_shape)
+    flat = flat if flat.size else asarray([0], flat.dtype, device=flat.device)
+    return tile(flat, -(-math.prod(shape) // flat.size))[: math.prod(shape)].reshape(shape)
+
+
+def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0) -> Array:
+    """Widen each axis, with constants or by ``edge``, ``wrap``, ``reflect`` or ``symmetric``."""
+    x = asarray(array)
+    if mode not in ("constant", "edge", "wrap", "reflect", "symmetric") or isinstance(
+        pad_width, dict
+    ):
+        raise Unsupported(f"pad has no mode {mode!r} on the device")
+    if np.asarray(pad_width).dtype.kind not in "iu":
+        raise TypeError(f"pad_width must be integers, not {pad_width!r}")
+    widths = [
+        as_shape(each) for each in np.broadcast_to(np.asarray(pad_width), (x.ndim, 2)).tolist()
+    ]
+    values = np.broadcast_to(np.asarray(constant_values), (x.ndim, 2))
+    result = empty([n + sum(w) for n, w in zip(x.shape, widths)], x.dtype, device=x.device)
+    middle = [slice(before, before + n) for n, (before, _) in zip(x.shape, widths)]
+    result[tuple(middle)] = x
+    for axis, (extent, (before, after)) in enumerate(zip(x.shape, widths)):
+        filled = result[(*[slice(None)] * (axis + 1), *middle[axis + 1 :])]
+        for side, (start, stop) in enumerate([(-before, 0), (extent, extent + after)]):
+            place = _on_axis(axis, before + start, before + stop)
+            if mode == "constant":
+                filled[place] = values[axis, side]
+            elif start < stop:
+                sources = _folded_back(arange(start, stop, device=x.device), extent, mode)
+                filled[place] = filled[(*[slice(None)] * axis, sources + before)]
+    return result
+
+
+def _folded_back(places: Array, extent: int, mode: str) -> Array:
+    if not extent:
+        raise ValueError(f"an empty axis cannot be extended by the mode {mode!r}")
+    if mode == "edge" or extent == 1:
+        return places.clip(0, extent - 1)
+    if mode == "wrap":
+        return places % extent
+    period = 2 * extent - 2 * (mode == "reflect")
+    places = places % period
+    return where(places < extent, places, period - places - (mode == "symmetric"))
+
+
+def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Array:
+    """The differences of neighbours along an axis, taken ``n`` times."""
+    array = asarray(x)
+    if n < 0 or not array.ndim:
+        raise ValueError(
+            f"diff needs an axis and an order of at least 0: shape {array.shape}, n={n}"
+        )
+    (axis,) = as_axes(axis, array.ndim)
+    if n and (prepend is not None or append is not None):
+        edge = (*array.shape[:axis], 1, *array.shape[axis + 1 :])
+        parts: Sequence[Array] = together(*(x for x in (prepend, array, append) if x is not None))
+        array = concatenate([x if x.ndim else broadcast_to(x, edge) for x in parts], axis)
+    for _ in range(n):
+        later, earlier = array[_on_axis(axis, 1, None)], array[_on_axis(axis, None, -1)]
+        array = later != earlier if array.dtype.kind == "b" else later - earlier
+    return array

@@ -1,0 +1,228 @@
+"""Everyday numerical tools: grids, derivatives, interpolation, convolution and small formulas."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from clarion._api import elementwise as ew
+from clarion._api.creation import asarray, chosen_dtype, empty_like, full_like, together
+from clarion._api.joining import diff, pad, stack
+from clarion._api.manipulation import broadcast_arrays, moveaxis
+from clarion._api.ranges import arange, linspace
+from clarion._api.sorting import searchsorted
+from clarion._api.splitting import atleast_1d, sliding_window_view
+from clarion._api.statistics import inexact
+from clarion._array.arguments import Axes, as_axes, as_shape
+from clarion._array.array import Array
+from clarion._array.reductions import deliver
+from clarion._core.dtypes import FLOAT64
+from clarion._core.errors import Unsupported
+
+
+class _Grid:
+    """Index it with slices. A step that is imaginary is a count of points, with both ends."""
+
+    def __init__(self, is_sparse: bool) -> None:
+        self._is_sparse = is_sparse
+
+    def __getitem__(self, key: Any) -> Any:
+        lines = [
+            linspace(x.start or 0, x.stop, int(abs(x.step)))
+            if isinstance(x.step, complex)
+            else arange(x.start or 0, x.stop, x.step or 1)
+            for x in (key if isinstance(key, tuple) else (key,))
+        ]
+        if not isinstance(key, tuple):
+            return lines[0]
+        dtype = np.result_type(*(line.dtype for line in lines))
+        return _spread([line.astype(dtype) for line in lines], self._is_sparse)
+
+
+def _spread(lines: list[Array], is_sparse: bool) -> Any:
+    axes = range(len(lines))
+    shaped = [
+        line[tuple(slice(None) if n == axis else None for n in axes)]
+        for axis, line in enumerate(lines)
+    ]
+    return tuple(shaped) if is_sparse else stack(broadcast_arrays(*shaped))
+
+
+mgrid, ogrid = _Grid(is_sparse=False), _Grid(is_sparse=True)
+
+
+def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
+    """For each axis of a shape, every element's index along it."""
+    return _spread([arange(extent, dtype=dtype) for extent in as_shape(dimensions)], sparse)
+
+
+def ix_(*args: Any) -> tuple[Array, ...]:
+    """Indices that choose the cross product of these sequences."""
+    lines = [
+        x.nonzero()[0] if x.dtype.kind == "b" else x if x.size else x.astype(int)
+        for x in together(*args)
+    ]
+    if any(line.ndim != 1 for line in lines):
+        raise ValueError("Cross index must be 1 dimensional")
+    return tuple(_spread(lines, is_sparse=True))
+
+
+def fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
+    """What a function gives for the indices of a shape."""
+    return function(*indices(shape, dtype), **kwargs)
+
+
+def logspace(
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    base: float = 10.0,
+    dtype: Any = None,
+) -> Array:
+    """Powers of ``base`` whose exponents are evenly spaced."""
+    result = ew.power(base, linspace(start, stop, num, endpoint))
+    return result if dtype is None else result.astype(dtype)
+
+
+def gradient(f: Any, *varargs: Any, axis: Axes = None, edge_order: int = 1) -> Any:
+    """The derivative along each axis by central differences, for even spacings."""
+    x = asarray(f)
+    x, axes = x.astype(inexact(x), copy=False), as_axes(axis, x.ndim)
+    if any(map(np.ndim, varargs)):
+        raise Unsupported("gradient takes no coordinates on the device")
+    if len(varargs) not in (0, 1, len(axes)):
+        raise TypeError(f"gradient was given {len(varargs)} spacings for {len(axes)} axes")
+    results = []
+    for each, step in zip(axes, [*varargs, *[varargs[0] if varargs else 1.0] * len(axes)]):
+        if edge_order not in (1, 2) or x.shape[each] <= edge_order:
+            raise ValueError(
+                f"shape {x.shape} has no gradient of edge_order {edge_order} along axis {each}"
+            )
+        results.append(empty_like(x))
+        y, out = moveaxis(x, each, 0), moveaxis(results[-1], each, 0)
+        out[1:-1] = (y[2:] - y[:-2]) / (2.0 * step)
+        if edge_order == 1:
+            out[0], out[-1] = (y[1] - y[0]) / step, (y[-1] - y[-2]) / step
+        else:
+            out[0] = -1.5 / step * y[0] + 2.0 / step * y[1] + -0.5 / step * y[2]
+            out[-1] = 0.5 / step * y[-3] + -2.0 / step * y[-2] + 1.5 / step * y[-1]
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:
+    """The integral along an axis by the trapezoidal rule."""
+    heights = moveaxis(y, axis, -1)
+    if x is not None:
+        places = asarray(x, device=heights.device)
+        dx = diff(places if places.ndim == 1 else moveaxis(places, axis, -1))
+    return (dx * (heights[..., 1:] + heights[..., :-1]) / 2.0).sum(-1)  # type: ignore[no-any-return]
+
+
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Array:
+    """The line through the points ``xp``, ``fp``, at ``x``."""
+    wanted, places, values = together(x, xp, fp)
+    if places.ndim != 1 or places.shape != values.shape or not places.size:
+        raise ValueError(
+            f"xp and fp must be vectors of one length, not {places.shape} and {values.shape}"
+        )
+    runtime = wanted._storage.runtime
+    at, places = (each.astype(chosen_dtype(runtime, None)) for each in (wanted.ravel(), places))
+    values = values.astype(chosen_dtype(runtime, None, np.result_type(values.dtype, FLOAT64)))
+    low = (searchsorted(places, at, "right") - 1).clip(0, places.size - 1)
+    high, start, first = (low + 1).clip(0, places.size - 1), places[low], values[low]
+    line = (values[high] - first) / (places[high] - start) * (at - start) + first
+    result = ew.where(at == start, first, line)
+    result = ew.where(at < places[0], values[0] if left is None else left, result)
+    result = ew.where(at > places[-1], values[-1] if right is None else right, result)
+    return result.reshape(wanted.shape) if wanted.ndim else result[0]
+
+
+def convolve(a: Any, v: Any, mode: str = "full") -> Array:
+    """The convolution of two vectors: all of it, the ``same`` length, or what is ``valid``."""
+    short, long = sorted(map(atleast_1d, together(a, v)), key=len)
+    if short.ndim != 1 or long.ndim != 1 or not short.size:
+        raise ValueError(
+            f"convolve takes two vectors with elements, not {short.shape} and {long.shape}"
+        )
+    reach = short.size - 1
+    widths = {"full": (reach, reach), "same": (short.size // 2, reach // 2), "valid": (0, 0)}
+    if mode not in widths:
+        raise ValueError(f"mode must be 'full', 'same' or 'valid', not {mode!r}")
+    terms: Array = sliding_window_view(pad(long, [widths[mode]]), short.size) * short[::-1]
+    return terms.sum(-1, terms.dtype)
+
+
+def correlate(a: Any, v: Any, mode: str = "valid") -> Array:
+    """The cross-correlation of two vectors."""
+    first, second = map(atleast_1d, together(a, v))
+    if first.size < second.size:
+        return correlate(second, first, mode)[::-1].conj().copy()
+    return convolve(first, second[::-1].conj(), mode)
+
+
+def polyval(p: Any, x: Any) -> Array:
+    """A polynomial at ``x``. Its coefficients come highest first."""
+    coefficients, at = together(p, x)
+    result: Array = full_like(at, 0)
+    for each in coefficients:
+        result = ew.add(result * at, each)
+    return result
+
+
+def _real(x: Any) -> Array:
+    array = asarray(x)
+    return array.astype(
+        chosen_dtype(array._storage.runtime, None, np.result_type(array.dtype, np.float16)),
+        copy=False,
+    )
+
+
+def deg2rad(x: Any, /, out: Array | None = None) -> Array:
+    """Degrees as radians."""
+    return ew.multiply(_real(x), math.pi / 180, out)
+
+
+def rad2deg(x: Any, /, out: Array | None = None) -> Array:
+    """Radians as degrees."""
+    return ew.multiply(_real(x), 180 / math.pi, out)
+
+
+radians, degrees = deg2rad, rad2deg
+
+
+def fabs(x: Any, /, out: Array | None = None) -> Array:
+    """The magnitude of real numbers, as floats."""
+    return ew.copysign(_real(x), 1, out)
+
+
+def exp2(x: Any, /, out: Array | None = None) -> Array:
+    """Two to the power of each element."""
+    return ew.power(2, _real(x), out)
+
+
+def fmax(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
+    """The greater of each pair, or whichever is not NaN."""
+    return deliver(
+        ew.where(ew.isnan(x1), x2, ew.where(ew.isnan(x2), x1, ew.maximum(x1, x2)))[()], out
+    )
+
+
+def fmin(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
+    """The lesser of each pair, or whichever is not NaN."""
+    return deliver(
+        ew.where(ew.isnan(x1), x2, ew.where(ew.isnan(x2), x1, ew.minimum(x1, x2)))[()], out
+    )
+
+
+def angle(z: Any, deg: bool = False) -> Array:
+    """The argument of each complex number."""
+    array = asarray(z)
+    result = ew.arctan2(array.imag, array.real)
+    return rad2deg(result) if deg else result
+
+
+def sinc(x: Any) -> Array:
+    """``sin(pi * x) / (pi * x)``, and 1 at zero."""
+    angles = asarray(x) * math.pi
+    return ew.where(angles == 0, 1, ew.sin(angles) / angles)[()]

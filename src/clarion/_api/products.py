@@ -1,0 +1,204 @@
+"""Products of vectors, matrices and tensors."""
+
+import math
+import string
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from clarion._api.creation import chosen_dtype, together
+from clarion._api.data_types import result_type
+from clarion._api.manipulation import broadcast_arrays, broadcast_to, moveaxis
+from clarion._api.splitting import diagonal
+from clarion._array.arguments import as_axes
+from clarion._array.array import Array
+from clarion._array.reductions import deliver
+from clarion._array.routines import products
+from clarion._core.errors import Unsupported
+from clarion._core.layout import broadcast_shape
+
+
+def matmul(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
+    """The product of matrices, or of stacks of them, which broadcast."""
+    return deliver(products.matmul(*together(x1, x2)), out)
+
+
+def tensordot(x1: Any, x2: Any, /, axes: int | Sequence[Any] = 2) -> Array:
+    """Sum products over these axes of each, or over the last and the first ``axes`` of them."""
+    first, second = together(x1, x2)
+    if not isinstance(axes, Sequence):
+        axes = range(-axes, 0), range(axes)
+    own, other = as_axes(axes[0], first.ndim), as_axes(axes[1], second.ndim)
+    summed = [first.shape[axis] for axis in own]
+    if summed != [second.shape[axis] for axis in other]:
+        raise ValueError(
+            f"shapes {first.shape} and {second.shape} differ along axes {own} and {other}"
+        )
+    first, second = (
+        moveaxis(first, own, range(-len(own), 0)),
+        moveaxis(second, other, range(len(own))),
+    )
+    rows, columns = first.shape[: first.ndim - len(own)], second.shape[len(own) :]
+    terms = math.prod(summed)
+    result = first.reshape(math.prod(rows), terms) @ second.reshape(terms, math.prod(columns))
+    return result.reshape(rows + columns)
+
+
+def _scalar_if_0d(x: Array) -> Array:
+    return x if x.ndim else x[()]
+
+
+def dot(a: Any, b: Any, out: Array | None = None) -> Array:
+    """The sum of products over the last axis of ``a`` and the last but one of ``b``."""
+    first, second = together(a, b)
+    if not (first.ndim and second.ndim):
+        return deliver(first * second, out)
+    if second.ndim <= 2:
+        return matmul(first, second, out)
+    return deliver(tensordot(first, second, (-1, -2)), out)
+
+
+def inner(a: Any, b: Any, /) -> Array:
+    """The sum of products over the last axis of both."""
+    first, second = together(a, b)
+    return (
+        _scalar_if_0d(tensordot(first, second, (-1, -1)))
+        if first.ndim and second.ndim
+        else first * second
+    )
+
+
+def outer(a: Any, b: Any, out: Array | None = None) -> Array:
+    """The product of every element of ``a`` with every element of ``b``."""
+    first, second = together(a, b)
+    return deliver(first.ravel()[:, None] * second.ravel(), out)
+
+
+def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
+    """The dot products of vectors along an axis. The first is conjugated."""
+    first, second = (moveaxis(each, axis, -1) for each in together(x1, x2))
+    if first.shape[-1] != second.shape[-1]:
+        raise ValueError(
+            f"vectors of {first.shape[-1]} and {second.shape[-1]} elements have no dot product"
+        )
+    terms = first.conj() * second
+    return terms.sum(-1, terms.dtype)
+
+
+def vdot(a: Any, b: Any, /) -> Array:
+    """The dot product of the flattened arrays. The first is conjugated."""
+    return vecdot(*(each.ravel() for each in together(a, b)))
+
+
+def kron(a: Any, b: Any) -> Array:
+    """The Kronecker product."""
+    first, second = together(a, b)
+    ndim = max(first.ndim, second.ndim)
+    own, other = ((1,) * (ndim - x.ndim) + x.shape for x in (first, second))
+    blocks = first.reshape([n for x in own for n in (x, 1)]) * second.reshape(
+        [n for x in other for n in (1, x)]
+    )
+    return blocks.reshape([x * y for x, y in zip(own, other)])
+
+
+def cross(a: Any, b: Any, *, axis: int = -1) -> Array:
+    """The cross products of vectors of three elements."""
+    first, second = (moveaxis(each, axis, -1) for each in together(a, b))
+    if (first.shape[-1], second.shape[-1]) != (3, 3):
+        raise Unsupported(
+            f"cross takes vectors of 3 elements, not shapes {first.shape} and {second.shape}"
+        )
+    first, second = broadcast_arrays(first, second)
+    result = (first * second).copy()
+    for k, (i, j) in enumerate([(1, 2), (2, 0), (0, 1)]):
+        result[..., k] = first[..., i] * second[..., j] - first[..., j] * second[..., i]
+    return moveaxis(result, -1, axis)
+
+
+def einsum(
+    subscripts: str, /, *operands: Any, out: Array | None = None, optimize: Any = False
+) -> Array:
+    """Einstein's summation. Operands are taken in pairs from the left, as matrix products."""
+    if not isinstance(subscripts, str):
+        raise Unsupported("einsum takes its subscripts as a string on the device")
+    arrays = together(*operands)
+    terms, wanted = _parsed(subscripts, arrays)
+    pending = [_without_repeats(array, term) for array, term in zip(arrays, terms)]
+    dtype = chosen_dtype(arrays[0]._storage.runtime, None, result_type(*arrays))
+    result, labels = pending.pop(0)
+    for number, (array, term) in enumerate(pending):
+        needed = {*wanted, *(label for _, later in pending[number + 1 :] for label in later)}
+        result, labels = _contracted(
+            result.astype(dtype, copy=False), labels, array.astype(dtype, copy=False), term, needed
+        )
+    result, labels = _summed(result, labels, set(wanted))
+    return deliver(_scalar_if_0d(result.transpose([labels.index(label) for label in wanted])), out)
+
+
+def _parsed(subscripts: str, arrays: Sequence[Array]) -> tuple[list[list[str]], list[str]]:
+    """The labels of each operand's axes and of the result's. Those of an ellipsis are numbers."""
+    inputs, arrow, output = subscripts.replace(" ", "").partition("->")
+    if len(inputs.split(",")) != len(arrays):
+        raise ValueError(f"the subscripts {subscripts!r} are not for {len(arrays)} operands")
+
+    def labels_of(text: str, unnamed: int) -> list[str]:
+        before, dots, after = text.partition("...")
+        if set(before + after) - set(string.ascii_letters) or unnamed < 0 or (unnamed and not dots):
+            raise ValueError(f"{text!r} in the subscripts {subscripts!r} does not suit its axes")
+        return [*before, *map(str, range(unnamed - 1, -1, -1)), *after]
+
+    terms = [
+        labels_of(x, a.ndim - len(x.replace("...", ""))) for x, a in zip(inputs.split(","), arrays)
+    ]
+    counts = Counter(label for term in terms for label in term)
+    single = "".join(sorted(x for x, count in counts.items() if count == 1 and x.isalpha()))
+    wanted = labels_of(output if arrow else f"...{single}", sum(map(str.isdigit, counts)))
+    if len(set(wanted)) < len(wanted) or not counts.keys() >= set(wanted):
+        raise ValueError(f"the result of {subscripts!r} repeats a subscript, or has one of its own")
+    return terms, wanted
+
+
+def _without_repeats(array: Array, labels: list[str]) -> tuple[Array, list[str]]:
+    while repeated := [label for label in labels if labels.count(label) > 1]:
+        first = labels.index(repeated[0])
+        second = labels.index(repeated[0], first + 1)
+        if array.shape[first] != array.shape[second]:
+            raise ValueError(
+                f"the subscript {repeated[0]!r} has two extents in the shape {array.shape}"
+            )
+        array = diagonal(array, 0, first, second)
+        labels = [*(x for n, x in enumerate(labels) if n not in (first, second)), repeated[0]]
+    return array, labels
+
+
+def _summed(array: Array, labels: list[str], kept: set[str]) -> tuple[Array, list[str]]:
+    axes = [axis for axis, label in enumerate(labels) if label not in kept]
+    return array.sum(axes, array.dtype) if axes else array, [x for x in labels if x in kept]
+
+
+def _contracted(
+    first: Array, own: list[str], second: Array, other: list[str], needed: set[str]
+) -> tuple[Array, list[str]]:
+    (first, own), (second, other) = (
+        _summed(first, own, {*needed, *other}),
+        _summed(second, other, {*needed, *own}),
+    )
+    batch = [label for label in own if label in other and label in needed]
+    terms = [label for label in own if label not in needed]
+    rows, columns = [x for x in own if x not in other], [x for x in other if x not in own]
+    extents = dict(zip(own, first.shape))
+    for label, extent in zip(other, second.shape):
+        (extents[label],) = broadcast_shape([(extents.get(label, 1),), (extent,)])
+
+    def as_matrices(array: Array, labels: list[str], *groups: list[str]) -> Array:
+        order = [label for group in groups for label in group]
+        spread = broadcast_to(
+            array.transpose([labels.index(x) for x in order]), [extents[x] for x in order]
+        )
+        return spread.reshape([math.prod(extents[x] for x in group) for group in groups])
+
+    result = as_matrices(first, own, batch, rows, terms) @ as_matrices(
+        second, other, batch, terms, columns
+    )
+    labels = batch + rows + columns
+    return result.reshape([extents[label] for label in labels]), labels

@@ -1,0 +1,164 @@
+"""Sorting, searching and sets. Every sort is stable, and puts NaN last."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from clarion._api.creation import asarray, empty_like, ones, together, zeros
+from clarion._api.elementwise import isnan
+from clarion._api.indexing import flatnonzero
+from clarion._api.joining import concatenate, diff
+from clarion._array import ordering
+from clarion._array.array import Array
+from clarion._core.dtypes import BOOL, INT64
+from clarion._core.errors import Unsupported
+
+# Up to this many, comparing with each is faster than sorting them, and fuses.
+_MOST_COMPARED = 16
+
+
+def sort(
+    x: Any,
+    /,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = None,
+) -> Array:
+    """A sorted copy, along an axis or of the flattened array."""
+    return ordering.sort(asarray(x), axis, kind, bool(descending))
+
+
+def argsort(
+    x: Any,
+    /,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = None,
+) -> Array:
+    """The indices that would sort the array."""
+    return ordering.argsort(asarray(x), axis, kind, bool(descending))
+
+
+def lexsort(keys: Sequence[Any], axis: int = -1) -> Array:
+    """The indices that sort by several keys, of which the last counts most."""
+    arrays = [each.swapaxes(axis, -1) for each in together(*keys)]
+    if len({each.shape for each in arrays}) != 1:
+        raise ValueError(f"lexsort needs keys of one shape, not {[each.shape for each in arrays]}")
+    parts = [part for x in arrays for part in ((x.imag, x.real) if x.dtype.kind == "c" else (x,))]
+    return ordering.by_keys(parts).swapaxes(axis, -1)
+
+
+def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) -> Array:
+    """Where in the sorted vector ``x1`` each of ``x2`` would go."""
+    return ordering.searchsorted(together(x1, x2)[0], x2, side, sorter)
+
+
+class UniqueAllResult(NamedTuple):
+    values: Array
+    indices: Array
+    inverse_indices: Array
+    counts: Array
+
+
+class UniqueCountsResult(NamedTuple):
+    values: Array
+    counts: Array
+
+
+class UniqueInverseResult(NamedTuple):
+    values: Array
+    inverse_indices: Array
+
+
+def unique(
+    ar: Any,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    *,
+    equal_nan: bool = True,
+) -> Any:
+    """The distinct elements in order, and on request the first index of each, the place of every
+    element among them, and their counts.
+    """
+    if axis is not None:
+        raise Unsupported("unique takes no axis on the device")
+    array = asarray(ar)
+    flat = array.ravel()
+    order = argsort(flat) if return_index or return_inverse else None
+    ordered = sort(flat) if order is None else flat[order]
+    is_first = ones(flat.shape, BOOL, device=flat.device)
+    is_first[1:] = ordered[1:] != ordered[:-1]
+    if equal_nan:
+        is_first[1:] &= ~(isnan(ordered[1:]) & isnan(ordered[:-1]))
+    starts = flatnonzero(is_first)
+    found = [ordered[starts]]
+    if order is not None:
+        found += [order[starts]] if return_index else []
+        if return_inverse:
+            inverse = empty_like(order)
+            inverse[order] = is_first.cumsum() - 1
+            found.append(inverse.reshape(array.shape))
+    found += [diff(starts, append=flat.size)] if return_counts else []
+    return tuple(found) if len(found) > 1 else found[0]
+
+
+def unique_values(x: Any, /) -> Array:
+    """The distinct elements. Each NaN is distinct."""
+    return unique(x, equal_nan=False)  # type: ignore[no-any-return]
+
+
+def unique_counts(x: Any, /) -> UniqueCountsResult:
+    """The distinct elements and their counts."""
+    return UniqueCountsResult(*unique(x, return_counts=True, equal_nan=False))
+
+
+def unique_inverse(x: Any, /) -> UniqueInverseResult:
+    """The distinct elements, and the place of every element among them."""
+    return UniqueInverseResult(*unique(x, return_inverse=True, equal_nan=False))
+
+
+def unique_all(x: Any, /) -> UniqueAllResult:
+    """All that :func:`unique` can give."""
+    return UniqueAllResult(*unique(x, True, True, True, equal_nan=False))
+
+
+def isin(x1: Any, x2: Any, /, assume_unique: bool = False, invert: bool = False) -> Array:
+    """Whether each element of ``x1`` is among those of ``x2``."""
+    array, others = together(x1, x2)
+    others = others.ravel()
+    if not others.size:
+        found = zeros(array.shape, BOOL, device=array.device)
+    elif others.size <= _MOST_COMPARED or "c" in (array.dtype.kind, others.dtype.kind):
+        found = (array[..., None] == others).any(-1)
+    else:
+        ordered = sort(others)
+        places = searchsorted(ordered, array.ravel()).clip(0, others.size - 1)
+        found = (ordered[places] == array.ravel()).reshape(array.shape)
+    return ~found if invert else found
+
+
+def union1d(ar1: Any, ar2: Any) -> Array:
+    """The distinct elements of either array, in order."""
+    return unique(concatenate((ar1, ar2), axis=None))  # type: ignore[no-any-return]
+
+
+def setdiff1d(ar1: Any, ar2: Any) -> Array:
+    """The distinct elements of the first array that the second lacks, in order."""
+    values: Array = unique(ar1)
+    return values[isin(values, ar2, invert=True)]
+
+
+def digitize(x: Any, bins: Any, right: bool = False) -> Array:
+    """The number of the bin that each element falls in. The edges rise or fall."""
+    array, edges = together(x, bins)
+    side = "left" if right else "right"
+    if not (edges[1:] < edges[:-1]).any():
+        return searchsorted(edges, array, side)
+    if (edges[1:] > edges[:-1]).any():
+        raise ValueError("bins must be monotonically increasing or decreasing")
+    return (edges.size - searchsorted(edges[::-1], array, side)).astype(INT64, copy=False)

@@ -1,0 +1,154 @@
+"""More views: parts of an array, and the array seen from another side."""
+
+import itertools
+import operator
+from typing import Any
+
+from clarion._api.creation import asarray
+from clarion._api.manipulation import flip, moveaxis
+from clarion._array import views
+from clarion._array.arguments import Axes, ShapeLike, as_axes, as_shape
+from clarion._array.array import Array
+from clarion._core.layout import layout_of
+
+
+def _widened(arrays: tuple[Any, ...], keys: list[Any]) -> Any:
+    found = [x[keys[x.ndim]] if x.ndim < len(keys) else x for x in map(asarray, arrays)]
+    return found[0] if len(found) == 1 else tuple(found)
+
+
+def atleast_1d(*arys: Any) -> Any:
+    """Each array with at least one axis."""
+    return _widened(arys, [None])
+
+
+def atleast_2d(*arys: Any) -> Any:
+    """Each array with at least two axes."""
+    return _widened(arys, [(None, None), None])
+
+
+def atleast_3d(*arys: Any) -> Any:
+    """Each array with at least three axes."""
+    return _widened(arys, [(None, None, None), (None, ..., None), (..., None)])
+
+
+def unstack(x: Any, /, *, axis: int = 0) -> tuple[Array, ...]:
+    """The views along an axis."""
+    return tuple(moveaxis(x, axis, 0))
+
+
+def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+    """Views between these indices, or this many that are as equal as can be."""
+    array = asarray(ary)
+    (axis,) = as_axes(axis, array.ndim)
+    if getattr(indices_or_sections, "ndim", 1) and hasattr(indices_or_sections, "__len__"):
+        cuts = [None, *map(operator.index, indices_or_sections), None]
+    elif (count := int(indices_or_sections)) > 0:
+        size, longer = divmod(array.shape[axis], count)
+        cuts = [number * size + min(number, longer) for number in range(count + 1)]
+    else:
+        raise ValueError(f"the number of sections must be larger than 0, not {count}")
+    return [array[(*[slice(None)] * axis, slice(*pair))] for pair in itertools.pairwise(cuts)]
+
+
+def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+    """Views between these indices, or this many of one size."""
+    parts = array_split(ary, indices_or_sections, axis)
+    if (
+        getattr(indices_or_sections, "ndim", hasattr(indices_or_sections, "__len__")) == 0
+        and parts[0].shape != parts[-1].shape
+    ):
+        raise ValueError(f"array split does not result in an equal division into {len(parts)}")
+    return parts
+
+
+def _with_axes(array: Any, least: int, name: str) -> Array:
+    if (found := asarray(array)).ndim < least:
+        raise ValueError(f"{name} needs at least {least} dimensions, not the shape {found.shape}")
+    return found
+
+
+def vsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
+    """Split into groups of rows."""
+    return split(_with_axes(ary, 2, "vsplit"), indices_or_sections, 0)
+
+
+def hsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
+    """Split into groups of columns."""
+    array = _with_axes(ary, 1, "hsplit")
+    return split(array, indices_or_sections, int(array.ndim > 1))
+
+
+def dsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
+    """Split along the third axis."""
+    return split(_with_axes(ary, 3, "dsplit"), indices_or_sections, 2)
+
+
+def flipud(m: Any) -> Array:
+    """A view with the rows reversed."""
+    return flip(_with_axes(m, 1, "flipud"), 0)
+
+
+def fliplr(m: Any) -> Array:
+    """A view with the columns reversed."""
+    return flip(_with_axes(m, 2, "fliplr"), 1)
+
+
+def rot90(m: Any, k: int = 1, axes: tuple[int, int] = (0, 1)) -> Array:
+    """A view that is turned ``k`` quarters from the first of these axes towards the second."""
+    array = asarray(m)[...]
+    first, second = as_axes(axes, array.ndim)
+    for _ in range(k % 4):
+        array = flip(array, second).swapaxes(first, second)
+    return array
+
+
+def rollaxis(a: Any, axis: int, start: int = 0) -> Array:
+    """A view with one axis moved in front of another."""
+    array = asarray(a)
+    (axis,), start = as_axes(axis, array.ndim), start + array.ndim * (start < 0)
+    return moveaxis(array, axis, start - (axis < start))
+
+
+def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+    """A read-only view whose last axis is a diagonal of these two."""
+    array = moveaxis(_with_axes(a, 2, "diagonal"), (axis1, axis2), (-2, -1))
+    array = array[..., max(-offset, 0) :, max(offset, 0) :]
+    shape = (*array.shape[:-2], min(array.shape[-2:]))
+    strides = (*array.strides[:-2], sum(array.strides[-2:]))
+    return views.view(array, layout_of(shape, strides, array.dtype, writeable=False))
+
+
+def sliding_window_view(x: Any, window_shape: ShapeLike, axis: Axes = None) -> Array:
+    """A read-only view of every window of this shape, whose axes come last."""
+    array, window = asarray(x), as_shape(window_shape)
+    listed = range(array.ndim) if axis is None else [axis] if isinstance(axis, int) else axis
+    axes, shape = [as_axes(each, array.ndim)[0] for each in listed], list(array.shape)
+    if len(axes) != len(window):
+        raise ValueError(f"the window {window} needs an extent for each of {len(axes)} axes")
+    for each, extent in zip(axes, window):
+        if extent > shape[each]:
+            raise ValueError(f"the window {window} is larger than the array of shape {array.shape}")
+        shape[each] -= extent - 1
+    strides = (*array.strides, *(array.strides[each] for each in axes))
+    return views.view(array, layout_of((*shape, *window), strides, array.dtype, writeable=False))
+
+
+def as_strided(x: Any, shape: Any = None, strides: Any = None, *, writeable: bool = True) -> Array:
+    """A view with any strides within the array's memory. One that overlaps itself is read-only."""
+    array = asarray(x)
+    extents = array.shape if shape is None else as_shape(shape)
+    steps = array.strides if strides is None else tuple(map(operator.index, strides))
+    if len(extents) != len(steps) or any(step % array.itemsize for step in steps):
+        raise ValueError(f"strides {steps} do not suit the shape {extents} and {array.dtype}")
+    reaches = [step * (extent - 1) for extent, step in zip(extents, steps)]
+    lowest = array._offset + sum(min(each, 0) for each in reaches)
+    highest = array._offset + sum(max(each, 0) for each in reaches) + array.itemsize
+    if 0 not in extents and (lowest < 0 or highest > array._storage.nbytes):
+        raise ValueError(f"shape {extents} with strides {steps} leaves the array's memory")
+    covered = array.itemsize
+    for step, extent in sorted((abs(s), n) for s, n in zip(steps, extents) if n > 1):
+        writeable, covered = writeable and step >= covered, covered + step * (extent - 1)
+    return views.view(
+        array, layout_of(extents, steps, array.dtype, writeable and array.flags.writeable)
+    )

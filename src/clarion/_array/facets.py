@@ -1,0 +1,82 @@
+"""What ``array.flags`` and ``array.flat`` give."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clarion._core.layout import layout_of
+
+if TYPE_CHECKING:
+    from clarion._array.array import Array
+
+_LETTERS = {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable", "A": "aligned"}
+
+
+class Flags:
+    __slots__ = ("_array",)
+    aligned = True
+
+    def __init__(self, array: Array) -> None:
+        self._array = array
+
+    @property
+    def c_contiguous(self) -> bool:
+        return self._array._layout.is_dense(range(self._array.ndim))
+
+    contiguous = c_contiguous
+
+    @property
+    def f_contiguous(self) -> bool:
+        return self._array._layout.is_dense(reversed(range(self._array.ndim)))
+
+    @property
+    def writeable(self) -> bool:
+        return self._array._layout.writeable and not self._array._layout.is_scalar
+
+    @writeable.setter
+    def writeable(self, value: bool) -> None:
+        old = self._array._layout
+        if value and not self.writeable:
+            raise ValueError("an array that is read-only cannot be made writeable: copy it")
+        if not value and not old.is_scalar:
+            self._array._layout = layout_of(old.shape, old.strides, old.dtype, writeable=False)
+
+    def __getitem__(self, key: str) -> bool:
+        try:
+            return bool(getattr(self, _LETTERS.get(key, key.lower())))
+        except AttributeError:
+            raise KeyError(key) from None
+
+    def __repr__(self) -> str:
+        return "\n".join(f"  {name.upper()} : {self[name]}" for name in _LETTERS.values())
+
+
+class Flat:
+    """The elements in C order."""
+
+    def __init__(self, array: Array) -> None:
+        self._array = array
+
+    def __len__(self) -> int:
+        return self._array.size
+
+    def __iter__(self) -> Iterator[Array]:
+        return (self._array[index] for index in np.ndindex(self._array.shape))
+
+    def __getitem__(self, key: Any) -> Array:
+        return self._array.reshape(-1)[key].copy()
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        flat = self._array.reshape(-1)
+        if np.size(value) not in (0, 1) and np.shape(value) != (shape := flat[key].shape):
+            value = np.resize(value, shape)
+        flat[key] = value
+        if flat._storage is not self._array._storage:
+            self._array[...] = flat.reshape(self._array.shape)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self._array, dtype).ravel()

@@ -1,0 +1,99 @@
+"""Sorting, searching and running totals, along any axis and for any dtype."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from clarion._array import copies, elementwise, views
+from clarion._array.arguments import as_axes
+from clarion._array.reductions import accumulator, deliver
+from clarion._array.routines import scans, sorts
+from clarion._array.routines.basics import positions
+from clarion._core import dtypes
+
+if TYPE_CHECKING:
+    from clarion._array.array import Array
+
+_KINDS = (None, "quicksort", "mergesort", "heapsort", "stable")
+
+
+def along(x: Array, axis: int | None) -> tuple[Array, int]:
+    """An axis of None means the flattened array."""
+    x = x.ravel() if axis is None or not x.ndim else x
+    return x, 0 if axis is None else as_axes(axis, x.ndim)[0]
+
+
+def cumulative(name: str, x: Array, axis: int | None, dtype: Any, out: Array | None) -> Array:
+    x, axis = along(x, axis)
+    return deliver(scans.scan(name, x, axis, accumulator(x, dtype)), out)
+
+
+def take_along(x: Array, indices: Array, axis: int) -> Array:
+    return x[key_along(x, indices, axis)]
+
+
+def key_along(x: Array, indices: Array, axis: int) -> tuple[Array, ...]:
+    if indices.ndim != x.ndim:
+        raise ValueError(
+            f"indices of shape {indices.shape} need as many axes as the shape {x.shape}"
+        )
+    if indices.dtype.kind not in "iu":
+        raise IndexError(f"indices must be integers, not {indices.dtype}")
+    ranges = [positions(x, n)[(..., *[None] * (x.ndim - 1 - a))] for a, n in enumerate(x.shape)]
+    return (*ranges[:axis], indices, *ranges[axis + 1 :])
+
+
+def _last(x: Array, axis: int | None, kind: str | None) -> tuple[Array, int]:
+    if kind not in _KINDS:
+        raise ValueError(f"sort kind must be one of {_KINDS[1:]}, not {kind!r}")
+    x, axis = along(x, axis)
+    return views.swapaxes(x, axis, -1), axis
+
+
+def sort(x: Array, axis: int | None, kind: str | None, is_descending: bool = False) -> Array:
+    rows, axis = _last(x, axis, kind)
+    if x.dtype.kind == "c":
+        result = take_along(rows, argsort(rows, -1, kind, is_descending), rows.ndim - 1)
+    else:
+        result = sorts.sort(rows, is_descending)
+    return views.swapaxes(result, axis, -1)
+
+
+def argsort(x: Array, axis: int | None, kind: str | None, is_descending: bool = False) -> Array:
+    rows, axis = _last(x, axis, kind)
+    keys = [rows]
+    if x.dtype.kind == "c":
+        # NumPy puts those with a NaN last, by which of their parts it is in.
+        real, imaginary = rows.real, rows.imag
+        keys = [imaginary, real, (real != real) * np.int8(2) + (imaginary != imaginary)]
+    return views.swapaxes(by_keys(keys, is_descending), axis, -1)
+
+
+def by_keys(keys: list[Array], is_descending: bool = False) -> Array:
+    """The order along the last axis, in which the last key counts most."""
+    order = sorts.argsort(keys[0], is_descending)
+    for key in keys[1:]:
+        further = sorts.argsort(take_along(key, order, key.ndim - 1), is_descending)
+        order = take_along(order, further, key.ndim - 1)
+    return order
+
+
+def searchsorted(ordered: Array, values: Any, side: str, sorter: Any) -> Array:
+    if ordered.ndim != 1:
+        raise ValueError(f"searchsorted needs a 1-d array, not one of shape {ordered.shape}")
+    if side not in ("left", "right"):
+        raise ValueError(f"side must be 'left' or 'right', not {side!r}")
+    runtime = ordered._storage.runtime
+    wanted = elementwise.as_operand(type(ordered), runtime, values)
+    if not isinstance(wanted, type(ordered)):
+        wanted = copies.from_host(type(ordered), runtime, wanted)
+    dtype = dtypes.narrowed(
+        dtypes.canonical(np.result_type(ordered.dtype, wanted.dtype)), runtime.fp64
+    )
+    if dtype.kind == "c":
+        raise TypeError("searchsorted does not take complex numbers")
+    ordered = (ordered if sorter is None else ordered[sorter]).astype(dtype, copy=False)
+    result = sorts.search(ordered, wanted.astype(dtype, copy=False), side == "right")
+    return result if result.ndim else result[()]

@@ -1,0 +1,45 @@
+"""Arrays in pickles: plain bytes, which depend on no device and on no version of NumPy."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from clarion._array import copies
+from clarion._array.arguments import axis_order
+from clarion._core import dtypes
+from clarion._engine.runtime import runtime_of
+from clarion._engine.storage import Handle
+
+_VERSION = 1
+
+
+def state_of(x: Handle) -> dict[str, Any]:
+    """``data`` has the axes in the order ``axes``, slowest first."""
+    layout = x._layout
+    axes = axis_order(layout, "K")
+    return {
+        "version": _VERSION,
+        "dtype": layout.dtype.str,
+        "shape": layout.shape,
+        "axes": axes,
+        "is_scalar": layout.is_scalar,
+        "data": copies.to_host(x).transpose(axes).tobytes(),
+    }
+
+
+def restore(x: Handle, state: dict[str, Any]) -> None:
+    if state.get("version") != _VERSION:
+        raise ValueError(
+            f"this pickled array has version {state.get('version')}, and this release of Clarion "
+            f"reads version {_VERSION}"
+        )
+    runtime, axes = runtime_of(), state["axes"]
+    stored = np.frombuffer(state["data"], state["dtype"]).reshape([state["shape"][a] for a in axes])
+    dtype = dtypes.narrowed(own := dtypes.canonical(stored.dtype), runtime.fp64)
+    if dtype is not own:
+        message = f"{runtime.device.name} has no double precision, so {own} is loaded as {dtype}"
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+    loaded = copies.from_host(type(x), runtime, stored.transpose(copies.inverse(axes)), dtype)
+    loaded = copies.copy(loaded, is_scalar=True) if state["is_scalar"] else loaded
+    x._storage, x._layout, x._offset = loaded._storage, loaded._layout, loaded._offset

@@ -1,0 +1,71 @@
+"""What the routines share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+from clarion._array import copies, sharing
+from clarion._compiler.operations import POSITION, WHERE
+from clarion._core import dtypes
+from clarion._core.dtypes import INT64, DType
+from clarion._core.layout import Shape, dense_layout, layout_of
+from clarion._engine import host
+
+if TYPE_CHECKING:
+    from clarion._array.array import Array
+
+
+def empty(like: Array, shape: Shape, dtype: DType) -> Array:
+    layout = dense_layout(shape, dtype)
+    return copies.wrap(type(like), host.allocate(like._storage.runtime, layout.nbytes), layout)
+
+
+def positions(like: Array, count: int) -> Array:
+    tape = like._storage.runtime.current.tape
+    return tape.record(type(like), POSITION, (), dense_layout((count,), INT64))
+
+
+def where(condition: Array, first: Any, second: Any) -> Array:
+    tape = condition._storage.runtime.current.tape
+    return tape.record(type(condition), WHERE, (condition, first, second))
+
+
+def is_borrowed(x: Array) -> bool:
+    block = x._storage.block
+    return block is not None and block.allocation.is_borrowed
+
+
+def reachable(x: Array) -> Array:
+    """With any strides, but in memory that a kernel can be given."""
+    return copies.copy(x) if is_borrowed(x) else x
+
+
+def dense(x: Array, dtype: DType | None = None) -> Array:
+    """In C order, and in memory that a kernel can be given."""
+    is_ready = dtype in (None, x.dtype) and x._layout.is_dense(range(x.ndim)) and not is_borrowed(x)
+    return x if is_ready else copies.copy(x, dtype, "C")
+
+
+def as_bits(x: Array) -> Array:
+    """The same memory as unsigned integers, so that one kernel serves every dtype of a size."""
+    layout = x._layout
+    dtype = layout.dtype if layout.dtype.itemsize > 8 else dtypes.unsigned(layout.dtype)
+    return copies.wrap(
+        type(x), x._storage, layout_of(layout.shape, layout.strides, dtype), x._offset
+    )
+
+
+def is_host_the_device(x: Array) -> bool:
+    """Whether BLAS or NumPy's sort, on the array's own memory, is the schedule for this device."""
+    runtime = x._storage.runtime
+    return runtime.target.schedule == "cpu" and runtime.device.capabilities.unified_memory
+
+
+def on_mapped_memory(function: Callable[..., object], out: Array, *inputs: Array) -> Array:
+    """``function`` is given NumPy's views of ``out``, which it must fill, and of the inputs."""
+    with ExitStack() as stack:
+        views = [stack.enter_context(sharing.mapped(each, "r")) for each in inputs]
+        function(stack.enter_context(sharing.mapped(out, "w")), *views)
+    return out

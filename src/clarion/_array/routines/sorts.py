@@ -1,0 +1,102 @@
+"""Stable sorts along the last axis, and searches in what is sorted."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clarion._array.routines import scans
+from clarion._array.routines.basics import (
+    as_bits,
+    dense,
+    empty,
+    is_host_the_device,
+    on_mapped_memory,
+)
+from clarion._compiler.templates import Templates
+from clarion._core import dtypes
+from clarion._core.dtypes import INT64, DType
+from clarion._engine.routines import Routine
+
+if TYPE_CHECKING:
+    from clarion._array.array import Array
+
+_FILE = Templates(__package__, "sorts.cl")
+_NUMBERS = "count length flip chunks span shift"
+_by_rank = Routine(_FILE, "by_rank", "source", "out order", "count length flip")
+_count_digits = Routine(_FILE, "count_digits", "source", "counts", _NUMBERS)
+_distribute = Routine(_FILE, "distribute", "source earlier ends", "out order", _NUMBERS)
+_search = Routine(_FILE, "search", "source values", "out", "count length flip is_right")
+_LONGEST_RANKED, _SPAN, _DIGIT_BITS = 256, 64, 4
+
+
+def _key(dtype: DType) -> str:
+    text = {"i": "(bits) ^ sign"}.get(dtype.kind, "(bits)")
+    if dtype.kind == "f":
+        infinity = np.array(np.inf, dtype).view(dtypes.unsigned(dtype))
+        text = (
+            f"((bits) & all >> 1) > {infinity}UL ? all "
+            ": (bits) > sign ? (source_t)~(bits) : (bits) | sign"
+        )
+    return _FILE.fill("key", key=text)
+
+
+def sort(x: Array, is_descending: bool = False) -> Array:
+    """For any dtype but a complex one."""
+
+    def on_host(out: NDArray[Any], values: NDArray[Any]) -> None:
+        out = out[..., ::-1] if is_descending else out
+        out[...] = values[..., ::-1] if is_descending else values
+        # Only the signs of zeros can show whether it is stable.
+        out.sort(kind="stable" if x.dtype.kind == "f" and not values.all() else None)
+
+    if x.size and is_host_the_device(x):
+        return on_mapped_memory(on_host, empty(x, x.shape, x.dtype), x)
+    return _sorted(x, is_descending, has_order=False)[0]
+
+
+def argsort(x: Array, is_descending: bool = False) -> Array:
+    def on_host(out: NDArray[Any], values: NDArray[Any]) -> None:
+        if is_descending:
+            out[..., ::-1] = x.shape[-1] - 1 - values[..., ::-1].argsort(kind="stable")
+        else:
+            out[...] = values.argsort(kind="stable")
+
+    if x.size and is_host_the_device(x):
+        return on_mapped_memory(on_host, empty(x, x.shape, INT64), x)
+    return _sorted(x, is_descending, has_order=True)[1]
+
+
+def _sorted(x: Array, is_descending: bool, has_order: bool) -> tuple[Array, Array]:
+    length, key, flip = x.shape[-1], _key(x.dtype), -is_descending
+    if length <= _LONGEST_RANKED or not x.size:
+        out, order = empty(x, x.shape, x.dtype), empty(x, x.shape, INT64)
+        if x.size:
+            _by_rank(
+                x.size, (as_bits(dense(x)), as_bits(out), order), (x.size, length, flip), key=key
+            )
+        return out, order
+    rows, chunks = x.size // length, -(-length // _SPAN)
+    values, order = dense(x), empty(x, (1,), INT64)
+    for shift in range(0, 8 * x.itemsize, _DIGIT_BITS):
+        numbers = (rows * chunks, length, flip, chunks, _SPAN, shift)
+        counts = empty(x, (rows, chunks << _DIGIT_BITS), INT64)
+        _count_digits(rows * chunks, (as_bits(values), counts), numbers, key=key)
+        inputs = as_bits(values), order, scans.scan("add", counts, 1, INT64)
+        values, order = empty(x, x.shape, x.dtype), empty(x, x.shape if has_order else (1,), INT64)
+        arrays = (*inputs, as_bits(values), order)
+        _distribute(rows * chunks, arrays, numbers, key=key, has_order=int(has_order))
+    return values, order
+
+
+def search(ordered: Array, values: Array, is_right: bool) -> Array:
+    """Both have one dtype, which is not complex."""
+    out = empty(values, values.shape, INT64)
+    if not ordered.size:
+        out[...] = 0
+    elif out.size:
+        arrays = as_bits(dense(ordered)), as_bits(dense(values)), out
+        _search(out.size, arrays, (out.size, ordered.size, 0, is_right), key=_key(values.dtype))
+    return out

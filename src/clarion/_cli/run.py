@@ -1,0 +1,132 @@
+"""``clarion run``: a program's own modules get Clarion when they import NumPy."""
+
+import builtins
+import functools
+import importlib
+import os
+import site
+import sysconfig
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from clarion._api import numpy_names
+from clarion._api.execution import synchronize
+from clarion._array import function_protocol
+from clarion._array.array import Array
+from clarion._cli.scripts import flush_output, runner
+from clarion._core import counters
+from clarion._core.callsite import Site, describe, outside
+from clarion._core.settings import format_size
+
+_OURS = {"numpy": "clarion", **{f"numpy.{x}": f"clarion.{x}" for x in ("fft", "linalg", "random")}}
+_BOUND = {*_OURS, "numpy.lib", "numpy.lib.stride_tricks"}
+_MOST_LINES = 25
+
+
+class _Bound(ModuleType):
+    """One of NumPy's modules. Its functions are ours, and NumPy's for what ours do not take."""
+
+    def __getattr__(self, name: str) -> Any:
+        theirs = getattr(importlib.import_module(self.__name__), name)
+        ours = importlib.import_module(_OURS[self.__name__]) if self.__name__ in _OURS else None
+        value = theirs
+        if f"{self.__name__}.{name}" in _BOUND:
+            value = _bound(f"{self.__name__}.{name}")
+        elif numpy_names.is_function(theirs) and theirs in function_protocol.OURS:
+            # The elementwise functions take every argument already, and are the most used.
+            own = function_protocol.OURS[theirs]
+            value = (
+                own if isinstance(theirs, np.ufunc) and hasattr(own, "reduce") else _lenient(theirs)
+            )
+        elif ours is not None and not name.startswith("_"):
+            value = getattr(ours, name)
+        setattr(self, name, value)
+        return value
+
+
+@functools.cache
+def _bound(name: str) -> _Bound:
+    return _Bound(name)
+
+
+def _lenient(theirs: Any) -> Any:
+    def function(*arguments: Any, **options: Any) -> Any:
+        return function_protocol.call(Array, theirs, arguments, options)
+
+    return functools.wraps(numpy_names.on_host(f"numpy.{theirs.__name__}", theirs))(function)
+
+
+class _Importer:
+    def __init__(self, own_package: str | None) -> None:
+        self._original, self._own_package = builtins.__import__, own_package
+        paths = [
+            sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")
+        ]
+        paths += [*site.getsitepackages(), site.getusersitepackages()]
+        self._installed = tuple(os.path.realpath(path) + os.sep for path in paths)
+
+    def __call__(
+        self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+    ) -> ModuleType:
+        module = self._original(name, globals, locals, fromlist, level)
+        is_numpys = not level and module.__name__ in _BOUND
+        return _bound(module.__name__) if is_numpys and self._is_own(globals or {}) else module
+
+    def _is_own(self, importer: Mapping[str, Any]) -> bool:
+        name, path = importer.get("__name__") or "", importer.get("__file__")
+        if name == "__main__" or name.partition(".")[0] == self._own_package:
+            return True
+        if not path or not path.endswith(".py") or name.partition(".")[0] in ("clarion", "numpy"):
+            return False
+        path = os.path.realpath(path)
+        is_packaged = not {"site-packages", "dist-packages"}.isdisjoint(path.split(os.sep))
+        return not (is_packaged or path.startswith(self._installed))
+
+
+def run_bound(command: Sequence[str], wants_summary: bool) -> int:
+    run, totals = runner(command), defaultdict[str, Counter[str]](Counter)
+
+    def note(name: str, amount: int, site: Site | None) -> None:
+        totals[describe(*site) if site else outside(("clarion", "numpy", "contextlib"))][name] += (
+            amount
+        )
+
+    module = command[0].removeprefix("-m") or command[1] if command[0].startswith("-m") else None
+    counters.observers.extend([note] * wants_summary)
+    builtins.__import__ = _Importer(module and module.partition(".")[0])
+    status = run()
+    if wants_summary:
+        synchronize()
+        _show(totals)
+    return status
+
+
+def _show(totals: Mapping[str, Counter[str]]) -> None:
+    table = Table("line", box=box.SIMPLE_HEAD, pad_edge=False)
+    table.columns[0].overflow = "fold"
+    for heading in ("kernels", "compiles", "uploaded", "downloaded", "fallbacks"):
+        table.add_column(heading, justify="right")
+    names = list(vars(counters.Counters()))
+
+    def add(label: str, counts: Counter[str]) -> None:
+        cells = [format_size(counts[x]) if "bytes" in x else f"{counts[x]:,}" for x in names]
+        table.add_row(Text(label), *(cell if counts[x] else "" for x, cell in zip(names, cells)))
+
+    ranked = sorted(
+        totals, key=lambda x: (-totals[x]["host_fallbacks"], -totals[x]["kernels_launched"])
+    )
+    for line in ranked[:_MOST_LINES]:
+        add(line.removeprefix(os.getcwd() + os.sep), totals[line])
+    if rest := ranked[_MOST_LINES:]:
+        add(f"{len(rest)} more lines", sum((totals[line] for line in rest), Counter()))
+    add("total", sum(totals.values(), Counter()))
+    flush_output()
+    Console(stderr=True, highlight=False).print(table)

@@ -1,0 +1,93 @@
+"""Hand-written kernels over whole arrays, for work that is neither a map nor a reduction."""
+
+import struct
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from clarion._compiler.scalar.c_types import c_type
+from clarion._compiler.scalar.casts import memory_type, part_count
+from clarion._compiler.schedule.kernel import KernelSource, named_source
+from clarion._compiler.schedule.launches import Launch
+from clarion._compiler.templates import Templates
+from clarion._core import dtypes
+from clarion._core.counters import observers
+from clarion._core.dtypes import DType
+from clarion._engine import host
+from clarion._engine.launching import launch_on
+from clarion._engine.storage import Handle
+from clarion._engine.tape import Tape
+from clarion.memory._mapping import check_unmapped
+
+_TEMPLATES = Templates(__package__, "routines.cl")
+
+
+class Routine:
+    """A kernel whose body is a section of a ``.cl`` file. It fuses with nothing.
+
+    In it each array is a pointer of its name to ``name_t``, each number is a ``long``, ``id`` is
+    the work-item and ``GROUP`` the local size. There may be more work-items than were asked for.
+    """
+
+    def __init__(
+        self, file: Templates, section: str, reads: str, writes: str, numbers: str
+    ) -> None:
+        self.file, self.section = file, section
+        self.reads, self.writes, self.numbers = reads.split(), writes.split(), numbers.split()
+
+    def __call__(
+        self, items: int, arrays: Sequence[Handle], numbers: Sequence[int], **fields: str | int
+    ) -> None:
+        """No array may be empty, or in the caller's own memory."""
+        runtime, count = arrays[0]._storage.runtime, len(self.reads)
+        size = runtime.target.group_size
+        source = _source(
+            self, tuple([x._layout.dtype for x in arrays]), size, tuple(fields.items())
+        )
+        constants = struct.pack(
+            f"{len(arrays) + len(numbers)}q", *(x._offset for x in arrays), *numbers
+        )
+        slots = range(count), range(count, len(arrays))
+        launch = Launch(source, -(-items // size), size, *slots, constants, [0], "q")
+        (kernel,) = runtime.kernels([source])
+        for place, each in enumerate(arrays):
+            host.prepare(each._storage, writes=place >= count)
+        tape = runtime.current.tape
+        tape.exclusively(_launch, tape, launch, kernel, arrays)
+        for observer in observers:
+            observer("kernels_launched", 1, None)
+
+
+def _launch(tape: Tape, launch: Launch, kernel: Any, arrays: Sequence[Handle]) -> None:
+    allocations = [each._storage.block.allocation for each in arrays if each._storage.block]
+    for allocation in allocations:
+        check_unmapped(allocation)
+    is_launched = launch_on(tape.runtime.pool, tape.queue, launch, kernel, allocations, [0], [])
+    assert is_launched, "the caller's own memory must be copied first"
+    (tape.queue.finish if tape.runtime.is_eager else tape.queue.flush)()
+
+
+@lru_cache(maxsize=1024)
+def _source(
+    routine: Routine, types: Sequence[DType], group_size: int, fields: Sequence[tuple[str, Any]]
+) -> KernelSource:
+    names, buffers, start = [*routine.reads, *routine.writes], [], []
+    for name, dtype in zip(names, types, strict=True):
+        space = "global const" if name in routine.reads else "global"
+        buffers.append(f"{space} uchar *{name}_buffer,")
+        start.append(f"typedef {c_type(memory_type(dtype), part_count(dtype))} {name}_t;")
+        start.append(
+            f"{space} {name}_t *{name} = ({space} {name}_t *)({name}_buffer + args.{name}_at);"
+        )
+    start += [f"const long {name} = args.{name};" for name in routine.numbers]
+    is_double = any(map(dtypes.needs_fp64, types))
+    text = _TEMPLATES.fill(
+        "kernel",
+        extensions=["#pragma OPENCL EXTENSION cl_khr_fp64 : enable"] * is_double,
+        fields=", ".join([*(f"{name}_at" for name in names), *routine.numbers]),
+        group_size=group_size,
+        buffers=buffers,
+        start=start,
+        body=routine.file.fill(routine.section, **dict(fields)),
+    )
+    return named_source(routine.section, [text], len(names))

@@ -1,0 +1,157 @@
+"""Scans, sorts, products, factors, transforms and random numbers, under each schedule."""
+
+import numpy as np
+import pytest
+from support import Counted, agree, edge_values, same, twin, whole_numbers
+
+import clarion as xp
+
+
+def near(got, want, tolerance):
+    assert (got.dtype, got.shape) == (want.dtype, want.shape)
+    np.testing.assert_allclose(got.get(), want, rtol=0, atol=tolerance * abs(want).max(initial=1))
+
+
+def normal(*shape, dtype="float64"):
+    values = np.random.default_rng(0).normal(size=(2, *shape))
+    return (values[0] + 1j * values[1] if "complex" in dtype else values[0]).astype(dtype)
+
+
+def test_scans(schedule):
+    def program(xp, long, wide):
+        yield from (
+            long.cumsum(),
+            long.reshape(7, -1).cumsum(1),
+            wide.cumsum(0),
+            wide[:0].cumsum(1),
+        )
+        yield xp.cumulative_sum(wide, axis=-1, include_initial=True)
+        yield from (xp.cumprod(long | 1), np.maximum.accumulate(wide, 0))
+
+    wide = whole_numbers((700, 3))
+    wide[600, 0] = np.nan
+    agree(program, whole_numbers(70_007, "int8"), wide)
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        "float32",
+        pytest.param("int16", marks=pytest.mark.long),
+        pytest.param("complex128", marks=pytest.mark.long),
+    ],
+)
+def test_sorts_are_stable_with_nan_last(schedule, dtype):
+    host = np.random.default_rng(0).choice(edge_values(dtype), (3, 1001))
+    a = xp.asarray(host)
+    for axis in (0, 1):
+        same(xp.sort(a, axis), np.sort(host, axis, stable=True))
+        same(a.argsort(axis), host.argsort(axis, stable=True))
+    same(xp.argsort(a, descending=True), 1000 - host[:, ::-1].argsort(stable=True)[:, ::-1])
+    a[1].sort()
+    host[1].sort(stable=True)
+    same(a, host)
+
+
+def test_searches_and_sets():
+    def program(xp, a, b):
+        yield from xp.unique(a, True, True, True)
+        yield from (xp.searchsorted(xp.sort(a), b, "right"), xp.isin(b, a), xp.isin(a, b[0, :3]))
+        yield from (xp.median(b, 1), xp.percentile(b, [10, 50], 0), *xp.histogram(b, 5))
+        yield xp.bincount(xp.arange(9) % 4, b[0])
+
+    a = whole_numbers(300, "float64")
+    a[::50] = np.nan
+    agree(program, a, whole_numbers((4, 9), "float64", below=20))
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        "float32",
+        "int8",
+        pytest.param("complex128", marks=pytest.mark.long),
+        pytest.param("bool", marks=pytest.mark.long),
+    ],
+)
+def test_matrix_products(schedule, dtype):
+    a, b = whole_numbers((2, 1, 70, 33), dtype), whole_numbers((3, 65, 33), dtype, seed=1)
+    x, y = xp.asarray(a), xp.asarray(b)
+    for got, wanted in [(x @ y.mT, a @ b.mT), (x[0, 0, ::-2] @ y[0, 0], a[0, 0, ::-2] @ b[0, 0])]:
+        near(got.astype(complex), wanted.astype(complex), 0)
+        assert got.dtype == wanted.dtype
+    with pytest.raises(ValueError, match="33 is not 65"):
+        x @ y
+
+
+def test_tensor_products():
+    def program(xp, a, b):
+        yield from (xp.tensordot(a, b, ([1, 2], [1, 0])), xp.dot(a, b[None]), xp.kron(a[0], b))
+        yield from (
+            xp.einsum("...jk,kj", a, b),
+            xp.einsum("ijj,ij->j", a[:, :4, :4], a[..., :4, 0]),
+        )
+        yield from (xp.einsum("ij,jk,ki", b, b.T, b @ b.T), xp.cross(b[:, :3], b[0, :3]))
+        yield from (xp.vdot(b, b), xp.outer(b[0], b[1]), xp.convolve(b[0], a[0, 0, :2], "same"))
+
+    agree(program, whole_numbers((2, 5, 4), "int64"), whole_numbers((4, 5), "int64"))
+
+
+@pytest.mark.parametrize("dtype", ["float64", pytest.param("complex64", marks=pytest.mark.long)])
+def test_factors(schedule, dtype):
+    a, b = normal(2, 45, 45, dtype=dtype), normal(45, 3, dtype=dtype)
+    tolerance, x, positive = 2e4 * np.finfo(dtype).eps, xp.asarray(a), a @ a.conj().mT
+    positive += np.eye(45, dtype=dtype)
+    near(xp.linalg.solve(x, b), np.linalg.solve(a, b), tolerance)
+    near(xp.linalg.inv(x[0]), np.linalg.inv(a[0]), tolerance)
+    near(xp.linalg.det(x / 4), np.linalg.det(a / 4), tolerance)
+    near(xp.linalg.slogdet(x).sign, np.linalg.slogdet(a).sign, tolerance)
+    near(
+        xp.linalg.cholesky(positive, upper=True),
+        np.linalg.cholesky(positive, upper=True),
+        tolerance,
+    )
+    near(xp.linalg.norm(x, 1, (1, 2)), np.linalg.norm(a, 1, (1, 2)), tolerance)
+    for function in (xp.linalg.inv, xp.linalg.cholesky):
+        with pytest.raises(np.linalg.LinAlgError):
+            function(xp.ones((3, 3), dtype))
+
+
+@pytest.mark.parametrize("dtype", ["complex64", pytest.param("complex128", marks=pytest.mark.long)])
+def test_transforms_of_any_length(schedule, dtype):
+    a, tolerance = normal(13, 840, dtype=dtype), 20 * np.finfo(dtype).eps
+    x = xp.asarray(a)
+    near(xp.fft.fft2(x), np.fft.fft2(a), tolerance)
+    near(xp.fft.ifft(x, 8, 0, "ortho"), np.fft.ifft(a, 8, 0, "ortho"), tolerance)
+    near(xp.fft.rfft(x.real), np.fft.rfft(a.real), tolerance)
+    near(xp.fft.irfft(x, 15), np.fft.irfft(a, 15), tolerance)
+    same(xp.fft.fftshift(xp.fft.fftfreq(5)), np.fft.fftshift(np.fft.fftfreq(5)))
+
+
+def draws():
+    generator = xp.random.default_rng(7)
+    yield generator.random(20_000, "float32")
+    yield generator.normal(1, 2, (100, 200))
+    yield generator.integers(-3, 4, 20_000, "int8")
+    yield generator.permutation(50)
+
+
+def test_random_numbers_are_the_same_on_any_schedule():
+    with twin(schedule="cpu"):
+        uniform, gaussian, whole, order = first = [each.get() for each in draws()]
+    with twin(schedule="gpu"):
+        for got, wanted in zip(draws(), first):
+            same(got, wanted)
+    # Each bound is about four standard errors.
+    assert uniform.min() >= 0 and uniform.max() < 1 and abs(uniform.mean() - 0.5) < 0.008
+    assert abs(gaussian.mean() - 1) < 0.06 and abs(gaussian.std() - 2) < 0.04
+    assert abs((abs(gaussian - 1) > 4).mean() - 0.0455) < 0.006
+    assert abs(np.bincount(whole + 3) / whole.size - 1 / 7).max() < 0.01
+    assert sorted(order) == list(range(50)) != order.tolist()
+
+
+def test_random_numbers_fuse():
+    generator = xp.random.default_rng(0)
+    with Counted() as spent:
+        inside = (generator.random(1000) ** 2 + generator.random(1000) ** 2 < 1).mean()
+    assert spent.kernels_launched == 1 and abs(float(inside) - np.pi / 4) < 0.05
