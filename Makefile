@@ -7,7 +7,7 @@ SHARD ?= 1/1
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -q -n auto --dist worksteal
 
-.PHONY: demo bench test test-full test-long test-cases test-gpu-schedule test-intel lint driver
+.PHONY: demo bench test test-full test-long test-cases test-gpu-schedule test-intel test-standard names lint driver
 
 demo: driver ## Solve a heat problem with NumPy and with Clarion. FIELD=yours.npy starts from your data.
 	$(BIN)/python examples/heat.py $(if $(FIELD),"$(FIELD)")
@@ -37,6 +37,17 @@ else
 test-intel:
 	@echo "Skipped: Intel's OpenCL runtime is built for Linux on x86-64 only."
 endif
+
+test-standard: driver $(VENV)/.dev ## SUITE=a checkout of data-apis/array-api-tests, with its submodule.
+	@test -d "$(SUITE)/array_api_tests" || { echo "Give SUITE=path/to/array-api-tests"; exit 2; }
+	$(BIN)/python -m pip install -q -r "$(SUITE)/requirements.txt"
+	cd "$(SUITE)" && PYTHONPATH="$(abspath tests/standard)" ARRAY_API_TESTS_MODULE=clarion \
+		ARRAY_API_TESTS_VERSION=2025.12 "$(abspath $(BIN))/python" -m pytest -q -n auto array_api_tests \
+		-p without_shrinking --max-examples 5 --disable-deadline --derandomize \
+		--xfails-file "$(abspath tests/standard/expected_failures.txt)"
+
+names: $(VENV)/.installed ## Write the page of which functions run where.
+	$(BIN)/python scripts/list_names.py > docs/names.md
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

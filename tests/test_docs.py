@@ -2,8 +2,12 @@
 
 import re
 
+import numpy as np
 import pytest
 from support import ROOT
+
+import clarion as xp
+from clarion._api.numpy_names import is_function
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -17,6 +21,17 @@ def test_examples_and_their_assertions(page, fresh, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     code = "\n".join(examples(page))
     exec(compile(code, page.name, "exec"), {})
+
+
+def test_the_page_of_names_has_every_function_that_is_on_the_device():
+    sections = re.findall(
+        r"On the device:\*\*\n(.*?)(?:\n\n|\Z)", (ROOT / "docs/names.md").read_text(), re.DOTALL
+    )
+    listed = set(re.findall(r"`(\w+)`", " ".join(sections)))
+    for ours, theirs in ((xp, np), (xp.linalg, np.linalg), (xp.fft, np.fft)):
+        assert {
+            name for name in ours.__all__ if is_function(vars(theirs).get(name)) and name[0] != "_"
+        } <= listed
 
 
 def test_links():

@@ -100,13 +100,16 @@ def test_checks_after_a_conditional_barrier_take_each_work_items_own_path(level)
 def test_opencl_c_2():
     source = """
         void bump(volatile atomic_int *x) { atomic_fetch_add_explicit(x, 1, memory_order_relaxed); }
-        kernel void k(global atomic_int *x) { work_group_barrier(0); bump(x + get_global_id(0) / 4); }
+        kernel void k(global atomic_int *x) {
+            work_group_barrier(0);
+            bump(x + get_global_id(0) / 4);
+        }
     """
     try:
         program = xp.Program(source, "-cl-std=CL2.0", sanitize="all")
     except xp.BuildError:
         pytest.skip("the driver has no generic pointers")
     x = xp.zeros(2, "int32")
-    with pytest.raises(xp.SanitizerError, match="<source>:2:.* out-of-bounds-write"):
+    with pytest.raises(xp.SanitizerError, match=r"<source>:2:.* out-of-bounds-write"):
         program.k(12, 4, x)
     same(x, [4, 4])

@@ -13,7 +13,8 @@ def keys(xp):
     rows, columns = xp.asarray([2, 0, -1, 2]), xp.asarray([[1], [-5]], "int8")
     mask = xp.asarray(np.arange(20).reshape(4, 5) % 3 == 0)
     return [
-        rows, [1, 1], S[:, columns], S[rows, columns], S[rows, :, rows], S[rows, ..., 1], S[1, :, rows],
+        rows, [1, 1], S[:, columns], S[rows, columns], S[rows, :, rows],
+        S[rows, ..., 1], S[1, :, rows],
         S[None, ::-1, rows, 1:], S[rows, ..., rows, :], mask, S[mask, ::2], S[:, mask[0], None],
         S[[True, False, True, True], 0], True, S[:, False], [], S[rows[:0], 1:], (range(2), (0, 1)),
     ]  # fmt: skip

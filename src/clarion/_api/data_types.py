@@ -30,9 +30,23 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
     return np.result_type(*map(_dtype_of, arrays_and_dtypes))
 
 
-def finfo(dtype: Any, /) -> np.finfo[Any]:
+class FloatInfo:
+    """NumPy's ``finfo``, with its limits as Python's floats."""
+
+    def __init__(self, dtype: Any) -> None:
+        self._info = np.finfo(dtype)
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(object.__getattribute__(self, "_info"), name)
+        return float(value) if isinstance(value, np.floating) and value.itemsize <= 8 else value
+
+    def __repr__(self) -> str:
+        return repr(self._info)
+
+
+def finfo(dtype: Any, /) -> FloatInfo:
     """The limits of a floating-point dtype, or of an array's."""
-    return np.finfo(_dtype_of(dtype))
+    return FloatInfo(_dtype_of(dtype))
 
 
 def iinfo(dtype: Any, /) -> np.iinfo[Any]:

@@ -197,10 +197,8 @@ around = round
 def where(condition: Any, /) -> tuple[Array, ...]: ...
 @overload
 def where(condition: Any, x1: Any, x2: Any, /) -> Array: ...
-def where(condition: Any, /, *choices: Any) -> Array | tuple[Array, ...]:
+def where(condition: Any, x1: Any = None, x2: Any = None, /) -> Array | tuple[Array, ...]:
     """``x1`` where the condition holds, and ``x2`` elsewhere. Without them, :func:`nonzero`."""
-    if len(choices) not in (0, 2):
-        raise ValueError("either both or neither of x1 and x2 should be given")
-    return (
-        apply(Array, WHERE, (condition, *choices)) if choices else moves.nonzero(asarray(condition))
-    )
+    if x1 is None and x2 is None:
+        return moves.nonzero(asarray(condition))
+    return apply(Array, WHERE, (condition, x1, x2))

@@ -46,7 +46,7 @@ class _Bound(ModuleType):
             value = (
                 own if isinstance(theirs, np.ufunc) and hasattr(own, "reduce") else _lenient(theirs)
             )
-        elif ours is not None and not name.startswith("_"):
+        elif ours is not None and not name.startswith("_") and theirs is not np.finfo:
             value = getattr(ours, name)
         setattr(self, name, value)
         return value

@@ -210,7 +210,8 @@ def _arctanh(z: Parts) -> Parts:
     real = select(x.eq(1) & (abs(y) < epsilon), (math.log(2) - call("log", abs(y))) * 0.5, real)
     angle = call("atan2", y * 2, (1 - x) * (x + 1) - y * y) * 0.5
     far_real = select(is_inf(x) | is_inf(y), 0, _reciprocal((x, y))[0])
-    far = (far_real, select(is_nan(y), y, _copysign(math.pi / 2, y)))
+    is_unknown = is_nan(y) | (is_nan(x) & ~is_inf(y))
+    far = (far_real, select(is_unknown, math.nan, _copysign(math.pi / 2, y)))
     real, angle = choose(_largest_part(z) > 1 / epsilon, far, (real, angle))
     return _copysign(select(x.eq(0), x, real), z[0]), angle
 

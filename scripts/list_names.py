@@ -1,0 +1,38 @@
+"""Print docs/names.md: which of NumPy's functions run where."""
+
+import importlib
+import textwrap
+
+import numpy as np
+
+import clarion  # noqa: F401
+from clarion._api.numpy_names import is_function
+from clarion._array.function_protocol import OURS
+
+INTRODUCTION = f"""\
+# Where each function runs
+
+`make names` writes this page, here from NumPy {np.__version__}. A function on the host
+goes through the [fallback](arrays.md#the-host-fallback), unless it neither takes nor gives an
+array. So does one on the device that is called through NumPy or `clarion run` with an argument that
+it lacks."""
+
+
+def listed(names: list[str]) -> str:
+    return textwrap.fill(" ".join(f"`{name}`" for name in sorted(names, key=str.lower)), 100)
+
+
+def main() -> None:
+    print(INTRODUCTION)
+    for suffix in ("", ".linalg", ".fft", ".random"):
+        module = importlib.import_module(f"numpy{suffix}")
+        public = [name for name in module.__all__ if not name.startswith("_")]
+        functions = {name: x for name in public if is_function(x := getattr(module, name))}
+        print(f"\n## clarion{suffix}")
+        for place, is_ours in (("On the device", True), ("On the host", False)):
+            if names := [name for name, each in functions.items() if (each in OURS) == is_ours]:
+                print(f"\n**{place}:**\n{listed(names)}")
+
+
+if __name__ == "__main__":
+    main()
