@@ -119,3 +119,29 @@ def test_the_run_command(tmp_path):
     assert result.stdout == "clarion numpy True ['--summary']\n0.0\n", result.stderr
     (line,) = [each for each in result.stderr.splitlines() if "script.py:8" in each]
     assert line.split()[-1] == "1"
+
+
+def test_corners():
+    def program(xp, a, half):
+        yield from (a.flat == 3, xp.trapezoid(a, dx=xp.asarray([1.0, 2, 3, 4]), axis=0))
+        yield xp.convolve(a[0], xp.asarray([1, np.nan, 3]))
+        yield from (xp.vdot(half, half * xp.asarray([1, -1], "f2")), xp.angle(a > 0))
+        yield xp.interp(xp.asarray([0.5, 1.5]), [0, 1, 2], [np.inf, np.inf, 1])
+        yield from xp.histogram((xp.arange(101) / 100 * 0.7 + 0.1).astype("float32"), 100)
+        yield from (xp.select([half > 0, half < 0], [half, 2.5]), xp.quantile(xp.arange(4), 0))
+        large = xp.asarray([2**62 + 1, 1])
+        xp.copyto(large, 2.5, casting="unsafe", where=xp.asarray([False, True]))
+        xp.put(large, [0], [])
+        yield large
+
+    agree(program, whole_numbers((3, 4), "float64"), np.float16([300, 300]))
+    narrow = xp.asarray([100] * 50, "int8")
+    assert abs(xp.random.default_rng(0).uniform(-narrow, narrow)).max() <= 100
+
+
+def test_numpys_legacy_generator_shuffles_rows(monkeypatch):
+    monkeypatch.setenv("CLARION_FALLBACK", "silent")
+    rows, wanted = xp.arange(6).reshape(6, 1), np.arange(6).reshape(6, 1)
+    xp.random.RandomState(0).shuffle(rows)
+    np.random.RandomState(0).shuffle(wanted)
+    same(rows, wanted)

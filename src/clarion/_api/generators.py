@@ -25,7 +25,7 @@ from clarion._compiler.scalar.c_types import c_type
 from clarion._compiler.scalar.formulas import COST, Formula
 from clarion._compiler.source.tokens import Lexer
 from clarion._compiler.templates import Templates
-from clarion._core.dtypes import FLOAT32, FLOAT64, INT64, UINT64, DType
+from clarion._core.dtypes import FLOAT32, FLOAT64, INT64, UINT64, DType, is_supported
 from clarion._core.layout import Shape, broadcast_shape
 from clarion._engine.runtime import runtime_of
 
@@ -102,7 +102,8 @@ class Generator:
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Array:
         """Uniform from ``low`` up to ``high``."""
-        return ew.add(self.random(_shape_of(size, low, high)) * ew.subtract(high, low), low)
+        draws = self.random(_shape_of(size, low, high))
+        return ew.add(draws * ew.subtract(high, low, dtype=draws.dtype), low)
 
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Array:
         """Normal, with this mean and deviation."""
@@ -131,7 +132,7 @@ class Generator:
         shape = _shape_of(size, low, high)
         first, last = (asarray(x, INT64) if np.ndim(x) else int(x) for x in (low, high))
         last = last - (not endpoint)
-        _check(first > last, "low >= high")
+        _check((first > last) & (0 not in shape), "low >= high")
         _check((first < lowest) | (last > highest), f"the range is out of bounds for {target}")
         start, span = (
             x.astype(UINT64) if isinstance(x, Array) else np.uint64(x % (1 << 64))
@@ -139,10 +140,12 @@ class Generator:
         )
         return (self._draw("below", UINT64, shape, span) + start).astype(target)
 
-    def permutation(self, x: Any, axis: int = 0) -> Array:
+    def permutation(self, x: Any, axis: int = 0) -> Any:
         """A shuffled copy along an axis, or a shuffled ``arange(x)``."""
         if not np.ndim(x):
             return argsort(self._draw("bits", UINT64, as_shape(x)))
+        if not isinstance(x, Array) and not is_supported(np.asarray(x).dtype):
+            return np.take(x, self.permutation(np.shape(x)[axis]).get(), axis)
         array = asarray(x)
         with array.device:
             return take(array, self.permutation(array.shape[axis]), axis)
@@ -182,7 +185,7 @@ class Generator:
         else:
             ends = p.cumsum()
             chosen = searchsorted(ends / ends[-1], self.random(size), "right")
-        if np.ndim(a) and not isinstance(a, Array) and np.asarray(a).dtype.kind not in "biufc":
+        if np.ndim(a) and not isinstance(a, Array) and not is_supported(np.asarray(a).dtype):
             return np.take(a, chosen.get(), axis)
         return take(a, chosen, axis) if np.ndim(a) else chosen
 

@@ -6,18 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from clarion._api.creation import asarray, together, zeros
+from clarion._api.creation import asarray, chosen_dtype, together, zeros
 from clarion._api.elementwise import where
 from clarion._api.joining import resize, stack
 from clarion._api.ranges import arange
 from clarion._api.splitting import diagonal
 from clarion._array import ordering
-from clarion._array.arguments import as_shape
+from clarion._array.arguments import as_shape, check_out
 from clarion._array.array import Array
 from clarion._array.reductions import deliver
 from clarion._array.routines import moves
 from clarion._array.routines.basics import where as choose
 from clarion._core.dtypes import BOOL, INT64
+from clarion._engine.runtime import runtime_of
 
 
 def _by_mode(indices: Array, extent: int, mode: str) -> Array:
@@ -42,8 +43,10 @@ def take(
 
 def put(a: Array, ind: Any, v: Any, mode: str = "raise") -> None:
     """Write values, repeated as needed, at indices into the flattened array."""
+    check_out(a)
     chosen = _by_mode(asarray(ind, device=a.device).ravel(), a.size, mode)
-    a.flat[chosen] = resize(asarray(v, a.dtype, device=a.device), chosen.shape)
+    if (values := asarray(v, a.dtype, device=a.device)).size:
+        a.flat[chosen] = resize(values, chosen.shape)
 
 
 def take_along_axis(x: Any, indices: Any, /, axis: int | None = -1) -> Array:
@@ -55,6 +58,7 @@ def take_along_axis(x: Any, indices: Any, /, axis: int | None = -1) -> Array:
 
 def put_along_axis(arr: Array, indices: Any, values: Any, axis: int | None) -> None:
     """The inverse of :func:`take_along_axis`."""
+    check_out(arr)
     chosen = asarray(indices, device=arr.device)
     if axis is None:
         arr.flat[chosen] = values
@@ -99,12 +103,19 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
         raise ValueError(
             f"select was given {len(condlist)} conditions and {len(choicelist)} choices"
         )
-    result = default
+    kinds = [
+        x if type(x) in (int, float, complex) else asarray(x).dtype for x in (*choicelist, default)
+    ]
+    result = asarray(
+        default,
+        chosen_dtype(runtime_of(), None, np.result_type(*kinds)),
+        device=together(*condlist)[0].device,
+    )
     for condition, choice in reversed(list(zip(together(*condlist), choicelist))):
         if condition.dtype is not BOOL:
             raise TypeError(f"a condition must be boolean, not {condition.dtype}")
         result = where(condition, choice, result)
-    return asarray(result)
+    return result
 
 
 def diag(v: Any, k: int = 0) -> Array:
@@ -122,6 +133,7 @@ def diag(v: Any, k: int = 0) -> Array:
 
 def fill_diagonal(a: Array, val: Any) -> None:
     """Set the elements whose indices are all equal."""
+    check_out(a)
     if a.ndim < 2 or (a.ndim > 2 and len(set(a.shape)) > 1):
         raise ValueError(f"an array of shape {a.shape} has no main diagonal")
     count = min(a.shape)
@@ -144,14 +156,9 @@ def trace(
 
 def copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     """Assign ``src`` to ``dst``, wherever the condition holds."""
-    is_number = isinstance(src, int | float | complex)
-    source = (
-        src
-        if is_number
-        else asarray(src, device=dst.device).astype(dst.dtype, casting=casting, copy=False)
-    )
-    if is_number and not np.can_cast(np.result_type(dst.dtype, src), dst.dtype, casting):
-        raise TypeError(f"Cannot cast {src!r} to {dst.dtype} under the rule {casting!r}")
+    check_out(dst)
+    own = np.result_type(dst.dtype, src) if type(src) in (int, float, complex) else None
+    source = asarray(src, own, device=dst.device).astype(dst.dtype, casting=casting, copy=False)
     dst[...] = source if where is True else choose(asarray(where, device=dst.device), source, dst)
 
 

@@ -15,7 +15,7 @@ from clarion._api.splitting import atleast_1d, sliding_window_view
 from clarion._api.statistics import inexact
 from clarion._array.arguments import Axes, as_axes, as_shape
 from clarion._array.array import Array
-from clarion._array.reductions import deliver
+from clarion._array.reductions import deliver, widened
 from clarion._core.dtypes import FLOAT64
 from clarion._core.errors import Unsupported
 
@@ -112,11 +112,17 @@ def gradient(f: Any, *varargs: Any, axis: Axes = None, edge_order: int = 1) -> A
 
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:
     """The integral along an axis by the trapezoidal rule."""
-    heights = moveaxis(y, axis, -1)
+    heights = asarray(y)
+    (axis,) = as_axes(axis, heights.ndim)
     if x is not None:
         places = asarray(x, device=heights.device)
-        dx = diff(places if places.ndim == 1 else moveaxis(places, axis, -1))
-    return (dx * (heights[..., 1:] + heights[..., :-1]) / 2.0).sum(-1)  # type: ignore[no-any-return]
+        dx = (
+            diff(places)[(..., *[None] * (heights.ndim - 1 - axis))]
+            if places.ndim == 1
+            else diff(places, axis=axis - heights.ndim)
+        )
+    later, earlier = (heights[(*[slice(None)] * axis, x)] for x in (slice(1, None), slice(-1)))
+    return (ew.multiply(later + earlier, dx) / 2.0).sum(axis)
 
 
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Array:
@@ -131,7 +137,12 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Arr
     values = values.astype(chosen_dtype(runtime, None, np.result_type(values.dtype, FLOAT64)))
     low = (searchsorted(places, at, "right") - 1).clip(0, places.size - 1)
     high, start, first = (low + 1).clip(0, places.size - 1), places[low], values[low]
-    line = (values[high] - first) / (places[high] - start) * (at - start) + first
+    last, stop = values[high], places[high]
+    slope = (last - first) / (stop - start)
+    # Beside an infinite value, NumPy tries from the other end, and then takes a level line.
+    line = slope * (at - start) + first
+    line = ew.where(ew.isnan(line), slope * (at - stop) + last, line)
+    line = ew.where(ew.isnan(line) & (first == last) & ~ew.isnan(at), first, line)
     result = ew.where(at == start, first, line)
     result = ew.where(at < places[0], values[0] if left is None else left, result)
     result = ew.where(at > places[-1], values[-1] if right is None else right, result)
@@ -149,8 +160,16 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Array:
     widths = {"full": (reach, reach), "same": (short.size // 2, reach // 2), "valid": (0, 0)}
     if mode not in widths:
         raise ValueError(f"mode must be 'full', 'same' or 'valid', not {mode!r}")
-    terms: Array = sliding_window_view(pad(long, [widths[mode]]), short.size) * short[::-1]
-    return terms.sum(-1, terms.dtype)
+    before, dtype = widths[mode][0], (long[:0] * short[:0]).dtype
+    windows = sliding_window_view(pad(long, [widths[mode]]), short.size)
+    places = arange(len(windows), device=long.device)[:, None] + arange(
+        -before, short.size - before, device=long.device
+    )
+    terms = ew.multiply(widened(windows), short[::-1])
+    # The padding must not be multiplied by a NaN or an infinity.
+    return terms.sum(-1, terms.dtype, where=(places >= 0) & (places < long.size)).astype(
+        dtype, copy=False
+    )
 
 
 def correlate(a: Any, v: Any, mode: str = "valid") -> Array:
@@ -218,7 +237,7 @@ def fmin(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
 def angle(z: Any, deg: bool = False) -> Array:
     """The argument of each complex number."""
     array = asarray(z)
-    result = ew.arctan2(array.imag, array.real)
+    result = ew.arctan2(array.imag if array.dtype.kind == "c" else 0, array.real)
     return rad2deg(result) if deg else result
 
 

@@ -60,6 +60,13 @@ class _Indexed:
         return fallback.on_host(Array, self._name, self._original.__getitem__, (key,), {})
 
 
+def with_methods_on_host(kind: type) -> type:
+    """A subclass whose methods go through the fallback. NumPy's shuffle would swap our views."""
+    names = [x for x in vars(kind) if not x.startswith("_") and callable(getattr(kind, x))]
+    methods = {x: on_host(f"numpy.random.{kind.__name__}.{x}", getattr(kind, x)) for x in names}
+    return type(kind.__name__, (kind,), methods | {"__module__": "clarion.random"})
+
+
 def borrower(theirs: str, ours: dict[str, Any]) -> Callable[[str], Any]:
     """The ``__getattr__`` of a module of ours. This also shows NumPy the functions that it has."""
     _register(theirs, ours)
@@ -73,6 +80,8 @@ def borrower(theirs: str, ours: dict[str, Any]) -> Callable[[str], Any]:
             raise AttributeError(f"module {ours['__name__']!r} has no attribute {name!r}") from None
         if value is np.r_ or value is np.c_:
             value = _Indexed(f"{theirs}.{name}", value)
+        elif name == "RandomState":
+            value = with_methods_on_host(value)
         elif is_function(value):
             value = on_host(f"{theirs}.{name}", value)
         ours[name] = value

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from clarion._api.creation import chosen_dtype, together
 from clarion._api.data_types import result_type
 from clarion._api.manipulation import broadcast_arrays, broadcast_to, moveaxis
@@ -26,7 +28,7 @@ def matmul(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
 def tensordot(x1: Any, x2: Any, /, axes: int | Sequence[Any] = 2) -> Array:
     """Sum products over these axes of each, or over the last and the first ``axes`` of them."""
     first, second = together(x1, x2)
-    if not isinstance(axes, Sequence):
+    if not isinstance(axes, Sequence | np.ndarray):
         axes = range(-axes, 0), range(axes)
     own, other = as_axes(axes[0], first.ndim), as_axes(axes[1], second.ndim)
     summed = [first.shape[axis] for axis in own]
@@ -81,8 +83,7 @@ def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
         raise ValueError(
             f"vectors of {first.shape[-1]} and {second.shape[-1]} elements have no dot product"
         )
-    terms = first.conj() * second
-    return terms.sum(-1, terms.dtype)
+    return (first.conj()[..., None, :] @ second[..., None])[..., 0, 0][()]
 
 
 def vdot(a: Any, b: Any, /) -> Array:

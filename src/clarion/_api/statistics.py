@@ -171,9 +171,9 @@ def quantile(
     rounding: Any = {"higher": np.ceil, "nearest": np.round}.get(method, np.floor)
     by_rank = moveaxis(rows, -1, 0)
     result = by_rank[rounding(places).astype(INT64)]
-    if method in ("linear", "midpoint"):
-        is_weak = isinstance(q, int | float) and x.dtype.kind == "f"
-        dtype = chosen_dtype(x._storage.runtime, None, x.dtype if is_weak else FLOAT64)
+    given = q if type(q) in (int, float) else np.asarray(q).dtype
+    if method == "midpoint" or (method == "linear" and np.result_type(given).kind == "f"):
+        dtype = chosen_dtype(x._storage.runtime, None, np.result_type(x.dtype, given, 0.5))
         low, high = result.astype(dtype), by_rank[np.ceil(places).astype(INT64)].astype(dtype)
         parts = places % 1 if method == "linear" else np.sign(places % 1) / 2
         t = asarray(parts.reshape(-1, *[1] * (rows.ndim - 1)), dtype, device=x.device)
@@ -225,6 +225,10 @@ def histogram(
     """The count in each bin, and the edges. The last bin includes its right edge."""
     if isinstance(bins, str):
         raise Unsupported(f"histogram has no rule {bins!r} on the device")
+    if weights is not None and np.shape(weights) != np.shape(a):
+        raise ValueError(
+            f"weights of shape {np.shape(weights)} do not suit the shape {np.shape(a)}"
+        )
     x = asarray(a).ravel()
     if np.ndim(bins):
         edges = asarray(bins, device=x.device)
@@ -237,8 +241,10 @@ def histogram(
         low, high = map(float, limits)
         if operator.index(bins) < 1 or not (math.isfinite(high - low) and low <= high):
             raise ValueError(f"there cannot be {bins} bins over the range [{low}, {high}]")
-        margin = 0.5 * (low == high)
-        edges = linspace(low - margin, high + margin, bins + 1, dtype=inexact(x), device=x.device)
+        # NumPy computes the edges in the dtype of limits that come from the data.
+        number = inexact(x).type if range is None and x.size else float
+        first, last = number(low) - 0.5 * (low == high), number(high) + 0.5 * (low == high)
+        edges = linspace(first, last, bins + 1, dtype=inexact(x), device=x.device)
     # There is a bin on either side for what lies outside.
     found = searchsorted(edges, x, "right") - (x == edges[-1])
     given = None if weights is None else asarray(weights, device=x.device).ravel()

@@ -78,5 +78,11 @@ class Flat:
         if flat._storage is not self._array._storage:
             self._array[...] = flat.reshape(self._array.shape)
 
+    def __eq__(self, other: object) -> Array:  # type: ignore[override]
+        return self._array.reshape(-1) == other
+
+    def __ne__(self, other: object) -> Array:  # type: ignore[override]
+        return self._array.reshape(-1) != other
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.asarray(self._array, dtype).ravel()

@@ -12,6 +12,7 @@ from clarion._array.reductions import accumulator, deliver
 from clarion._array.routines import scans, sorts
 from clarion._array.routines.basics import positions
 from clarion._core import dtypes
+from clarion._core.errors import Unsupported
 
 if TYPE_CHECKING:
     from clarion._array.array import Array
@@ -93,7 +94,7 @@ def searchsorted(ordered: Array, values: Any, side: str, sorter: Any) -> Array:
         dtypes.canonical(np.result_type(ordered.dtype, wanted.dtype)), runtime.fp64
     )
     if dtype.kind == "c":
-        raise TypeError("searchsorted does not take complex numbers")
+        raise Unsupported("searchsorted does not take complex numbers")
     ordered = (ordered if sorter is None else ordered[sorter]).astype(dtype, copy=False)
     result = sorts.search(ordered, wanted.astype(dtype, copy=False), side == "right")
     return result if result.ndim else result[()]

@@ -63,7 +63,7 @@ def _requested(x: Handle, dtype: Any, default: DType) -> DType:
     return chosen
 
 
-def _widened(x: A) -> A:
+def widened(x: A) -> A:
     """float16 is accumulated in float32."""
     return as_dtype(x, FLOAT32) if x._layout.dtype is FLOAT16 else x
 
@@ -96,7 +96,7 @@ def accumulator(x: Handle, dtype: Any) -> DType:
 
 def sum_or_prod(name: str, x: A, axis: Axes, dtype: Any, keepdims: bool) -> A:
     dtype = accumulator(x, dtype)
-    total = _reduce(name, _widened(as_dtype(x, dtype)), axis, keepdims, int(name == "prod"))
+    total = _reduce(name, widened(as_dtype(x, dtype)), axis, keepdims, int(name == "prod"))
     return as_dtype(total, dtype)
 
 
@@ -127,7 +127,7 @@ def mean(x: A, axis: Axes, dtype: Any, keepdims: bool) -> A:
     dtype, count = _inexact(x, dtype), _count(x, _axes(x, axis))
     if count == 0:
         warnings.warn("Mean of empty slice", RuntimeWarning, stacklevel=3)
-    return as_dtype(_average(_widened(as_dtype(x, dtype)), axis, keepdims, count), dtype)
+    return as_dtype(_average(widened(as_dtype(x, dtype)), axis, keepdims, count), dtype)
 
 
 def var_or_std(name: str, x: A, axis: Axes, dtype: Any, ddof: float, keepdims: bool) -> A:
@@ -137,7 +137,7 @@ def var_or_std(name: str, x: A, axis: Axes, dtype: Any, ddof: float, keepdims: b
         warnings.warn("Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=3)
     working = _inexact(x, dtype)
     result = dtypes.component(working) if dtype is None else working
-    centre = _average(_widened(as_dtype(x, working)), axis, True, count)
+    centre = _average(widened(as_dtype(x, working)), axis, True, count)
     deviation = _ufunc("subtract", x, centre)
     if deviation._layout.dtype.kind == "c":
         parts = [_ufunc("square", views.part(deviation, which)) for which in (False, True)]

@@ -90,7 +90,9 @@ class _Ufunc:
             )
         if where is True:
             return elementwise.apply(self._kind, UFUNCS[self._name], inputs, out)
-        if (mask := self._array(where)).dtype is not BOOL:
+        if (
+            mask := self._array(where if hasattr(where, "dtype") else np.asarray(where, BOOL))
+        ).dtype is not BOOL:
             raise TypeError(f"where must be an array of bool, not of {mask.dtype}")
         if out is None:
             result = elementwise.apply(self._kind, UFUNCS[self._name], inputs)
