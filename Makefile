@@ -44,7 +44,7 @@ test-standard: driver $(VENV)/.dev ## SUITE=a checkout of data-apis/array-api-te
 	cd "$(SUITE)" && PYTHONPATH="$(abspath tests/standard)" ARRAY_API_TESTS_MODULE=clarion \
 		ARRAY_API_TESTS_VERSION=2025.12 "$(abspath $(BIN))/python" -m pytest -q -n auto array_api_tests \
 		-p without_shrinking --max-examples 5 --disable-deadline --derandomize \
-		--xfails-file "$(abspath tests/standard/expected_failures.txt)"
+		--xfails-file="$(abspath tests/standard/expected_failures.txt)"
 
 names: $(VENV)/.installed ## Write the page of which functions run where.
 	$(BIN)/python scripts/list_names.py > docs/names.md

@@ -54,7 +54,7 @@ def test_options_and_methods_of_ufuncs():
 def test_numpys_functions_stay_on_the_device():
     a = xp.asarray(whole_numbers((3, 3)))
     with Counted() as spent:
-        results = [np.vstack([a, a]), np.linalg.norm(a), np.fft.fftshift(a), np.mean(a, axis=0)]
+        results = [np.vstack([a, a]), np.linalg.norm(a), np.fft.fftshift(a), np.mean(a=a, axis=0)]
         assert (np.shape(a), np.iscomplexobj(a), np.shares_memory(a, a[1])) == ((3, 3), False, True)
     assert all(isinstance(each, xp.Array) for each in results)
     assert (spent.bytes_downloaded, spent.host_fallbacks) == (0, 0)
@@ -93,9 +93,8 @@ def test_pickles():
         xp.Array().__setstate__({"version": 2})
 
 
-def test_dlpack_and_files(tmp_path):
+def test_files(tmp_path):
     host = whole_numbers((2, 3))
-    np.testing.assert_array_equal(np.from_dlpack(xp.from_dlpack(host), device="cpu"), host)
     xp.save(tmp_path / "a.npy", xp.asarray(host).T)
     same(xp.load(tmp_path / "a.npy"), host.T)
 

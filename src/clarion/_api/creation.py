@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from clarion._array import copies, sharing
+from clarion._array import copies, exchange, sharing
 from clarion._array.arguments import ShapeLike, as_order, as_shape, axis_order
 from clarion._array.array import Array
 from clarion._compiler.operations import CAST
@@ -15,6 +15,7 @@ from clarion._core import dtypes
 from clarion._core.dtypes import FLOAT64, DType
 from clarion._core.errors import Unsupported
 from clarion._core.layout import Layout, dense_layout
+from clarion._driver import foreign_objects
 from clarion._driver.buffers import Kind
 from clarion._driver.device import Device
 from clarion._engine import host
@@ -39,14 +40,18 @@ def asarray(
     """Make an array of anything that NumPy would. Host data is taken as it is at this call.
 
     A Clarion array is returned itself if it will do and ``copy`` is not true. With
-    ``copy=False``, a NumPy array's own memory is used, and what needs a copy is a ValueError.
-    ``kind`` makes a copy in that kind of memory. With ``blocking=False``, the host's data must not
-    change before the next ``synchronize``.
+    ``copy=False``, a NumPy or PyOpenCL array's own memory is used, and what needs a copy is a
+    ValueError. ``kind`` makes a copy in that kind of memory. With ``blocking=False``, the host's
+    data must not change before the next ``synchronize``.
     """
     if type(obj) is Array and dtype is order is device is copy is None and kind is None:
         return copies.copy(obj) if obj._layout.is_scalar else obj
     order = "K" if order is None else as_order(order, "CFAK")
     runtime = _runtime(device, obj)
+    if foreign_objects.is_array(obj):
+        if obj.context != runtime.device.context and copy is not False:
+            return asarray(obj.get(), dtype, order, device=device, kind=kind)
+        obj, copy = exchange.over_pyopencl(Array, runtime, obj), copy is not False
     target = None if dtype is None else runtime.dtype(dtype)
     is_here = isinstance(obj, Array) and obj._storage.runtime is runtime
     may_share = not copy and kind is None

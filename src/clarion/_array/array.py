@@ -13,7 +13,9 @@ from numpy.typing import DTypeLike, NDArray
 
 from clarion._array import (
     copies,
+    dlpack,
     elementwise,
+    exchange,
     function_protocol,
     pickling,
     printing,
@@ -37,8 +39,6 @@ from clarion._core.dtypes import DType
 from clarion._core.layout import Shape
 from clarion._driver.device import Device
 from clarion._engine.runtime import runtime_of
-
-_DLPACK_CPU, _DLPACK_OPENCL = (1, 0), 4
 
 
 @final
@@ -375,7 +375,7 @@ class Array(Operators, ReductionMethods, FunctionMethods):
         return sys.modules["clarion"]
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _DLPACK_OPENCL, 0
+        return dlpack.OPENCL
 
     def __dlpack__(
         self,
@@ -385,12 +385,12 @@ class Array(Operators, ReductionMethods, FunctionMethods):
         dl_device: Any = None,
         copy: bool | None = None,
     ) -> Any:
-        """A copy on the CPU, which is what a consumer that names no device is given too."""
-        if copy is False or stream is not None or dl_device not in (None, _DLPACK_CPU):
-            raise BufferError(
-                "a Clarion array is exported only as a copy on the CPU, with no stream"
-            )
-        return self.get().__dlpack__(max_version=max_version)
+        """Its OpenCL buffer, or with ``dl_device=(1, 0)`` a copy on the CPU."""
+        return dlpack.export(self, stream, max_version, dl_device, copy)
+
+    def to_pyopencl(self, queue: Any, /) -> Any:
+        """A ``pyopencl.array.Array`` over the same memory. The queue is on ``device.context``."""
+        return exchange.to_pyopencl(self, queue)
 
     # Products
 

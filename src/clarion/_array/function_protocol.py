@@ -24,17 +24,20 @@ def call(
         except Unsupported:
             pass
         except TypeError:
-            if _takes(ours, arguments, options):
+            if _bound(ours, arguments, options):
                 raise
+            # The standard's first arguments have no names, and NumPy's do.
+            bound = _bound(theirs, arguments, options)
+            if bound and len(bound.args) > len(arguments):
+                return call(kind, theirs, bound.args, bound.kwargs)
     name = f"{getattr(theirs, '__module__', None) or 'numpy'}.{theirs.__name__}"
     return fallback.on_host(kind, name, theirs, arguments, options)
 
 
-def _takes(
+def _bound(
     function: Callable[..., Any], arguments: Sequence[Any], options: Mapping[str, Any]
-) -> bool:
+) -> inspect.BoundArguments | None:
     try:
-        inspect.signature(function).bind(*arguments, **options)
-    except TypeError:
-        return False
-    return True
+        return inspect.signature(function).bind(*arguments, **options)
+    except (TypeError, ValueError):
+        return None

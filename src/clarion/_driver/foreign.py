@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from clarion._driver.calls import call
@@ -76,55 +75,3 @@ class ForeignQueues:
     def finish(self) -> None:
         for queue in self._queues:
             call("clFinish", queue.finish)
-
-
-def local_bytes(value: Any) -> int | None:
-    """The size of a ``pyopencl.LocalMemory``, or None for anything else."""
-    import pyopencl as cl
-
-    return value.size if isinstance(value, cl.LocalMemory) else None
-
-
-def as_argument(
-    value: Any, context: cl.Context, is_object: bool
-) -> tuple[Any, int, int | None] | None:
-    """What a kernel is given for one of PyOpenCL's objects, with its offset and size, or None.
-
-    ``is_object`` asks for an image, a sampler or the like, and not for plain memory.
-    """
-    import pyopencl as cl
-
-    offset, nbytes = 0, None
-    if type(value).__module__ == "pyopencl.array" and not is_object:
-        if not value.flags.c_contiguous:
-            raise ValueError("a PyOpenCL array must be contiguous, in C order")
-        call("clWaitForEvents", value.finish)
-        if value.queue is not None:
-            call("clFinish", value.queue.finish)
-        if value.base_data is None:
-            return None, 0, None
-        value, offset, nbytes = value.base_data, value.offset, value.nbytes
-    is_opaque = isinstance(value, cl.Image | cl.Sampler | cl.Pipe)
-    if is_opaque != is_object or not (
-        is_opaque or isinstance(value, cl.MemoryObjectHolder | cl.SVMPointer)
-    ):
-        return None
-    if getattr(value, "context", context) != context:
-        raise ValueError(
-            "it belongs to another context: make it on the device's own, device.context"
-        )
-    return value, offset, None if is_opaque else nbytes or value.size
-
-
-def placement(memory: Any) -> tuple[int | None, int, bool, bool]:
-    """The buffer that it is a part of, or None for SVM; where in that; may it be read; written."""
-    import pyopencl as cl
-
-    if isinstance(memory, cl.SVMPointer):
-        return None, memory.svm_ptr, True, True
-    whole, flags = memory, memory.flags
-    # For a buffer over SVM, Intel's driver names a parent that it then does not know.
-    with suppress(cl.Error):
-        whole = memory.associated_memobject or memory
-    permissions = not flags & cl.mem_flags.WRITE_ONLY, not flags & cl.mem_flags.READ_ONLY
-    return whole.int_ptr, 0 if whole is memory else memory.offset, *permissions

@@ -121,7 +121,7 @@ def download(
 def _copy_out(storage: Storage, copy: Copy, blocking: bool = True) -> None:
     if copy.nbytes:
         assert storage.block is not None
-        _mapping.check_unmapped(storage.block.allocation)
+        _mapping.claim(storage.block.allocation)
         storage.runtime.pool.copy(storage.block.allocation, copy, blocking)
 
 

@@ -17,7 +17,7 @@ from clarion._engine import host
 from clarion._engine.launching import launch_on
 from clarion._engine.storage import Handle
 from clarion._engine.tape import Tape
-from clarion.memory._mapping import check_unmapped
+from clarion.memory._mapping import claim
 
 _TEMPLATES = Templates(__package__, "routines.cl")
 
@@ -61,10 +61,11 @@ class Routine:
 def _launch(tape: Tape, launch: Launch, kernel: Any, arrays: Sequence[Handle]) -> None:
     allocations = [each._storage.block.allocation for each in arrays if each._storage.block]
     for allocation in allocations:
-        check_unmapped(allocation)
+        claim(allocation)
     is_launched = launch_on(tape.runtime.pool, tape.queue, launch, kernel, allocations, [0], [])
     assert is_launched, "the caller's own memory must be copied first"
-    (tape.queue.finish if tape.runtime.is_eager else tape.queue.flush)()
+    must_finish = tape.runtime.is_eager or any(each.sharers is not None for each in allocations)
+    (tape.queue.finish if must_finish else tape.queue.flush)()
 
 
 @lru_cache(maxsize=1024)

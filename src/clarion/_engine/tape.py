@@ -21,7 +21,7 @@ from clarion._engine.storage import Handle, Storage
 from clarion._engine.trie import Node
 from clarion._engine.turns import OneAtATime
 from clarion.memory._buffer import is_writeable
-from clarion.memory._mapping import check_unmapped
+from clarion.memory._mapping import claim
 
 if TYPE_CHECKING:
     from clarion._engine.runtime import Runtime
@@ -75,7 +75,7 @@ class Tape(OneAtATime):
         self._run: Run | None = None
         self.node = self.runtime.root
         self.bytes_created = 0
-        # The caller may change its own memory as soon as an operation on it has returned.
+        # Others may use memory that they can reach as soon as an operation on it has returned.
         self._must_finish = False
 
     def record(
@@ -170,8 +170,9 @@ class Tape(OneAtATime):
         storage, inputs = array._storage, self.inputs
         if storage.exposures and storage.block is not None:
             allocation = storage.block.allocation
-            check_unmapped(allocation)
+            claim(allocation)
             self._must_finish |= allocation.is_borrowed and is_writeable(storage.block)
+            self._must_finish |= allocation.sharers is not None
         if storage not in inputs:
             if storage.runtime is not self.runtime:
                 raise ValueError(
@@ -233,8 +234,9 @@ class Tape(OneAtATime):
                 storage.known_to = None
             if storage.writer is self:
                 storage.writer = None
+        must_finish = self._must_finish
         self._clear()
-        if self.runtime.is_eager:
+        if must_finish or self.runtime.is_eager:
             self.queue.finish()
         else:
             self.queue.flush()

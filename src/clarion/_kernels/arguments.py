@@ -18,7 +18,7 @@ from clarion._array.array import Array
 from clarion._core import dtypes
 from clarion._core.callsite import describe
 from clarion._core.dtypes import BOOL, UINT8
-from clarion._driver import foreign
+from clarion._driver import foreign_objects
 from clarion._driver.queue import Sizes
 from clarion._driver.user_programs import Parameter
 from clarion._engine.runtime import Runtime
@@ -115,7 +115,9 @@ def _converted(
     if parameter.space == "private" and not is_object(parameter):
         return _bytes_of(type, value)
     if parameter.space == "local":
-        nbytes = value.nbytes if isinstance(value, LocalMemory) else foreign.local_bytes(value)
+        nbytes = (
+            value.nbytes if isinstance(value, LocalMemory) else foreign_objects.local_bytes(value)
+        )
         if nbytes is None:
             raise TypeError(f"expected LocalMemory(nbytes), not {_named(value)}")
         return LocalMemory(nbytes)
@@ -151,7 +153,7 @@ def _check_elements(type: CType, dtype: np.dtype[Any]) -> None:
 
 def _foreign(runtime: Runtime, parameter: Parameter, type: CType, value: Any) -> Foreign:
     context = runtime.device._connect().context
-    if (found := foreign.as_argument(value, context, is_object(parameter))) is None:
+    if (found := foreign_objects.as_argument(value, context, is_object(parameter))) is None:
         wanted = (
             "a PyOpenCL object" if is_object(parameter) else "an array or a buffer on the device"
         )

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from clarion._array import copies
 from clarion._array.array import Array
 from clarion._array.indexing import assign
+from clarion._array.routines.basics import is_borrowed
 from clarion._core.errors import MemoryUseError
 from clarion._core.layout import Layout
 from clarion._core.settings import format_size
@@ -149,10 +150,9 @@ class Kernel:
 
     def _can_point_at(self, pointed: Pointed) -> bool:
         array = pointed.array
-        block = array._storage.block
         return not array._layout.size or (
             _is_contiguous(array._layout)
-            and not (block and block.allocation.is_borrowed)
+            and not is_borrowed(array)
             and array._offset % pointed.alignment == 0
             and (not array._offset or self._build.takes_offsets)
         )

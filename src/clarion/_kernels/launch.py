@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from clarion._core.errors import MemoryUseError
-from clarion._driver import foreign
+from clarion._driver import foreign_objects
 from clarion._driver.queue import Queue, Sizes, local_memory
 from clarion._engine.launching import Bound, leased
 from clarion._kernels import offsets
@@ -20,7 +20,7 @@ from clarion._kernels.arguments import (
 from clarion._kernels.build import Build
 from clarion._kernels.host_calls.calls import HIDDEN, HostCalls
 from clarion.memory._blocks import Allocation
-from clarion.memory._mapping import check_unmapped
+from clarion.memory._mapping import claim
 from clarion.sanitizer._findings import Finding, Unchecked
 from clarion.sanitizer._memory import Local, Memory
 
@@ -55,6 +55,7 @@ class Launch:
                 self._bound[position] = Bound(
                     allocation, array._offset, array._layout.nbytes, each.writes
                 )
+                must_finish |= allocation.sharers is not None
             must_finish |= type(each) is Foreign
         try:
             leased(pool, queue, list(dict.fromkeys(allocations)))
@@ -91,7 +92,7 @@ class Launch:
         for position, each in enumerate(arguments):
             if position in self._bound:
                 allocation, shifts[position], _, is_written = self._bound[position]
-                check_unmapped(allocation)
+                claim(allocation)
                 arguments[position] = allocation.handle
                 (writes if is_written else reads).append(allocation)
             elif type(each) is Freed:
@@ -151,7 +152,7 @@ def _for_sanitizer(value: Any) -> Any:
             remark=value.remark,
         )
     if isinstance(value, Foreign) and value.nbytes is not None:
-        root, origin, is_readable, is_writable = foreign.placement(value.handle)
+        root, origin, is_readable, is_writable = foreign_objects.placement(value.handle)
         return Memory(
             handle=value.handle,
             offset=value.offset,

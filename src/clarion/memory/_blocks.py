@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 from operator import attrgetter
-from typing import Protocol
+from typing import Any, Protocol
 
 from clarion._core.callsite import Site
 from clarion._driver.buffers import Buffer, Bytes, Kind
@@ -37,6 +37,7 @@ class Allocation(Buffer):
         "released_at",
         "requested",
         "reusable_bytes",
+        "sharers",
         "site",
         "stamp",
     )
@@ -57,6 +58,8 @@ class Allocation(Buffer):
         # The spiller is at work on it, under the pool's lock.
         self.is_leaving = False
         self.is_pooled = True
+        # If another library can reach it, those of that library's queues that are known.
+        self.sharers: tuple[Any, ...] | None = None
         # Its size while it is plain device memory, which the next request may take as it is.
         self.reusable_bytes = 0
         # The start and end of each open map, and whether it writes.

@@ -9,6 +9,7 @@ import numpy as np
 from clarion._core.dtypes import UINT8
 from clarion._core.errors import MemoryUseError
 from clarion._driver.buffers import Bytes
+from clarion._driver.calls import call
 from clarion.memory._blocks import Allocation, Block
 from clarion.memory._pool import Pool
 from clarion.memory._transfer import Copy
@@ -30,7 +31,14 @@ def is_reachable(pool: Pool, allocation: Allocation) -> bool:
     return is_here or pool.device.capabilities.unified_memory
 
 
-def check_unmapped(allocation: Allocation) -> None:
+def _wait_for_sharers(allocation: Allocation) -> None:
+    for queue in allocation.sharers or ():
+        call("clFinish", queue.finish)
+
+
+def claim(allocation: Allocation) -> None:
+    """Before the device uses it: refuse if it is mapped, and wait for others who share it."""
+    _wait_for_sharers(allocation)
     if allocation.maps:
         raise MemoryUseError("this memory is mapped to the host: leave `with ... .map()` first")
 
@@ -42,6 +50,7 @@ def mapped(
     allocation, this = block.allocation, (start, start + nbytes, writes)
     if block.user and (user := block.user()):
         user.settle()
+    _wait_for_sharers(allocation)
     with _lock:
         for first, stop, other_writes in allocation.maps:
             if (writes or other_writes) and first < start + nbytes and start < stop:

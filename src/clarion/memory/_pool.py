@@ -107,6 +107,25 @@ class Pool(Holdings):
         block.allocation.home, block.allocation.unset = memory, None
         return block
 
+    def adopting(self, handle: Any, site: Site) -> Block:
+        """A block over another library's buffer. It counts against the limit."""
+        block = self.block(handle.size, site, pooled=False)
+        with self._lock:
+            block.allocation.is_fixed, block.allocation.handle = True, handle
+            self._in_use += handle.size
+            self._peak = max(self._peak, self._in_use)
+        return block
+
+    def share(self, allocation: Allocation, queue: Any) -> None:
+        """From now on it stays where it is, and is never reused: others' commands are unknown."""
+        with self.lease(allocation) as leased:
+            self.place(leased, self.device._connect().upload)
+            allocation.is_fixed, allocation.is_pooled, allocation.reusable_bytes = True, False, 0
+        known = allocation.sharers or ()
+        allocation.sharers = known if queue is None or queue in known else (*known, queue)
+        allocation.unset = None
+        allocation.wait()
+
     @contextmanager
     def lease(self, *allocations: Allocation) -> Iterator[Sequence[Allocation]]:
         """Keep the allocations where they are. What this gives may be passed to :meth:`place`."""

@@ -13,7 +13,7 @@ from typing import Any
 import pyopencl as cl
 
 from clarion._core.callsite import outside
-from clarion._driver.foreign import placement
+from clarion._driver.foreign_objects import placement
 from clarion.sanitizer._findings import Finding
 from clarion.sanitizer._ledger import Ledger
 from clarion.sanitizer._memory import Memory, Written

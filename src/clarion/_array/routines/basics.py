@@ -12,6 +12,7 @@ from clarion._core import dtypes
 from clarion._core.dtypes import INT64, DType
 from clarion._core.layout import Shape, dense_layout, layout_of
 from clarion._engine import host
+from clarion._engine.storage import Handle
 
 if TYPE_CHECKING:
     from clarion._array.array import Array
@@ -32,7 +33,7 @@ def where(condition: Array, first: Any, second: Any) -> Array:
     return tape.record(type(condition), WHERE, (condition, first, second))
 
 
-def is_borrowed(x: Array) -> bool:
+def is_borrowed(x: Handle) -> bool:
     block = x._storage.block
     return block is not None and block.allocation.is_borrowed
 

@@ -30,7 +30,7 @@ HIDDEN = ("clarion_control", "clarion_ports")
 
 MAX_DEFERRED_CALLS = 1 << 17
 PATIENCE = {"cpu": 1 << 26, "gpu": 1 << 17}
-"""Rounds of 256 spins that a work-item waits without a sign of life: half a minute or more."""
+"""Rounds of 256 spins that a work-item waits without a sign of life: ten seconds or more."""
 
 _TICKETS, _GAVE_UP, _PORTS, _PATIENCE, _TURNS = 0, 2, 3, 4, 8
 _POSTED, _ANSWERED = 1, 2
