@@ -83,6 +83,11 @@ def agree(program, *inputs, ulps=0):
             same(got, want, f"result {number}")
 
 
+def is_pocl_5():
+    device = xp.get_device()
+    return device.platform == "Portable Computing Language" and device.driver_version[:2] == "5."
+
+
 def whole_numbers(shape, dtype="float32", seed=0, below=10):
     """Random values so small that their sums are exact in any order."""
     generator, kind = np.random.default_rng(seed), np.dtype(dtype).kind

@@ -6,7 +6,7 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array
 import pytest
-from support import KIB, MIB, Counted, output_of, same, twin, whole_numbers
+from support import KIB, MIB, Counted, is_pocl_5, output_of, same, twin, whole_numbers
 
 import clarion as xp
 
@@ -276,7 +276,8 @@ def test_globals(level):
     ):
         pytest.skip("the device has no program-scope global variables")
     source = "global int total[2] = {5, 0}; kernel void add(global int *x) { total[0] += *x; }"
-    program, x = xp.Program(source, "-cl-std=CL2.0", sanitize=level), xp.asarray([1, 10], "int32")
+    standard = "-cl-std=CL3.0" if is_pocl_5() else "-cl-std=CL2.0"
+    program, x = xp.Program(source, standard, sanitize=level), xp.asarray([1, 10], "int32")
     program.add(1, 1, x)
     program.add(1, 1, x[1:])
     assert program.symbol("total").tolist() == [16, 0]

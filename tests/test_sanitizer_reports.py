@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import pytest
-from support import KIB, ROOT, same, twin
+from support import KIB, ROOT, is_pocl_5, same, twin
 
 import clarion as xp
 from clarion.sanitizer import Report
@@ -157,6 +157,8 @@ def test_suppressions(tmp_path):
 
 
 def test_what_cannot_be_checked_is_said():
+    if is_pocl_5():
+        pytest.skip("PoCL 5 crashes on inline assembly, checked or not")
     source = 'kernel void opaque(global int *x) { __asm__ volatile(""); x[1] = 1; }'
     program = xp.Program(source, sanitize="bounds")
     x = xp.zeros(1, "int32")

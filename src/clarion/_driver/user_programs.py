@@ -97,7 +97,7 @@ def _run(compiler: Compiler, program: cl.Program, room: int) -> bytes:
     return reply.tobytes()
 
 
-def build(compiler: Compiler, text: str, flags: Sequence[str]) -> Built:
+def build(compiler: Compiler, text: str, flags: Sequence[str], has_globals: bool = False) -> Built:
     """The signatures are stored with the binary, since a driver need not keep them in it."""
     options = " ".join([*flags, *([] if "-Werror" in flags else ["-w"])])
     key = compiler.key("user's program", options, text)
@@ -119,8 +119,11 @@ def build(compiler: Compiler, text: str, flags: Sequence[str]) -> Built:
         name: tuple(x for x in _signature_of(kernel_handle(described, name)) if x.name != _PADDING)
         for name in call("clGetProgramInfo", _kernel_names, described)
     }
-    with suppress(DriverError):
-        disk_cache().put(key, json.dumps(signatures).encode() + b"\n" + compiler.binary(program))
+    # Asked for its binary, a program on PoCL 5 loses the initial values of its variables.
+    if not has_globals:
+        with suppress(DriverError):
+            binary = compiler.binary(program)
+            disk_cache().put(key, json.dumps(signatures).encode() + b"\n" + binary)
     return Built(program, signatures)
 
 

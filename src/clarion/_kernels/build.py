@@ -60,7 +60,9 @@ class Build:
         elif handlers:
             raise ValueError(f"the program has handlers, but does not #include <{HEADER}>")
         try:
-            self._native, self.signatures = user_programs.build(self._compiler, text, options.flags)
+            self._native, self.signatures = user_programs.build(
+                self._compiler, text, options.flags, self.has_globals
+            )
         except BuildError as error:
             raise read.blamed(error, text) from None
         parameters = [each for signature in self.signatures.values() for each in signature]

@@ -31,8 +31,9 @@ enum { _CS_HEADER = 8, _CS_RECORD = 5 };
 // After a barrier that is under a condition, PoCL copies the code that follows once for each branch
 // into it, and sends every work-item down the copy that the first one took. So the branches of the
 // checks must meet again before they meet any other path, in a block that cannot be merged away.
+// A volatile store keeps the call alive. Empty assembly would too, but PoCL 5 crashes on any.
 #if _CS_ON_CPU
-_CS_APART __attribute__((noduplicate, convergent)) void _cs_join(void) { __asm__ volatile(""); }
+_CS_APART __attribute__((noduplicate, convergent)) void _cs_join(void) { volatile int kept = 0; }
 #else
 #define _cs_join()
 #endif
