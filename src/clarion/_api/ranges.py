@@ -10,18 +10,12 @@ from numpy.typing import DTypeLike
 from clarion._api.creation import DeviceLike, asarray, chosen_dtype, full
 from clarion._api.elementwise import floor, where
 from clarion._array import views
-from clarion._array.arguments import as_shape
 from clarion._array.array import Array
-from clarion._compiler.operations import POSITION
+from clarion._array.routines.basics import positions_on
 from clarion._core import dtypes
 from clarion._core.dtypes import FLOAT16, FLOAT32, INT64
 from clarion._core.errors import Unsupported
-from clarion._core.layout import dense_layout
 from clarion._engine.runtime import Runtime, runtime_of
-
-
-def _positions(runtime: Runtime, count: int) -> Array:
-    return runtime.current.tape.record(Array, POSITION, (), dense_layout(as_shape(count), INT64))
 
 
 def _number(value: Any, name: str) -> Any:
@@ -55,7 +49,7 @@ def arange(
     if not math.isfinite(length):
         raise ValueError(f"arange cannot compute the length from {start} to {stop} by {step}")
     count = max(math.ceil(length), 0)
-    positions = _positions(runtime, count)
+    positions = positions_on(Array, runtime, count)
     if count == 0 or (start == 0 and step == 1):
         return positions.astype(target, copy=False)
     # As in NumPy, the step is the difference of the first two elements in the dtype.
@@ -86,7 +80,7 @@ def linspace(
     start, stop = working.type(start), working.type(stop)
     intervals = num - 1 if endpoint else num
     step = (stop - start) / intervals if intervals > 0 else math.nan
-    positions = _positions(runtime, num)
+    positions = positions_on(Array, runtime, num)
     counts = positions.astype(working)
     # A step that underflows to zero is applied in two parts.
     offsets = (
@@ -102,7 +96,7 @@ def linspace(
 
 def _diagonals(runtime: Runtime, rows: int, columns: int) -> Array:
     """For each element of a matrix, how far it lies above the main diagonal."""
-    return _positions(runtime, columns) - _positions(runtime, rows)[:, None]
+    return positions_on(Array, runtime, columns) - positions_on(Array, runtime, rows)[:, None]
 
 
 def eye(

@@ -9,7 +9,7 @@ from clarion._api.manipulation import flip, moveaxis
 from clarion._array import views
 from clarion._array.arguments import Axes, ShapeLike, as_axes, as_shape
 from clarion._array.array import Array
-from clarion._core.layout import layout_of
+from clarion._core.layout import layout_of, reach
 
 
 def _widened(arrays: tuple[Any, ...], keys: list[Any]) -> Any:
@@ -141,10 +141,8 @@ def as_strided(x: Any, shape: Any = None, strides: Any = None, *, writeable: boo
     steps = array.strides if strides is None else tuple(map(operator.index, strides))
     if len(extents) != len(steps) or any(step % array.itemsize for step in steps):
         raise ValueError(f"strides {steps} do not suit the shape {extents} and {array.dtype}")
-    reaches = [step * (extent - 1) for extent, step in zip(extents, steps)]
-    lowest = array._offset + sum(min(each, 0) for each in reaches)
-    highest = array._offset + sum(max(each, 0) for each in reaches) + array.itemsize
-    if 0 not in extents and (lowest < 0 or highest > array._storage.nbytes):
+    lowest, highest = (array._offset + end for end in reach(extents, steps))
+    if 0 not in extents and (lowest < 0 or highest + array.itemsize > array._storage.nbytes):
         raise ValueError(f"shape {extents} with strides {steps} leaves the array's memory")
     covered = array.itemsize
     for step, extent in sorted((abs(s), n) for s, n in zip(steps, extents) if n > 1):

@@ -9,7 +9,7 @@ from clarion._array import copies
 from clarion._array.copies import A
 from clarion._array.routines.basics import is_borrowed
 from clarion._core.callsite import caller
-from clarion._core.layout import Shape, layout_of
+from clarion._core.layout import Shape, layout_of, reach
 from clarion._driver import foreign_objects
 from clarion._engine import host
 from clarion._engine.runtime import Runtime
@@ -48,8 +48,8 @@ def over_buffer(
     buffer = foreign_objects.alias(handle, keeps=owner)
     if buffer.context != runtime.device.context:
         raise BufferError("the memory belongs to another context than the device's, device.context")
-    reaches, size = [step * (n - 1) for n, step in zip(shape, strides)], layout.dtype.itemsize
-    lowest, highest = (offset + sum(end(each, 0) for each in reaches) for end in (min, max))
+    lowest, highest = (offset + end for end in reach(shape, strides))
+    size = layout.dtype.itemsize
     if lowest < 0 or highest + size > buffer.size or any(n % size for n in (offset, *strides)):
         raise BufferError(
             f"shape {shape} with strides {strides} at offset {offset} does not lie, aligned, in a "

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from clarion._array.copies import A, wrap
 from clarion._core.dtypes import DType
-from clarion._core.layout import layout_of
+from clarion._core.layout import layout_of, reach
 from clarion._engine import host
 from clarion._engine.runtime import Runtime
 from clarion._engine.storage import Handle, Storage
@@ -62,11 +62,8 @@ def mapped(x: Handle, mode: str) -> Iterator[NDArray[Any]]:
     if not layout.size:
         yield np.empty(layout.shape, layout.dtype)
         return
-    reaches = [stride * (extent - 1) for extent, stride in zip(layout.shape, layout.strides)]
-    before, nbytes = (
-        -sum(min(x, 0) for x in reaches),
-        sum(map(abs, reaches)) + layout.dtype.itemsize,
-    )
+    lowest, highest = reach(layout.shape, layout.strides)
+    before, nbytes = -lowest, highest - lowest + layout.dtype.itemsize
     # The gaps between the elements go back with them, so they must be read first.
     reads |= nbytes != layout.nbytes
     with host.mapped(x._storage, x._offset - before, nbytes, reads, writes) as memory:

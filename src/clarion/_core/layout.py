@@ -78,6 +78,12 @@ def dense_strides(shape: Shape, itemsize: int, order: Iterable[int] | None = Non
     return tuple(strides)
 
 
+def reach(shape: Shape, strides: Shape) -> tuple[int, int]:
+    """Where the lowest and the highest element start, from the first, in the strides' unit."""
+    ends = [stride * (extent - 1) for extent, stride in zip(shape, strides)]
+    return sum(min(end, 0) for end in ends), sum(max(end, 0) for end in ends)
+
+
 def dense_layout(
     shape: Shape, dtype: DType, order: Iterable[int] | None = None, is_scalar: bool = False
 ) -> Layout:

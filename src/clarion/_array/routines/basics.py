@@ -7,11 +7,13 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from clarion._array import copies, sharing
+from clarion._array.arguments import as_shape
 from clarion._compiler.operations import POSITION, WHERE
 from clarion._core import dtypes
 from clarion._core.dtypes import INT64, DType
 from clarion._core.layout import Shape, dense_layout, layout_of
 from clarion._engine import host
+from clarion._engine.runtime import Runtime
 from clarion._engine.storage import Handle
 
 if TYPE_CHECKING:
@@ -24,8 +26,11 @@ def empty(like: Array, shape: Shape, dtype: DType) -> Array:
 
 
 def positions(like: Array, count: int) -> Array:
-    tape = like._storage.runtime.current.tape
-    return tape.record(type(like), POSITION, (), dense_layout((count,), INT64))
+    return positions_on(type(like), like._storage.runtime, count)
+
+
+def positions_on(kind: type[Array], runtime: Runtime, count: int) -> Array:
+    return runtime.current.tape.record(kind, POSITION, (), dense_layout(as_shape(count), INT64))
 
 
 def where(condition: Array, first: Any, second: Any) -> Array:

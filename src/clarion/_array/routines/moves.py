@@ -10,7 +10,7 @@ from clarion._array.routines.basics import as_bits, dense, empty, reachable
 from clarion._array.routines.combining import folded
 from clarion._compiler.templates import Templates
 from clarion._core.dtypes import BOOL, INT32, INT64
-from clarion._core.layout import Shape
+from clarion._core.layout import Shape, reach
 from clarion._engine.routines import Routine
 
 if TYPE_CHECKING:
@@ -76,12 +76,9 @@ def _apart(values: Array, target: Array) -> Array:
 def _last_of_each(base: Array, places: Array) -> Array:
     if places.size > _MAX_COMPETITORS:
         raise ValueError(f"an assignment takes at most {_MAX_COMPETITORS:,} indices")
-    reaches = [s // base.itemsize * (n - 1) for n, s in zip(base.shape, base.strides)]
-    winners, kept = (
-        empty(base, (sum(map(abs, reaches)) + 1,), INT32),
-        empty(base, places.shape, INT64),
-    )
-    numbers = (places.size, sum(min(each, 0) for each in reaches))
+    lowest, highest = (end // base.itemsize for end in reach(base.shape, base.strides))
+    winners, kept = empty(base, (highest - lowest + 1,), INT32), empty(base, places.shape, INT64)
+    numbers = (places.size, lowest)
     _enter(places.size, (places, winners), numbers)
     _compete(places.size, (places, winners), numbers)
     _drop_losers(places.size, (places, winners, kept), numbers)

@@ -10,7 +10,7 @@ from clarion._compiler.schedule.kernel import KernelSource, named_source
 from clarion._compiler.schedule.launches import Launch
 from clarion._compiler.schedule.nest import ceil_div
 from clarion._compiler.templates import Templates
-from clarion._core.layout import Layout
+from clarion._core.layout import Layout, reach
 
 _TEMPLATES = Templates(__package__, "gaps.cl")
 _LEVELS = 4
@@ -23,7 +23,7 @@ def is_worth_swapping(out: Layout, storage_bytes: int) -> bool:
 
 def schedule_gap_copy(swap: Swap, nbytes: int, target: Target) -> Launch:
     out, itemsize = swap.out, swap.out.dtype.itemsize
-    lowest = out.offset + sum(min(s, 0) * (n - 1) for n, s in zip(swap.shape, out.strides))
+    lowest = out.offset + reach(swap.shape, out.strides)[0]
     levels = sorted((abs(s) // itemsize, n) for n, s in zip(swap.shape, out.strides))
     run = 1
     while levels and levels[0][0] == run:
