@@ -338,11 +338,12 @@ from clarion._core.errors import (
 )
 from clarion._driver.device import Device
 from clarion._driver.discovery import devices, get_device
-from clarion._engine.stream import Stream
+from clarion._engine.stream import Event, Stream
 from clarion._kernels.arguments import LocalMemory
 from clarion._kernels.elementwise import ElementwiseFunction, elementwise
 from clarion._kernels.kernel import Kernel
 from clarion._kernels.program import Program
+from clarion._profiler.profile import Profile, profile
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
@@ -357,6 +358,7 @@ __all__ = [
     "DeviceMemoryError",
     "DriverError",
     "ElementwiseFunction",
+    "Event",
     "FallbackError",
     "FallbackWarning",
     "HostCallError",
@@ -365,6 +367,7 @@ __all__ = [
     "LocalMemory",
     "MemoryUseError",
     "NoDeviceError",
+    "Profile",
     "Program",
     "SanitizerError",
     "SettingError",
@@ -594,6 +597,7 @@ __all__ = [
     "pow",
     "power",
     "prod",
+    "profile",
     "ptp",
     "put",
     "put_along_axis",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal, NoReturn, final
 
 import numpy as np
@@ -39,6 +39,7 @@ from clarion._core.dtypes import DType
 from clarion._core.layout import Shape
 from clarion._driver.device import Device
 from clarion._engine.runtime import runtime_of
+from clarion._engine.stream import Stream
 
 
 @final
@@ -289,14 +290,15 @@ class Array(Operators, ReductionMethods, FunctionMethods):
         """Lend the elements to the host as a NumPy array. See :meth:`clarion.memory.Buffer.map`."""
         return sharing.mapped(self, mode)
 
-    def to_device(self, device: Device | int | str, /, *, stream: None = None) -> Array:
-        """This array if it is on ``device``, and otherwise a copy there."""
-        if stream is not None:
-            raise ValueError("to_device takes no stream: call it inside `with stream:`")
+    def to_device(self, device: Device | int | str, /, *, stream: Stream | None = None) -> Array:
+        """This array if it is on ``device``, and otherwise a copy there, made on ``stream``."""
+        if not isinstance(stream, Stream | None):
+            raise TypeError(f"stream must be a clarion.Stream, not {type(stream).__name__}")
         runtime = runtime_of(device)
         if runtime is self._storage.runtime:
             return self
-        return copies.from_host(Array, runtime, self.get())
+        with stream or nullcontext():
+            return copies.from_host(Array, runtime, self.get())
 
     def tobytes(self, order: Any = "C") -> bytes:
         """The elements as bytes."""
@@ -409,6 +411,9 @@ class Array(Operators, ReductionMethods, FunctionMethods):
 
     def __repr__(self) -> str:
         return printing.as_repr(self)
+
+    def _repr_html_(self) -> str:
+        return printing.as_html(self)
 
     def __str__(self) -> str:
         return printing.as_str(self)

@@ -1,5 +1,6 @@
 """The one path by which NumPy computes on the host in Clarion's place. It is always counted."""
 
+import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from sys import _getframe
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from clarion._array.copies import from_host, to_host
 from clarion._array.indexing import assign
 from clarion._core import dtypes, settings
+from clarion._core.activity import tell
 from clarion._core.callsite import frame_outside
 from clarion._core.counters import count
 from clarion._core.errors import FallbackError, FallbackWarning
@@ -31,7 +33,11 @@ def on_host(
 
     A call that neither takes an array of Clarion's nor gives an array is no fallback.
     """
-    return _Call(kind, name).run(function, arguments, options)
+    call, began = _Call(kind, name), time.perf_counter_ns()
+    result = call.run(function, arguments, options)
+    if call.is_counted:
+        tell("fallback", began, name)
+    return result
 
 
 def _mapped(value: Any, convert: Callable[[Any], Any]) -> Any:
@@ -50,6 +56,10 @@ class _Call:
         # By its identity, each array with its copy, and with that copy's bytes before the call.
         self._copies: dict[int, tuple[Handle, NDArray[Any], bytes]] = {}
         self._given: list[Any] = []
+
+    @property
+    def is_counted(self) -> bool:
+        return self._runtime is not None
 
     def run(
         self, function: Callable[..., Any], arguments: Sequence[Any], options: Mapping[str, Any]

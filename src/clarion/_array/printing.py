@@ -1,5 +1,6 @@
 """Arrays as text. Only the elements that are shown are downloaded."""
 
+from html import escape
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import NDArray
 
 from clarion._array import views
 from clarion._array.copies import to_host
+from clarion._core.settings import format_size
 from clarion._engine.storage import Handle
 
 
@@ -22,6 +24,12 @@ def as_repr(x: Handle) -> str:
 def as_str(x: Handle) -> str:
     shown, threshold = _shown(x)
     return np.array2string(shown, threshold=threshold) if shown.ndim else str(shown)
+
+
+def as_html(x: Handle) -> str:
+    layout, device = x._layout, x._storage.runtime.device
+    facts = f"{layout.dtype}, shape {layout.shape}, {format_size(layout.nbytes)}, on {device.name}"
+    return f"<div><small>{escape(facts)}</small><pre>{escape(as_str(x))}</pre></div>"
 
 
 def _shown(x: Handle) -> tuple[NDArray[Any], int]:

@@ -10,12 +10,15 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from clarion._cli.bench import checked, measure, report, transfers
+from clarion._cli.bench import checked, measure, overlap, report, transfers
 from clarion._cli.devices import show_devices
+from clarion._cli.profile import run_profiled
 from clarion._cli.run import run_bound
 from clarion._cli.sanitize import run_checked
+from clarion._cli.summary import summarized
 from clarion._core.errors import ClarionError
 from clarion._core.settings import parse_size
+from clarion._driver.device import Device
 from clarion._driver.discovery import get_device
 
 
@@ -56,28 +59,40 @@ def bench(
     sanitizer: Annotated[
         bool, typer.Option("--sanitizer", help="Time the sanitizer's checks instead.")
     ] = False,
+    streams: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SIZE", help="Time a pipeline of this size, and the profiler, instead."
+        ),
+    ] = None,
     json_path: Annotated[Path | None, typer.Option("--json", help="Also save the figures.")] = None,
 ) -> None:
     """Time Clarion beside NumPy, and beside CuPy and JAX where they are installed."""
-    if sanitizer and memory is not None:
-        raise typer.BadParameter("--sanitizer and --memory are separate benchmarks")
+    if sanitizer + (memory is not None) + (streams is not None) > 1:
+        raise typer.BadParameter("--sanitizer, --memory and --streams are separate benchmarks")
     console = Console(highlight=False)
-    results: checked.Results | measure.Results | transfers.Results
+    results: report.AnyResults
     with get_device(device) as chosen, console.status("") as status:
         if sanitizer:
             results = checked.run(chosen, status.update)
-        elif memory is None:
-            results = measure.run(chosen, size, calls, status.update)
+        elif memory is not None:
+            results = transfers.run(chosen, _size(memory, "--memory", chosen), status.update)
+        elif streams is not None:
+            results = overlap.run(chosen, _size(streams, "--streams", chosen), status.update)
         else:
-            nbytes = parse_size(memory, chosen.capabilities.global_memory, "--memory")
-            if nbytes < transfers.MIN_BYTES:
-                raise typer.BadParameter(f"--memory {memory} is less than 1MiB")
-            results = transfers.run(chosen, nbytes, status.update)
+            results = measure.run(chosen, size, calls, status.update)
     report.show(console, results)
     if json_path is not None:
         json_path.write_text(json.dumps(dataclasses.asdict(results), indent=2) + "\n")
     if not results.are_right():
         raise typer.Exit(1)
+
+
+def _size(text: str, option: str, device: Device) -> int:
+    nbytes = parse_size(text, device.capabilities.global_memory, option)
+    if nbytes < transfers.MIN_BYTES:
+        raise typer.BadParameter(f"{option} {text} is less than 1MiB")
+    return nbytes
 
 
 @app.command(context_settings=_PASSING_ARGUMENTS_ON)
@@ -89,7 +104,23 @@ def run(
     ] = False,
 ) -> None:
     """Run an unmodified script, whose own modules get Clarion when they import NumPy."""
-    sys.exit(run_bound(program, summary))
+    start = run_bound(program)
+    sys.exit(summarized(start) if summary else start())
+
+
+@app.command(context_settings=_PASSING_ARGUMENTS_ON)
+def profile(
+    program: _Program,
+    bind_numpy: Annotated[
+        bool, typer.Option("--bind-numpy", help="Give the script Clarion for NumPy, as `run` does.")
+    ] = False,
+    output: Annotated[
+        Path, typer.Option(metavar="NAME", help="Save NAME.html and NAME.json.")
+    ] = Path("clarion-profile"),
+    rows: Annotated[int, typer.Option(min=1, help="The most rows to print of each kind.")] = 15,
+) -> None:
+    """Run a script, show where its time and memory went, and save a page and a trace."""
+    sys.exit(run_profiled(program, bind_numpy, output, rows))
 
 
 @app.command(context_settings=_PASSING_ARGUMENTS_ON)

@@ -6,29 +6,19 @@ import importlib
 import os
 import site
 import sysconfig
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
 import numpy as np
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from clarion._api import numpy_names
-from clarion._api.execution import synchronize
 from clarion._array import function_protocol
 from clarion._array.array import Array
-from clarion._cli.scripts import flush_output, runner
-from clarion._core import counters
-from clarion._core.callsite import Site, describe, outside
-from clarion._core.settings import format_size
+from clarion._cli.scripts import runner
 
 _OURS = {"numpy": "clarion", **{f"numpy.{x}": f"clarion.{x}" for x in ("fft", "linalg", "random")}}
 _BOUND = {*_OURS, "numpy.lib", "numpy.lib.stride_tricks"}
-_MOST_LINES = 25
 
 
 class _Bound(ModuleType):
@@ -91,42 +81,9 @@ class _Importer:
         return not (is_packaged or path.startswith(self._installed))
 
 
-def run_bound(command: Sequence[str], wants_summary: bool) -> int:
-    run, totals = runner(command), defaultdict[str, Counter[str]](Counter)
-
-    def note(name: str, amount: int, site: Site | None) -> None:
-        totals[describe(*site) if site else outside(("clarion", "numpy", "contextlib"))][name] += (
-            amount
-        )
-
+def run_bound(command: Sequence[str]) -> Callable[[], int]:
+    """Like :func:`runner`, with NumPy bound from now on."""
+    run = runner(command)
     module = command[0].removeprefix("-m") or command[1] if command[0].startswith("-m") else None
-    counters.observers.extend([note] * wants_summary)
     builtins.__import__ = _Importer(module and module.partition(".")[0])
-    status = run()
-    if wants_summary:
-        synchronize()
-        _show(totals)
-    return status
-
-
-def _show(totals: Mapping[str, Counter[str]]) -> None:
-    table = Table("line", box=box.SIMPLE_HEAD, pad_edge=False)
-    table.columns[0].overflow = "fold"
-    for heading in ("kernels", "compiles", "uploaded", "downloaded", "fallbacks"):
-        table.add_column(heading, justify="right")
-    names = list(vars(counters.Counters()))
-
-    def add(label: str, counts: Counter[str]) -> None:
-        cells = [format_size(counts[x]) if "bytes" in x else f"{counts[x]:,}" for x in names]
-        table.add_row(Text(label), *(cell if counts[x] else "" for x, cell in zip(names, cells)))
-
-    ranked = sorted(
-        totals, key=lambda x: (-totals[x]["host_fallbacks"], -totals[x]["kernels_launched"])
-    )
-    for line in ranked[:_MOST_LINES]:
-        add(line.removeprefix(os.getcwd() + os.sep), totals[line])
-    if rest := ranked[_MOST_LINES:]:
-        add(f"{len(rest)} more lines", sum((totals[line] for line in rest), Counter()))
-    add("total", sum(totals.values(), Counter()))
-    flush_output()
-    Console(stderr=True, highlight=False).print(table)
+    return run

@@ -9,7 +9,8 @@ Site: TypeAlias = tuple[CodeType, int]
 """A frame's code and ``f_lasti``."""
 
 OWN_PACKAGES = frozenset(
-    f"clarion.{name}" for name in ("_api", "_array", "_engine", "_kernels", "memory")
+    f"clarion.{name}"
+    for name in ("_api", "_array", "_array.routines", "_cli", "_engine", "_kernels", "memory")
 )
 """The frames of these are skipped on the way to the user's."""
 

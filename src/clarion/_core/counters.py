@@ -1,10 +1,7 @@
 """Totals of the work that this process has done."""
 
 import threading
-from collections.abc import Callable
 from dataclasses import dataclass, fields
-
-from clarion._core.callsite import Site
 
 
 @dataclass(frozen=True)
@@ -26,15 +23,10 @@ _totals = {field.name: 0 for field in fields(Counters)}
 _launch_tallies: list[list[int]] = []
 _lock = threading.Lock()
 
-observers: list[Callable[[str, int, Site | None], None]] = []
-"""Each is told of all that is counted, with its site unless that is the current line."""
-
 
 def count(name: str, amount: int = 1) -> None:
     with _lock:
         _totals[name] += amount
-    for observer in observers:
-        observer(name, amount, None)
 
 
 def launch_tally() -> list[int]:

@@ -86,6 +86,9 @@ class Buffer:
     def is_busy(self) -> bool:
         return not all(queue.is_over(event) for queue, event in self.commands())
 
+    def would_hold_up(self, writer: Queue) -> bool:
+        return any(x is not writer and not x.is_over(event) for x, event in self.commands())
+
     def wait(self) -> None:
         for queue, event in self.commands():
             queue.wait(event)

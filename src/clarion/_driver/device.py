@@ -24,7 +24,10 @@ entered = _Entered()
 
 
 class Connection(NamedTuple):
-    """What is opened at a device's first use. Compute queues belong to streams."""
+    """What is opened at a device's first use. Compute queues belong to streams.
+
+    No command in these two waits for a kernel, so that no stream holds up another's copies.
+    """
 
     context: cl.Context
     upload: Queue
@@ -72,7 +75,8 @@ class Device:
 
                 context = call("clCreateContext", cl.Context, [self._handle])
                 compiler = Compiler(context, self._handle)
-                self._connection = Connection(context, Queue(context), Queue(context), compiler)
+                queues = Queue(context, "uploads"), Queue(context, "downloads")
+                self._connection = Connection(context, *queues, compiler)
             return self._connection
 
     def _masked(self, **capabilities: Any) -> Device:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from clarion._core import settings
+from clarion._core.activity import tell
 from clarion._core.counters import count
 from clarion._core.dtypes import DType
 from clarion._core.errors import BuildError, DriverError
@@ -118,6 +120,7 @@ def build(device: Device, sources: Sequence[KernelSource]) -> list[Kernel]:
             missing[source.name] = source
     if missing:
         text = "\n".join(source.text for source in missing.values())
+        began = time.perf_counter_ns()
         program = compile_source(device, text)
         count("programs_built")
         programs |= dict.fromkeys(missing, program)
@@ -126,6 +129,7 @@ def build(device: Device, sources: Sequence[KernelSource]) -> list[Kernel]:
             disk.put(key, compiler.binary(program))
             for source in missing.values():
                 disk.put(compiler.key("kernel", options, source.text), key.encode())
+        tell("compile", began, ", ".join(missing))
     return [
         kernel_of(programs[source.name], source.name, [None] * source.buffers + [BYTES])
         for source in sources

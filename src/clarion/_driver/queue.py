@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import atexit
 import threading
+import time
 import weakref
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import starmap
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from clarion._core.activity import tell, watchers
 from clarion._core.counters import launch_tally
 from clarion._core.errors import DriverError
+from clarion._driver import waiting
 from clarion._driver.buffers import Buffer, Bytes, OpenMap
 from clarion._driver.calls import announce, call, interceptors, raise_typed
 
@@ -29,17 +32,26 @@ Sizes: TypeAlias = tuple[tuple[int, ...], tuple[int, ...] | None, tuple[int, ...
 MAX_IN_FLIGHT = 128
 """Commands that a queue holds before the host waits for the older half."""
 
+timers: list[object] = []
+"""While this has anything, commands get the device's timestamps, which slow each launch."""
+
 _sharing_maps = threading.RLock()
 
 
 class Queue:
     """An in-order queue. Each command declares the buffers that it reads and writes."""
 
-    def __init__(self, context: cl.Context, device: cl.Device | None = None) -> None:
+    def __init__(self, context: cl.Context, name: str, device: cl.Device | None = None) -> None:
         import pyopencl as cl
 
         self._cl = cl
-        self._handle = call("clCreateCommandQueue", cl.CommandQueue, context, device)
+        self.name = name
+        self._handle = self._plain = call("clCreateCommandQueue", cl.CommandQueue, context, device)
+        self._timed: cl.CommandQueue | None = None
+        self._is_timing = False
+        self.device = self._handle.device
+        is_cpu = self.device.type & cl.device_type.CPU
+        self._poll_nanoseconds = waiting.POLL_NANOSECONDS["cpu" if is_cpu else "gpu"]
         self._in_flight: deque[cl.Event] = deque()
         self._zeros: Buffer | None = None
         self._throttle = threading.RLock()
@@ -92,28 +104,30 @@ class Queue:
         name = "clEnqueueWriteBuffer" if to_device else "clEnqueueReadBuffer"
         ends = (buffer.handle, host) if to_device else (host, buffer.handle)
         place = {"dst_offset" if to_device else "src_offset": offset}
-        command = partial(self._cl.enqueue_copy, self._handle, *ends, is_blocking=blocking, **place)
+        command = partial(self._cl.enqueue_copy, is_blocking=blocking, **place)
         if blocking:
             self.wait_until_usable(reads, writes)
-            event: cl.Event = call(name, command)
-            return event
-        announce(name)
-        # The events must be noted in the order of their commands.
-        with self._copying:
-            waits = self._prepare(reads, writes)
-            try:
-                event = command(wait_for=waits)
-            except Exception as error:
-                raise_typed(name, error)
-            # Dropping the event of an unfinished copy would block, with the GIL held.
-            self._note(event, reads, writes)
-        self.flush()
+            event: cl.Event = call(name, command, self._handle, *ends)
+        else:
+            announce(name)
+            # The events must be noted in the order of their commands.
+            with self._copying:
+                waits = self._prepare(reads, writes)
+                try:
+                    event = command(self._handle, *ends, wait_for=waits)
+                except Exception as error:
+                    raise_typed(name, error)
+                # Dropping the event of an unfinished copy would block, with the GIL held.
+                self._note(event, reads, writes)
+            self.flush()
+        for watcher in watchers:
+            watcher.copied("upload" if to_device else "download", host.nbytes, self, event)
         return event
 
     def wait_until_usable(self, reads: Sequence[Buffer], writes: Sequence[Buffer]) -> None:
         """Wait on the host. Waiting in a shared queue would hold up other threads' copies."""
         for event in self._prepare(reads, writes) or ():
-            self.wait(event)
+            self.wait(event, "a transfer's array")
 
     @contextmanager
     def mapped(
@@ -189,8 +203,49 @@ class Queue:
             raise_typed("clFlush", error)
 
     def finish(self) -> None:
+        if (last := self._last()) is not None:
+            self.wait(last)
         call("clFinish", self._handle.finish)
         self.sweep()
+
+    def _last(self) -> cl.Event | None:
+        try:
+            return self._in_flight[-1]
+        except IndexError:
+            return None
+
+    def mark(self, others: Iterable[Queue] = ()) -> cl.Event:
+        """An event with timestamps, for the end of all that this queue and the others have now."""
+        ends = [last for queue in others if (last := queue._last()) is not None]
+        return self._after(self._handle, self._timed_handle(), ends)
+
+    def hold_until(self, event: cl.Event) -> None:
+        barrier = call("clEnqueueBarrier", self._cl.enqueue_barrier, self._handle, [event])
+        self._note(barrier, (), ())
+
+    def _timed_handle(self) -> cl.CommandQueue:
+        if self._timed is None:
+            request = (self._plain.context, self.device)
+            timing = self._cl.command_queue_properties.PROFILING_ENABLE
+            self._timed = call("clCreateCommandQueue", self._cl.CommandQueue, *request, timing)
+        return self._timed
+
+    def _after(
+        self, first: cl.CommandQueue, second: cl.CommandQueue, waits: list[cl.Event]
+    ) -> cl.Event:
+        """A marker in ``second`` that follows everything in ``first``."""
+        for handle in dict.fromkeys((first, second)):
+            waits = [call("clEnqueueMarker", self._cl.enqueue_marker, handle, waits or None)]
+            call("clFlush", handle.flush)
+        return waits[0]
+
+    def _switch_timing(self) -> None:
+        """Timestamps are a property of a driver's queue, so there are two, and one is in use."""
+        with self._copying:
+            is_timing = bool(timers)
+            handle = self._timed_handle() if is_timing else self._plain
+            self._after(self._handle, handle, [])
+            self._handle, self._is_timing = handle, is_timing
 
     def is_idle(self) -> bool:
         return not self._in_flight
@@ -201,8 +256,14 @@ class Queue:
         self.flush()
         return False
 
-    def wait(self, event: cl.Event) -> None:
+    def wait(self, event: cl.Event, what: str = "") -> None:
+        """Wait for one of this queue's commands, or for one whose queue has been flushed."""
+        began = time.perf_counter_ns()
+        if is_pending := not self.is_over(event):
+            waiting.until_over(event, began + self._poll_nanoseconds)
         call("clWaitForEvents", event.wait)
+        if is_pending and watchers:
+            tell("wait", began, what or self.name)
 
     def sweep(self) -> None:
         """Forget the commands that are over. Waiting for a copy lets go of its host memory."""
@@ -214,6 +275,8 @@ class Queue:
         """Make room for one more command, and return the events that it must wait for."""
         if len(self._in_flight) >= MAX_IN_FLIGHT:
             self._wait_for_older_half()
+        if (timers or self._is_timing) and self._is_timing is not bool(timers):
+            self._switch_timing()
         foreign = []
         for buffer in reads:
             if buffer.write is not None and buffer.write[0] is not self:
@@ -245,10 +308,18 @@ class Queue:
         with self._throttle:
             excess = len(self._in_flight) - MAX_IN_FLIGHT // 2
             if excess > 0:
-                self.flush()
-                self.wait(self._in_flight[excess - 1])
+                self.wait(self._in_flight[excess - 1], "room in the queue")
                 for _ in range(excess):
                     self._in_flight.popleft()
+
+
+def times_of(event: cl.Event) -> tuple[int, int]:
+    """When a timed command that is over began and ended, in the device's nanoseconds."""
+    return call("clGetEventProfilingInfo", lambda: (event.profile.start, event.profile.end))
+
+
+def queued_at(event: cl.Event) -> int:
+    return call("clGetEventProfilingInfo", lambda: event.profile.queued)
 
 
 def local_memory(nbytes: int) -> Any:
@@ -267,3 +338,4 @@ def _drain() -> None:
     for queue in list(_queues):
         with suppress(DriverError):
             queue.finish()
+    waiting.join_waiters()

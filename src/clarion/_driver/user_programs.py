@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -14,6 +15,7 @@ import numpy as np
 from clarion._compiler.source.files import Options, SourceFile
 from clarion._compiler.source.preprocessor import Answers, Preprocessed, preprocess
 from clarion._compiler.templates import Templates
+from clarion._core.activity import tell
 from clarion._core.counters import count
 from clarion._core.errors import BuildError, DriverError
 from clarion._driver.calls import call
@@ -105,6 +107,7 @@ def build(compiler: Compiler, text: str, flags: Sequence[str], has_globals: bool
     if (program := compiler.load(binary, options)) is not None:
         stored = json.loads(description).items()
         return Built(program, {name: tuple(Parameter(*x) for x in each) for name, each in stored})
+    began = time.perf_counter_ns()
     try:
         program = described = compiler.compile(text, f"{options} {_DESCRIBE}")
     except BuildError as error:
@@ -124,6 +127,7 @@ def build(compiler: Compiler, text: str, flags: Sequence[str], has_globals: bool
         with suppress(DriverError):
             binary = compiler.binary(program)
             disk_cache().put(key, json.dumps(signatures).encode() + b"\n" + binary)
+    tell("compile", began, ", ".join(signatures))
     return Built(program, signatures)
 
 

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from clarion._compiler.instructions import POSITION_SLOT, View
 from clarion._compiler.plan import Plan, Step
 from clarion._compiler.schedule import tiling
-from clarion._core.counters import observers
 from clarion._core.errors import DeviceMemoryError, DriverError
 from clarion._driver.programs import Kernel
 from clarion._engine.launching import launch_on
@@ -120,10 +119,10 @@ class Run:
 
     def _launch(self, step: Step, kernel: Kernel) -> None:
         storages, launch, tape, receipts = self.storages, step.launch, self._tape, self._receipts
-        pool = tape.runtime.pool
+        pool, site = tape.runtime.pool, tape.sites[step.position]
         for slot, nbytes in step.allocate:
             if storages[slot].block is None:
-                storages[slot].block = pool.block(nbytes, tape.sites[step.position])
+                storages[slot].block = pool.block(nbytes, site, "device", True, tape.queue)
         if step.is_second_stage and receipts[-1] is _TILED:
             receipts.append(_TILED)
         elif self._tiled is not None and self._tiled[0] is step:
@@ -134,14 +133,12 @@ class Run:
                 allocations.append(storages[slot].block.allocation)
             try:
                 fits = launch_on(
-                    pool, tape.queue, launch, kernel, allocations, self._numbers, receipts
+                    pool, tape.queue, launch, kernel, allocations, self._numbers, receipts, site
                 )
             except DeviceMemoryError:
                 fits = False
             if not fits:
                 self._in_tiles(step)
-        for observer in observers:
-            observer("kernels_launched", 1, tape.sites[step.position])
         if step.release:
             self._settle(step)
 

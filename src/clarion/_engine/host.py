@@ -1,5 +1,6 @@
 """Where the host meets the tape: new memory, uploads, downloads, waits and deferred errors."""
 
+import threading
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,9 +12,10 @@ from numpy.typing import NDArray
 from clarion._core.callsite import caller, describe
 from clarion._core.dtypes import BOOL, DType
 from clarion._driver.buffers import Bytes, Kind, Span, as_kind
+from clarion._driver.queue import Queue
 from clarion._engine.runtime import Runtime
 from clarion._engine.storage import Handle, Storage
-from clarion._engine.tape import Tape
+from clarion._engine.tape import Check, Tape
 from clarion.memory import _mapping
 from clarion.memory._blocks import Block
 from clarion.memory._transfer import Copy
@@ -23,8 +25,10 @@ _MAX_BYTES_HELD = 256 << 20
 _MAX_PENDING_CHECKS = 64
 
 
-def allocate(runtime: Runtime, nbytes: int, kind: Kind = "device") -> Storage:
-    """What finds no room on the device is on the host."""
+def allocate(
+    runtime: Runtime, nbytes: int, kind: Kind = "device", writer: Queue | None = None
+) -> Storage:
+    """What finds no room on the device is on the host. The default ``writer`` is the stream."""
     as_kind(kind)
     tape, pool, storage = runtime.current.tape, runtime.pool, Storage(runtime, nbytes)
     if tape.sites:
@@ -33,12 +37,13 @@ def allocate(runtime: Runtime, nbytes: int, kind: Kind = "device") -> Storage:
         else:
             tape.bytes_created += nbytes
     if nbytes:
-        block = pool.block(nbytes, caller(), kind)
+        writer = writer or tape.queue
+        block = pool.block(nbytes, caller(), kind, writer=writer)
         allocation = block.allocation
         allocation.is_fixed, allocation.stamp = kind != "device", next(pool.clock)
         if allocation.handle is None:
             try:
-                pool.place_new(allocation)
+                pool.place_new(allocation, writer)
             except BaseException:
                 # The traceback must not keep a block alive.
                 del block
@@ -52,10 +57,11 @@ def upload(
     runtime: Runtime, values: NDArray[Any], dtype: DType, kind: Kind, blocking: bool
 ) -> Storage:
     """A storage with these elements, as ``dtype``, in C order."""
-    storage = allocate(runtime, values.size * dtype.itemsize, kind)
+    background = None if blocking else runtime.current.tape.transfer_queue(to_device=True)
+    writer = background or runtime.device._connect().upload
+    storage = allocate(runtime, values.size * dtype.itemsize, kind, writer)
     if storage.block is not None:
-        copy = Copy(values, dtype, 0, to_device=True)
-        runtime.pool.copy(storage.block.allocation, copy, blocking)
+        runtime.pool.copy(storage.block.allocation, Copy(values, dtype, 0, True, background))
     return storage
 
 
@@ -112,17 +118,26 @@ def download(
 ) -> None:
     """Fill ``out`` with the elements that lie in C order from ``offset``."""
     start(storage)
+    own = storage.runtime.current.tape
     for tape in storage.runtime.tapes:
-        if tape.checks:
+        if tape.checks and (tape is own or _concerns(tape, storage)):
             _resolve_checks(tape)
-    _copy_out(storage, Copy(out, dtype, offset, to_device=False), blocking)
+    background = None if blocking else own.transfer_queue(to_device=False)
+    _copy_out(storage, Copy(out, dtype, offset, False, background))
 
 
-def _copy_out(storage: Storage, copy: Copy, blocking: bool = True) -> None:
+def _concerns(tape: Tape, storage: Storage) -> bool:
+    """Another thread's stream keeps its errors, and its waits, unless it wrote what is read."""
+    write = storage.block.allocation.write if storage.block else None
+    is_writer = write is not None and write[0] is tape.queue
+    return is_writer or any(check.thread == threading.get_ident() for check in tape.checks)
+
+
+def _copy_out(storage: Storage, copy: Copy) -> None:
     if copy.nbytes:
         assert storage.block is not None
         _mapping.claim(storage.block.allocation)
-        storage.runtime.pool.copy(storage.block.allocation, copy, blocking)
+        storage.runtime.pool.copy(storage.block.allocation, copy)
 
 
 def wait_for(tapes: Sequence[Tape]) -> None:
@@ -131,7 +146,7 @@ def wait_for(tapes: Sequence[Tape]) -> None:
     for tape in tapes:
         tape.queue.finish()
         connection = tape.runtime.device._connect()
-        for queue in (connection.upload, connection.download):
+        for queue in (*tape.transfer_queues, connection.upload, connection.download):
             if not queue.is_idle():
                 queue.finish()
         _resolve_checks(tape)
@@ -144,7 +159,8 @@ def raise_later_if(condition: Handle, error: Exception, result: Handle | None) -
     """
     tape = condition._storage.runtime.current.tape
     error.add_note(f"The operation was called at {describe(*caller())}")
-    tape.checks.append((condition, error, weakref.ref(result) if result is not None else None))
+    spoilt = weakref.ref(result) if result is not None else None
+    tape.checks.append(Check(condition, error, spoilt, threading.get_ident()))
     if len(tape.checks) > _MAX_PENDING_CHECKS:
         _resolve_checks(tape)
 
@@ -152,7 +168,7 @@ def raise_later_if(condition: Handle, error: Exception, result: Handle | None) -
 def _resolve_checks(tape: Tape) -> None:
     checks, tape.checks = tape.checks, []
     errors = []
-    for condition, error, reference in checks:
+    for condition, error, reference, _ in checks:
         truth = np.empty(1, BOOL)
         start(condition._storage)
         _copy_out(condition._storage, Copy(truth, BOOL, condition._offset, to_device=False))

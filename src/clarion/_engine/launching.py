@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from clarion._compiler.schedule.launches import Launch
+from clarion._core.activity import watchers
+from clarion._core.callsite import Site
 from clarion._core.errors import DeviceMemoryError
 from clarion._driver.programs import Kernel
 from clarion._driver.queue import Queue
@@ -47,6 +49,7 @@ def launch_on(
     allocations: list[Allocation],
     numbers: Sequence[float],
     receipts: list[Any],
+    site: Site,
 ) -> bool:
     """Return False, having done nothing, if the caller's own memory is among the allocations.
 
@@ -65,13 +68,14 @@ def launch_on(
                 for place, each in enumerate(allocations)
             }
             kernel = kernel.checked.launch(pool, queue, launch, arguments, bound, receipts)
-            if kernel is None:
-                return True
         try:
-            queue.launch(kernel, launch.sizes, arguments, reads, writes, receipts)
+            if kernel is not None:
+                queue.launch(kernel, launch.sizes, arguments, reads, writes, receipts)
         except DeviceMemoryError:
             command = (kernel, launch.sizes, arguments, reads, writes, receipts)
             pool.retrying(queue, queue.launch, *command)
     finally:
         pool.leases[queue] = ()
+    for watcher in watchers:
+        watcher.launched(launch, site, pool, queue, receipts[-1])
     return True

@@ -11,7 +11,8 @@ from clarion._compiler.schedule.kernel import KernelSource, named_source
 from clarion._compiler.schedule.launches import Launch
 from clarion._compiler.templates import Templates
 from clarion._core import dtypes
-from clarion._core.counters import observers
+from clarion._core.activity import Cost, watchers
+from clarion._core.callsite import caller
 from clarion._core.dtypes import DType
 from clarion._engine import host
 from clarion._engine.launching import launch_on
@@ -36,7 +37,13 @@ class Routine:
         self.reads, self.writes, self.numbers = reads.split(), writes.split(), numbers.split()
 
     def __call__(
-        self, items: int, arrays: Sequence[Handle], numbers: Sequence[int], **fields: str | int
+        self,
+        items: int,
+        arrays: Sequence[Handle],
+        numbers: Sequence[int],
+        *,
+        flops: int = 0,
+        **fields: Any,
     ) -> None:
         """No array may be empty, or in the caller's own memory."""
         runtime, count = arrays[0]._storage.runtime, len(self.reads)
@@ -49,20 +56,23 @@ class Routine:
         )
         slots = range(count), range(count, len(arrays))
         launch = Launch(source, -(-items // size), size, *slots, constants, [0], "q")
+        if watchers:
+            is_double = any(dtypes.needs_fp64(x._layout.dtype) for x in arrays)
+            launch.work = Cost(sum(x._layout.nbytes for x in arrays), flops, is_double)
         (kernel,) = runtime.kernels([source])
         for place, each in enumerate(arrays):
+            each._storage.check_is_on(runtime)
             host.prepare(each._storage, writes=place >= count)
         tape = runtime.current.tape
         tape.exclusively(_launch, tape, launch, kernel, arrays)
-        for observer in observers:
-            observer("kernels_launched", 1, None)
 
 
 def _launch(tape: Tape, launch: Launch, kernel: Any, arrays: Sequence[Handle]) -> None:
     allocations = [each._storage.block.allocation for each in arrays if each._storage.block]
     for allocation in allocations:
         claim(allocation)
-    is_launched = launch_on(tape.runtime.pool, tape.queue, launch, kernel, allocations, [0], [])
+    pool, site = tape.runtime.pool, caller()
+    is_launched = launch_on(pool, tape.queue, launch, kernel, allocations, [0], [], site)
     assert is_launched, "the caller's own memory must be copied first"
     must_finish = tape.runtime.is_eager or any(each.sharers is not None for each in allocations)
     (tape.queue.finish if must_finish else tape.queue.flush)()

@@ -83,9 +83,10 @@ class Runtime:
         with self._lock:
             if self._idle_tapes:
                 return self._idle_tapes.pop()
-            tape = Tape(self)
+            tape = Tape(self, f"stream {len(self.tapes)}")
             self.tapes += (tape,)
             self.only_tape = tape if len(self.tapes) == 1 else None
+            self.pool.is_overlapping |= self.only_tape is None
             return tape
 
     def close_tape(self, tape: Tape) -> None:

@@ -48,6 +48,13 @@ class Storage:
         # While others can reach its block, that is never swapped, and each use is checked.
         self.exposures = 0
 
+    def check_is_on(self, runtime: Runtime) -> None:
+        if self.runtime is not runtime:
+            raise ValueError(
+                f"arrays on different devices cannot be mixed: {runtime.device!r} and "
+                f"{self.runtime.device!r}. Move one with to_device."
+            )
+
     def settle(self) -> None:
         """Launch all recorded work that reads or writes it."""
         for tape in self.runtime.tapes:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from sys import _getframe, getrefcount
 from types import FrameType
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from clarion._compiler.instructions import BASE_ALIGNMENT
 from clarion._compiler.operations import Operation
@@ -46,6 +46,15 @@ def _holders(results: list[Any], count: int) -> tuple[int, ...]:
 (_HELD_BY_TAPE_ALONE,) = _holders(_one_result := [object()], 1)
 
 
+class Check(NamedTuple):
+    """A value that must turn out false, or else the error is raised and the result is spoilt."""
+
+    condition: Handle
+    error: Exception
+    result: Callable[[], Handle | None] | None
+    thread: int
+
+
 class _Conflict(Exception):
     """A tape must be flushed first, which is not done during a turn on another."""
 
@@ -54,12 +63,13 @@ class _Conflict(Exception):
 
 
 class Tape(OneAtATime):
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, name: str) -> None:
         super().__init__()
         self.runtime = runtime
-        self.queue = Queue(runtime.device._connect().context)
-        # Values that must turn out false, each with its error and the result that it spoils.
-        self.checks: list[tuple[Handle, Exception, Callable[[], Handle | None] | None]] = []
+        self.queue = Queue(runtime.device._connect().context, name)
+        # By whether they upload: where its transfers wait when the host does not wait for them.
+        self._transfer_queues: dict[bool, Queue] = {}
+        self.checks: list[Check] = []
         # The storage for each position's result. A result is live if anything else refers to
         # its storage. The storage of a dead one serves the next tape too.
         self.results = [Storage(runtime, 0, self, slot) for slot in range(_MAX_LENGTH)]
@@ -174,11 +184,7 @@ class Tape(OneAtATime):
             self._must_finish |= allocation.is_borrowed and is_writeable(storage.block)
             self._must_finish |= allocation.sharers is not None
         if storage not in inputs:
-            if storage.runtime is not self.runtime:
-                raise ValueError(
-                    f"arrays on different devices cannot be mixed: {self.runtime.device!r} and "
-                    f"{storage.runtime.device!r}. Move one with to_device."
-                )
+            storage.check_is_on(self.runtime)
             if (writer := storage.writer) is not None:
                 raise _Conflict(writer)
             if storage.failure is not None:
@@ -256,6 +262,17 @@ class Tape(OneAtATime):
             live = frozenset(n for n, count in enumerate(holders) if count > _HELD_BY_TAPE_ALONE)
             executable = plans[holders] = self.runtime.plan(self.node, live)
         return executable
+
+    def transfer_queue(self, to_device: bool) -> Queue:
+        if to_device not in self._transfer_queues:
+            name = f"{self.queue.name} {'uploads' if to_device else 'downloads'}"
+            self._transfer_queues.setdefault(to_device, Queue(self.runtime.device.context, name))
+            self.runtime.pool.is_overlapping = True
+        return self._transfer_queues[to_device]
+
+    @property
+    def transfer_queues(self) -> list[Queue]:
+        return list(self._transfer_queues.values())
 
     def site(self, position: int) -> str:
         return describe(*self.sites[position])

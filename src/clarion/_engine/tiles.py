@@ -188,8 +188,8 @@ class _Tile:
         for launch, _ in self._launches[len(self._receipts) :]:
             (kernel,) = tape.runtime.kernels([launch.source])
             allocations = [self._blocks[slot].allocation for slot in launch.slots]
-            numbers = self._whole.numbers
-            launch_on(pool, tape.queue, launch, kernel, allocations, numbers, self._receipts)
+            numbers, site = self._whole.numbers, self._whole.site
+            launch_on(pool, tape.queue, launch, kernel, allocations, numbers, self._receipts, site)
         tape.queue.flush()
         self._copy(self._downloads, to_device=False)
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from clarion._core.activity import Cost, program_site, watchers
 from clarion._core.errors import MemoryUseError
 from clarion._driver import foreign_objects
 from clarion._driver.queue import Queue, Sizes, local_memory
@@ -27,6 +28,18 @@ from clarion.sanitizer._memory import Local, Memory
 if TYPE_CHECKING:
     from clarion.sanitizer._launch import CheckedLaunch
     from clarion.sanitizer._suppressions import Rule
+
+
+class _Described(NamedTuple):
+    name: str
+    source: str
+    nbytes: int
+
+    def kernel_text(self) -> tuple[str, str]:
+        return self.name, self.source
+
+    def cost(self) -> Cost:
+        return Cost(self.nbytes)
 
 
 class Launch:
@@ -65,6 +78,10 @@ class Launch:
                 self._start_serving(build.host_calls, rules)
         finally:
             pool.leases[queue] = ()
+        for watcher in watchers:
+            moved = sum(each.nbytes for each in self._bound.values())
+            described = _Described(self._name, build.source.text, moved)
+            watcher.launched(described, program_site(), pool, queue, self.receipts[-1])
         if self.checked:
             self.findings, self.unchecked = self.checked.outcome(queue)
         elif must_finish:

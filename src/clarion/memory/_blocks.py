@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 from clarion._core.callsite import Site
 from clarion._driver.buffers import Buffer, Bytes, Kind
+from clarion._driver.queue import Queue
 
 _SMALLEST_CLASS = 512
 
@@ -26,6 +27,7 @@ class Allocation(Buffer):
     """Its contents are on the device if it has a handle, else in ``home``, else not yet set."""
 
     __slots__ = (
+        "first_writer",
         "home",
         "is_borrowed",
         "is_fixed",
@@ -51,6 +53,8 @@ class Allocation(Buffer):
         self.requested = requested
         self.site = site
         self.home: Bytes | None = None
+        # The queue that will write it, if that is not the one that places it.
+        self.first_writer: Queue | None = None
         # Its home is the caller's memory, and its contents never leave there.
         self.is_borrowed = False
         # It is never spilled.

@@ -34,6 +34,17 @@ class Cache(Generic[_Item]):
                 return item
         return None
 
+    def with_key(self, key: Hashable) -> list[_Item]:
+        """Oldest first."""
+        return list(self._by_key.get(key, ()))
+
+    def remove(self, item: _Item) -> _Item | None:
+        if (entry := self._by_age.pop(item, None)) is None:
+            return None
+        self._by_key[entry[0]].pop(item, None)
+        self.nbytes -= entry[1]
+        return item
+
     def shrink(self, most: int) -> list[_Item]:
         removed = []
         while self._by_age and self.nbytes > most:

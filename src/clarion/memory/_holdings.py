@@ -4,6 +4,7 @@ import threading
 
 from clarion._core import settings
 from clarion._driver.device import Device
+from clarion._driver.queue import Queue
 from clarion.memory._blocks import Allocation, Released
 from clarion.memory._cache import Cache
 from clarion.memory._debug import Debugger
@@ -11,12 +12,17 @@ from clarion.memory._debug import Debugger
 SMALL_SHARE = 8
 """The share of the limit that the staging ring may take, and that the cache may always keep."""
 
+# Enough for an upload, a kernel and a download to run at once, each with the next one waiting.
+_MOST_PASSED_OVER = 6
+
 
 class Holdings:
     def __init__(self, device: Device) -> None:
         self.limit = settings.memory_limit(device.capabilities.global_memory)
         self.cache_limit: int | None = None
         self.debugger = Debugger(device, self.live) if settings.memory_debug() else None
+        # Whether work may overlap: there is a second stream, or a transfer that does not block.
+        self.is_overlapping = False
         self._lock = threading.RLock()
         self._live: set[Allocation] = set()
         self._released = Released()
@@ -38,6 +44,23 @@ class Holdings:
                 self._live.add(allocation)
                 self._in_use += size
             return allocation
+
+    def _take_for(self, writer: Queue, wanted: Allocation, spare: int) -> Allocation | None:
+        """From the cache, unless all would wait for another queue and there is room to spare."""
+        key = (wanted.kind, wanted.nbytes)
+        if not self.is_overlapping:
+            return self._cache.take(key)
+        candidates = self._cache.with_key(key)
+        for candidate in reversed(candidates):
+            if not candidate.would_hold_up(writer):
+                return self._cache.remove(candidate)
+        if candidates and (len(candidates) >= _MOST_PASSED_OVER or self._cached() > spare):
+            return self._cache.remove(candidates[0])
+        return None
+
+    def in_use(self) -> int:
+        """Without the lock, so perhaps a moment out of date."""
+        return self._in_use - self._released.nbytes
 
     def collect(self) -> None:
         with self._lock:

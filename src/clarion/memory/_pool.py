@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from operator import attrgetter
 from typing import Any, TypeVar
 
+from clarion._core.activity import tell, watchers
 from clarion._core.callsite import Site
 from clarion._core.counters import count
 from clarion._core.dtypes import UINT8
@@ -63,7 +64,14 @@ class Pool(Holdings):
 
     # Getting blocks
 
-    def block(self, nbytes: int, site: Site, kind: Kind = "device", pooled: bool = True) -> Block:
+    def block(
+        self,
+        nbytes: int,
+        site: Site,
+        kind: Kind = "device",
+        pooled: bool = True,
+        writer: Queue | None = None,
+    ) -> Block:
         """A block of ``nbytes``, which is positive. Unless one was at hand, it is not placed."""
         size, released = size_class(nbytes), self._released
         allocation = None
@@ -82,6 +90,10 @@ class Pool(Holdings):
                 allocation = self._from_cache(size)
             if allocation is not None and not allocation.reusable_bytes:
                 # Another thread was spilling it when it was released.
+                released.by_size[0].append(allocation)
+                allocation = None
+            if self.is_overlapping and allocation and writer and allocation.would_hold_up(writer):
+                # Placing the new block chooses among all that are cached.
                 released.by_size[0].append(allocation)
                 allocation = None
         if allocation is None:
@@ -158,9 +170,10 @@ class Pool(Holdings):
                 self.leases.update(dict.fromkeys(keys, leased))
         raise self._refusal(needed)
 
-    def place_new(self, allocation: Allocation) -> None:
+    def place_new(self, allocation: Allocation, writer: Queue | None = None) -> None:
         """Place an allocation that the program has just asked for, or else keep it on the host."""
         queue = self.device._connect().upload
+        allocation.first_writer = writer
         try:
             with self.lease(allocation) as leased:
                 return self.place(leased, queue)
@@ -192,7 +205,7 @@ class Pool(Holdings):
                 if allocation.handle is None:
                     allocation.stamp = next(self.clock)
                     allocation.take_from(memory)
-                    allocation.home = None
+                    allocation.home = allocation.first_writer = None
                     if allocation.kind == "device" and allocation.is_pooled and not self.debugger:
                         allocation.reusable_bytes = allocation.nbytes
         finally:
@@ -210,7 +223,8 @@ class Pool(Holdings):
                 if self._in_use + size + others <= self.limit:
                     self._in_use += size
                     self._peak = max(self._peak, self._in_use)
-                    memory = self._cache.take((wanted.kind, size)) if wanted.is_pooled else None
+                    spare, writer = self.limit - self._in_use - others, wanted.first_writer or queue
+                    memory = self._take_for(writer, wanted, spare) if wanted.is_pooled else None
                     break
         else:
             return None
@@ -239,7 +253,7 @@ class Pool(Holdings):
 
     # Contents
 
-    def copy(self, allocation: Allocation, copy: Copy, blocking: bool = True) -> None:
+    def copy(self, allocation: Allocation, copy: Copy) -> None:
         """Copy to or from an allocation, wherever its contents are."""
         allocation.unset = None if copy.to_device else allocation.unset
         with self.lease(allocation):
@@ -247,12 +261,17 @@ class Pool(Holdings):
                 home = self.home(allocation, copy.to_device) if allocation.handle is None else None
             if home is None:
                 queue = self.device._connect().upload
-                self.retrying(queue, self._copy, allocation, copy, blocking)
+                self.retrying(queue, self._copy, allocation, copy)
             else:
                 copy_on_host(copy.host, copy.dtype, home[copy.offset :], copy.to_device)
 
-    def _copy(self, buffer: Buffer, copy: Copy, blocking: bool = True) -> None:
-        copy.run(self.device, self.staging, buffer, blocking)
+    def _copy(self, buffer: Buffer, copy: Copy) -> None:
+        if watchers:
+            # So that a profile does not count the wait for a kernel as the transfer's own time.
+            copy.wait_until_usable(self.device, buffer)
+        began = time.perf_counter_ns()
+        copy.run(self.device, self.staging, buffer)
+        tell("upload" if copy.to_device else "download", began, nbytes=copy.nbytes)
         count("bytes_uploaded" if copy.to_device else "bytes_downloaded", copy.nbytes)
 
     def home(self, allocation: Allocation, writes: bool) -> Bytes:
@@ -286,6 +305,7 @@ class Pool(Holdings):
             memory = Allocation(
                 allocation.nbytes, allocation.kind, 0, allocation.site, self._released
             )
+            began = time.perf_counter_ns()
             memory.is_pooled, reusable_bytes = allocation.is_pooled, allocation.reusable_bytes
             try:
                 allocation.reusable_bytes, allocation.is_leaving = 0, True
@@ -300,6 +320,7 @@ class Pool(Holdings):
                     allocation.reusable_bytes, allocation.home = reusable_bytes, None
                 allocation.is_leaving = False
             self._spills += 1
+            tell("spill", began, nbytes=allocation.requested)
             if self.debugger:
                 self.debugger.note("spilled", allocation)
             self._give_up(memory)

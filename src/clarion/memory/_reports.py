@@ -7,6 +7,7 @@ import json
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from html import escape
 
 from clarion._core.callsite import describe
 from clarion._core.documents import read_document
@@ -16,6 +17,7 @@ from clarion.memory._clients import ClientUsage
 
 _FORMAT, _VERSION = "clarion memory snapshot", 1
 _HOLDERS_NAMED = 5
+_BLOCKS_SHOWN = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,14 +43,21 @@ class MemoryStats:
     pinning_failures: int
     """How often pageable memory had to serve in place of pinned."""
 
+    def _rows(self) -> dict[str, str]:
+        used = f"{format_size(self.in_use)} of {format_size(self.limit)}"
+        return {
+            "in use": f"{used}, peak {format_size(self.peak)}",
+            "cached": f"{format_size(self.cached)}; {self.hits} hits, {self.misses} misses",
+            "spilled": f"{format_size(self.spilled)}; {self.spills} spills",
+            "staging": f"{format_size(self.staging)}; {self.pinning_failures} failures to pin",
+        }
+
     def __str__(self) -> str:
-        return (
-            f"in use   {format_size(self.in_use)} of {format_size(self.limit)}, "
-            f"peak {format_size(self.peak)}\n"
-            f"cached   {format_size(self.cached)}; {self.hits} hits, {self.misses} misses\n"
-            f"spilled  {format_size(self.spilled)}; {self.spills} spills\n"
-            f"staging  {format_size(self.staging)}; {self.pinning_failures} failures to pin"
-        )
+        return "\n".join(f"{name:9}{text}" for name, text in self._rows().items())
+
+    def _repr_html_(self) -> str:
+        gauge = f'<meter value="{self.in_use}" max="{self.limit}" style="width:20em"></meter>'
+        return gauge + _html_table(self._rows().items())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +93,13 @@ class Snapshot:
         ]
         return "\n".join([self.device, str(self.stats), *clients, *blocks])
 
+    def _repr_html_(self) -> str:
+        shown = self.blocks[:_BLOCKS_SHOWN]
+        rows = [(format_size(x.nbytes), x.kind, x.state, x.site) for x in shown]
+        rest = len(self.blocks) - len(shown)
+        more = f"<p>and {rest:,} smaller blocks</p>" * bool(rest)
+        return f"<p>{escape(self.device)}</p>{self.stats._repr_html_()}{_html_table(rows)}{more}"
+
     def to_json(self) -> str:
         """The snapshot as text that :meth:`from_json` of this and every later release reads."""
         fields = dataclasses.asdict(self) | {"clients": [x._asdict() for x in self.clients]}
@@ -99,6 +115,11 @@ class Snapshot:
                 clients=tuple(ClientUsage(**each) for each in fields["clients"]),
                 blocks=tuple(BlockInfo(**each) for each in fields["blocks"]),
             )
+
+
+def _html_table(rows: Iterable[Iterable[str]]) -> str:
+    cells = ("".join(f'<td style="text-align:left">{escape(x)}</td>' for x in row) for row in rows)
+    return f"<table>{''.join(f'<tr>{row}</tr>' for row in cells)}</table>"
 
 
 def block_info(allocation: Allocation) -> BlockInfo:

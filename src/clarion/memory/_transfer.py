@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from clarion._core.dtypes import DType
 from clarion._driver.buffers import Buffer
 from clarion._driver.device import Device
+from clarion._driver.queue import Queue
 from clarion.memory._pieces import PIECE_BYTES, THREADS, copy_on_host, for_each_piece, shaped_like
 from clarion.memory._staging import Staging, is_pinned
 
@@ -22,22 +23,34 @@ class Copy:
     be on its way from the ring, which the buffer's events cover.
     """
 
-    def __init__(self, host: NDArray[Any], dtype: DType, offset: int, to_device: bool) -> None:
+    def __init__(
+        self,
+        host: NDArray[Any],
+        dtype: DType,
+        offset: int,
+        to_device: bool,
+        background: Queue | None = None,
+    ) -> None:
+        """With a ``background`` queue, a copy that needs no conversion does not block."""
+        self._is_plain = host.flags.c_contiguous and host.dtype == dtype
+        self._background = background if self._is_plain else None
         self.host = host
         self.dtype = dtype
         self.offset = offset
         self.to_device = to_device
         self.nbytes = host.size * dtype.itemsize
 
-    def run(self, device: Device, staging: Staging, buffer: Buffer, blocking: bool) -> None:
+    def run(self, device: Device, staging: Staging, buffer: Buffer) -> None:
         connection, host = device._connect(), self.host
         self._queue = connection.upload if self.to_device else connection.download
         self._buffer, self._staging = buffer, staging
         self._queue.sweep()
         is_small = self.nbytes < _MIN_STAGED_BYTES
-        is_plain = host.flags.c_contiguous and host.dtype == self.dtype
-        if is_plain and (is_small or not blocking or is_pinned(host)):
-            self._queue.copy(buffer, self.offset, host, self.to_device, blocking)
+        if self._background is not None:
+            self._background.sweep()
+            self._background.copy(buffer, self.offset, host, self.to_device, blocking=False)
+        elif self._is_plain and (is_small or is_pinned(host)):
+            self._queue.copy(buffer, self.offset, host, self.to_device, blocking=True)
         elif is_small:
             self._directly(0, host)
         elif device.capabilities.unified_memory or buffer.coherent is not None:
@@ -45,11 +58,19 @@ class Copy:
             with self._queue.mapped(buffer, self.offset, self.nbytes, *modes) as memory:
                 copy_on_host(host, self.dtype, memory, self.to_device)
         else:
-            self._queue.wait_until_usable(*(((), (buffer,)) if self.to_device else ((buffer,), ())))
+            self.wait_until_usable(device, buffer)
             with staging.transfer(self.nbytes) as chunks:
                 work = self._staged if chunks else self._directly
                 most = PIECE_BYTES // self.dtype.itemsize
                 for_each_piece(host, most, work, min(chunks, THREADS))
+
+    def wait_until_usable(self, device: Device, buffer: Buffer) -> None:
+        if self._background is not None:
+            return
+        if self.to_device:
+            device._connect().upload.wait_until_usable((), (buffer,))
+        else:
+            device._connect().download.wait_until_usable((buffer,), ())
 
     def _place(self, first: int) -> int:
         return self.offset + first * self.dtype.itemsize

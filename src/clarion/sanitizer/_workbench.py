@@ -38,7 +38,7 @@ class Workbench:
         self.capabilities = capabilities
         self.is_cpu = is_cpu
         self._make_room = make_room
-        self._queue = Queue(compiler.context, compiler.device)
+        self._queue = Queue(compiler.context, "sanitizer", compiler.device)
         self._lock = threading.RLock()
         # For each purpose, the buffer that was last used for it, and how many zeros it starts with.
         self._spare: dict[str, tuple[Buffer, int]] = {}

@@ -71,6 +71,8 @@ def is_host_the_device(x: Array) -> bool:
 
 def on_mapped_memory(function: Callable[..., object], out: Array, *inputs: Array) -> Array:
     """``function`` is given NumPy's views of ``out``, which it must fill, and of the inputs."""
+    for each in inputs:
+        each._storage.check_is_on(out._storage.runtime)
     with ExitStack() as stack:
         views = [stack.enter_context(sharing.mapped(each, "r")) for each in inputs]
         function(stack.enter_context(sharing.mapped(out, "w")), *views)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from clarion._array.routines.basics import empty, positions
 from clarion._array.routines.products import matmul
@@ -29,7 +29,7 @@ _substitute = Routine(
 _PANEL = 32
 
 
-def _fields(x: Array) -> dict[str, str]:
+def _fields(x: Array) -> dict[str, Any]:
     arithmetic = _FILE.fill("arithmetic", is_complex=int(x.dtype.kind == "c"))
     return {"arithmetic": arithmetic, "real": c_type(dtypes.component(x.dtype))}
 

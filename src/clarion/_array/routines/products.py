@@ -94,6 +94,7 @@ def _product(left: Array, right: Array) -> Array:
         tiles * group,
         (first, second, _starts(left, batch), _starts(right, batch), result),
         (rows, columns, terms, *steps),
+        flops=2 * out.size * terms * is_real,
         across=across,
         multiply_add="fma(a, b, c)" if is_real else "a * b + c",
     )

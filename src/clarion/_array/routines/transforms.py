@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -45,7 +45,11 @@ def transform(x: Array, is_inverse: bool) -> Array:
     real, values, done = dtypes.component(x.dtype), dense(x), 1
     for radix in radices:
         arrays, count = (values, empty(x, x.shape, x.dtype)), x.size // radix
-        fields = {"real": c_type(real), "radix": str(radix), "roots": _roots(radix, real)}
+        fields: dict[str, Any] = {
+            "real": c_type(real),
+            "radix": str(radix),
+            "roots": _roots(radix, real),
+        }
         _stockham(count, arrays, (count, length, done, sign), **fields)
         values, done = arrays[1], done * radix
     return values

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from clarion._api import creation, execution
-from clarion._cli.bench import bandwidth, workloads
+from clarion._cli.bench import workloads
 from clarion._cli.bench.contenders import Contender, contenders
 from clarion._driver.device import Device
+from clarion._profiler.peaks import bandwidth
 
 _BATCHES = 5
 # A slow contender gets fewer calls in a row, so that the whole run takes about a minute.
@@ -58,7 +58,7 @@ def run(device: Device, size: int, calls: int, progress: Callable[[str], None]) 
     large = [generator.random((size, size), np.float32) for _ in "ab"]
     tiny = [generator.random(_TINY_SHAPE, np.float32) for _ in "ab"]
     progress("measuring the memory's bandwidth")
-    results = Results(repr(device), size, _bandwidth(large, calls))
+    results = Results(repr(device), size, bandwidth(device, large[0].nbytes))
     field_of_peers = list(contenders(device, results.notes.append))
     results.versions = {each.name: each.version for each in field_of_peers}
     cases = [(workload, large, calls) for workload in workloads.LARGE]
@@ -72,14 +72,6 @@ def run(device: Device, size: int, calls: int, progress: Callable[[str], None]) 
             row.timings[contender.name] = _time(contender, workload, inputs, expected, most_calls)
         results.rows.append(row)
     return results
-
-
-def _bandwidth(inputs: list[Any], calls: int) -> float:
-    a, b = map(creation.asarray, inputs)
-    launch = bandwidth.plain_kernel(a, b, out := creation.empty_like(a))
-    launch()
-    seconds, _ = _per_call(launch, lambda _: execution.synchronize(), calls)
-    return bandwidth.ARRAYS_MOVED * out.nbytes / seconds
 
 
 def _time(

@@ -7,19 +7,33 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from clarion._cli.bench import checked, transfers
+from clarion._cli.bench import checked, overlap, transfers
 from clarion._cli.bench.measure import Results, Timing
 from clarion._core.settings import format_size
 
+AnyResults = Results | checked.Results | overlap.Results | transfers.Results
 
-def show(console: Console, results: Results | checked.Results | transfers.Results) -> None:
+
+def show(console: Console, results: AnyResults) -> None:
     console.print(Text(results.device, style="bold"))
     if isinstance(results, Results):
         _show_kernels(console, results)
     elif isinstance(results, checked.Results):
         _show_checks(console, results)
+    elif isinstance(results, overlap.Results):
+        _show_overlap(console, results)
     else:
         _show_transfers(console, results)
+
+
+def _show_overlap(console: Console, results: overlap.Results) -> None:
+    table = _table(f"{format_size(results.nbytes)} each way", "ms", "ratio")
+    firsts: dict[str, float] = {}
+    for figure in results.figures:
+        ratio = figure.value / firsts.setdefault(figure.name, figure.value)
+        cells = [_three_digits(figure.value * 1e3), f"{ratio:.3f}"]
+        table.add_row(f"{figure.name}: {figure.library}", *cells if figure.is_right else ["WRONG"])
+    console.print(table)
 
 
 def _show_checks(console: Console, results: checked.Results) -> None:

@@ -10,6 +10,7 @@ from clarion._compiler.schedule.kernel import KernelSource, named_source
 from clarion._compiler.schedule.launches import Launch
 from clarion._compiler.schedule.nest import ceil_div
 from clarion._compiler.templates import Templates
+from clarion._core.activity import Cost
 from clarion._core.layout import Layout, reach
 
 _TEMPLATES = Templates(__package__, "gaps.cl")
@@ -43,6 +44,7 @@ def schedule_gap_copy(swap: Swap, nbytes: int, target: Target) -> Launch:
         constants=struct.pack("12q", *counts, *gaps, run, itemsize, lowest, total),
         places=[min(out.slot, 0)],
         layout="q",
+        work=Cost(2 * total * itemsize, operations=("copy",)),
     )
 
 

@@ -11,6 +11,7 @@ from clarion._compiler.planner.statements import Slots
 from clarion._compiler.scalar.casts import param_type, part_count
 from clarion._compiler.scalar.lowering import Node
 from clarion._compiler.schedule import cpu_source, cpu_tuning, gpu_source, gpu_tuning
+from clarion._compiler.schedule.costs import cost_of
 from clarion._compiler.schedule.kernel import (
     OTHER,
     UNIT,
@@ -20,6 +21,7 @@ from clarion._compiler.schedule.kernel import (
     KernelSpec,
 )
 from clarion._compiler.schedule.nest import make_nest
+from clarion._core.activity import Cost
 from clarion._core.dtypes import INT64
 
 _STRIDE_CLASSES = {0: ZERO, 1: UNIT}
@@ -45,7 +47,9 @@ class Launch:
         places: Sequence[int],
         layout: str,
         counters: int = 0,
+        work: Fused | Cost | None = None,
     ) -> None:
+        self.work = work
         self.counters = counters
         self.source = source
         self.groups = groups
@@ -61,6 +65,12 @@ class Launch:
             else (lambda numbers: constants + pack(gather(numbers)))
         )
 
+    def kernel_text(self) -> tuple[str, str]:
+        return self.source.name, self.source.text
+
+    def cost(self) -> Cost:
+        return cost_of(self.work) if isinstance(self.work, Fused) else self.work or Cost()
+
 
 def buffer_order(reads: Collection[int], writes: Collection[int]) -> list[int]:
     return [*(slot for slot in reads if slot not in writes), *writes]
@@ -70,7 +80,7 @@ class Scheduled:
     """Fused work with its views and params numbered, and its nest tuned."""
 
     def __init__(self, fused: Fused, target: Target, may_split: bool) -> None:
-        self._target = target
+        self._target, self._fused = target, fused
         views: dict[View, int] = {}
         self._params: list[Param] = []
         numbers: dict[Expression, int] = {}
@@ -155,6 +165,7 @@ class Scheduled:
             places,
             packing,
             0 if partials is None else gpu_tuning.most_split_groups(self._target),
+            self._fused,
         )
 
 

@@ -1,0 +1,35 @@
+"""``clarion profile``."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich.console import Console
+from rich.text import Text
+
+from clarion._cli.run import run_bound
+from clarion._cli.scripts import flush_output, runner
+from clarion._core.errors import SettingError
+from clarion._profiler import terminal
+from clarion._profiler.profile import Profile
+
+
+def run_profiled(command: Sequence[str], binds_numpy: bool, output: Path, rows: int) -> int:
+    # The program may change its folder, and a long run must not be lost for want of one.
+    output = output.absolute()
+    if not os.access(output.parent, os.W_OK) or not output.parent.is_dir():
+        raise SettingError(f"cannot write to the folder {output.parent}")
+    stem = output.with_suffix("") if output.suffix in (".json", ".html") else output
+    run = (run_bound if binds_numpy else runner)(command)
+    with Profile() as profile:
+        status = run()
+    flush_output()
+    profile._title = " ".join(command)
+    console, summary = Console(stderr=True, highlight=False), profile._summary()
+    terminal.show(console, summary, rows)
+    if not (summary.kernels or binds_numpy):
+        console.print("No kernel ran. If the program is written for NumPy, add --bind-numpy.")
+    for suffix in (".html", ".json"):
+        profile.save(f"{stem}{suffix}")
+    console.print(Text(f"\nSaved {stem}.html, and {stem}.json for Perfetto."), soft_wrap=True)
+    return status

@@ -1,0 +1,1 @@
+"""Where the time and the memory went: recording it, and showing it."""

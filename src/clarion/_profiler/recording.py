@@ -1,0 +1,111 @@
+"""What happened while a profile was open. Noting a launch must cost next to nothing."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter, defaultdict, deque
+from contextlib import suppress
+from time import perf_counter_ns
+from typing import Any, NamedTuple
+
+from clarion._core.activity import Described, Kind, Span, Watcher
+from clarion._core.callsite import Site, describe
+from clarion._core.errors import DriverError
+from clarion._driver.device import Device
+from clarion._driver.queue import Queue, queued_at, times_of
+from clarion.memory._pool import Pool, pools
+
+# An event holds some of the driver's memory, so a long run has their times read as it goes.
+_MOST_UNREAD = 8192
+_CLOCK_SAMPLES = 32
+# The holders of memory are listed again when its use is this much higher than at the last list.
+_GROWTH = 1.02
+
+
+class Command(NamedTuple):
+    """A kernel or a copy. Times are by the device's clock."""
+
+    queue: Queue
+    began: int
+    ended: int
+    what: Described | tuple[Kind, int]
+    site: Site | None
+
+
+class Usage:
+    """One device's memory."""
+
+    def __init__(self) -> None:
+        self.samples: list[tuple[int, int]] = []
+        self.last = self.listed_at = -1
+        self.holders: Counter[str] = Counter()
+
+
+class Recording(Watcher):
+    def __init__(self) -> None:
+        self.began = self.ended = perf_counter_ns()
+        self.spans: list[Span] = []
+        self.commands: list[Command] = []
+        self.usage: dict[Device, Usage] = defaultdict(Usage)
+        self._unread: deque[tuple[Any, ...]] = deque()
+        self._read_at = _MOST_UNREAD
+        self._reading = threading.Lock()
+        # What to add to a device's clock to get the host's, and from how many commands.
+        self._clocks: dict[Any, tuple[int, int]] = {}
+
+    def spent(self, span: Span) -> None:
+        self.spans.append(span)
+        self.sample_memory()
+
+    def launched(self, launch: Described, site: Site, pool: Any, queue: Any, event: Any) -> None:
+        now = perf_counter_ns()
+        self._unread.append((queue, event, now, launch, site))
+        if pool.in_use() != self.usage[pool.device].last:
+            self._sample(pool, now)
+        if len(self._unread) > self._read_at:
+            self.read_times()
+
+    def copied(self, kind: Kind, nbytes: int, queue: Any, event: Any) -> None:
+        self._unread.append((queue, event, perf_counter_ns(), (kind, nbytes), None))
+        if len(self._unread) > self._read_at:
+            self.read_times()
+
+    def sample_memory(self) -> None:
+        for pool in list(pools.values()):
+            if pool.in_use() != self.usage[pool.device].last:
+                self._sample(pool, perf_counter_ns())
+
+    def _sample(self, pool: Pool, now: int) -> None:
+        usage = self.usage[pool.device]
+        usage.last = in_use = pool.in_use()
+        usage.samples.append((now, in_use))
+        if in_use > usage.listed_at * _GROWTH:
+            usage.listed_at, by_site = in_use, Counter[Site]()
+            for allocation in pool.live():
+                by_site[allocation.site] += allocation.nbytes * (allocation.handle is not None)
+            usage.holders = sum((Counter({describe(*x): n}) for x, n in by_site.items()), Counter())
+
+    def read_times(self) -> None:
+        """Of the commands that are over."""
+        with self._reading:
+            for _ in range(len(self._unread)):
+                entry = queue, event, noted, what, site = self._unread.popleft()
+                if event.command_execution_status > 0:
+                    self._unread.append(entry)
+                    continue
+                # It may have failed, or another thread may have enqueued it as the profile opened.
+                with suppress(DriverError):
+                    self.commands.append(Command(queue, *times_of(event), what, site))
+                    self._align(queue.device, event, noted)
+            self._read_at = len(self._unread) + _MOST_UNREAD
+
+    def _align(self, device: Any, event: Any, noted: int) -> None:
+        """A command is noted after it was queued, so the least difference is the closest."""
+        offset, samples = self._clocks.get(device, (None, 0))
+        if samples < _CLOCK_SAMPLES:
+            found = noted - queued_at(event)
+            self._clocks[device] = (found if offset is None else min(offset, found), samples + 1)
+
+    def start_of(self, command: Command) -> int:
+        """In nanoseconds since the profile opened."""
+        return max(command.began + self._clocks[command.queue.device][0] - self.began, 0)
