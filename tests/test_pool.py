@@ -110,6 +110,8 @@ def test_the_pool_can_be_bypassed(fresh):
 def test_a_busy_block_goes_to_another_queue_with_its_events(fresh):
     source, copied = xp.asarray(np.arange(1000)), xp.empty(1000, "int64")
     first, second = xp.Stream(), xp.Stream()
+    # With room to spare, the pool would rather make a new buffer.
+    xp.memory.set_limit(xp.memory.stats().in_use)
     with held_back(first):
         copied[...] = source
         xp.compute(copied)

@@ -10,7 +10,7 @@ from clarion._api.creation import asarray
 from clarion._array import ufunc_protocol
 from clarion._array.array import Array
 from clarion._array.elementwise import apply
-from clarion._array.routines import moves
+from clarion._array.routines import counting
 from clarion._compiler.operations import UFUNCS, WHERE
 from clarion._engine import fast_path
 from clarion._engine.scalars import NUMBER_TYPES
@@ -200,5 +200,5 @@ def where(condition: Any, x1: Any, x2: Any, /) -> Array: ...
 def where(condition: Any, x1: Any = None, x2: Any = None, /) -> Array | tuple[Array, ...]:
     """``x1`` where the condition holds, and ``x2`` elsewhere. Without them, :func:`nonzero`."""
     if x1 is None and x2 is None:
-        return moves.nonzero(asarray(condition))
+        return counting.nonzero(asarray(condition))
     return apply(Array, WHERE, (condition, x1, x2))

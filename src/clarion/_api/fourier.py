@@ -1,6 +1,5 @@
 """Discrete Fourier transforms of any length."""
 
-import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,14 +13,14 @@ from clarion._api.statistics import inexact
 from clarion._array.arguments import Axes, as_axes, integers
 from clarion._array.array import Array
 from clarion._array.routines.transforms import transform
-from clarion._core.dtypes import COMPLEX64
+from clarion._core.dtypes import FLOAT32
 
 _Ints = Sequence[int] | None
 
 
 def _rows(x: Any, axis: int) -> Array:
     array = asarray(x)
-    return array.astype(np.result_type(inexact(array), COMPLEX64), copy=False).swapaxes(axis, -1)
+    return array.astype(np.result_type(inexact(array), FLOAT32), copy=False).swapaxes(axis, -1)
 
 
 def _length(n: int | None, default: int) -> int:
@@ -40,12 +39,10 @@ def _fitted(rows: Array, length: int) -> Array:
 
 
 def _transformed(rows: Array, norm: str | None, is_inverse: bool) -> Array:
-    length, result = rows.shape[-1], transform(rows, is_inverse)
     if norm not in (None, "backward", "ortho", "forward"):
         raise ValueError(f"norm must be 'backward', 'ortho' or 'forward', not {norm!r}")
-    if norm == "ortho":
-        return result * (1 / math.sqrt(length))
-    return result * (1 / length) if is_inverse != (norm == "forward") else result
+    root = 1 if norm == "ortho" else 2 * (is_inverse != (norm == "forward"))
+    return transform(rows, is_inverse, root)
 
 
 def _swapped(norm: str | None) -> str | None:

@@ -15,7 +15,7 @@ from clarion._array import ordering
 from clarion._array.arguments import as_shape, check_out
 from clarion._array.array import Array
 from clarion._array.reductions import deliver
-from clarion._array.routines import moves
+from clarion._array.routines import counting
 from clarion._array.routines.basics import where as choose
 from clarion._core.dtypes import BOOL, INT64
 from clarion._engine.runtime import runtime_of
@@ -70,12 +70,12 @@ def nonzero(x: Any, /) -> tuple[Array, ...]:
     """For each axis, the indices of the elements that are not zero. It waits for the device."""
     if not (array := asarray(x)).ndim:
         raise ValueError("nonzero does not take a 0-d array: use atleast_1d")
-    return moves.nonzero(array)
+    return counting.nonzero(array)
 
 
 def flatnonzero(a: Any) -> Array:
     """The indices into the flattened array of the elements that are not zero."""
-    return moves.flat_nonzero(asarray(a))
+    return counting.chosen(asarray(a))
 
 
 def argwhere(a: Any) -> Array:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.linalg import LinAlgError
+from numpy.typing import NDArray
 
 from clarion._api import elementwise as ew
 from clarion._api import products, splitting
@@ -13,13 +14,13 @@ from clarion._api.creation import asarray, chosen_dtype, empty, together
 from clarion._api.manipulation import broadcast_to, moveaxis
 from clarion._api.ranges import eye, tril
 from clarion._api.statistics import inexact
-from clarion._array import fallback, ordering
+from clarion._array import fallback
 from clarion._array.arguments import Axes, as_axes
 from clarion._array.array import Array
 from clarion._array.routines import factors
 from clarion._array.routines.basics import is_host_the_device, on_mapped_memory
 from clarion._core.dtypes import FLOAT16
-from clarion._core.layout import broadcast_shape
+from clarion._core.layout import Shape, broadcast_shape
 
 
 class SlogdetResult(NamedTuple):
@@ -44,12 +45,16 @@ def _stack(x: Array) -> Array:
     return x.reshape(math.prod(x.shape[:-2]), *x.shape[-2:])
 
 
-def _with_lapack(function: Any, *arrays: Array) -> Array:
-    """The result is like the last argument."""
-    out = empty(arrays[-1].shape, arrays[-1].dtype, device=arrays[-1].device)
-    return on_mapped_memory(
-        lambda result, *given: np.copyto(result, function(*given)), out, *arrays
-    )
+def _with_lapack(function: Any, *arrays: Array, shape: Shape | None = None) -> Array:
+    """The result is like the last argument, unless it has a shape of its own."""
+
+    def compute(result: NDArray[Any], *given: NDArray[Any]) -> None:
+        with np.errstate(all="ignore"):
+            result[...] = function(*given)
+
+    like = arrays[-1]
+    out = empty(like.shape if shape is None else shape, like.dtype, device=like.device)
+    return on_mapped_memory(compute, out, *arrays)
 
 
 def cholesky(x: Any, /, *, upper: bool = False) -> Array:
@@ -79,13 +84,15 @@ def solve(x1: Any, x2: Any, /) -> Array:
     )
     if is_host_the_device(matrix):
         return _with_lapack(np.linalg.solve, matrix, given)
-    both, rows, _ = factors.lu(_stack(matrix))
+    n, columns = given.shape[-2:]
+    # Rows of whole vectors let the matrix products use aligned accesses.
+    both = empty((*batch, n, n + columns + -(n + columns) % 4), dtype, device=matrix.device)
+    both[..., :n], both[..., n : n + columns], both[..., n + columns :] = matrix, given, 0
+    factors.eliminate(_stack(both))
+    factors.substitute(_stack(both))
     if (diagonal(both) == 0).any():
         raise LinAlgError("Singular matrix")
-    result = _stack(given)[ordering.key_along(rows, rows, 1)]
-    factors.solve_lower(both, result, has_unit_diagonal=True)
-    factors.solve_lower(both[:, ::-1, ::-1], result[:, ::-1], has_unit_diagonal=False)
-    return result.reshape(given.shape)
+    return both[..., n : n + columns].copy()
 
 
 def inv(x: Any, /) -> Array:
@@ -94,23 +101,27 @@ def inv(x: Any, /) -> Array:
     return solve(matrix, eye(matrix.shape[-1], dtype=matrix.dtype, device=matrix.device))
 
 
-def _pivots(x: Any) -> tuple[Array, Array]:
+def _pivots(matrix: Array) -> tuple[Array, Array]:
     """The diagonal of U, and the sign of the permutation."""
-    matrix = _inexact(_square(x))
-    both, _, swaps = factors.lu(_stack(matrix))
+    swaps = factors.eliminate(both := _stack(matrix).copy())
     signs = (1 - 2 * (swaps % 2)).astype(matrix.real.dtype).reshape(matrix.shape[:-2])
     return diagonal(both).reshape(matrix.shape[:-1]), signs
 
 
 def slogdet(x: Any, /) -> SlogdetResult:
     """The sign of the determinant, and the logarithm of its magnitude."""
-    pivots, signs = _pivots(x)
+    if is_host_the_device(matrix := _inexact(_square(x))) and matrix.size:
+        both = _with_lapack(np.linalg.slogdet, matrix, shape=(2, *matrix.shape[:-2]))
+        return SlogdetResult(both[0], both[1].real.copy())
+    pivots, signs = _pivots(matrix)
     return SlogdetResult(ew.sign(pivots).prod(-1) * signs + 0, ew.log(abs(pivots)).sum(-1))
 
 
 def det(x: Any, /) -> Array:
     """The determinant."""
-    pivots, signs = _pivots(x)
+    if is_host_the_device(matrix := _inexact(_square(x))) and matrix.size:
+        return _with_lapack(np.linalg.det, matrix, shape=matrix.shape[:-2])[()]
+    pivots, signs = _pivots(matrix)
     # The plain product is the more exact, unless a part of it overflows or underflows.
     plain = pivots.prod(-1)
     scaled = ew.sign(pivots).prod(-1) * ew.exp(ew.log(abs(pivots)).sum(-1))

@@ -18,8 +18,9 @@ from clarion._array import ordering
 from clarion._array.arguments import Axes, as_axes
 from clarion._array.array import Array
 from clarion._array.reductions import deliver
+from clarion._array.routines import counting
 from clarion._array.routines.basics import positions
-from clarion._core.dtypes import FLOAT64, INT64, DType
+from clarion._core.dtypes import FLOAT32, FLOAT64, INT64, DType
 from clarion._core.errors import Unsupported
 
 _METHODS = ("linear", "lower", "higher", "midpoint", "nearest")
@@ -209,6 +210,8 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
 
 
 def _totals(bins: Array, weights: Any, count: int, dtype: DType) -> Array:
+    if weights is None and 0 < count <= counting.MOST_TALLIED >= bins.size:
+        return counting.tally(bins, count)
     if weights is None:
         return diff(searchsorted(sort(bins), positions(bins, count + 1)))
     values = asarray(weights, chosen_dtype(bins._storage.runtime, None, dtype), device=bins.device)
@@ -245,11 +248,19 @@ def histogram(
         number = inexact(x).type if range is None and x.size else float
         first, last = number(low) - 0.5 * (low == high), number(high) + 0.5 * (low == high)
         edges = linspace(first, last, bins + 1, dtype=inexact(x), device=x.device)
+    counts = _binned(x, edges, weights)
+    return (counts / diff(edges) / counts.sum() if density else counts), edges
+
+
+def _binned(x: Array, edges: Array, weights: Any) -> Array:
+    is_real = x.dtype is edges.dtype and x.dtype in (FLOAT32, FLOAT64)
+    if weights is None and is_real and 1 < edges.size <= counting.MOST_TALLIED >= x.size:
+        return counting.tally(x, edges.size - 1, edges)
     # There is a bin on either side for what lies outside.
     found = searchsorted(edges, x, "right") - (x == edges[-1])
     given = None if weights is None else asarray(weights, device=x.device).ravel()
-    counts = _totals(found, given, edges.size + 1, INT64 if given is None else given.dtype)[1:-1]
-    return (counts / diff(edges) / counts.sum() if density else counts.copy()), edges
+    dtype = INT64 if given is None else given.dtype
+    return _totals(found, given, edges.size + 1, dtype)[1:-1].copy()
 
 
 def cov(

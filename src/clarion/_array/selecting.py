@@ -10,7 +10,7 @@ import numpy as np
 
 from clarion._array import copies, views
 from clarion._array.indexing import assign, is_advanced, locate
-from clarion._array.routines import moves
+from clarion._array.routines import counting, moves
 from clarion._array.routines.basics import is_borrowed, positions, reachable, where
 from clarion._array.routines.moves import NOWHERE, Selection
 from clarion._core import aliasing
@@ -66,7 +66,7 @@ class _Key:
                     f"boolean index did not match indexed array along axis {number}; size of axis "
                     f"is {wanted} but size of corresponding boolean axis is {extent}"
                 )
-        for index in moves.nonzero(_uploaded(x, mask).reshape(mask.shape or 1)):
+        for index in counting.nonzero(_uploaded(x, mask).reshape(mask.shape or 1)):
             self.indices[len(basic)] = index
             basic.append(slice(None) if mask.ndim else None)
 
@@ -156,6 +156,8 @@ class _Located:
 
 
 def select(x: Array, key: Any) -> Array:
+    if isinstance(key, Handle) and key._layout.dtype is BOOL and key._layout.shape == x.shape:
+        return counting.chosen(_uploaded(x, key), x)
     located = _Located(reachable(x), key)
     result = moves.gather(located.selection)
     result = result if result.ndim else result[()]

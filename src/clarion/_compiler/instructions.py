@@ -78,5 +78,10 @@ class Target(NamedTuple):
     """Whether large private arrays are cheap. A GPU reserves them for every thread it can hold."""
     has_global_fence: bool
     """Whether a work-group can publish results to the others, which OpenCL 1.2 does not promise."""
+    has_warps: bool = False
+    """Whether kernels may use NVIDIA's instructions that work across 32 work-items."""
+    local_memory: int = 32 << 10
+    has_double_mma: bool = False
+    """Whether kernels may use NVIDIA's instruction for products of float64 matrices."""
     narrow_limit: int = (1 << 31) - (1 << 20)
     """Indices below this are 32 bits wide. The slack is for those that overshoot a loop's end."""

@@ -74,5 +74,10 @@ REDUCTIONS: dict[str, Operation] = {
     for name in ("argmin", "argmax")
 }
 
+PRODUCT = Operation("matmul", _COSTLY, lambda types: [common_type(types)] * 3)
+"""The sum of its two operands' products. Each is a TERM, which may be fused with its addition."""
+
+TERM = "matmul"
+
 ARG_REDUCTIONS = {"argmin": "min", "argmax": "max"}
 """Each takes a second operand, the position, and returns it where this reduction finds its own."""

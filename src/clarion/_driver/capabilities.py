@@ -36,6 +36,8 @@ class Capabilities:
     subgroups: bool
     inline_ptx: bool
     """Kernels may contain NVIDIA's assembly language."""
+    double_mma: bool
+    """That language has a fast instruction for products of float64 matrices."""
 
 
 def query(device: cl.Device) -> Capabilities:
@@ -71,4 +73,6 @@ def query(device: cl.Device) -> Capabilities:
         live_memory=is_coherent or "cl_nv_create_buffer" in extensions,
         subgroups=bool(extensions & {"cl_khr_subgroups", "cl_intel_subgroups"}),
         inline_ptx="cl_nv_compiler_options" in extensions,
+        double_mma="cl_nv_device_attribute_query" in extensions
+        and optional(cl.device_info.COMPUTE_CAPABILITY_MAJOR_NV) in (9, 10),
     )

@@ -42,12 +42,13 @@ class Routine:
         arrays: Sequence[Handle],
         numbers: Sequence[int],
         *,
+        group: int | None = None,
         flops: int = 0,
         **fields: Any,
     ) -> None:
-        """No array may be empty, or in the caller's own memory."""
+        """No array may be empty, or in the caller's own memory. ``group`` is the local size."""
         runtime, count = arrays[0]._storage.runtime, len(self.reads)
-        size = runtime.target.group_size
+        size = group or runtime.target.group_size
         source = _source(
             self, tuple([x._layout.dtype for x in arrays]), size, tuple(fields.items())
         )
@@ -59,7 +60,7 @@ class Routine:
         if watchers:
             is_double = any(dtypes.needs_fp64(x._layout.dtype) for x in arrays)
             launch.work = Cost(sum(x._layout.nbytes for x in arrays), flops, is_double)
-        (kernel,) = runtime.kernels([source])
+        kernel = runtime.kernel(source)
         for place, each in enumerate(arrays):
             each._storage.check_is_on(runtime)
             host.prepare(each._storage, writes=place >= count)

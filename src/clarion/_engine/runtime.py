@@ -54,12 +54,22 @@ class Runtime:
             max_parameter_size=capabilities.max_parameter_size,
             has_deep_stack=device.kind == "cpu",
             has_global_fence=capabilities.inline_ptx,
+            has_warps=capabilities.inline_ptx,
+            local_memory=capabilities.local_memory,
+            has_double_mma=capabilities.double_mma
+            and capabilities.inline_ptx
+            and capabilities.max_group_size >= _PREFERRED_GROUP_SIZE,
         )
         self._ledger = Everything.ledger
         if self._ledger is not None:
             # The checks add arguments, and cannot follow one group's results to another.
             room = max(capabilities.max_parameter_size // 3, _LEAST_PARAMETER_SIZE)
-            self.target = self.target._replace(max_parameter_size=room, has_global_fence=False)
+            self.target = self.target._replace(
+                max_parameter_size=room,
+                has_global_fence=False,
+                has_double_mma=False,
+                has_warps=False,
+            )
         self.root = Node()
         self._trie_weight = 0
         self._kernels: OrderedDict[str, Kernel] = OrderedDict()
@@ -117,6 +127,9 @@ class Runtime:
             self._weigh(len(plan.steps))
         self._weigh(1)
         return executable
+
+    def kernel(self, source: KernelSource) -> Kernel:
+        return self._kernels.get(source.name) or self.kernels([source])[0]
 
     def kernels(self, sources: Sequence[KernelSource]) -> list[Kernel]:
         """The kernel of each source. Other streams go on while the new ones compile."""

@@ -98,7 +98,9 @@ def grow(parent: Node, key: tuple[Any, ...], is_early: bool, fp64: bool) -> Node
 
     if isinstance(destination, Reduce):
         axes = destination.axes
-        node.layout, out_strides = _reduced(operation, layouts[0], destination, loop[-1])
+        # A matrix product is in C order, whatever its operands are in.
+        source = layouts[0].restrided(shape, (0,) * len(shape)) if layouts[1:] else layouts[0]
+        node.layout, out_strides = _reduced(operation, source, destination, loop[-1])
     else:
         if destination is None:
             order = memory_order(len(shape), [broadcast_strides(x, shape) for x in layouts])

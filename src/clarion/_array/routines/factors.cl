@@ -1,105 +1,244 @@
-// Each matrix is dense and n x n, and has a work-group. A kernel finishes the columns from `first`
-// up to `stop`, and leaves those to the right to a matrix product.
+// Each kernel finishes one panel, of at most PANEL rows or columns, in each matrix of a stack.
+// The rest of the matrix is left to a matrix product.
 
 //// arithmetic
 #undef TIMES
 #undef OVER
 #undef SIZE
 #undef CONJUGATE
+#undef LESS
+#undef PACKED
+#define PACKED(row, column) ((row) * ((row) + 1) / 2 + (column))
 #if $is_complex
 #define TIMES(a, b) ((a).xx * (b) + (a).yy * (b).yx * (number)(-1, 1))
 #define CONJUGATE(a) ((a) * (number)(1, -1))
 #define SIZE(a) (fabs((a).x) + fabs((a).y))
 #define OVER(a, b) (TIMES(a, CONJUGATE(b) / SIZE(b)) / (dot((b) / SIZE(b), (b) / SIZE(b)) * SIZE(b)))
+#define LESS(c, a, b) ((c) - TIMES(a, b))
 #else
+#define LESS(c, a, b) fma(-(a), b, c)
 #define TIMES(a, b) ((a) * (b))
 #define CONJUGATE(a) (a)
 #define SIZE(a) fabs(a)
 #define OVER(a, b) ((a) / (b))
 #endif
+typedef $number number;
+typedef $real real;
+enum { PANEL = $panel };
+const int item = get_local_id(0), size = width;
 
-//// lu
-// With partial pivoting. `rows` says where each row came from, and after them, how many swaps.
-typedef matrix_t number;
+//// forward
+// Solves the packed lower `triangle` for one column, sixteen rows at a time.
+for (int top = 0; top < size; top += 16) {
+    number rest[16];
+    #pragma unroll
+    for (int i = 0; i < 16; ++i)
+        rest[i] = given[min(top + i, size - 1) * given_step];
+    for (int earlier = 0; earlier < top; earlier += 8) {
+        number known[8];
+        #pragma unroll
+        for (int j = 0; j < 8; ++j)
+            known[j] = solved[(earlier + j) * solved_step];
+        #pragma unroll
+        for (int i = 0; i < 16; ++i) {
+            #pragma unroll
+            for (int j = 0; j < 8; ++j)
+                rest[i] = LESS(rest[i], triangle[PACKED(top + i, earlier + j)], known[j]);
+        }
+    }
+    #pragma unroll
+    for (int j = 0; j < 16; ++j) {
+        if ($has_diagonal)
+            rest[j] = OVER(rest[j], triangle[PACKED(top + j, top + j)]);
+        #pragma unroll
+        for (int i = j + 1; i < 16; ++i)
+            rest[i] = LESS(rest[i], triangle[PACKED(top + i, top + j)], rest[j]);
+        if (top + j < size)
+            solved[(top + j) * solved_step] = rest[j];
+    }
+}
+
+//// load_triangle
+local number triangle[PACKED(PANEL, 0)];
+for (int at = item; at < PANEL * PANEL; at += GROUP) {
+    const int row = at % PANEL, column = at / PANEL;
+    if (column <= row)
+        triangle[PACKED(row, column)] = row < size ? $element : (number)(row == column);
+}
+barrier(CLK_LOCAL_MEM_FENCE);
+
+//// cholesky
+// It reads the upper triangle, and writes U of U* U. Every group factors the corner for itself,
+// and then has some of the columns beside it. A pivot that is not positive becomes NaN or zero.
 $arithmetic
-local $real sizes[GROUP];
-local int candidates[GROUP];
-const int item = get_local_id(0);
-matrix += get_group_id(0) * n * n;
-rows += get_group_id(0) * (n + 1);
-for (long column = first; column < stop; ++column) {
-    $real largest = -1;
-    int pivot = column;
-    for (long row = column + item; row < n; row += GROUP) {
-        const $real size = SIZE(matrix[row * n + column]);
-        pivot = size > largest ? row : pivot;
-        largest = size > largest ? size : largest;
+const long corner = get_group_id(0) / groups * n * n + first * n + first;
+const long beside = get_group_id(0) % groups * GROUP + item + size;
+$load_triangle
+// Columns are scaled at the end, which saves a barrier for each.
+enum { SIDE = GROUP < 16 ? GROUP : 16 };
+for (int done = 0; done < size - 1; ++done) {
+    const real reciprocal = 1 / *(local real *)(triangle + PACKED(done, done));
+    for (int row = done + 1 + item / SIDE; row < size; row += GROUP / SIDE) {
+        const number factor = triangle[PACKED(row, done)] * reciprocal;
+        for (int column = done + 1 + item % SIDE; column <= row; column += SIDE)
+            triangle[PACKED(row, column)] = LESS(triangle[PACKED(row, column)], factor, CONJUGATE(triangle[PACKED(column, done)]));
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+}
+local real roots[PANEL];
+for (int row = item; row < PANEL; row += GROUP)
+    roots[row] = sqrt(*(local real *)(triangle + PACKED(row, row)));
+barrier(CLK_LOCAL_MEM_FENCE);
+for (int at = item; at < PANEL * PANEL; at += GROUP) {
+    const int row = at % PANEL, column = at / PANEL;
+    if (column <= row && row < size) {
+        number value = 0;
+        *(private real *)&value = roots[row];
+        value = triangle[PACKED(row, column)] = row == column ? value : triangle[PACKED(row, column)] / roots[column];
+        if (get_group_id(0) % groups == 0)
+            out[corner + column * n + row] = CONJUGATE(value);
+    }
+}
+barrier(CLK_LOCAL_MEM_FENCE);
+if (first + beside < n) {
+    global const number *const given = matrix + corner + beside;
+    global number *const solved = out + corner + beside;
+    const long given_step = n, solved_step = n;
+    $forward
+}
+
+//// pivot
+// One group factors the panel, whose `height` rows are held column by column, with partial
+// pivoting. It goes in Crout's order, which writes each element once. `origins` gets the row that
+// each row was, and `swaps` the row that each of the first changed places with.
+$arithmetic
+enum { SEGMENTS = (GROUP + 31) / 32 };
+local number upper[PANEL][PANEL], pivot_row[PANEL];
+local real sizes[GROUP], segment_sizes[SEGMENTS];
+local int candidates[GROUP], segment_candidates[SEGMENTS];
+const int rows = height;
+panel += get_group_id(0) * height * width;
+origins += get_group_id(0) * height;
+swaps += get_group_id(0) * n + first;
+for (int row = item; row < rows; row += GROUP)
+    origins[row] = row;
+for (int done = 0; done < size; ++done) {
+    global number *const column = panel + done * height;
+    real largest = -1;
+    int pivot = done;
+    for (int row = done + item; row < rows; row += GROUP) {
+        number value = column[row];
+        if (done) {
+            // The column before this one has yet to be divided by its pivot.
+            const number corner = upper[done - 1][done - 1], last = column[row - height];
+            const number factor = SIZE(corner) == 0 ? last : OVER(last, corner);
+            #pragma unroll 8
+            for (int j = 0; j < done - 1; ++j)
+                value = LESS(value, panel[j * height + row], upper[j][done]);
+            column[row - height] = factor;
+            column[row] = value = LESS(value, factor, upper[done - 1][done]);
+        }
+        pivot = SIZE(value) > largest ? row : pivot;
+        largest = SIZE(value) > largest ? SIZE(value) : largest;
     }
     sizes[item] = largest;
     candidates[item] = pivot;
-    for (int gap = GROUP / 2; gap; gap /= 2) {
-        barrier(CLK_LOCAL_MEM_FENCE);
-        if (item < gap && (sizes[item + gap] > sizes[item]
-                || (sizes[item + gap] == sizes[item] && candidates[item + gap] < candidates[item]))) {
-            sizes[item] = sizes[item + gap];
-            candidates[item] = candidates[item + gap];
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    if (item < SEGMENTS) {
+        #pragma unroll
+        for (int other = SEGMENTS; other < GROUP; other += SEGMENTS) {
+            const real found = sizes[item + other];
+            const int candidate = candidates[item + other];
+            const bool is_better = found > largest || (found == largest && candidate < pivot);
+            pivot = is_better ? candidate : pivot;
+            largest = is_better ? found : largest;
+        }
+        segment_sizes[item] = largest;
+        segment_candidates[item] = pivot;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (item < PANEL) {
+        largest = segment_sizes[0];
+        pivot = segment_candidates[0];
+        #pragma unroll
+        for (int other = 1; other < SEGMENTS; ++other) {
+            const real found = segment_sizes[other];
+            const int candidate = segment_candidates[other];
+            const bool is_better = found > largest || (found == largest && candidate < pivot);
+            pivot = is_better ? candidate : pivot;
+            largest = is_better ? found : largest;
+        }
+        const int own = item ? 0 : origins[done], other = item ? 0 : origins[pivot];
+        for (int j = item; j < size; j += GROUP) {
+            const number kept = panel[j * height + done], moved = panel[j * height + pivot];
+            panel[j * height + pivot] = kept;
+            pivot_row[j] = moved;
+        }
+        if (item == 0) {
+            origins[done] = other;
+            origins[pivot] = own;
+            swaps[done] = pivot;
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-    pivot = candidates[0];
-    for (long across = item; across < n; across += GROUP) {
-        const number kept = matrix[column * n + across];
-        matrix[column * n + across] = matrix[pivot * n + across];
-        matrix[pivot * n + across] = kept;
-    }
-    if (item == 0) {
-        const long kept = rows[column];
-        rows[column] = rows[pivot];
-        rows[pivot] = kept;
-        rows[n] += pivot != column;
+    for (int j = item; j < size; j += GROUP) {
+        number value = pivot_row[j];
+        #pragma unroll 8
+        for (int t = 0; t < (j > done ? done : 0); ++t)
+            value = LESS(value, pivot_row[t], upper[t][j]);
+        panel[j * height + done] = upper[done][j] = value;
     }
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-    const number corner = matrix[column * n + column];
-    for (long row = column + 1 + item; row < n && SIZE(corner) != 0; row += GROUP) {
-        const number factor = matrix[row * n + column] = OVER(matrix[row * n + column], corner);
-        for (long across = column + 1; across < stop; ++across)
-            matrix[row * n + across] -= TIMES(factor, matrix[column * n + across]);
-    }
-    barrier(CLK_GLOBAL_MEM_FENCE);
 }
+const number corner = upper[size - 1][size - 1];
+for (int row = size + item; row < rows && SIZE(corner) != 0; row += GROUP)
+    panel[(size - 1) * height + row] = OVER(panel[(size - 1) * height + row], corner);
 
-//// cholesky
-// It reads and writes the lower triangle. A corner that is not positive becomes NaN or zero.
-typedef matrix_t number;
+//// eliminate
+// Each work-item has a column from the panel's first on. It swaps its rows as the panel's were
+// swapped, and gives it its part of U. The rows that leave the panel all come from it.
 $arithmetic
-const int item = get_local_id(0);
-matrix += get_group_id(0) * n * n;
-for (long column = first; column < stop; ++column) {
-    const $real corner = sqrt(*(global $real *)(matrix + column * n + column));
-    barrier(CLK_GLOBAL_MEM_FENCE);
-    for (long row = column + item; row < n; row += GROUP) {
-        number diagonal = 0;
-        *(private $real *)&diagonal = corner;
-        matrix[row * n + column] = row == column ? diagonal : matrix[row * n + column] / corner;
+const long number_in_stack = get_group_id(0) / groups, beside = get_group_id(0) % groups * GROUP + item;
+panel += number_in_stack * height * width;
+origins += number_in_stack * height;
+swaps += number_in_stack * n + first;
+local int sources[PANEL], targets[PANEL], displaced[PANEL];
+for (int row = item; row < PANEL; row += GROUP) {
+    sources[row] = origins[min(row, size - 1)];
+    targets[row] = swaps[min(row, size - 1)];
+    displaced[row] = origins[targets[row]];
+}
+$load_triangle
+global number *const solved = matrix + (number_in_stack * n + first) * pitch + first + beside;
+if (beside < size) {
+    for (int row = 0; row <= beside; ++row)
+        solved[row * pitch] = panel[beside * height + row];
+} else if (first + beside < pitch) {
+    number rising[PANEL], sinking[PANEL];
+    #pragma unroll
+    for (int row = 0; row < PANEL; ++row) {
+        rising[row] = solved[sources[row] * pitch];
+        sinking[row] = solved[displaced[row] * pitch];
     }
-    barrier(CLK_GLOBAL_MEM_FENCE);
-    for (long row = column + 1 + item; row < n; row += GROUP)
-        for (long across = column + 1; across < min(stop, row + 1); ++across)
-            matrix[row * n + across] -= TIMES(matrix[row * n + column], CONJUGATE(matrix[across * n + column]));
-    barrier(CLK_GLOBAL_MEM_FENCE);
+    #pragma unroll
+    for (int row = 0; row < PANEL; ++row) {
+        solved[targets[row] * pitch] = sinking[row];
+        solved[min(row, size - 1) * pitch] = rising[row];
+    }
+    global const number *const given = solved;
+    const long given_step = pitch, solved_step = pitch;
+    $forward
 }
 
 //// substitute
-// Solves a small lower triangle for each column of `x`. An upper one is given with its axes reversed.
-typedef x_t number;
+// Solves an upper triangle, from its last row up, for each of the columns that follow the square.
 $arithmetic
-if (id >= count)
-    return;
-triangle += id / columns * triangle_batch;
-x += id / columns * x_batch + id % columns * x_column;
-for (long row = 0; row < n; ++row) {
-    number rest = x[row * x_row];
-    for (long before = 0; before < row; ++before)
-        rest -= TIMES(triangle[row * triangle_row + before * triangle_column], x[before * x_row]);
-    x[row * x_row] = has_unit_diagonal ? rest : OVER(rest, triangle[row * (triangle_row + triangle_column)]);
+matrix += (get_group_id(0) / groups * n + first + size - 1) * pitch;
+const long beside = n + get_group_id(0) % groups * GROUP + item, last = first + size - 1;
+$load_triangle
+if (beside < pitch) {
+    global number *const solved = matrix + beside;
+    global const number *const given = solved;
+    const long given_step = -pitch, solved_step = -pitch;
+    $forward
 }

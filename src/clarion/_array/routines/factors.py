@@ -1,7 +1,8 @@
-"""Blocked LU and Cholesky factors, and triangular solves, of stacks of shape (count, n, n)."""
+"""Blocked Cholesky factors and Gaussian elimination, for stacks of shape (count, n, n)."""
 
 from __future__ import annotations
 
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from clarion._array.routines.basics import empty, positions
@@ -9,71 +10,98 @@ from clarion._array.routines.products import matmul
 from clarion._compiler.scalar.c_types import c_type
 from clarion._compiler.templates import Templates
 from clarion._core import dtypes
-from clarion._core.dtypes import INT64
+from clarion._core.dtypes import INT32, DType
 from clarion._engine.routines import Routine
 
 if TYPE_CHECKING:
     from clarion._array.array import Array
 
 _FILE = Templates(__package__, "factors.cl")
-_lu = Routine(_FILE, "lu", "", "matrix rows", "n first stop")
-_cholesky = Routine(_FILE, "cholesky", "", "matrix", "n first stop")
-_substitute = Routine(
-    _FILE,
-    "substitute",
-    "triangle",
-    "x",
-    "count n columns has_unit_diagonal "
-    "triangle_batch triangle_row triangle_column x_batch x_row x_column",
+_cholesky = Routine(_FILE, "cholesky", "matrix", "out", "n first width groups")
+_pivot = Routine(_FILE, "pivot", "", "panel origins swaps", "n first width height")
+_eliminate = Routine(
+    _FILE, "eliminate", "panel origins swaps", "matrix", "n first width height pitch groups"
 )
-_PANEL = 32
+_substitute = Routine(_FILE, "substitute", "", "matrix", "n first width pitch groups")
+_PIVOTED_PANEL = 32
+# Small groups spread the columns beside a panel over many units. One group has a whole panel.
+_COLUMNS_PER_GROUP, _SMALL_GROUP, _LARGEST_GROUP = 64, 32, 1024
 
 
-def _fields(x: Array) -> dict[str, Any]:
-    arithmetic = _FILE.fill("arithmetic", is_complex=int(x.dtype.kind == "c"))
-    return {"arithmetic": arithmetic, "real": c_type(dtypes.component(x.dtype))}
+@cache
+def _fields(dtype: DType, panel: int, element: str = "0", has_diagonal: int = 1) -> dict[str, Any]:
+    real, is_complex = dtypes.component(dtype), int(dtype.kind == "c")
+    types = {"real": c_type(real), "number": c_type(real, 1 + is_complex)}
+    return {
+        "arithmetic": _FILE.fill("arithmetic", is_complex=is_complex, panel=panel, **types),
+        "load_triangle": _FILE.fill("load_triangle", element=element),
+        "forward": _FILE.fill("forward", has_diagonal=has_diagonal),
+    }
 
 
-def _panels(n: int) -> list[tuple[int, int]]:
-    return [(first, min(first + _PANEL, n)) for first in range(0, n, _PANEL)]
+def _panel(x: Array) -> int:
+    """The widest whose triangle fits in local memory, unless the matrices are small."""
+    return 16 if x.shape[1] <= 16 else 64 if x.itemsize <= 8 else 32
 
 
-def _items(stack: Array) -> int:
-    return len(stack) * stack._storage.runtime.target.group_size
-
-
-def lu(stack: Array) -> tuple[Array, Array, Array]:
-    """Both factors in one matrix, the row that each of their rows was, and the count of swaps."""
-    n, matrix = stack.shape[-1], stack.copy()
-    rows = empty(stack, (len(stack), n + 1), INT64)
-    rows[...] = positions(stack, n + 1) % max(n, 1)
-    for first, stop in _panels(n) if stack.size else ():
-        _lu(_items(stack), (matrix, rows), (n, first, stop), **_fields(stack))
-        if stop < n:
-            right = matrix[:, first:stop, stop:]
-            solve_lower(matrix[:, first:stop, first:stop], right, has_unit_diagonal=True)
-            matrix[:, stop:, stop:] -= matmul(matrix[:, stop:, first:stop], right)
-    return matrix, rows[:, :n], rows[:, n]
+def _group(x: Array, wanted: int) -> int:
+    return min(wanted, x._storage.runtime.target.group_size)
 
 
 def cholesky(stack: Array) -> Array:
     """What is above the diagonal means nothing."""
-    n, matrix = stack.shape[-1], stack.copy()
-    for first, stop in _panels(n) if stack.size else ():
-        _cholesky(_items(stack), (matrix,), (n, first, stop), **_fields(stack))
+    (count, n, _), panel = stack.shape, _panel(stack)
+    matrix, out = stack.mT.copy(), empty(stack, stack.shape, stack.dtype)
+    group = _group(stack, _SMALL_GROUP if n <= panel == 16 else _LARGEST_GROUP)
+    fields = _fields(stack.dtype, panel, "CONJUGATE(matrix[corner + column * n + row])")
+    for first in range(0, n if count else 0, panel):
+        stop = min(first + panel, n)
+        groups = max(-(-(n - stop) // group), 1)
+        numbers = (n, first, stop - first, groups)
+        _cholesky(count * groups * group, (matrix, out), numbers, group=group, **fields)
         if stop < n:
-            below = matrix[:, stop:, first:stop]
-            matrix[:, stop:, stop:] -= matmul(below, below.conj().mT)
-    return matrix
+            beside = out[:, first:stop, stop:]
+            matrix[:, stop:, stop:] -= matmul(beside.conj().mT, beside)
+    return out.mT
 
 
-def solve_lower(triangle: Array, x: Array, has_unit_diagonal: bool) -> None:
-    """In place."""
-    count, n, columns = x.shape
-    for first, stop in _panels(n) if x.size else ():
-        corner, part = triangle[:, first:stop, first:stop], x[:, first:stop]
-        steps = [stride // x.itemsize for stride in (*corner.strides, *part.strides)]
-        numbers = (count * columns, stop - first, columns, has_unit_diagonal, *steps)
-        _substitute(count * columns, (corner, part), numbers, **_fields(x))
+def eliminate(matrix: Array) -> Array:
+    """Make the square part upper triangular, in place, and return how many rows were swapped.
+
+    ``matrix`` is in C order, and may have more columns, which get the same operations on rows.
+    What is left below the diagonal means nothing.
+    """
+    (count, n, pitch), size = matrix.shape, min(_panel(matrix), _PIVOTED_PANEL)
+    swaps, origins = empty(matrix, (count, n), INT32), empty(matrix, (count * n,), INT32)
+    runtime, group = matrix._storage.runtime, _group(matrix, _COLUMNS_PER_GROUP)
+    team = _group(matrix, _SMALL_GROUP if n <= 2 * _SMALL_GROUP else _LARGEST_GROUP)
+    if runtime.target.has_warps and n > _LARGEST_GROUP and matrix.itemsize <= 8:
+        team = min(_LARGEST_GROUP, runtime.device.capabilities.max_group_size)
+    fields = _fields(matrix.dtype, size, "panel[column * height + row]", has_diagonal=0)
+    for first in range(0, n if count else 0, size):
+        stop, groups = min(first + size, n), -(-(pitch - first) // group)
+        panel = matrix[:, first:, first:stop].mT.copy()
+        arrays, numbers = (panel, origins, swaps), (n, first, stop - first, n - first)
+        _pivot(count * team, arrays, numbers, group=team, **fields)
+        numbers_beside = (*numbers, pitch, groups)
+        _eliminate(count * groups * group, (*arrays, matrix), numbers_beside, group=group, **fields)
         if stop < n:
-            x[:, stop:] -= matmul(triangle[:, stop:, first:stop], part)
+            below = panel[:, :, stop - first :].mT
+            matrix[:, stop:, stop:] -= matmul(below, matrix[:, first:stop, stop:])
+    return (swaps != positions(matrix, n) % size).sum(-1)
+
+
+def substitute(matrix: Array) -> None:
+    """Solve what :func:`eliminate` left, in place, for each of the columns after the square."""
+    (count, n, pitch), panel = matrix.shape, _panel(matrix)
+    group = _group(matrix, _SMALL_GROUP if panel == 16 else _LARGEST_GROUP)
+    groups = -(-(pitch - n) // group)
+    fields = _fields(matrix.dtype, panel, "matrix[last - column - row * pitch]")
+    for first in reversed(range(0, n if count and groups else 0, panel)):
+        stop = min(first + panel, n)
+        numbers = (n, first, stop - first, pitch, groups)
+        _substitute(count * groups * group, (matrix,), numbers, group=group, **fields)
+        if first:
+            matrix[:, :first, n:] -= matmul(
+                matrix[:, :first, first:stop], matrix[:, first:stop, n:]
+            )

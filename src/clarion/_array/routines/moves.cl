@@ -33,8 +33,3 @@ for (long each = first; each < count / run && places[each] == place; ++each) {
     a = $folded;
 }
 target[place + id % run * step] = a;
-
-//// compact
-// `ranks` counts the chosen elements up to and with each one.
-if (id < count && ranks[id] != (id ? ranks[id - 1] : 0))
-    out[ranks[id] - 1] = id;

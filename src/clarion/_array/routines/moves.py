@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from clarion._array import views
-from clarion._array.routines import scans, sorts
+from clarion._array.routines import sorts
 from clarion._array.routines.basics import as_bits, dense, empty, reachable
 from clarion._array.routines.combining import folded
 from clarion._compiler.templates import Templates
-from clarion._core.dtypes import BOOL, INT32, INT64
+from clarion._core.dtypes import INT32, INT64
 from clarion._core.layout import Shape, reach
 from clarion._engine.routines import Routine
 
@@ -26,7 +26,6 @@ _enter = Routine(_FILE, "enter", "places", "winners", "count lowest")
 _compete = Routine(_FILE, "compete", "places", "winners", "count lowest")
 _drop_losers = Routine(_FILE, "drop_losers", "places winners", "kept", "count lowest")
 _fold_at = Routine(_FILE, "fold_at", "values places order", "target", "count run step")
-_compact = Routine(_FILE, "compact", "ranks", "out", "count")
 _MAX_COMPETITORS = (1 << 31) - 1
 
 
@@ -95,21 +94,3 @@ def fold_at(name: str, chosen: Selection, values: Array) -> None:
         arrays = _apart(spread, chosen.base), ordered, order, chosen.base
         numbers = (chosen.size, chosen.run, chosen.step)
         _fold_at(chosen.size, arrays, numbers, folded=folded(name, values.dtype))
-
-
-def flat_nonzero(x: Array) -> Array:
-    """It waits for the device, which alone knows how many there are."""
-    mask = x.astype(BOOL, copy=False).ravel()
-    ranks = scans.scan("add", mask, 0, INT32 if x.size < 1 << 31 else INT64)
-    out = empty(x, (int(ranks[-1]) if x.size else 0,), INT64)
-    if out.size:
-        _compact(x.size, (ranks, out), (x.size,))
-    return out
-
-
-def nonzero(x: Array) -> tuple[Array, ...]:
-    flat, found = flat_nonzero(x), []
-    for extent in x.shape[:0:-1]:
-        flat, index = divmod(flat, max(extent, 1))
-        found.append(index)
-    return (flat, *reversed(found))

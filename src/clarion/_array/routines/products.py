@@ -1,39 +1,25 @@
-"""Matrix products."""
+"""Matrix products. They are recorded as reductions, so what follows one fuses with it."""
 
 from __future__ import annotations
 
-import math
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from clarion._array import copies, views
-from clarion._array.routines.basics import (
-    as_bits,
-    empty,
-    is_host_the_device,
-    on_mapped_memory,
-    positions,
-    reachable,
-)
-from clarion._compiler.templates import Templates
+from clarion._array.copies import as_dtype, wrap
+from clarion._array.routines.basics import empty, is_host_the_device, on_mapped_memory
+from clarion._compiler.operations import PRODUCT
 from clarion._core import dtypes
-from clarion._core.dtypes import BOOL, FLOAT16, FLOAT32, INT32, INT64, DType
-from clarion._core.layout import Shape, broadcast_shape
-from clarion._engine.routines import Routine
+from clarion._core.dtypes import BOOL, FLOAT16, FLOAT32, INT32, DType
+from clarion._core.layout import Layout, broadcast_shape
+from clarion._engine.trie import Reduce
 
 if TYPE_CHECKING:
     from clarion._array.array import Array
 
-_matmul = Routine(
-    Templates(__package__, "products.cl"),
-    "matmul",
-    "left right left_starts right_starts",
-    "out",
-    "rows columns terms left_row left_term right_term right_column",
-)
-# A product with no more multiplications than this is a reduction, which fuses with its neighbours.
+# With no more multiplications than this in a product, the work before it fuses with it too.
 _MOST_FUSED = 512
 
 
@@ -49,67 +35,55 @@ def matmul(left: Array, right: Array) -> Array:
             f"matmul: shapes {left.shape} and {right.shape} have a mismatch in their core "
             f"dimension: {first.shape[-1]} is not {second.shape[-2]}"
         )
-    common = dtypes.canonical(np.result_type(left.dtype, right.dtype))
-    dtype = dtypes.narrowed(common, left._storage.runtime.fp64)
-    working = _working(dtype)
-    result = _product(
-        *(x.astype(dtype, copy=False).astype(working, copy=False) for x in (first, second))
-    )
-    result = result.astype(dtype, copy=False)
-    return result[
-        (
-            *[slice(None)] * (result.ndim - 2),
-            *[0 if x.ndim == 1 else slice(None) for x in (left, right)],
-        )
-    ]
+    dtype, working = _dtypes(left.dtype, right.dtype, left._storage.runtime.fp64)
+    first, second = (as_dtype(as_dtype(x, dtype), working) for x in (first, second))
+    result = as_dtype(_product(first, second), dtype)
+    if left.ndim > 1 and right.ndim > 1:
+        return result
+    last = [0 if x.ndim == 1 else slice(None) for x in (left, right)]
+    return result[(*[slice(None)] * (result.ndim - 2), *last)]
 
 
-def _working(dtype: DType) -> DType:
-    """Small integers wrap alike in 32 bits."""
+@lru_cache
+def _dtypes(left: DType, right: DType, fp64: bool) -> tuple[DType, DType]:
+    """The result's, and the one to work in. Small integers wrap alike in 32 bits."""
+    dtype = dtypes.narrowed(dtypes.canonical(np.result_type(left, right)), fp64)
     if dtype is BOOL or dtype is FLOAT16:
-        return FLOAT32
-    return INT32 if dtype.kind in "iu" and dtype.itemsize < 4 else dtype
+        return dtype, FLOAT32
+    return dtype, INT32 if dtype.kind in "iu" and dtype.itemsize < 4 else dtype
 
 
 def _product(left: Array, right: Array) -> Array:
-    (rows, terms), columns = left.shape[-2:], right.shape[-1]
-    batch = broadcast_shape([left.shape[:-2], right.shape[:-2]])
-    if min(rows, columns) == 1 or rows * columns * terms <= _MOST_FUSED or 0 in batch:
-        return (left[..., None] * right[..., None, :, :]).sum(-2, left.dtype)
-    out = empty(left, (*batch, rows, columns), left.dtype)
-    if left.dtype.kind in "fc" and is_host_the_device(left):
-        return on_mapped_memory(_with_blas, out, left, right)
-    if left.dtype.kind == "c":
+    (rows, terms), columns, dtype = left.shape[-2:], right.shape[-1], left.dtype
+    if min(rows, columns, terms) == 1 or rows * columns * terms <= _MOST_FUSED:
+        return (left[..., None] * right[..., None, :, :]).sum(-2, dtype)
+    if dtype.kind == "c" or (dtype.kind == "f" and is_host_the_device(left)):
+        batch = broadcast_shape([left.shape[:-2], right.shape[:-2]])
+        out = empty(left, (*batch, rows, columns), dtype)
+        if is_host_the_device(left):
+            return on_mapped_memory(_with_blas, out, left, right) if out.size else out
         out.real = _product(left.real, right.real) - _product(left.imag, right.imag)
         out.imag = _product(left.real, right.imag) + _product(left.imag, right.real)
         return out
-    left, right = reachable(left), reachable(right)
-    group = left._storage.runtime.target.group_size
-    across = 1 << (group.bit_length() - 1) // 2
-    tiles = -(-rows // (4 * group // across)) * -(-columns // (4 * across)) * math.prod(batch)
-    steps = [stride // left.itemsize for stride in (*left.strides[-2:], *right.strides[-2:])]
-    is_real = left.dtype.kind == "f"
-    first, second, result = (x if is_real else as_bits(x) for x in (left, right, out))
-    _matmul(
-        tiles * group,
-        (first, second, _starts(left, batch), _starts(right, batch), result),
-        (rows, columns, terms, *steps),
-        flops=2 * out.size * terms * is_real,
-        across=across,
-        multiply_add="fma(a, b, c)" if is_real else "a * b + c",
+    kind, (first, second, reduce) = type(left), _spread(left._layout, right._layout)
+    operands = (
+        wrap(kind, left._storage, first, left._offset),
+        wrap(kind, right._storage, second, right._offset),
     )
-    return out
+    return left._storage.runtime.current.tape.record(kind, PRODUCT, operands, reduce)
+
+
+@lru_cache(maxsize=1024)
+def _spread(left: Layout, right: Layout) -> tuple[Layout, Layout, Reduce]:
+    """Views that broadcast to (..., rows, terms, columns), and the reduction of the terms."""
+    *batch, terms, columns = right.shape
+    return (
+        left.restrided((*left.shape, 1), (*left.strides, 0)),
+        right.restrided((*batch, 1, terms, columns), (*right.strides[:-2], 0, *right.strides[-2:])),
+        Reduce((max(len(left.shape), len(right.shape)) - 1,), False),
+    )
 
 
 def _with_blas(out: NDArray[Any], left: NDArray[Any], right: NDArray[Any]) -> None:
     with np.errstate(all="ignore"):
         np.matmul(left, right, out=out)
-
-
-def _starts(x: Array, batch: Shape) -> Array:
-    """Where each matrix of the broadcast batch begins, in elements."""
-    spread = views.broadcast_to(x, (*batch, *x.shape[-2:]))
-    starts = positions(x, 1)
-    for extent, stride in zip(batch, spread.strides):
-        starts = starts[..., None] + positions(x, extent) * (stride // x.itemsize)
-    return copies.copy(starts, INT64, "C")

@@ -1,57 +1,121 @@
 // An array of shape (outer, length, inner) is scanned along its middle axis, in `blocks` blocks
-// of `span` elements. Each leaves its total, and once those are scanned, they are carried in.
+// of `span` elements. One kernel finds each block's total. Once those are scanned, another scans
+// each block from the total before it. So the order is fixed, and no group waits for another.
+
+//// totals_by_items
+// A work-item walks a block. Neighbours lie side by side if `inner` is large.
+if (id >= count)
+    return;
+const long block = id / inner % blocks, stop = min(length, (block + 1) * span);
+source += id / inner / blocks * length * inner + id % inner;
+out_t a = source[block * span * inner];
+#pragma unroll 4
+for (long at = block * span + 1; at < stop; ++at) {
+    const out_t b = source[at * inner];
+    a = $folded;
+}
+out[id] = a;
 
 //// by_items
-// A work-item walks a block. Neighbours lie side by side if `inner` is large.
 if (id >= count)
     return;
 const long block = id / inner % blocks, stop = min(length, (block + 1) * span);
 const long first = id / inner / blocks * length * inner + id % inner;
 out_t a = source[first + block * span * inner];
+if (block) {
+    const out_t b = a;
+    a = totals[id - inner];
+    a = $folded;
+}
 out[first + block * span * inner] = a;
+#pragma unroll 4
 for (long at = block * span + 1; at < stop; ++at) {
     const out_t b = source[first + at * inner];
     out[first + at * inner] = a = $folded;
 }
-totals[id] = a;
+
+//// prefix
+// Gives each work-item the fold of those before it, sixteen at a time. The first has none.
+{
+    enum { SEGMENTS = (GROUP + 15) / 16 };
+    shares[item] = own;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (item < SEGMENTS) {
+        $number a = shares[16 * item];
+        for (int k = 1; k < min(16, (int)GROUP); ++k) {
+            const $number b = shares[16 * item + k];
+            shares[16 * item + k] = a = $folded;
+        }
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    const int previous = max(item - 1, 0);
+    $number a = shares[min(previous, 15)];
+    for (int segment = 1; segment <= previous / 16; ++segment) {
+        const $number b = shares[min(previous, 16 * segment + 15)];
+        a = $folded;
+    }
+    before = a;
+}
+
+//// totals_by_groups
+// For rows that are contiguous. The total of a row's last block is never used, and may be wrong.
+local out_t shares[GROUP];
+const int item = get_local_id(0);
+const long start = get_group_id(0) % blocks * span;
+const int size = min(span, length - start);
+source += get_group_id(0) / blocks * length + start;
+out_t loaded[$each], before;
+#pragma unroll
+for (int k = 0; k < $each; ++k)
+    loaded[k] = source[min(item + k * GROUP, size - 1)];
+out_t own = loaded[0];
+#pragma unroll
+for (int k = 1; k < $each; ++k) {
+    const out_t a = own, b = loaded[k];
+    own = $folded;
+}
+$prefix
+if (item == GROUP - 1) {
+    const out_t a = before, b = own, joined = $folded;
+    out[get_group_id(0)] = item ? joined : own;
+}
 
 //// by_groups
-// For rows that are contiguous. A group stages a block, so that its accesses are coalesced.
-local out_t tile[GROUP * $each], sums[GROUP];
+// A group stages a block, so that its accesses are coalesced.
+local out_t tile[GROUP * $each], shares[GROUP];
 const int item = get_local_id(0);
 const long start = get_group_id(0) % blocks * span, first = get_group_id(0) / blocks * length + start;
 const int size = min(span, length - start);
-for (int at = item; at < GROUP * $each; at += GROUP)
-    tile[at] = source[first + min(at, size - 1)];
+source += first;
+out += first;
+out_t running[$each], before;
+#pragma unroll
+for (int k = 0; k < $each; ++k)
+    running[k] = source[min(item + k * GROUP, size - 1)];
+if (item == 0 && start) {
+    const out_t a = totals[get_group_id(0) - 1], b = running[0];
+    running[0] = $folded;
+}
+#pragma unroll
+for (int k = 0; k < $each; ++k)
+    tile[item + k * GROUP] = running[k];
 barrier(CLK_LOCAL_MEM_FENCE);
-out_t own[$each];
-own[0] = tile[item * $each];
+running[0] = tile[item * $each];
+#pragma unroll
 for (int k = 1; k < $each; ++k) {
-    const out_t a = own[k - 1], b = tile[item * $each + k];
-    own[k] = $folded;
+    const out_t a = running[k - 1], b = tile[item * $each + k];
+    running[k] = $folded;
 }
-out_t sum = sums[item] = own[$each - 1];
-for (int gap = 1; gap < GROUP; gap *= 2) {
-    barrier(CLK_LOCAL_MEM_FENCE);
-    const out_t a = sums[max(item - gap, 0)], b = sum, joined = $folded;
-    sum = item >= gap ? joined : sum;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    sums[item] = sum;
-}
-barrier(CLK_LOCAL_MEM_FENCE);
+const out_t own = running[$each - 1];
+$prefix
+#pragma unroll
 for (int k = 0; k < $each; ++k) {
-    const out_t a = sums[max(item - 1, 0)], b = own[k], joined = $folded;
+    const out_t a = before, b = running[k], joined = $folded;
     tile[item * $each + k] = item ? joined : b;
 }
 barrier(CLK_LOCAL_MEM_FENCE);
-for (int at = item; at < size; at += GROUP)
-    out[first + at] = tile[at];
-if (item == 0)
-    totals[get_group_id(0)] = tile[size - 1];
-
-//// carry
-const long block = id / inner % length / span;
-if (id < count && block) {
-    const out_t a = totals[(id / inner / length * blocks + block - 1) * inner + id % inner], b = out[id];
-    out[id] = $folded;
+#pragma unroll
+for (int k = 0; k < $each; ++k) {
+    if (item + k * GROUP < size)
+        out[item + k * GROUP] = tile[item + k * GROUP];
 }

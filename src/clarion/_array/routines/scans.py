@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 from clarion._array.routines.basics import dense, empty
 from clarion._array.routines.combining import folded
@@ -16,13 +17,24 @@ if TYPE_CHECKING:
 
 _FILE = Templates(__package__, "scans.cl")
 _NUMBERS = "count length inner blocks span"
-_by_items = Routine(_FILE, "by_items", "source", "out totals", _NUMBERS)
-_by_groups = Routine(_FILE, "by_groups", "source", "out totals", _NUMBERS)
-_carry = Routine(_FILE, "carry", "totals", "out", _NUMBERS)
-# An odd number, so that neighbouring work-items start in different banks of local memory.
-_ELEMENTS_PER_ITEM = 5
+_BY_ITEMS, _BY_GROUPS = (
+    (
+        Routine(_FILE, f"totals_{name}", "source", "out", _NUMBERS),
+        Routine(_FILE, name, "source totals", "out", _NUMBERS),
+    )
+    for name in ("by_items", "by_groups")
+)
+_BYTES_PER_ITEM = 64
 _SHORTEST_BLOCK = 256
-_ITEMS_PER_UNIT = {"cpu": 4, "gpu": 2048}
+_ITEMS_PER_UNIT = {"cpu": 1, "gpu": 2048}
+# On a CPU, less than this is not worth a second pass and another core.
+_SHORTEST_CPU_BLOCK = 1 << 16
+
+
+@cache
+def prefix(number: str = "int", operation: str = "a + b") -> str:
+    """The code with which a group scans one value from each of its work-items."""
+    return _FILE.fill("prefix", number=number, folded=operation)
 
 
 def scan(name: str, x: Array, axis: int, dtype: DType) -> Array:
@@ -33,21 +45,27 @@ def scan(name: str, x: Array, axis: int, dtype: DType) -> Array:
     if not x.size:
         return out
     length, inner = x.shape[axis], math.prod(x.shape[axis + 1 :])
-    lines, operation = x.size // length, folded(name, dtype)
-    is_staged = target.schedule == "gpu" and inner == 1 and length > _SHORTEST_BLOCK
-    if is_staged:
-        span = target.group_size * _ELEMENTS_PER_ITEM
+    lines, is_gpu = x.size // length, target.schedule == "gpu"
+    fields: dict[str, Any] = {"folded": folded(name, dtype)}
+    if is_gpu and inner == 1 and length > _SHORTEST_BLOCK:
+        # An odd number, so that neighbouring work-items start in different banks.
+        each = _BYTES_PER_ITEM // max(dtype.itemsize, 4) - 1
+        each = each if length > 3 * target.group_size else 3
+        fields |= {"each": each, "prefix": prefix("out_t", fields["folded"])}
+        (total, finish), span, team = _BY_GROUPS, target.group_size * each, target.group_size
     else:
         wanted = -(-target.compute_units * _ITEMS_PER_UNIT[target.schedule] // lines)
-        span = max(-(-length // wanted), _SHORTEST_BLOCK)
+        shortest = _SHORTEST_BLOCK if is_gpu else _SHORTEST_CPU_BLOCK
+        (total, finish), span, team = _BY_ITEMS, max(-(-length // wanted), shortest), 1
+        fields["group"] = None if is_gpu else 1
     blocks = -(-length // span)
-    totals = empty(x, (lines // inner, blocks, inner), dtype)
-    arrays, shape = (dense(x, dtype), out, totals), (length, inner, blocks, span)
-    if is_staged:
-        items = totals.size * target.group_size
-        _by_groups(items, arrays, (items, *shape), folded=operation, each=_ELEMENTS_PER_ITEM)
-    else:
-        _by_items(totals.size, arrays, (totals.size, *shape), folded=operation)
+    items = lines * blocks * team
+    numbers = (items, length, inner, blocks, span)
+    # C widens an integer as NumPy does, which saves a pass.
+    source = dense(x, None if x.dtype.kind in "biu" and dtype.kind in "iu" else dtype)
+    totals = empty(x, (lines // inner, blocks, inner) if blocks > 1 else (1,), dtype)
     if blocks > 1:
-        _carry(x.size, (scan(name, totals, 1, dtype), out), (x.size, *shape), folded=operation)
+        total(items, (source, totals), numbers, **fields)
+        totals = scan(name, totals, 1, dtype)
+    finish(items, (source, totals, out), numbers, **fields)
     return out

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,27 +18,30 @@ from clarion._array.routines.basics import (
 )
 from clarion._compiler.templates import Templates
 from clarion._core import dtypes
-from clarion._core.dtypes import INT64, DType
+from clarion._core.dtypes import INT32, INT64, DType
 from clarion._engine.routines import Routine
 
 if TYPE_CHECKING:
     from clarion._array.array import Array
 
 _FILE = Templates(__package__, "sorts.cl")
-_NUMBERS = "count length flip chunks span shift"
+_NUMBERS = "length flip tiles shift"
 _by_rank = Routine(_FILE, "by_rank", "source", "out order", "count length flip")
 _count_digits = Routine(_FILE, "count_digits", "source", "counts", _NUMBERS)
 _distribute = Routine(_FILE, "distribute", "source earlier ends", "out order", _NUMBERS)
 _search = Routine(_FILE, "search", "source values", "out", "count length flip is_right")
-_LONGEST_RANKED, _SPAN, _DIGIT_BITS = 256, 64, 4
+_LONGEST_RANKED = 256
+# For each work-item of a tile: in bytes, and for a short row in elements.
+_STAGED_BYTES, _SHORT_TILE = 64, 4
 
 
+@cache
 def _key(dtype: DType) -> str:
     text = {"i": "(bits) ^ sign"}.get(dtype.kind, "(bits)")
     if dtype.kind == "f":
         infinity = np.array(np.inf, dtype).view(dtypes.unsigned(dtype))
         text = (
-            f"((bits) & all >> 1) > {infinity}UL ? all "
+            f"((bits) & all >> 1) > (source_t){infinity}UL ? all "
             ": (bits) > sign ? (source_t)~(bits) : (bits) | sign"
         )
     return _FILE.fill("key", key=text)
@@ -78,17 +82,52 @@ def _sorted(x: Array, is_descending: bool, has_order: bool) -> tuple[Array, Arra
                 x.size, (as_bits(dense(x)), as_bits(out), order), (x.size, length, flip), key=key
             )
         return out, order
-    rows, chunks = x.size // length, -(-length // _SPAN)
-    values, order = dense(x), empty(x, (1,), INT64)
-    for shift in range(0, 8 * x.itemsize, _DIGIT_BITS):
-        numbers = (rows * chunks, length, flip, chunks, _SPAN, shift)
-        counts = empty(x, (rows, chunks << _DIGIT_BITS), INT64)
-        _count_digits(rows * chunks, (as_bits(values), counts), numbers, key=key)
-        inputs = as_bits(values), order, scans.scan("add", counts, 1, INT64)
-        values, order = empty(x, x.shape, x.dtype), empty(x, x.shape if has_order else (1,), INT64)
-        arrays = (*inputs, as_bits(values), order)
-        _distribute(rows * chunks, arrays, numbers, key=key, has_order=int(has_order))
+    runtime, index = x._storage.runtime, INT32 if x.size < 1 << 31 else INT64
+    staged = max(x.itemsize, index.itemsize * has_order, 4)
+    each = (
+        _STAGED_BYTES // staged if length > _SHORT_TILE * runtime.target.group_size else _SHORT_TILE
+    )
+    rows, tiles = x.size // length, -(-length // (each * runtime.target.group_size))
+    items, tile = rows * tiles * runtime.target.group_size, _tile(x.dtype, each)
+    fields = _ranking(runtime.target.has_warps, 1 if runtime.device.kind == "cpu" else each)
+    values, order = dense(x), empty(x, (1,), index)
+    for shift in range(0, 8 * x.itemsize, 8):
+        numbers, is_last = (length, flip, tiles, shift), shift == 8 * x.itemsize - 8
+        counts = empty(x, (rows * 256 * tiles,), index)
+        _count_digits(items, (as_bits(values), counts), numbers, tile=tile)
+        inputs = as_bits(values), order, scans.scan("add", counts, 0, index)
+        keeps_values = not (has_order and is_last)
+        values = empty(x, x.shape if keeps_values else (1,), x.dtype)
+        order = empty(x, x.shape if has_order else (1,), INT64 if is_last else index)
+        _distribute(
+            items,
+            (*inputs, as_bits(values), order),
+            numbers,
+            tile=tile,
+            staged="uint" if staged == 4 else "ulong",
+            keeps_values=int(keeps_values),
+            has_order=int(has_order),
+            **fields,
+        )
+        del inputs
     return values, order
+
+
+@cache
+def _tile(dtype: DType, each: int) -> str:
+    return _FILE.fill("tile", key=_key(dtype), each=each)
+
+
+@cache
+def _ranking(has_warps: bool, unrolled: int) -> dict[str, Any]:
+    """Unrolling keeps a GPU's values in registers, but barriers make a CPU's compile slow."""
+    return {
+        "prefix": scans.prefix(),
+        "unrolled": unrolled,
+        "rank": _FILE.fill("rank_by_votes" if has_warps else "rank_by_masks"),
+        "masks": "" if has_warps else "local uint masks[TEAMS][256];",
+        "clear_masks": "" if has_warps else "masks[team][digit] = 0;",
+    }
 
 
 def search(ordered: Array, values: Array, is_right: bool) -> Array:

@@ -1,25 +1,146 @@
-//// stockham
-// One pass joins RADIX transforms of length `done` into one, and leaves the results in order.
+// An array of shape (outer, length, inner) is transformed along its middle axis, in Stockham's
+// order: a pass joins POINTS transforms of length `done` into one, and leaves its results in order.
+// The inverse is the same between two conjugations.
+
+//// common
+#undef TIMES
+#undef TURN
+#undef LOADED
+#undef STORED
+#define TIMES(a, b) (out_t)(fma((a).x, (b).x, -(a).y * (b).y), fma((a).x, (b).y, (a).y * (b).x))
+#define TURN(half_turns) (out_t)(cospi(half_turns), -sinpi(half_turns))
+#define LOADED(place) ($loaded * (out_t)(1, sign))
+#define STORED(value) ((value) * (out_t)(scale, scale * sign))
 typedef $real real;
-enum { RADIX = $radix };
-const out_t roots[RADIX] = {$roots};
-if (id >= count)
+typedef $index index;
+enum { POINTS = $points };
+const real scale = $scale;
+const index apart = length / POINTS, across = inner, joined = done;
+
+//// locate
+// A line is the POINTS elements that are joined.
+const index flat = min(number, (index)lines - 1), outside = flat / across, row = outside / apart;
+const index position = outside - row * apart, turn = position % joined;
+const index origin = row * (index)length * across + (flat - outside * across);
+const index from = origin + position * across, to = origin + ((position - turn) * POINTS + turn) * across;
+
+//// odd_pass
+$common
+const out_t roots[POINTS] = {$roots};
+const index number = id;
+$locate
+if (id >= lines)
     return;
-const long apart = length / RADIX, row = id / apart * length, k = id % apart % done;
-out_t terms[RADIX];
+out_t terms[POINTS];
 #pragma unroll
-for (int r = 0; r < RADIX; ++r) {
-    const real turn = (real)(2 * r * k) / (real)(done * RADIX);
-    const out_t a = source[row + id % apart + r * apart];
-    terms[r] = r && k ? a * cospi(turn) + a.yx * (out_t)(-sign, sign) * sinpi(turn) : a;
+for (int r = 0; r < POINTS; ++r) {
+    const out_t a = LOADED(from + r * apart * across);
+    const out_t root = TURN((real)(2 * r * (long)turn) / (real)(done * POINTS));
+    terms[r] = r && turn ? TIMES(a, root) : a;
 }
 #pragma unroll
-for (int q = 0; q < RADIX; ++q) {
+for (int q = 0; q < POINTS; ++q) {
     out_t sum = terms[0];
     #pragma unroll
-    for (int r = 1; r < RADIX; ++r) {
-        const out_t root = roots[q * r % RADIX];
-        sum += terms[r] * root.x + terms[r].yx * (out_t)(-sign, sign) * root.y;
+    for (int r = 1; r < POINTS; ++r)
+        sum += q ? TIMES(terms[r], roots[q * r % POINTS]) : terms[r];
+    out[to + q * joined * across] = STORED(sum);
+}
+
+//// even_pass
+// A group has LINES lines, and each work-item EACH of their elements, in registers. A pass is made
+// of stages of the same form, with an exchange through local memory between them.
+$common
+enum { EACH = $each, LINES = GROUP * EACH / POINTS, PITCH = (POINTS + POINTS / 16) | 1 };
+#undef SLOT
+#define SLOT(point) (line * PITCH + (point) + (point) / 16)
+const out_t roots[8] = {$roots};
+$exchange
+const int item = get_local_id(0);
+out_t held[EACH];
+$stages
+
+//// stage
+{
+    enum { RADIX = $radix, DONE = $done, SETS = POINTS / RADIX };
+    #pragma unroll
+    for (int n = 0; n < EACH / RADIX; ++n) {
+        $which
+        out_t *const own = held + n * RADIX;
+        $load
     }
-    out[row + (id % apart - k) * RADIX + k + q * done] = sum;
+    $loaded
+    #pragma unroll
+    for (int n = 0; n < EACH / RADIX; ++n) {
+        $which
+        out_t *const own = held + n * RADIX;
+        #pragma unroll
+        for (int gap = RADIX / 2; gap; gap /= 2) {
+            #pragma unroll
+            for (int t = 0; t < RADIX; ++t) {
+                if (!(t & gap)) {
+                    const int m = t % gap * (8 / gap);
+                    const out_t a = own[t], b = own[t + gap], c = a - b;
+                    own[t] = a + b;
+                    own[t + gap] = m == 0 ? c : m == 4 ? (out_t)(c.y, -c.x) : TIMES(c, roots[m]);
+                }
+            }
+        }
+        const int first = (set - set % DONE) * RADIX + set % DONE;
+        $store
+    }
+    $stored
+}
+
+//// which_along
+const int line = (item + n * GROUP) / SETS, set = (item + n * GROUP) % SETS;
+
+//// which_across
+const int line = (item + n * GROUP) % LINES, set = (item + n * GROUP) / LINES;
+
+//// load_global
+const index number = get_group_id(0) * LINES + line;
+$locate
+#pragma unroll
+for (int t = 0; t < RADIX; ++t)
+    own[t] = LOADED(from + (set + t * SETS) * apart * across);
+
+//// turn_global
+const real unit = (real)2 / (real)(done * POINTS), step = (real)(turn * SETS) * unit;
+const out_t base = TURN((real)(turn * set) * unit);
+own[0] = TIMES(own[0], base);
+$twiddle
+
+//// load_local
+#pragma unroll
+for (int t = 0; t < RADIX; ++t)
+    own[t] = exchange[SLOT(set + t * SETS)];
+const real step = (real)(set % DONE) * ((real)2 / (DONE * RADIX));
+$twiddle
+
+//// twiddle
+// Each factor is a short product of exact ones, which keeps its error near one rounding.
+const out_t one = TURN(step), two = TIMES(one, one), three = TIMES(two, one);
+const out_t four = TURN(4 * step), eight = TIMES(four, four), twelve = TIMES(eight, four);
+#pragma unroll
+for (int t = 1; t < RADIX; ++t) {
+    const out_t fine = t % 4 == 1 ? one : t % 4 == 2 ? two : three;
+    out_t coarse = t / 4 == 1 ? four : t / 4 == 2 ? eight : twelve;
+    $rebase
+    const out_t root = t % 4 == 0 ? coarse : t < 4 && !$has_base ? fine : TIMES(coarse, fine);
+    own[t] = TIMES(own[t], root);
+}
+
+//// store_local
+#pragma unroll
+for (int t = 0; t < RADIX; ++t)
+    exchange[SLOT(first + $reversed * DONE)] = own[t];
+
+//// store_global
+const index number = get_group_id(0) * LINES + line;
+$locate
+#pragma unroll
+for (int t = 0; t < RADIX; ++t) {
+    if (number < lines)
+        out[to + (first + $reversed * DONE) * joined * across] = STORED(own[t]);
 }

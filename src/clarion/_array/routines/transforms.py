@@ -1,13 +1,14 @@
-"""Fourier transforms of complex arrays along the last axis, of any length and without scaling."""
+"""Fourier transforms along the last axis, of any length and with any order in memory."""
 
 from __future__ import annotations
 
 import math
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
+from clarion._array import copies, views
 from clarion._array.routines.basics import (
     dense,
     empty,
@@ -15,51 +16,160 @@ from clarion._array.routines.basics import (
     on_mapped_memory,
     positions,
 )
+from clarion._compiler.instructions import Target
 from clarion._compiler.scalar.c_types import c_type
 from clarion._compiler.templates import Templates
 from clarion._core import dtypes
-from clarion._core.dtypes import DType
+from clarion._core.dtypes import COMPLEX64, DType
+from clarion._core.layout import memory_order
 from clarion._engine.routines import Routine
 
 if TYPE_CHECKING:
     from clarion._array.array import Array
 
-_stockham = Routine(
-    Templates(__package__, "transforms.cl"), "stockham", "source", "out", "count length done sign"
-)
-_RADICES = (4, 2, 3, 5, 7)
+_FILE = Templates(__package__, "transforms.cl")
+_NUMBERS = "lines length inner done sign scale_bits"
+_odd_pass = Routine(_FILE, "odd_pass", "source", "out", _NUMBERS)
+_even_pass = Routine(_FILE, "even_pass", "source", "out", _NUMBERS)
+_ODD_RADICES = (3, 5, 7, 11, 13)
+# A pass whose lines are scattered takes enough of them side by side to fill this much.
+_COALESCED_BYTES = 64
+_BARRIER = "barrier(CLK_LOCAL_MEM_FENCE);"
 
 
-def transform(x: Array, is_inverse: bool) -> Array:
-    if not x.size or x.shape[-1] == 1:
-        return x.copy()
+class _Pass(NamedTuple):
+    routine: Routine
+    items: int
+    lines: int
+    done: int
+    fields: dict[str, Any]
+
+
+def transform(x: Array, is_inverse: bool, root: int = 0) -> Array:
+    """The result is divided by that power of the square root of the length: 0, 1 or 2.
+
+    ``x`` is real or complex, with parts of 32 or 64 bits.
+    """
+    dtype, length = dtypes.canonical(np.result_type(x.dtype, COMPLEX64)), x.shape[-1]
+    if not x.size or length == 1:
+        return x.astype(dtype)
+    order = memory_order(x.ndim, [x.strides])
+    laid_out, axis = views.transpose(x, order), order.index(x.ndim - 1)
     if is_host_the_device(x):
-        function = partial(np.fft.ifft, norm="forward") if is_inverse else np.fft.fft
-        return on_mapped_memory(lambda out, a: function(a, out=out), empty(x, x.shape, x.dtype), x)
-    length, sign, radices = x.shape[-1], 1 if is_inverse else -1, list[int]()
-    for radix in _RADICES:
-        while length // math.prod(radices) % radix == 0:
-            radices.append(radix)
-    if math.prod(radices) < length:
-        return _bluestein(x, sign)
-    real, values, done = dtypes.component(x.dtype), dense(x), 1
-    for radix in radices:
-        arrays, count = (values, empty(x, x.shape, x.dtype)), x.size // radix
-        fields: dict[str, Any] = {
-            "real": c_type(real),
-            "radix": str(radix),
-            "roots": _roots(radix, real),
-        }
-        _stockham(count, arrays, (count, length, done, sign), **fields)
-        values, done = arrays[1], done * radix
-    return values
+        result = _with_numpy(laid_out, axis, dtype, is_inverse, root)
+        return views.transpose(result, copies.inverse(order))
+    inner, target = math.prod(laid_out.shape[axis + 1 :]), x._storage.runtime.target
+    passes = _passes(x.size, length, inner, x.dtype, target)
+    sign, scale = -1 if is_inverse else 1, length ** (-root / 2)
+    if not passes:
+        scaled: Array = _bluestein(x.astype(dtype, copy=False), -sign) * scale
+        return scaled
+    values, real = dense(laid_out), dtypes.component(dtype)
+    for each in passes:
+        factor = np.array(scale if each is passes[-1] else 1, real)
+        numbers = (
+            each.lines,
+            length,
+            inner,
+            each.done,
+            sign,
+            int(factor.view(f"i{real.itemsize}")),
+        )
+        source, values = values, empty(x, laid_out.shape, dtype)
+        flops = round(5 * x.size * math.log2(x.size / each.lines))
+        each.routine(each.items, (source, values), numbers, flops=flops, **each.fields)
+    return views.transpose(values, copies.inverse(order))
 
 
-def _roots(radix: int, real: DType) -> str:
+def _with_numpy(x: Array, axis: int, dtype: DType, is_inverse: bool, root: int) -> Array:
+    function = np.fft.ifft if is_inverse else np.fft.fft
+    norms: tuple[Literal["backward", "ortho", "forward"], ...] = ("backward", "ortho", "forward")
+    norm = norms[2 - root if is_inverse else root]
+    return on_mapped_memory(
+        lambda out, a: function(a, None, axis, norm, out), empty(x, x.shape, dtype), x
+    )
+
+
+@lru_cache(maxsize=256)
+def _passes(size: int, length: int, inner: int, source: DType, target: Target) -> list[_Pass]:
+    """None if the length has a large prime factor."""
+    real, even = dtypes.component(source), length & -length
+    odd_radices, group = list[int](), target.group_size
+    for radix in _ODD_RADICES:
+        while length // even // math.prod(odd_radices) % radix == 0:
+            odd_radices.append(radix)
+    if even * math.prod(odd_radices) < length:
+        return []
+    each = 64 // real.itemsize
+    while each > 2 and group * each * 2 * real.itemsize * 9 // 8 > target.local_memory:
+        each //= 2
+    is_whole = even == length <= group * each and inner == 1
+    most = even if is_whole else max(group * each * 2 * real.itemsize // _COALESCED_BYTES, 2)
+    bits = even.bit_length() - 1
+    count = -(-bits // max(most.bit_length() - 1, 1))
+    passes, done = list[_Pass](), 1
+    for points in [1 << (bits + n) // count for n in reversed(range(count))] + odd_radices:
+        common = _FILE.fill(
+            "common",
+            real=c_type(real),
+            index="uint" if size < 1 << 31 else "ulong",
+            points=points,
+            scale="as_float((int)scale_bits)" if real.itemsize == 4 else "as_double(scale_bits)",
+            loaded="source[place]" if passes or source.kind == "c" else "(out_t)(source[place], 0)",
+        )
+        if points % 2:
+            fields = {"roots": _roots(points, points, real), "locate": _FILE.fill("locate")}
+            routine, items = _odd_pass, size // points
+        else:
+            ends = (length == points and inner == 1, done * inner == 1)
+            fields = _even_fields(points, each, real, ends, is_first=done == 1)
+            routine, items = _even_pass, -(-size // (group * each)) * group
+        passes.append(_Pass(routine, items, size // points, done, fields | {"common": common}))
+        done *= points
+    return passes
+
+
+def _even_fields(
+    points: int, each: int, real: DType, are_along: tuple[bool, bool], is_first: bool
+) -> dict[str, Any]:
+    """``are_along`` says, of the loads and of the stores, whether a line is contiguous."""
+    stages, done, locate = [], 1, _FILE.fill("locate")
+    while done < points:
+        radix = min(each, points // done)
+        is_last, bits = done * radix == points, radix.bit_length() - 1
+        reversed_t = " | ".join(f"(t >> {bit} & 1) << {bits - 1 - bit}" for bit in range(bits))
+        rebase = "coarse = t < 4 ? base : TIMES(coarse, base);"
+        twiddle = _FILE.fill("twiddle", has_base=int(done == 1), rebase=[rebase] * (done == 1))
+        load = [_FILE.fill("load_global", locate=locate)] if done == 1 else []
+        if done > 1 or not is_first:
+            load.append(_FILE.fill("load_local" if done > 1 else "turn_global", twiddle=twiddle))
+        store = "store_global" if is_last else "store_local"
+        stages.append(
+            _FILE.fill(
+                "stage",
+                radix=radix,
+                done=done,
+                which=_FILE.fill("which_along" if are_along[done > 1] else "which_across"),
+                load=load,
+                loaded=[_BARRIER] * (done > 1 and not is_last),
+                store=_FILE.fill(store, locate=locate, reversed=f"({reversed_t})"),
+                stored=[_BARRIER] * (not is_last),
+            )
+        )
+        done *= radix
+    return {
+        "each": each,
+        "roots": _roots(8, 16, real),
+        "exchange": "local out_t exchange[LINES * PITCH];" * (len(stages) > 1),
+        "stages": "\n".join(stages),
+    }
+
+
+def _roots(count: int, order: int, real: DType) -> str:
     def literal(value: float) -> str:
         return repr(0.0 if abs(value) < 1e-15 else value) + "f" * (real.itemsize == 4)
 
-    angles = [2 * math.pi * k / radix for k in range(radix)]
+    angles = [-2 * math.pi * k / order for k in range(count)]
     return ", ".join(f"(out_t)({literal(math.cos(a))}, {literal(math.sin(a))})" for a in angles)
 
 
@@ -75,4 +185,4 @@ def _bluestein(x: Array, sign: int) -> Array:
     kernel[...] = 0
     kernel[:length], kernel[:-length:-1] = chirp.conj(), chirp[1:].conj()
     product = transform(signal, is_inverse=False) * transform(kernel, is_inverse=False)
-    return transform(product, is_inverse=True)[..., :length] * chirp / padded
+    return transform(product, is_inverse=True, root=2)[..., :length] * chirp

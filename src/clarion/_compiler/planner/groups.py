@@ -71,6 +71,8 @@ class Group:
         if statement.shape != self.shape:
             if statement.axes or not self.axes or statement.shape != self._kept_shape():
                 return f"its shape is {statement.shape}, not {self.shape}"
+        elif statement.is_product or self.statements[0].is_product:
+            return "a matrix product shares its kernel only with work on its result"
         elif statement.axes and self.axes and statement.axes != self.axes:
             return "it reduces other axes"
         # Disjoint parts of one array could share a kernel too, but a loop over rows or elements

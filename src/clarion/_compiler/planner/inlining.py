@@ -5,6 +5,7 @@ from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from clarion._compiler.instructions import POSITION_SLOT, Instruction, Param, Target, View
+from clarion._compiler.operations import PRODUCT
 from clarion._compiler.planner import limits
 from clarion._compiler.planner.index_maps import index_map
 from clarion._core.aliasing import Region, overlap
@@ -129,6 +130,8 @@ class _Inliner:
         return None
 
     def _why_wasteful(self, position: int, tree: _Tree) -> str | None:
+        if any(self._instructions[x].operation is PRODUCT for x, _ in self._uses[position]):
+            return "a matrix product reads it many times"
         if tree.cost <= _MAX_RECOMPUTED_COST and tree.views <= _MAX_RECOMPUTED_LOADS:
             return None
         (reader, view), *others = self._uses[position]

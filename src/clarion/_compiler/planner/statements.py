@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from clarion._compiler.instructions import POSITION_SLOT, Instruction, Param, View
-from clarion._compiler.operations import CAST, POSITION
+from clarion._compiler.operations import CAST, POSITION, PRODUCT, TERM
 from clarion._compiler.planner.expressions import Expression, cast, leaf, walk
 from clarion._compiler.planner.index_maps import index_map
 from clarion._core.layout import Shape, dense_strides, memory_order
@@ -25,6 +25,7 @@ class Statement:
         self.value = value
         nodes = walk([value])
         self.nodes = len(nodes)
+        self.is_product = any(node.operation == TERM for node in nodes)
         self.views = [node.leaf for node in nodes if isinstance(node.leaf, View)]
         self.loads = [view for view in self.views if view.slot != POSITION_SLOT]
         self.params = [node.leaf for node in nodes if isinstance(node.leaf, Param)]
@@ -110,6 +111,9 @@ def _expand(
         values = tuple([cast(read(x), dtype) for x, dtype in zip(operands, instruction.dtypes)])
         if instruction.operation in (CAST, POSITION):
             return cast(values[0], instruction.out.dtype)
+        if instruction.operation is PRODUCT:
+            dtype = instruction.out.dtype
+            return Expression("sum", dtype, (Expression(TERM, dtype, values),))
         result = Expression(instruction.operation.name, instruction.dtypes[-1], values)
         return cast(result, instruction.out.dtype)
 

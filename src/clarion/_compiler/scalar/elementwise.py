@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Sequence
 
+from clarion._compiler.operations import TERM
 from clarion._compiler.scalar import complex_math, real_math
 from clarion._compiler.scalar.casts import Parts, cast, round_to_half
 from clarion._compiler.scalar.formulas import Formula, in_registers
@@ -27,6 +28,7 @@ def apply(name: str, operands: Sequence[Parts], dtype: DType | None = None) -> P
         values = tuple(each[0] for each in operands)
         result = values[0].graph.make("formula", in_registers(dtype), values, name)
         return (round_to_half(result) if dtype is FLOAT16 else result,)
+    name = "multiply" if name == TERM else name
     if name == "where":
         return complex_math.choose(operands[0][0], operands[1], operands[2])
     if name in _LOGICAL:

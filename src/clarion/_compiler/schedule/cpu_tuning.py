@@ -23,7 +23,7 @@ _TRANSPOSED_LENGTH = 256
 def tune(nest: Nest, target: Target, may_split: bool, has_phases: bool) -> tuple[Nest, Tuning]:
     kept, reduced = nest.kept, nest.reduced
     if len(kept) > 1 and kept[-1] < WIDTH and kept[-2] >= 2 * kept[-1]:
-        nest = nest.with_last_kept_axes_swapped()
+        nest = nest.with_kept_axes([*range(len(kept) - 2), len(kept) - 1, len(kept) - 2])
         kept = nest.kept
     size = nest.rows * nest.row_length
     share = max(size // (target.compute_units * _ITEMS_PER_CORE), _MIN_ITEM_ELEMENTS)

@@ -18,10 +18,10 @@ _fill = _TEMPLATES.fill
 
 
 def write(spec: KernelSpec) -> KernelSource:
-    return _GpuWriter(spec).write()
+    return GpuWriter(spec).write()
 
 
-class _GpuWriter(KernelWriter):
+class GpuWriter(KernelWriter):
     """Values that wait in registers are arrays ``rN``, with a place for each element in hand."""
 
     def __init__(self, spec: KernelSpec) -> None:

@@ -30,8 +30,7 @@ def tune(
     nest: Nest, views: Sequence[View], target: Target, may_split: bool, has_phases: bool
 ) -> Tuning:
     shape = nest.kept + nest.reduced
-    spans = [sum(abs(s) * (n - 1) for n, s in zip(shape, strides)) for strides in nest.strides]
-    is_wide = max(math.prod(shape), *spans) >= target.narrow_limit
+    is_wide = max(math.prod(shape), *nest.spans) >= target.narrow_limit
     in_memory = [each for each in zip(views, nest.strides) if each[0].slot != POSITION_SLOT]
     group = target.group_size
 
@@ -122,9 +121,9 @@ def _lanes(nest: Nest, chunks: int, group: int, enough_groups: int) -> int:
     if nest.reduced_is_fastest:
         lanes = max(ceil_div(chunks, _CHUNKS_PER_LANE), _COALESCED, to_fill_device)
     else:
-        lanes = min(to_fill_device, group // min(_power_of_two(nest.rows), 2 * _COALESCED))
-    return min(_power_of_two(min(lanes, chunks)), group)
+        lanes = min(to_fill_device, group // min(power_of_two(nest.rows), 2 * _COALESCED))
+    return min(power_of_two(min(lanes, chunks)), group)
 
 
-def _power_of_two(at_least: int) -> int:
+def power_of_two(at_least: int) -> int:
     return 1 << max(at_least - 1, 0).bit_length()

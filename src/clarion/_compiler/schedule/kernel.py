@@ -22,6 +22,23 @@ class Access(NamedTuple):
     """Which set of strides. Accesses that differ only in offset share their index arithmetic."""
 
 
+class Blocking(NamedTuple):
+    """Of a matrix product."""
+
+    left: int
+    right: int
+    """The accesses that move down the rows of a tile, and across its columns."""
+    left_run: int
+    right_run: int
+    """The neighbouring elements that each load takes."""
+    tall: int
+    wide: int
+    """The rows and the columns that a work-item has."""
+    across: int
+    """The work-items in a row of the group."""
+    uses_mma: bool
+
+
 class Variant(NamedTuple):
     """The choices of a schedule that show in the source."""
 
@@ -44,6 +61,7 @@ class Variant(NamedTuple):
 
     The kernel then takes two more buffers: one for the partial results, and one of counters.
     """
+    blocking: Blocking | None = None
 
 
 class Tuning(NamedTuple):

@@ -6,11 +6,19 @@ from functools import lru_cache
 from operator import itemgetter
 
 from clarion._compiler.instructions import POSITION_SLOT, Param, Target, View
+from clarion._compiler.operations import TERM
 from clarion._compiler.planner.expressions import Expression, Fused, walk
 from clarion._compiler.planner.statements import Slots
 from clarion._compiler.scalar.casts import param_type, part_count
 from clarion._compiler.scalar.lowering import Node
-from clarion._compiler.schedule import cpu_source, cpu_tuning, gpu_source, gpu_tuning
+from clarion._compiler.schedule import (
+    cpu_source,
+    cpu_tuning,
+    gpu_source,
+    gpu_tuning,
+    product_source,
+    product_tuning,
+)
 from clarion._compiler.schedule.costs import cost_of
 from clarion._compiler.schedule.kernel import (
     OTHER,
@@ -110,9 +118,20 @@ class Scheduled:
         nest = make_nest(fused.shape, fused.axes, self._views, weights)
         if target.schedule == "cpu":
             self._nest, self.tuning = cpu_tuning.tune(nest, target, may_split, fused.has_phases)
+        elif (accesses := self._product_accesses()) and (
+            tuned := product_tuning.tune(nest, self._views, accesses, target, may_split)
+        ):
+            self._nest, self.tuning = tuned
         else:
             self._nest = nest
             self.tuning = gpu_tuning.tune(nest, self._views, target, may_split, fused.has_phases)
+
+    def _product_accesses(self) -> tuple[int, int, int] | None:
+        for node in self._nodes:
+            if node.operation == TERM:
+                left, right = (self._nodes[operand].args[0] for operand in node.args)
+                return left, right, self._stores[0][0]
+        return None
 
     def launch(self, slots: Slots, partials: int | None = None) -> Launch:
         """``partials`` is the slot for a kernel that merges its own splits."""
@@ -171,4 +190,6 @@ class Scheduled:
 
 @lru_cache(maxsize=2048)
 def _source(family: str, spec: KernelSpec) -> KernelSource:
+    if spec.variant.blocking is not None:
+        return product_source.write(spec)
     return cpu_source.write(spec) if family == "cpu" else gpu_source.write(spec)

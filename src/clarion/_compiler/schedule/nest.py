@@ -25,13 +25,17 @@ class Nest(NamedTuple):
     def row_length(self) -> int:
         return math.prod(self.reduced)
 
-    def with_last_kept_axes_swapped(self) -> "Nest":
-        last = len(self.kept) - 1
+    @property
+    def spans(self) -> list[int]:
+        """How many elements lie between each view's first and its last."""
+        shape = self.kept + self.reduced
+        return [sum(abs(s) * (n - 1) for n, s in zip(shape, each)) for each in self.strides]
 
-        def swap(items: Shape) -> Shape:
-            return (*items[: last - 1], items[last], items[last - 1], *items[last + 1 :])
+    def with_kept_axes(self, order: Sequence[int]) -> "Nest":
+        def reordered(items: Shape) -> Shape:
+            return (*[items[axis] for axis in order], *items[len(order) :])
 
-        return self._replace(kept=swap(self.kept), strides=list(map(swap, self.strides)))
+        return self._replace(kept=reordered(self.kept), strides=list(map(reordered, self.strides)))
 
 
 def axis_cost(axis: int, views: Iterable[View]) -> tuple[int, int]:

@@ -1,0 +1,101 @@
+"""Counting: the elements that a mask chooses, and how many fall in each bin."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import TYPE_CHECKING
+
+from clarion._array.routines import scans
+from clarion._array.routines.basics import as_bits, dense, empty
+from clarion._compiler.templates import Templates
+from clarion._core.dtypes import BOOL, INT32, INT64
+from clarion._engine.routines import Routine
+
+if TYPE_CHECKING:
+    from clarion._array.array import Array
+
+MOST_TALLIED = (1 << 31) - 1
+"""Of elements, and of bins: the counters have 32 bits."""
+
+_FILE = Templates(__package__, "counting.cl")
+_count_chosen = Routine(_FILE, "count_chosen", "mask", "counts", "count")
+_compact = Routine(_FILE, "compact", "mask source ends", "out", "count")
+_tally = Routine(_FILE, "tally", "source edges", "counts", "count span bin_count")
+_MASK_TILE = 4096
+_LOCAL_BINS = (1024, 7168)
+_GROUPS_PER_UNIT, _SHORTEST_SPAN = 8, 1 << 13
+
+
+def _group_size(x: Array) -> int:
+    target = x._storage.runtime.target
+    return target.group_size if target.schedule == "gpu" else 1
+
+
+def chosen(mask: Array, source: Array | None = None) -> Array:
+    """The elements of ``source`` where a mask of its shape is true, or else their flat positions.
+
+    It waits for the device, which alone knows how many there are.
+    """
+    dtype = INT64 if source is None else source.dtype
+    if not mask.size:
+        return empty(mask, (0,), dtype)
+    mask, group = dense(mask, BOOL), _group_size(mask)
+    # The mask is read four bytes at a time.
+    mask = mask.copy() if mask._offset % 4 else mask
+    tiles, tile = -(-mask.size // _MASK_TILE), _mask_tile(_MASK_TILE // group)
+    values = mask if source is None else as_bits(dense(source))
+    counts = empty(mask, (tiles,), INT64)
+    _count_chosen(tiles * group, (mask, counts), (mask.size,), group=group, tile=tile)
+    ends = scans.scan("add", counts, 0, INT64) if tiles > 1 else counts
+    out = empty(mask, (int(ends[-1:].get()[0]),), dtype)
+    if out.size:
+        element = "first + chosen[n]" if source is None else "source[first + chosen[n]]"
+        arrays = mask, values, ends, as_bits(out)
+        _compact(tiles * group, arrays, (mask.size,), group=group, tile=tile, element=element)
+    return out
+
+
+@cache
+def _mask_tile(each: int) -> str:
+    return _FILE.fill("mask_tile", each=each, prefix=scans.prefix())
+
+
+def nonzero(x: Array) -> tuple[Array, ...]:
+    flat, found = chosen(x), []
+    for extent in x.shape[:0:-1]:
+        flat, index = divmod(flat, max(extent, 1))
+        found.append(index)
+    return (flat, *reversed(found))
+
+
+def tally(x: Array, bins: int, edges: Array | None = None) -> Array:
+    """How many elements fall in each bin, of which there is at least one.
+
+    ``edges`` has the dtype of ``x``, which is float32 or float64. Without it, each element is the
+    number of its bin. Those that are in no bin are passed over.
+    """
+    group, units = _group_size(x), x._storage.runtime.target.compute_units
+    span = max(-(-x.size // (units * _GROUPS_PER_UNIT * 8 * group)) * 8 * group, _SHORTEST_SPAN)
+    groups = -(-x.size // span)
+    local_bins = next((most for most in _LOCAL_BINS if bins <= most), 0)
+    counts = empty(x, (groups if local_bins else 1, bins), INT32)
+    if not local_bins:
+        counts[...] = 0
+    if edges is None:
+        start, find_bin = "", "if ((ulong)value >= (ulong)bins) continue; const int bin = value;"
+    else:
+        start = "const source_t lowest = edges[0], highest = edges[bins];\n"
+        start += "const source_t scale = bins / (highest - lowest);"
+        find_bin = _FILE.fill("find_bin")
+    if groups:
+        source = dense(x)
+        _tally(
+            groups * group,
+            (source, source if edges is None else dense(edges), counts),
+            (x.size, span, bins),
+            group=group,
+            local_bins=local_bins,
+            start=start,
+            find_bin=find_bin,
+        )
+    return counts.sum(0)

@@ -1,0 +1,100 @@
+"""The tiles of a matrix product under the GPU schedule."""
+
+import math
+from collections.abc import Sequence
+
+from clarion._compiler.instructions import BASE_ALIGNMENT, Target, View
+from clarion._compiler.schedule.gpu_tuning import power_of_two
+from clarion._compiler.schedule.kernel import Blocking, Tuning, Variant
+from clarion._compiler.schedule.nest import Nest, ceil_div
+from clarion._core.dtypes import FLOAT64
+
+# A smaller result would leave most of a tile idle, and is an ordinary reduction.
+_LEAST_RESULT = 128
+# A smaller product takes as long as its launch, so one variant serves every alignment.
+_LEAST_PACKED_TERMS = 1 << 22
+_LEAST_SPLIT_TERMS, _TERMS_WORTH_SPLITTING = 128, 1024
+_PADDING = 4
+
+
+def tune(
+    nest: Nest,
+    views: Sequence[View],
+    accesses: tuple[int, int, int],
+    target: Target,
+    may_split: bool,
+) -> tuple[Nest, Tuning] | None:
+    """``accesses`` are the two operands and a store. The last kept axes become the tile's."""
+    left, right, out = accesses
+    down, across = _own_axis(nest, left, right), _own_axis(nest, right, left)
+    if down is None or across is None or nest.kept[down] * nest.kept[across] < _LEAST_RESULT:
+        return None
+    if abs(nest.strides[out][down]) < abs(nest.strides[out][across]):
+        left, right, down, across = right, left, across, down
+    planes = [axis for axis in range(len(nest.kept)) if axis not in (down, across)]
+    nest = nest.with_kept_axes([*planes, down, across])
+    (*batch, rows, columns), (terms,) = nest.kept, nest.reduced
+    itemsize, is_double = views[left].dtype.itemsize, views[left].dtype is FLOAT64
+
+    uses_mma = target.has_double_mma and is_double and min(rows, columns) >= 32
+    group, items_across, tall, wide = largest_block(target, itemsize, uses_mma)
+    items_down, least = group // items_across, 2 if uses_mma else 1
+    tall = max(min(tall, power_of_two(ceil_div(rows, items_down))), least)
+    wide = max(min(wide, power_of_two(ceil_div(columns, items_across))), least)
+
+    def tiles() -> int:
+        each = ceil_div(rows, tall * items_down) * ceil_div(columns, wide * items_across)
+        return math.prod(batch) * each
+
+    is_splittable = may_split and terms >= _TERMS_WORTH_SPLITTING
+    while tiles() < target.compute_units and max(tall, wide) > (4 if is_splittable else 2):
+        tall, wide = (tall // 2, wide) if tall >= wide else (tall, wide // 2)
+    line_bytes = 2 * itemsize * (tall * items_down + wide * items_across + 2 * _PADDING)
+    depth = deepest(tall * wide)
+    while depth * line_bytes > target.local_memory:
+        depth //= 2
+    splits = min(2 * target.compute_units // tiles(), terms // _LEAST_SPLIT_TERMS)
+    split_terms = ceil_div(ceil_div(terms, max(splits * is_splittable, 1)), depth) * depth
+    splits = ceil_div(terms, split_terms)
+
+    is_large = nest.rows * terms >= _LEAST_PACKED_TERMS
+    runs = [
+        _run(nest, views[access], nest.strides[access], axis) if is_large else 1
+        for access, axis in ((left, -3), (right, -2))
+    ]
+    blocking = Blocking(left, right, runs[0], runs[1], tall, wide, items_across, uses_mma)
+    is_wide = max(nest.rows * splits, terms, *nest.spans) >= target.narrow_limit
+    variant = Variant("product", group, is_wide, depth=depth, blocking=blocking)
+    arguments = {"tiles": tiles(), "split_terms": split_terms}
+    return nest, Tuning(variant, tiles() * splits, arguments, splits)
+
+
+def largest_block(target: Target, itemsize: int, uses_mma: bool) -> tuple[int, int, int, int]:
+    """The group's size, its work-items across, and the rows and columns that each one has."""
+    if uses_mma:
+        return 256, 8, 4, 16
+    group = target.group_size
+    return group, 1 << (group.bit_length() - 1) // 2, 8 if itemsize == 4 else 4, 8
+
+
+def deepest(sums: int) -> int:
+    return 8 if sums >= 64 else 16
+
+
+def _own_axis(nest: Nest, operand: int, other: int) -> int | None:
+    """The longest kept axis along which one operand moves and the other does not."""
+    own, theirs = nest.strides[operand], nest.strides[other]
+    axes = [axis for axis in range(len(nest.kept)) if own[axis] and not theirs[axis]]
+    return max(axes, key=nest.kept.__getitem__, default=None) if own[-1] else None
+
+
+def _run(nest: Nest, view: View, strides: Sequence[int], own_axis: int) -> int:
+    """How many neighbouring elements of an operand one aligned access may move."""
+    shape, run = nest.kept + nest.reduced, BASE_ALIGNMENT // view.dtype.itemsize
+    axis = (-1 if strides[-1] == 1 else own_axis) % len(shape)
+    is_aligned = (
+        strides[axis] == 1
+        and shape[axis] % run == view.offset % BASE_ALIGNMENT == 0
+        and all(stride % run == 0 for each, stride in enumerate(strides) if each != axis)
+    )
+    return run if is_aligned else 1
