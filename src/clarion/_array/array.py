@@ -129,7 +129,12 @@ class Array(Operators, ReductionMethods, FunctionMethods):
             layout, shift, is_element = locate(self._layout, key)
         except HasArrays:
             return selecting.select(self, key)
-        selected = views.view(self, layout, shift)
+        if self._layout.is_scalar:
+            selected = views.view(self, layout, shift)
+        else:
+            selected = Array()
+            selected._storage, selected._layout = self._storage, layout
+            selected._offset = self._offset + shift
         if is_element:
             return self._storage.runtime.current.tape.record(Array, CAST, (selected,))
         return selected

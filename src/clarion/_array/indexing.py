@@ -16,9 +16,44 @@ class HasArrays(Exception):
     """A key is not one of basic indexing."""
 
 
+_MAX_REMEMBERED = 1 << 14
+# By a layout and the form of a key: the layout that it selects, and if that is one element.
+_remembered: dict[tuple[Any, ...], tuple[Layout, bool]] = {}
+
+
 def locate(layout: Layout, key: Any) -> tuple[Layout, int, bool]:
     """The layout that a key selects, how many bytes further it starts, and if it is one element."""
     entries = key if type(key) is tuple else (key,)
+    shape, strides = layout.shape, layout.strides
+    form: tuple[Any, ...] = (layout,)
+    axis = shift = 0
+    ndim = len(shape)
+    for entry in entries:
+        if type(entry) is slice and axis < ndim:
+            start, stop, step = entry.indices(shape[axis])
+            if (stop - start) * step > 0:
+                shift += start * strides[axis]
+            form += (stop - start, step)
+            axis += 1
+        elif type(entry) is int and axis < ndim and -shape[axis] <= entry < shape[axis]:
+            shift += entry % shape[axis] * strides[axis]
+            form += (...,)
+            axis += 1
+        elif entry is None:
+            form += (None,)
+        else:
+            return _work_out(layout, entries)
+    try:
+        selected, is_element = _remembered[form]
+    except KeyError:
+        if len(_remembered) >= _MAX_REMEMBERED:
+            _remembered.clear()
+        selected, _, is_element = _work_out(layout, entries)
+        _remembered[form] = selected, is_element
+    return selected, shift, is_element
+
+
+def _work_out(layout: Layout, entries: tuple[Any, ...]) -> tuple[Layout, int, bool]:
     old_shape, old_strides = layout.shape, layout.strides
     ndim = len(old_shape)
     shape: list[int] = []
@@ -39,7 +74,7 @@ def locate(layout: Layout, key: Any) -> tuple[Layout, int, bool]:
             strides.append(0)
         elif entry is Ellipsis:
             if has_ellipsis:
-                raise IndexError(f"an index can only have a single ellipsis ('...'): {key!r}")
+                raise IndexError(f"an index can only have a single ellipsis ('...'): {entries!r}")
             has_ellipsis = True
             stop = axis + max(ndim - _axes_indexed(entries), 0)
             shape += old_shape[axis:stop]
@@ -100,7 +135,8 @@ def assign(target: A, value: Any) -> None:
         is_same_place = value._storage is target._storage and value._offset == target._offset
         if is_same_place and source is layout and layout.writeable:
             return
-        warn_if_imaginary_is_lost(source.dtype, layout.dtype)
+        if source.dtype is not layout.dtype:
+            warn_if_imaginary_is_lost(source.dtype, layout.dtype)
         surplus = len(source.shape) - len(layout.shape)
         if surplus > 0 and set(source.shape[:surplus]) == {1}:
             trimmed = source.permuted(range(surplus, len(source.shape)))

@@ -49,6 +49,8 @@ class Queue:
         self._handle = self._plain = call("clCreateCommandQueue", cl.CommandQueue, context, device)
         self._timed: cl.CommandQueue | None = None
         self._is_timing = False
+        self._stamped = Buffer(4)
+        self._last_mark: cl.Event | None = None
         self.device = self._handle.device
         is_cpu = self.device.type & cl.device_type.CPU
         self._poll_nanoseconds = waiting.POLL_NANOSECONDS["cpu" if is_cpu else "gpu"]
@@ -203,8 +205,9 @@ class Queue:
             raise_typed("clFlush", error)
 
     def finish(self) -> None:
-        if (last := self._last()) is not None:
+        for last in filter(None, (self._last(), self._last_mark)):
             self.wait(last)
+        self._last_mark = None
         call("clFinish", self._handle.finish)
         self.sweep()
 
@@ -217,7 +220,16 @@ class Queue:
     def mark(self, others: Iterable[Queue] = ()) -> cl.Event:
         """An event with timestamps, for the end of all that this queue and the others have now."""
         ends = [last for queue in others if (last := queue._last()) is not None]
-        return self._after(self._handle, self._timed_handle(), ends)
+        timed = self._timed_handle()
+        if self._stamped.handle is None:
+            self._stamped.create(timed.context)
+        after = [self._after(self._handle, timed, ends)]
+        # NVIDIA's markers have no timestamps.
+        command = (timed, self._stamped.handle, b"\0", 0, 1, after)
+        event: cl.Event = call("clEnqueueFillBuffer", self._cl.enqueue_fill_buffer, *command)
+        call("clFlush", timed.flush)
+        self._last_mark = event
+        return event
 
     def hold_until(self, event: cl.Event) -> None:
         barrier = call("clEnqueueBarrier", self._cl.enqueue_barrier, self._handle, [event])

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from sys import getrefcount
 from typing import TYPE_CHECKING, Any
 
 from clarion._compiler.instructions import POSITION_SLOT, View
 from clarion._compiler.plan import Plan, Step
 from clarion._compiler.schedule import tiling
+from clarion._compiler.schedule.bundles import Bundle, find_bundles
 from clarion._core.errors import DeviceMemoryError, DriverError
 from clarion._driver.programs import Kernel
 from clarion._engine.launching import launch_on
@@ -20,12 +22,14 @@ if TYPE_CHECKING:
 _TILED, _FAILED = "tiled", "failed"
 # The references of a run, its tape and getrefcount itself.
 _HELD_BY_RUN = 3
+# Bundles cost a compile, so a plan gets them once it has made this many launches, in several runs.
+_HOT_LAUNCHES, _HOT_RUNS = 512, 3
 
 
 class Executable:
     """A plan for one set of live results, and the kernel of each step once all are built."""
 
-    __slots__ = ("addressed_like", "kernels", "live", "scratch_slots", "steps")
+    __slots__ = ("addressed_like", "bundles", "kernels", "live", "runs", "scratch_slots", "steps")
 
     def __init__(self, plan: Plan, live: Collection[int]) -> None:
         self.steps = plan.steps
@@ -33,6 +37,9 @@ class Executable:
         self.addressed_like = plan.addressed_like
         self.live = tuple(live)
         self.kernels: Sequence[Kernel] | None = None
+        self.runs = 0
+        # Once it has run often enough: the launches that stand for several, by their first step.
+        self.bundles: dict[int, tuple[Bundle, Kernel]] | None = None if plan.steps[1:] else {}
 
 
 class Run:
@@ -44,6 +51,7 @@ class Run:
     """
 
     __slots__ = (
+        "_bundled",
         "_has_failed",
         "_numbers",
         "_receipts",
@@ -63,29 +71,77 @@ class Run:
         # One for each step that is behind us: its event, or else why it has none.
         self._receipts: list[Any] = []
         self._has_failed = False
+        # The first step and the end of the latest bundle, which leaves one receipt for all.
+        self._bundled = (0, 0)
         # A step that is being run in tiles.
         self._tiled: tuple[Step, Tiled] | None = None
 
     def finish(self) -> None:
         executable, receipts = self.executable, self._receipts
-        steps, done = executable.steps, len(receipts)
-        if done:
-            self._settle(steps[done - 1])
+        steps = executable.steps
+        if receipts:
+            self._settle_bundle()
+            self._settle(steps[len(receipts) - 1])
         if self._has_failed:
-            for step in steps[done:]:
+            for step in steps[len(receipts) :]:
                 self._retry(step)
             return
         try:
             if executable.kernels is None:
                 sources = [step.launch.source for step in steps]
                 executable.kernels = self._tape.runtime.kernels(sources)
-            for step in steps[done:]:
-                self._launch(step, executable.kernels[done])
-                done += 1
+            bundles = self._hot_bundles() if executable.bundles is None else executable.bundles
+            while (done := len(receipts)) < len(steps):
+                if done not in bundles or not self._launch_bundle(*bundles[done]):
+                    self._launch(steps[done], executable.kernels[done])
         except DriverError as error:
             self._has_failed = True
-            self._blame(error, steps[done])
+            self._blame(error, steps[min(len(receipts), len(steps) - 1)])
             raise
+
+    def _hot_bundles(self) -> dict[int, tuple[Bundle, Kernel]]:
+        executable, runtime = self.executable, self._tape.runtime
+        executable.runs += 1
+        if executable.runs < max(_HOT_RUNS, _HOT_LAUNCHES / len(executable.steps)):
+            return {}
+        executable.bundles = {}
+        # They only save time, so a driver that cannot build one loses nothing else.
+        with suppress(DriverError):
+            if not runtime.is_checked:
+                found = find_bundles(executable.steps, self._numbers, runtime.target)
+                kernels = runtime.kernels([bundle.launch.source for bundle in found.values()])
+                executable.bundles = dict(zip(found, zip(found.values(), kernels)))
+        return executable.bundles
+
+    def _launch_bundle(self, bundle: Bundle, kernel: Kernel) -> bool:
+        """Return False if its steps must go one by one."""
+        storages, tape, receipts = self.storages, self._tape, self._receipts
+        pool, launch = tape.runtime.pool, bundle.launch
+        if self._tiled is not None or (receipts and receipts[-1] is _TILED):
+            return False
+        for step in bundle.steps:
+            site = tape.sites[step.position]
+            for slot, nbytes in step.allocate:
+                if storages[slot].block is None:
+                    storages[slot].block = pool.block(nbytes, site, "device", True, tape.queue)
+        allocations = [storages[slot].block.allocation for slot in launch.slots]
+        self._bundled = (len(receipts), len(receipts) + len(bundle.steps))
+        try:
+            launch_on(pool, tape.queue, launch, kernel, allocations, self._numbers, receipts, site)
+        except DriverError:
+            self.executable.bundles = {}
+        return self._settle_bundle()
+
+    def _settle_bundle(self) -> bool:
+        """Return whether it was launched. Like :meth:`_settle`, this may be repeated."""
+        receipts, (first, stop) = self._receipts, self._bundled
+        if is_launched := first < len(receipts) <= stop:
+            receipts += receipts[-1:] * (stop - len(receipts))
+            for step in self.executable.steps[first:stop]:
+                if step.release:
+                    self._settle(step)
+        self._bundled = (0, 0)
+        return is_launched
 
     def _retry(self, step: Step) -> None:
         failures = [self.storages[slot].failure for slot in step.slots]

@@ -31,9 +31,16 @@ class Routine:
     """
 
     def __init__(
-        self, file: Templates, section: str, reads: str, writes: str, numbers: str
+        self,
+        file: Templates,
+        section: str,
+        reads: str,
+        writes: str,
+        numbers: str,
+        is_partial: bool = False,
     ) -> None:
-        self.file, self.section = file, section
+        """A routine that ``is_partial`` may use only some elements of its arrays."""
+        self.file, self.section, self.is_partial = file, section, is_partial
         self.reads, self.writes, self.numbers = reads.split(), writes.split(), numbers.split()
 
     def __call__(
@@ -59,7 +66,9 @@ class Routine:
         launch = Launch(source, -(-items // size), size, *slots, constants, [0], "q")
         if watchers:
             is_double = any(dtypes.needs_fp64(x._layout.dtype) for x in arrays)
-            launch.work = Cost(sum(x._layout.nbytes for x in arrays), flops, is_double)
+            launch.work = Cost(
+                0 if self.is_partial else sum(x._layout.nbytes for x in arrays), flops, is_double
+            )
         kernel = runtime.kernel(source)
         for place, each in enumerate(arrays):
             each._storage.check_is_on(runtime)

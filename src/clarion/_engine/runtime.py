@@ -61,7 +61,8 @@ class Runtime:
             and capabilities.max_group_size >= _PREFERRED_GROUP_SIZE,
         )
         self._ledger = Everything.ledger
-        if self._ledger is not None:
+        self.is_checked = self._ledger is not None
+        if self.is_checked:
             # The checks add arguments, and cannot follow one group's results to another.
             room = max(capabilities.max_parameter_size // 3, _LEAST_PARAMETER_SIZE)
             self.target = self.target._replace(

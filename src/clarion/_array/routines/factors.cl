@@ -124,19 +124,46 @@ for (int row = item; row < rows; row += GROUP)
     origins[row] = row;
 for (int done = 0; done < size; ++done) {
     global number *const column = panel + done * height;
+    const int block = done / 8 * 8;
+    // The column before this one has yet to be divided by its pivot.
+    const number corner = done ? upper[done - 1][done - 1] : 0;
     real largest = -1;
     int pivot = done;
     for (int row = done + item; row < rows; row += GROUP) {
-        number value = column[row];
-        if (done) {
-            // The column before this one has yet to be divided by its pivot.
-            const number corner = upper[done - 1][done - 1], last = column[row - height];
-            const number factor = SIZE(corner) == 0 ? last : OVER(last, corner);
-            #pragma unroll 8
-            for (int j = 0; j < done - 1; ++j)
-                value = LESS(value, panel[j * height + row], upper[j][done]);
-            column[row - height] = factor;
+        number value = column[row], factor = done ? column[row - rows] : 0, known[8];
+        if (done > block) {
+            #pragma unroll
+            for (int j = 0; j < 6; ++j)
+                known[j] = block + j < done - 1 ? panel[(block + j) * rows + row] : 0;
+            #pragma unroll
+            for (int j = 0; j < 6; ++j)
+                value = block + j < done - 1 ? LESS(value, known[j], upper[block + j][done]) : value;
+            column[row - rows] = factor = SIZE(corner) == 0 ? factor : OVER(factor, corner);
             column[row] = value = LESS(value, factor, upper[done - 1][done]);
+        } else if (done) {
+            // Eight columns at once take what all before them give, which saves reading those.
+            column[row - rows] = SIZE(corner) == 0 ? factor : OVER(factor, corner);
+            number values[8];
+            #pragma unroll
+            for (int k = 0; k < 8; ++k)
+                values[k] = column[min(k, size - 1 - done) * rows + row];
+            for (int earlier = 0; earlier < done; earlier += 8) {
+                #pragma unroll
+                for (int j = 0; j < 8; ++j)
+                    known[j] = panel[(earlier + j) * rows + row];
+                #pragma unroll
+                for (int j = 0; j < 8; ++j) {
+                    #pragma unroll
+                    for (int k = 0; k < 8; ++k)
+                        values[k] = LESS(values[k], known[j], upper[earlier + j][min(done + k, size - 1)]);
+                }
+            }
+            #pragma unroll
+            for (int k = 0; k < 8; ++k) {
+                if (done + k < size)
+                    column[k * rows + row] = values[k];
+            }
+            value = values[0];
         }
         pivot = SIZE(value) > largest ? row : pivot;
         largest = SIZE(value) > largest ? SIZE(value) : largest;
@@ -184,7 +211,7 @@ for (int done = 0; done < size; ++done) {
     for (int j = item; j < size; j += GROUP) {
         number value = pivot_row[j];
         #pragma unroll 8
-        for (int t = 0; t < (j > done ? done : 0); ++t)
+        for (int t = j < block + 8 ? block : 0; t < (j > done ? done : 0); ++t)
             value = LESS(value, pivot_row[t], upper[t][j]);
         panel[j * height + done] = upper[done][j] = value;
     }

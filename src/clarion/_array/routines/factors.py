@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from clarion._array.routines.basics import empty, positions
@@ -17,12 +17,13 @@ if TYPE_CHECKING:
     from clarion._array.array import Array
 
 _FILE = Templates(__package__, "factors.cl")
-_cholesky = Routine(_FILE, "cholesky", "matrix", "out", "n first width groups")
-_pivot = Routine(_FILE, "pivot", "", "panel origins swaps", "n first width height")
-_eliminate = Routine(
-    _FILE, "eliminate", "panel origins swaps", "matrix", "n first width height pitch groups"
+_routine = partial(Routine, _FILE, is_partial=True)
+_cholesky = _routine("cholesky", "matrix", "out", "n first width groups")
+_pivot = _routine("pivot", "", "panel origins swaps", "n first width height")
+_eliminate = _routine(
+    "eliminate", "panel origins swaps", "matrix", "n first width height pitch groups"
 )
-_substitute = Routine(_FILE, "substitute", "", "matrix", "n first width pitch groups")
+_substitute = _routine("substitute", "", "matrix", "n first width pitch groups")
 _PIVOTED_PANEL = 32
 # Small groups spread the columns beside a panel over many units. One group has a whole panel.
 _COLUMNS_PER_GROUP, _SMALL_GROUP, _LARGEST_GROUP = 64, 32, 1024

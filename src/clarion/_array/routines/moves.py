@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from clarion._array import views
@@ -20,12 +21,13 @@ NOWHERE = -(1 << 63)
 """A place that is not written."""
 
 _FILE = Templates(__package__, "moves.cl")
-_gather = Routine(_FILE, "gather", "source places", "out", "count run step")
-_scatter = Routine(_FILE, "scatter", "values places", "target", "count run step value_step")
-_enter = Routine(_FILE, "enter", "places", "winners", "count lowest")
-_compete = Routine(_FILE, "compete", "places", "winners", "count lowest")
-_drop_losers = Routine(_FILE, "drop_losers", "places winners", "kept", "count lowest")
-_fold_at = Routine(_FILE, "fold_at", "values places order", "target", "count run step")
+_routine = partial(Routine, _FILE, is_partial=True)
+_gather = _routine("gather", "source places", "out", "count run step")
+_scatter = _routine("scatter", "values places", "target", "count run step value_step")
+_enter = _routine("enter", "places", "winners", "count lowest")
+_compete = _routine("compete", "places", "winners", "count lowest")
+_drop_losers = _routine("drop_losers", "places winners", "kept", "count lowest")
+_fold_at = _routine("fold_at", "values places order", "target", "count run step")
 _MAX_COMPETITORS = (1 << 31) - 1
 
 

@@ -72,7 +72,7 @@ def tune(
 def largest_block(target: Target, itemsize: int, uses_mma: bool) -> tuple[int, int, int, int]:
     """The group's size, its work-items across, and the rows and columns that each one has."""
     if uses_mma:
-        return 256, 8, 4, 16
+        return 256, 8, 4, 8
     group = target.group_size
     return group, 1 << (group.bit_length() - 1) // 2, 8 if itemsize == 4 else 4, 8
 

@@ -37,15 +37,6 @@ for (index next = DEPTH, turn = 0; next - DEPTH < terms; next += DEPTH, turn = S
 // The sums go back through local memory, so that what is fused after them is coalesced.
 #pragma unroll 1
 for (int i = 0; i < TALL; ++i) {
-    #pragma unroll
-    for (int own = 0; own < TALL; ++own) {
-        if (own == i) {
-            #pragma unroll
-            for (int j = 0; j < WIDE; ++j)
-                shared[y * right_pitch + $column_of] = sums[own][j];
-        }
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
     $registers
     #pragma unroll
     for (int j = 0; j < WIDE; ++j) {
@@ -54,6 +45,15 @@ for (int i = 0; i < TALL; ++i) {
         const index $row = min(left_start + $row_of, $rows - 1), $column = min(right_start + x, $columns - 1);
         $loads
     }
+    // Moving the rows up keeps each index constant, and so the sums in registers.
+    #pragma unroll
+    for (int j = 0; j < WIDE; ++j) {
+        shared[y * right_pitch + $column_of] = sums[0][j];
+        #pragma unroll
+        for (int own = 1; own < TALL; ++own)
+            sums[own - 1][j] = sums[own][j];
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
     #pragma unroll
     for (int j = 0; j < WIDE; ++j) {
         const int y = (item + j * GROUP) / WIDTH, x = (item + j * GROUP) % WIDTH;
