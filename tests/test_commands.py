@@ -1,6 +1,7 @@
 """The command line and the demo, run as a user runs them."""
 
 import json
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -8,7 +9,9 @@ from PIL import Image
 from support import NO_DRIVER, ROOT, finish, start_python
 
 import clarion as xp
-from clarion._cli.bench import contenders, measure, workloads
+from clarion._cli.bench import checking, command, contenders, peers, suite
+from clarion._cli.bench.measure import Bench
+from clarion._cli.bench.results import Results
 
 
 def clarion(*arguments, **environment):
@@ -34,15 +37,46 @@ def test_devices_without_a_driver_gives_advice_and_no_traceback():
     assert "Traceback" not in result.stderr
 
 
-def test_bench_checks_every_result_and_saves_its_figures(tmp_path):
-    result = clarion("bench", "--size", 65, "--calls", 1, "--json", tmp_path / "figures.json")
-    assert result.returncode == 0, result.stderr
-    rows = json.loads((tmp_path / "figures.json").read_text())["rows"]
-    assert [row["name"] for row in rows[:4]] == ["chain", "softmax", "stencil", "sum(a*b)"]
-    for row in rows:
+def bench(folder, *only):
+    figures, chart = folder / "figures.json", folder / "chart.svg"
+    options = ["--size", 33, "--calls", 1, "--peers", "numpy", "--json", figures, "--chart", chart]
+    result = clarion("bench", *options, *(f"--only={text}" for text in only))
+    assert result.returncode == 0, result.stdout + result.stderr
+    saved = json.loads(figures.read_text())
+    for row in saved["rows"]:
         assert row["name"] in result.stdout
         assert row["timings"]["Clarion"]["is_right"]
         assert row["timings"]["NumPy"]["is_right"]
+    return saved, [each.text for each in ElementTree.parse(chart).iter()]
+
+
+def test_bench_checks_every_result_and_saves_its_figures(tmp_path):
+    saved, labels = bench(tmp_path, "Stencil, float32", "stencil, odd", "a[1:-1]")
+    names = [row["name"] for row in saved["rows"]]
+    assert names == ["stencil, float32", "stencil, odd size", "slicing, a[1:-1]"]
+    assert {*names, "over NumPy", "geometric mean, all"} <= set(labels)
+    assert saved["rows"][0]["launches"] == 1
+    assert 31 * 31 * 4 <= saved["rows"][0]["timings"]["Clarion"]["peak_bytes"] <= 4096
+
+
+@pytest.mark.long
+def test_bench_runs_a_part_of_every_other_section(tmp_path):
+    saved, _ = bench(tmp_path, "sort", "fft", "scholes", "wave 3-D, large", "startup", "scaling")
+    assert {row["section"] for row in saved["rows"]} == {"routines", "programs", "scaling"}
+    assert "first result" in saved["startup"]
+    for each in saved["planning"]:
+        few, many = each["operations"]
+        assert 9 * few < many <= 10 * few
+
+
+@pytest.mark.parametrize(
+    ("option", "message"), [("--only=fluent", "kernels, routines"), ("--peers=torch", "cupy")]
+)
+def test_bench_lists_the_choices_for_an_unknown_name(option, message):
+    result = clarion("bench", option)
+    assert result.returncode
+    assert message in result.stderr
+    assert "Traceback" not in result.stderr
 
 
 def test_bench_times_transfers(tmp_path):
@@ -53,12 +87,52 @@ def test_bench_times_transfers(tmp_path):
     assert "streamed sum" in result.stdout
 
 
-def test_bench_notices_a_wrong_result():
-    ones = np.ones((3, 3), "float32")
-    timing = measure._time(
-        contenders._clarion(), workloads.LARGE[3], [ones, ones], np.array(9.1), 1
-    )
-    assert not timing.is_right
+def test_bench_notices_one_wrong_element_that_its_sample_skips():
+    right = np.random.default_rng(0).random(1 << 20, "float32")
+
+    def fault(values):
+        found, expected = checking.digest(values), checking.digest(right.astype("float64"))
+        return checking.fault([found], [expected], "float32", 2e-5)
+
+    assert fault(right) is None
+    for wrong in (right[1] + 0.1, np.nan):
+        values = right.copy()
+        values[1] = wrong
+        assert "relative error" in fault(values)
+    assert "dtype" in fault(right.astype("float64"))
+    assert "shapes" in fault(right[1:])
+
+
+def faulty(name, function):
+    members = {"name": name, "version": "1", "prepare": lambda self, case: function}
+    return type(name, (contenders.Contender,), members)
+
+
+def test_bench_fails_for_clarions_fault_and_only_notes_a_peers():
+    device, results = xp.get_device(), Results("")
+    (section,) = suite.choose(device, 8, ["one operation"])
+    kinds = [faulty("Clarion", np.subtract), faulty("Broken", np.eye), faulty("Sound", np.add)]
+    Bench(results, 1, print).measure("tiny", section.cases[0], [kind(device) for kind in kinds])
+    assert not results.are_right()
+    assert {name: each.is_right for name, each in results.rows[0].timings.items()} == {
+        "Clarion": False,
+        "Sound": True,
+    }
+    assert [note.split()[:2] for note in results.notes] == [["Broken", "failed"]]
+
+
+def test_bench_keeps_what_it_measured_before_an_interrupt(tmp_path, monkeypatch, capsys):
+    def interrupt_on_two_axes(a):
+        if a.ndim == 2:
+            raise KeyboardInterrupt
+        return a[1:-1]
+
+    monkeypatch.setitem(peers.PEERS, "cut", faulty("Cut", interrupt_on_two_axes))
+    device, path = xp.get_device(), tmp_path / "figures.json"
+    with pytest.raises(KeyboardInterrupt):
+        command.run_sections(device, suite.choose(device, 8, ["slicing"]), ["cut"], 1, path, None)
+    assert [row["name"] for row in json.loads(path.read_text())["rows"]] == ["slicing, a[1:-1]"]
+    assert "slicing, a[1:-1]" in capsys.readouterr().out
 
 
 def test_the_demo_makes_a_field_checks_itself_and_saves_a_picture(tmp_path):

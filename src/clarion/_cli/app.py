@@ -1,8 +1,6 @@
 """The commands and their options."""
 
-import dataclasses
 import enum
-import json
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +8,9 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from clarion._cli.bench import checked, measure, overlap, report, transfers
+from clarion._cli.bench import checked, overlap, report, suite, transfers
+from clarion._cli.bench.command import run_sections, save_json
+from clarion._cli.bench.peers import PEERS
 from clarion._cli.devices import show_devices
 from clarion._cli.profile import run_profiled
 from clarion._cli.run import run_bound
@@ -49,7 +49,29 @@ def devices() -> None:
 
 @app.command()
 def bench(
-    size: Annotated[int, typer.Option(min=3, help="The side of the square inputs.")] = 8192,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="TEXT",
+            help=f"Part of a case's name, or one of {', '.join(suite.SECTIONS)}. Repeatable.",
+        ),
+    ] = None,
+    peers: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAMES",
+            help=f"Some of {','.join(PEERS)}, or none. Without numpy, the first is the oracle.",
+            show_default="all that are installed and suit the device",
+        ),
+    ] = None,
+    size: Annotated[
+        int | None,
+        typer.Option(
+            min=8,
+            help="The side of the kernels' inputs. The other large cases scale with it.",
+            show_default="8192, and less on a CPU",
+        ),
+    ] = None,
     calls: Annotated[int, typer.Option(min=1, help="The most calls to time in a row.")] = 100,
     device: Annotated[str | None, typer.Option(help="As for CLARION_DEVICE.")] = None,
     memory: Annotated[
@@ -66,26 +88,47 @@ def bench(
         ),
     ] = None,
     json_path: Annotated[Path | None, typer.Option("--json", help="Also save the figures.")] = None,
+    chart: Annotated[
+        Path | None, typer.Option(metavar="FILE.svg", help="Also save a chart of the speeds.")
+    ] = None,
 ) -> None:
-    """Time Clarion beside NumPy, and beside CuPy and JAX where they are installed."""
-    if sanitizer + (memory is not None) + (streams is not None) > 1:
+    """Time Clarion beside NumPy and whichever other array libraries are installed."""
+    separate = sanitizer + (memory is not None) + (streams is not None)
+    if separate > 1:
         raise typer.BadParameter("--sanitizer, --memory and --streams are separate benchmarks")
+    if not separate:
+        names = _peer_names(peers)
+        with get_device(device) as chosen:
+            sections = suite.choose(chosen, size, only or ())
+            found = run_sections(chosen, sections, names, calls, json_path, chart)
+        raise typer.Exit(0 if found.are_right() else 1)
+    if only or peers or chart:
+        raise typer.BadParameter(
+            "--only, --peers and --chart do not go with --sanitizer, --memory or --streams"
+        )
     console = Console(highlight=False)
     results: report.AnyResults
     with get_device(device) as chosen, console.status("") as status:
-        if sanitizer:
-            results = checked.run(chosen, status.update)
-        elif memory is not None:
+        if memory is not None:
             results = transfers.run(chosen, _size(memory, "--memory", chosen), status.update)
         elif streams is not None:
             results = overlap.run(chosen, _size(streams, "--streams", chosen), status.update)
         else:
-            results = measure.run(chosen, size, calls, status.update)
+            results = checked.run(chosen, status.update)
     report.show(console, results)
-    if json_path is not None:
-        json_path.write_text(json.dumps(dataclasses.asdict(results), indent=2) + "\n")
+    save_json(json_path, results)
     if not results.are_right():
         raise typer.Exit(1)
+
+
+def _peer_names(text: str | None) -> list[str] | None:
+    if text is None:
+        return None
+    names = [name for name in text.lower().replace(",", " ").split() if name != "none"]
+    for name in names:
+        if name not in PEERS:
+            raise typer.BadParameter(f"--peers: {name!r} is not one of: {', '.join(PEERS)}, none")
+    return list(dict.fromkeys(names))
 
 
 def _size(text: str, option: str, device: Device) -> int:

@@ -1,84 +1,101 @@
-"""The libraries that are timed, behind one interface."""
+"""The interface of a library that is timed, and the two that are always installed."""
 
-import os
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any, NamedTuple
+import tracemalloc
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import clarion as xp
+from clarion._cli.bench.cases import Case, Function
 from clarion._driver.device import Device
+from clarion._engine.runtime import runtime_of
 
-_Function = Callable[..., Any]
+
+class UnsuitableError(Exception):
+    """A library does not run on this kind of device."""
 
 
-class Contender(NamedTuple):
+class Contender:
+    """The methods here suit a library that computes on NumPy's arrays before it returns."""
+
     name: str
     version: str
-    upload: _Function
-    prepare: Callable[[_Function], _Function]
-    """Turns a workload into a function of the inputs that starts the work."""
-    wait: _Function
-    """Is given the last result."""
-    download: _Function = np.asarray
+    warm_ups = 0
+    """How many calls after the first it needs to reach its speed."""
 
+    def __init__(self, device: Device) -> None:
+        self.device = device
 
-def contenders(device: Device, note: Callable[[str], None]) -> Iterator[Contender]:
-    """Clarion, NumPy, and each other peer that is installed and can use this kind of device."""
-    yield _clarion()
-    yield Contender("NumPy", np.__version__, np.asarray, lambda f: partial(f, np), lambda _: None)
-    for name, find in (("CuPy", _cupy), ("JAX", _jax)):
+    def prepare(self, case: Case) -> Function | None:
+        """A function of the inputs that starts the work, or None if it cannot express it."""
+        raise NotImplementedError
+
+    def upload(self, host: NDArray[Any]) -> Any:
+        return host
+
+    def wait(self, last_result: Any) -> None:
+        pass
+
+    def download(self, result: Any) -> NDArray[Any]:
+        return np.asarray(result)
+
+    def peak(self, function: Function, arrays: list[Any]) -> int | None:
+        """The most bytes that one call holds beyond its inputs, or None if it cannot tell."""
+        tracemalloc.start()
         try:
-            peer = find(device)
-        except ModuleNotFoundError:
-            continue
-        except (ImportError, RuntimeError) as error:
-            note(f"{name} is installed but cannot run here: {error}")
-            continue
-        if peer is not None:
-            yield peer
+            function(*arrays)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    def release(self) -> None:
+        """Give back the memory that it has cached."""
 
 
-def _clarion() -> Contender:
-    def prepare(function: _Function) -> _Function:
-        def start(a: Any, b: Any) -> Any:
-            result = function(xp, a, b)
-            xp.compute(result)
+class NumPy(Contender):
+    name, version = "NumPy", np.__version__
+
+    def prepare(self, case: Case) -> Function:
+        return case.bound(case.function, np)
+
+
+class Clarion(Contender):
+    name, version = "Clarion", xp.__version__
+    # A long loop finds where to cut its tape in the first call.
+    warm_ups = 1
+
+    def prepare(self, case: Case) -> Function:
+        function, compute = case.bound(case.function, xp), xp.compute
+
+        def start(*arrays: Any) -> Any:
+            result = function(*arrays)
+            compute(result)
             return result
 
         return start
 
-    return Contender("Clarion", xp.__version__, xp.asarray, prepare, lambda _: xp.synchronize())
+    def upload(self, host: NDArray[Any]) -> Any:
+        return xp.asarray(host)
+
+    def wait(self, last_result: Any) -> None:
+        xp.synchronize()
+
+    def peak(self, function: Function, arrays: list[Any]) -> int:
+        pool = runtime_of(self.device).pool
+        before = pool.stats()
+        # The pool's peak is that of the whole process, and also bounds its cache.
+        pool._peak = before.in_use
+        try:
+            self.wait(function(*arrays))
+            return pool._peak - before.in_use
+        finally:
+            pool._peak = max(pool._peak, before.peak)
+
+    def release(self) -> None:
+        # Not `trim`, which would also give up the pinned memory that uploads go through.
+        runtime_of(self.device).pool._shrink_cache(0)
 
 
-def _cupy(device: Device) -> Contender | None:
-    if device.kind != "gpu":
-        return None
-    import cupy
-
-    wait = cupy.cuda.runtime.deviceSynchronize
-    wait()
-    return Contender(
-        "CuPy",
-        cupy.__version__,
-        cupy.asarray,
-        lambda f: partial(f, cupy),
-        lambda _: wait(),
-        cupy.asnumpy,
-    )
-
-
-def _jax(device: Device) -> Contender:
-    # By default JAX takes three quarters of the card.
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    import jax
-
-    upload = partial(jax.device_put, device=jax.devices(device.kind)[0])
-    return Contender(
-        "jax.jit",
-        jax.__version__,
-        upload,
-        lambda f: jax.jit(partial(f, jax.numpy)),
-        jax.block_until_ready,
-    )
+Maker = Callable[[Device], Contender]

@@ -1,104 +1,123 @@
-"""Timing: wall time per call, over many calls in a row and one wait, after a checked first call."""
+"""One case on every contender: cold, checked, warm, and its memory."""
 
-import statistics
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from clarion._cli.bench import workloads
-from clarion._cli.bench.contenders import Contender, contenders
-from clarion._driver.device import Device
-from clarion._profiler.peaks import bandwidth
+from clarion._cli.bench import checking, timing
+from clarion._cli.bench.cases import Case, Input
+from clarion._cli.bench.checking import Digest
+from clarion._cli.bench.contenders import Contender, NumPy
+from clarion._cli.bench.peers import described
+from clarion._cli.bench.results import OWN, Results, Row, Timing
+from clarion._core.counters import counters
 
-_BATCHES = 5
-# A slow contender gets fewer calls in a row, so that the whole run takes about a minute.
-_BATCH_SECONDS = 0.5
-_WARM_UP_SECONDS = 0.1
-_TINY_SHAPE = (16,)
 _TINY_CALLS_FACTOR = 20
-# In float32 NumPy adds a column in sequence, and that is the least accurate result here.
-_TOLERANCE = 1e-4
+# Up to this size NumPy gives the expected result even when it is not among the peers.
+_CHEAP_BYTES = 1 << 20
 
 
-@dataclass
-class Timing:
-    seconds: float
-    """Per call: the median of the batches."""
-    calls: int
-    is_right: bool
+class Bench:
+    """Holds the inputs, on the host and with each contender, while case after case uses them."""
 
+    def __init__(self, results: Results, calls: int, progress: Callable[[str], None]) -> None:
+        self._results, self._calls, self._progress = results, calls, progress
+        self._hosts: dict[Input, NDArray[Any]] = {}
+        self._uploads: dict[tuple[str, Input], Any] = {}
 
-@dataclass
-class Row:
-    name: str
-    floor_seconds: float
-    operations: int
-    timings: dict[str, Timing] = field(default_factory=dict)
+    def measure(self, section: str, case: Case, contenders: list[Contender]) -> None:
+        rate = self._results.bytes_per_second
+        floor = case.bytes_moved / rate if rate and case.bytes_moved else None
+        shapes = [each.shape for each in case.inputs]
+        row = Row(section, case.name, case.group, shapes, floor, case.operations)
+        self._keep_only(case.inputs)
+        found = {}
+        for contender in contenders:
+            self._progress(f"{case.name}: {contender.name}")
+            try:
+                if (digests := self._run(case, contender, row)) is not None:
+                    found[contender.name] = digests
+                contender.release()
+            except Exception as error:
+                self._complain(contender.name, f"failed on {case.name}: {described(error)}")
+        self._check(case, row, found)
+        self._results.rows.append(row)
 
+    def _keep_only(self, inputs: tuple[Input, ...]) -> None:
+        self._uploads = {key: x for key, x in self._uploads.items() if key[1] in inputs}
+        self._hosts = {key: x for key, x in self._hosts.items() if key in inputs}
+        self._hosts |= {each: each.make() for each in inputs if each not in self._hosts}
 
-@dataclass
-class Results:
-    device: str
-    size: int
-    bytes_per_second: float
-    versions: dict[str, str] = field(default_factory=dict)
-    rows: list[Row] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    def _uploaded(self, contender: Contender, each: Input) -> Any:
+        if (key := (contender.name, each)) not in self._uploads:
+            self._uploads[key] = contender.upload(self._hosts[each])
+        return self._uploads[key]
 
-    def are_right(self) -> bool:
-        return all(timing.is_right for row in self.rows for timing in row.timings.values())
-
-
-def run(device: Device, size: int, calls: int, progress: Callable[[str], None]) -> Results:
-    generator = np.random.default_rng(0)
-    large = [generator.random((size, size), np.float32) for _ in "ab"]
-    tiny = [generator.random(_TINY_SHAPE, np.float32) for _ in "ab"]
-    progress("measuring the memory's bandwidth")
-    results = Results(repr(device), size, bandwidth(device, large[0].nbytes))
-    field_of_peers = list(contenders(device, results.notes.append))
-    results.versions = {each.name: each.version for each in field_of_peers}
-    cases = [(workload, large, calls) for workload in workloads.LARGE]
-    cases += [(workload, tiny, calls * _TINY_CALLS_FACTOR) for workload in workloads.TINY]
-    for workload, inputs, most_calls in cases:
-        floor = workload.arrays_moved * inputs[0].nbytes / results.bytes_per_second
-        row = Row(workload.name, floor, workload.operations)
-        expected = workload.function(np, *(each.astype(np.float64) for each in inputs))
-        for contender in field_of_peers:
-            progress(f"{workload.name}: {contender.name}")
-            row.timings[contender.name] = _time(contender, workload, inputs, expected, most_calls)
-        results.rows.append(row)
-    return results
-
-
-def _time(
-    contender: Contender, workload: workloads.Workload, inputs: list[Any], expected: Any, calls: int
-) -> Timing:
-    start = partial(contender.prepare(workload.function), *map(contender.upload, inputs))
-    first = contender.download(start())
-    is_right = (
-        first.shape == expected.shape
-        and first.dtype == np.float32
-        and np.allclose(first, expected, rtol=_TOLERANCE, atol=0)
-    )
-    return Timing(*_per_call(start, contender.wait, calls), is_right)
-
-
-def _per_call(start: Callable[[], Any], wait: Callable[[Any], Any], most: int) -> tuple[float, int]:
-    def batch(calls: int) -> float:
+    def _run(self, case: Case, contender: Contender, row: Row) -> list[Digest] | None:
+        if (function := contender.prepare(case)) is None:
+            return None
+        arrays = [self._uploaded(contender, each) for each in case.inputs]
+        start, wait = partial(function, *arrays), contender.wait
+        wait(None)
         began = time.perf_counter()
-        for _ in range(calls):
-            result = start()
-        wait(result)
-        return (time.perf_counter() - began) / calls
+        wait(result := start())
+        cold = time.perf_counter() - began
+        del result
+        for _ in range(contender.warm_ups):
+            wait(start())
+        most = self._calls * (_TINY_CALLS_FACTOR if case.operations else 1)
+        figures = Timing(*timing.per_call(start, wait, most), cold)
+        figures.floor_share = row.floor_seconds and row.floor_seconds / figures.seconds
 
-    batch(2)
-    calls = min(max(int(_BATCH_SECONDS / batch(1)), 1), most)
-    # A device that has been idle takes a while to reach its full clock speed.
-    warm_until = time.perf_counter() + _WARM_UP_SECONDS
-    while time.perf_counter() < warm_until:
-        batch(calls)
-    return statistics.median(batch(calls) for _ in range(_BATCHES)), calls
+        # A warm call is the one to check: it is what was timed.
+        before = counters()
+        wait(result := start())
+        if contender.name == OWN:
+            work = counters() - before
+            row.launches = work.kernels_launched
+            if work.host_fallbacks:
+                self._results.notes.append(f"{OWN} fell back on the host in {case.name}.")
+        digests = self._digests(case, result, contender.download)
+        del result
+        try:
+            figures.peak_bytes = contender.peak(function, arrays)
+        except Exception as error:
+            self._complain(contender.name, f"gave no peak for {case.name}: {described(error)}")
+        row.timings[contender.name] = figures
+        return digests
+
+    def _digests(self, case: Case, result: Any, download: Callable[[Any], Any]) -> list[Digest]:
+        parts = [download(part) for part in (result if isinstance(result, tuple) else [result])]
+        if case.observe is not None:
+            parts = case.observe(*parts, *(self._hosts[each] for each in case.inputs))
+        return [checking.digest(part) for part in parts]
+
+    def _check(self, case: Case, row: Row, found: dict[str, list[Digest]]) -> None:
+        is_cheap = case.group != "large" and sum(x.nbytes for x in case.inputs) <= _CHEAP_BYTES
+        if is_cheap or NumPy.name in found:
+            hosts, is_exact = [self._hosts[each] for each in case.inputs], not case.allowed_error
+            row.checked_against = NumPy.name if is_exact else f"{NumPy.name} in float64"
+            self._progress(f"{case.name}: {row.checked_against}")
+            result = case.bound(case.function, np)(*hosts if is_exact else map(_widened, hosts))
+            expected = self._digests(case, result, np.asarray)
+        elif peers := [name for name in found if name != OWN]:
+            expected, row.checked_against = found.pop(peers[0]), peers[0]
+        else:
+            return
+        for name, digests in found.items():
+            fault = checking.fault(digests, expected, case.dtype, case.allowed_error)
+            row.timings[name].is_right = fault is None
+            if fault is not None:
+                self._complain(name, f"differs from {row.checked_against} on {case.name}: {fault}")
+
+    def _complain(self, name: str, text: str) -> None:
+        (self._results.failures if name == OWN else self._results.notes).append(f"{name} {text}")
+
+
+def _widened(array: NDArray[Any]) -> NDArray[Any]:
+    is_whole = array.dtype.kind in "iu"
+    return array if is_whole else array.astype(np.result_type(array, np.float64), copy=False)

@@ -1,7 +1,11 @@
-"""What is timed. Every library runs the same source, with its own namespace as ``xp``."""
+"""Fused kernels, and tiny operations. Each library runs them with its own namespace as ``xp``."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
+
+from clarion._cli.bench.cases import Case, several
+
+_SLICES = 100
 
 
 def chain(xp: Any, a: Any, b: Any) -> Any:
@@ -13,8 +17,67 @@ def softmax(xp: Any, a: Any, b: Any) -> Any:
     return e / e.sum(axis=1, keepdims=True)
 
 
+def layer_norm(xp: Any, a: Any, b: Any) -> Any:
+    deviation = a - a.mean(axis=1, keepdims=True)
+    variance = (deviation * deviation).mean(axis=1, keepdims=True)
+    return deviation / xp.sqrt(variance + 1e-5) * b[0] + b[1]
+
+
 def stencil(xp: Any, a: Any, b: Any) -> Any:
     return 0.2 * (a[1:-1, 1:-1] + a[:-2, 1:-1] + a[2:, 1:-1] + a[1:-1, :-2] + a[1:-1, 2:])
+
+
+def column_sums(xp: Any, a: Any, b: Any) -> Any:
+    return a.sum(axis=0)
+
+
+def row_sums(xp: Any, a: Any, b: Any) -> Any:
+    return a.sum(axis=1)
+
+
+def total(xp: Any, a: Any, b: Any) -> Any:
+    return xp.sum(a)
+
+
+def dot(xp: Any, a: Any, b: Any) -> Any:
+    return xp.sum(a * b)
+
+
+def add_transposed(xp: Any, a: Any, b: Any) -> Any:
+    return a + b.T
+
+
+# With how many arrays of the inputs' size each must read or write.
+_KERNELS = (
+    ("chain", chain, 3),
+    ("softmax", softmax, 2),
+    ("layer norm", layer_norm, 2),
+    ("stencil", stencil, 2),
+    ("sum(a, axis=0)", column_sums, 1),
+    ("sum(a, axis=1)", row_sums, 1),
+    ("sum(a)", total, 1),
+    ("sum(a*b)", dot, 2),
+    ("a + b.T", add_transposed, 3),
+)
+
+
+def kernels(size: int) -> Iterator[Case]:
+    odd = size + 1 + size % 2
+    for group, side, dtype, skipped in (
+        ("float32", size, "float32", 0),
+        ("unaligned", size, "float32", 1),
+        ("odd size", odd, "float32", 0),
+        ("float64", size, "float64", 0),
+    ):
+        inputs = several(2, (side, side), dtype)
+        index = (slice(skipped, None),) * 2 if skipped else ()
+        nbytes = inputs[0]._replace(shape=(side - skipped,) * 2).nbytes
+        for name, function, arrays in _KERNELS:
+            yield Case(f"{name}, {group}", function, inputs, (), index, group, arrays * nbytes)
+
+
+def add(xp: Any, a: Any, b: Any) -> Any:
+    return a + b
 
 
 def ten_operations(xp: Any, a: Any, b: Any) -> Any:
@@ -27,26 +90,23 @@ def hundred_chains(xp: Any, a: Any, b: Any) -> Any:
     return a
 
 
-class Workload(NamedTuple):
-    name: str
-    function: Callable[[Any, Any, Any], Any]
-    arrays_moved: int = 0
-    """How many arrays of the inputs' size must be read or written, at the least."""
-    operations: int = 0
-    """How many array operations a call makes, where the time is reported for each."""
+def slices(xp: Any, a: Any) -> Any:
+    for _ in range(_SLICES):
+        view = a[1:-1]
+    return view
 
 
-LARGE = (
-    Workload("chain", chain, 3),
-    Workload("softmax", softmax, 2),
-    Workload("stencil", stencil, 2),
-    Workload("sum(a*b)", lambda xp, a, b: (a * b).sum(), 2),
-    Workload("sum(a, axis=0)", lambda xp, a, b: a.sum(axis=0), 1),
-    Workload("a + b.T", lambda xp, a, b: a + b.T, 3),
-)
+def slices_of_two_axes(xp: Any, a: Any) -> Any:
+    for _ in range(_SLICES):
+        view = a[1:-1, 2:]
+    return view
 
-TINY = (
-    Workload("chain of ten, in a loop", hundred_chains, operations=1000),
-    Workload("chain of ten, each launched", ten_operations, operations=10),
-)
-"""On inputs so small that only the host's work counts."""
+
+def tiny(size: int) -> Iterator[Case]:
+    """On inputs so small that only the host's work counts, whatever the size."""
+    pair = several(2, (16,))
+    yield Case("chain of ten, in a loop", hundred_chains, pair, operations=1000)
+    yield Case("chain of ten, each launched", ten_operations, pair, operations=10)
+    yield Case("one operation, launched alone", add, pair, operations=1)
+    yield Case("slicing, a[1:-1]", slices, pair[:1], operations=_SLICES)
+    yield Case("slicing, a[1:-1, 2:]", slices_of_two_axes, several(1, (8, 8)), operations=_SLICES)
