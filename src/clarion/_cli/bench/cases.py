@@ -52,7 +52,7 @@ class Case(NamedTuple):
     inputs: tuple[Input, ...]
     settings: tuple[int, ...] = ()
     """Further arguments, such as a number of steps."""
-    index: tuple[slice, ...] = ()
+    view: tuple[slice, ...] = ()
     """The function is given this slice of each input."""
     group: str = ""
     """Cases of one group also get a mean of their own."""
@@ -75,9 +75,9 @@ class Case(NamedTuple):
 
     def bound(self, function: Function, namespace: Any) -> Function:
         """This case's function, or a peer's wording of it, as a function of the inputs alone."""
-        index, settings = self.index, self.settings
-        if index:
-            return lambda *arrays: function(namespace, *(x[index] for x in arrays), *settings)
+        view, settings = self.view, self.settings
+        if view:
+            return lambda *arrays: function(namespace, *(x[view] for x in arrays), *settings)
         if settings:
             return lambda *arrays: function(namespace, *arrays, *settings)
         return partial(function, namespace)

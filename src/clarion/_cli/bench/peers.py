@@ -127,7 +127,7 @@ class PyOpenCL(Contender):
     def prepare(self, case: Case) -> Function | None:
         wording = wordings.PYOPENCL.get(case.function)
         # It computes on contiguous arrays only.
-        return None if wording is None or case.index else case.bound(wording, self._names)
+        return None if wording is None or case.view else case.bound(wording, self._names)
 
     def upload(self, host: NDArray[Any]) -> Any:
         return self._array.to_device(self._queue, host, allocator=self._pool)

@@ -21,7 +21,7 @@ def _around_one(values: NDArray[Any]) -> NDArray[Any]:
 
 def _labels(values: NDArray[Any]) -> NDArray[Any]:
     # Some classes are more common, so that there is something to learn.
-    return (values * values * _CLASSES).astype(np.int32)
+    return np.asarray(values * values * _CLASSES, np.int32)
 
 
 def _bodies(count: int) -> tuple[Input, ...]:

@@ -61,7 +61,8 @@ def _whole(values: NDArray[Any]) -> NDArray[Any]:
     """From -2 to 2, so that every order of summing gives the same result."""
     values *= 4
     values -= 2
-    return np.rint(values, out=values)
+    np.rint(values, out=values)
+    return values
 
 
 def _positive_definite(values: NDArray[Any]) -> NDArray[Any]:

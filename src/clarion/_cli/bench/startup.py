@@ -2,9 +2,11 @@
 
 import json
 import math
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 from importlib import resources
 
 from clarion._core.errors import ClarionError
@@ -18,10 +20,10 @@ _PROCESSES = 3
 _EXPECTED = sum(range(1000))
 
 
-def _in_new_process(device: Device) -> tuple[dict[str, float], bool]:
-    """The seconds of each phase, and whether the cache was warm."""
+def _in_new_process(device: Device, environment: dict[str, str]) -> tuple[dict[str, float], int]:
+    """The seconds of each phase, and how many programs it compiled."""
     command = [sys.executable, "-P", str(_SCRIPT), str(devices().index(device))]
-    child = subprocess.run(command, capture_output=True, text=True, check=False)
+    child = subprocess.run(command, capture_output=True, text=True, check=False, env=environment)
     if child.returncode:
         last_line = child.stderr.strip().rpartition("\n")[2]
         raise ClarionError(f"a new process ended with {child.returncode}: {last_line}")
@@ -30,15 +32,17 @@ def _in_new_process(device: Device) -> tuple[dict[str, float], bool]:
         raise ClarionError(f"the first result is {total}, not {_EXPECTED}")
     phases = dict(zip(_PHASES, seconds))
     phases["beyond NumPy and the driver"] = sum(phases[name] for name in _OWN_PHASES)
-    return phases, not built
+    return phases, built
 
 
 def run(device: Device) -> dict[str, float]:
     """The median seconds of each phase."""
-    warm = []
-    for _ in range(_PROCESSES + 1):
-        phases, is_warm = _in_new_process(device)
-        warm += [phases] * is_warm
-        if len(warm) == _PROCESSES:
-            return {name: statistics.median(each[name] for each in warm) for name in phases}
-    raise ClarionError("every new process compiles again: is CLARION_CACHE_DIR writable?")
+    environment = dict(os.environ)
+    with tempfile.TemporaryDirectory() as folder:
+        # Or the figure would be Python's time to compile its own source.
+        if environment.pop("PYTHONDONTWRITEBYTECODE", None):
+            environment["PYTHONPYCACHEPREFIX"] = folder
+        _, *warm = (_in_new_process(device, environment) for _ in range(1 + _PROCESSES))
+    if any(built for _, built in warm):
+        raise ClarionError("every new process compiles again: is CLARION_CACHE_DIR writable?")
+    return {name: statistics.median(phases[name] for phases, _ in warm) for name in warm[0][0]}

@@ -70,10 +70,10 @@ def kernels(size: int) -> Iterator[Case]:
         ("float64", size, "float64", 0),
     ):
         inputs = several(2, (side, side), dtype)
-        index = (slice(skipped, None),) * 2 if skipped else ()
+        view = (slice(skipped, None),) * 2 if skipped else ()
         nbytes = inputs[0]._replace(shape=(side - skipped,) * 2).nbytes
         for name, function, arrays in _KERNELS:
-            yield Case(f"{name}, {group}", function, inputs, (), index, group, arrays * nbytes)
+            yield Case(f"{name}, {group}", function, inputs, (), view, group, arrays * nbytes)
 
 
 def add(xp: Any, a: Any, b: Any) -> Any:
