@@ -70,23 +70,21 @@ class Bench:
         for _ in range(contender.warm_ups):
             wait(start())
         most = self._calls * (_TINY_CALLS_FACTOR if case.operations else 1)
-        figures = Timing(*timing.per_call(start, wait, most), cold)
-        figures.floor_share = row.floor_seconds and row.floor_seconds / figures.seconds
-
-        # A warm call is the one to check: it is what was timed.
+        seconds, calls, result = timing.per_call(start, wait, most)
+        share = row.floor_seconds and row.floor_seconds / seconds
+        figures = Timing(seconds, calls, cold, floor_share=share)
+        digests = self._digests(case, result, contender.download)
+        del result
         before = counters()
-        wait(result := start())
+        try:
+            figures.peak_bytes = contender.peak(function, arrays)
+        except Exception as error:
+            self._complain(contender.name, f"gave no peak for {case.name}: {described(error)}")
         if contender.name == OWN:
             work = counters() - before
             row.launches = work.kernels_launched
             if work.host_fallbacks:
                 self._results.notes.append(f"{OWN} fell back on the host in {case.name}.")
-        digests = self._digests(case, result, contender.download)
-        del result
-        try:
-            figures.peak_bytes = contender.peak(function, arrays)
-        except Exception as error:
-            self._complain(contender.name, f"gave no peak for {case.name}: {described(error)}")
         row.timings[contender.name] = figures
         return digests
 

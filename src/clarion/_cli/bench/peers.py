@@ -192,7 +192,9 @@ def find(
     device: Device, names: Sequence[str] | None, note: Callable[[str], None]
 ) -> Iterator[Contender]:
     """Those that are named, or else all that are installed and suit the device."""
-    for name in PEERS if names is None else names:
+    # PyOpenCL's loops stride as suits a GPU: on a CPU one call of the chain can take many seconds.
+    usual = [name for name in PEERS if name != "pyopencl" or device.kind != "cpu"]
+    for name in usual if names is None else names:
         try:
             peer = PEERS[name](device)
         except UnsuitableError:

@@ -3,7 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from clarion._core.counters import counters
 
@@ -16,10 +16,19 @@ _SLOW_CALL_SECONDS = 0.5
 _MOST_COMPILING_CALLS = 8
 
 
-def per_call(start: Callable[[], Any], wait: Callable[[Any], Any], most: int) -> tuple[float, int]:
-    """The median of some batches, and the number of calls in each."""
+class Measured(NamedTuple):
+    seconds: float
+    """Per call: the median of the batches."""
+    calls: int
+    """In each batch."""
+    last_result: Any
+
+
+def per_call(start: Callable[[], Any], wait: Callable[[Any], Any], most: int) -> Measured:
+    result = None
 
     def batch(calls: int) -> float:
+        nonlocal result
         began = time.perf_counter()
         for _ in range(calls):
             # Or each call would find the last one's memory still taken.
@@ -33,12 +42,12 @@ def per_call(start: Callable[[], Any], wait: Callable[[Any], Any], most: int) ->
         if counters().programs_built == built:
             break
     if seconds > _SLOW_CALL_SECONDS:
-        return seconds, 1
+        return Measured(seconds, 1, result)
     if seconds < _WARM_UP_SECONDS:
         seconds = batch(min(int(_WARM_UP_SECONDS / seconds) + 1, most))
     fits = seconds * most <= _FULL_BATCH_SECONDS
     calls = most if fits else max(int(_SHORT_BATCH_SECONDS / seconds), 1)
-    times = [batch(calls) for _ in range(_LEAST_BATCHES)]
-    while len(times) < _MOST_BATCHES and sum(times) * calls < _ENOUGH_SECONDS:
+    times = [seconds] if seconds > _SHORT_BATCH_SECONDS else []
+    while len(times) < (_MOST_BATCHES if sum(times) * calls < _ENOUGH_SECONDS else _LEAST_BATCHES):
         times.append(batch(calls))
-    return statistics.median(times), calls
+    return Measured(statistics.median(times), calls, result)
