@@ -157,13 +157,16 @@ def profile(
     bind_numpy: Annotated[
         bool, typer.Option("--bind-numpy", help="Give the script Clarion for NumPy, as `run` does.")
     ] = False,
+    exact: Annotated[
+        bool, typer.Option("--exact", help="Time every launch, where brief ones would be sampled.")
+    ] = False,
     output: Annotated[
         Path, typer.Option(metavar="NAME", help="Save NAME.html and NAME.json.")
     ] = Path("clarion-profile"),
     rows: Annotated[int, typer.Option(min=1, help="The most rows to print of each kind.")] = 15,
 ) -> None:
     """Run a script, show where its time and memory went, and save a page and a trace."""
-    sys.exit(run_profiled(program, bind_numpy, output, rows))
+    sys.exit(run_profiled(program, bind_numpy, exact, output, rows))
 
 
 @app.command(context_settings=_PASSING_ARGUMENTS_ON)

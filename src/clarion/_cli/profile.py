@@ -14,14 +14,16 @@ from clarion._profiler import terminal
 from clarion._profiler.profile import Profile
 
 
-def run_profiled(command: Sequence[str], binds_numpy: bool, output: Path, rows: int) -> int:
+def run_profiled(
+    command: Sequence[str], binds_numpy: bool, exact: bool, output: Path, rows: int
+) -> int:
     # The program may change its folder, and a long run must not be lost for want of one.
     output = output.absolute()
     if not os.access(output.parent, os.W_OK) or not output.parent.is_dir():
         raise SettingError(f"cannot write to the folder {output.parent}")
     stem = output.with_suffix("") if output.suffix in (".json", ".html") else output
     run = (run_bound if binds_numpy else runner)(command)
-    with Profile() as profile:
+    with Profile(exact=exact) as profile:
         status = run()
     flush_output()
     profile._title = " ".join(command)

@@ -78,6 +78,8 @@ class Target(NamedTuple):
     """Whether large private arrays are cheap. A GPU reserves them for every thread it can hold."""
     has_global_fence: bool
     """Whether a work-group can publish results to the others, which OpenCL 1.2 does not promise."""
+    largest_group_size: int = 0
+    """Of a kernel that gains from more than ``group_size``, where any kernel may have so many."""
     has_warps: bool = False
     """Whether kernels may use NVIDIA's instructions that work across 32 work-items."""
     local_memory: int = 32 << 10

@@ -29,7 +29,7 @@ class Step:
     stored: dict[int, str] = field(default_factory=dict)
     """Why each instruction whose value reaches memory here was not inlined."""
     swap: tuple[int, int] | None = None
-    """After the launch, the first slot takes the block of the second."""
+    """After the launch, the two slots exchange their blocks."""
     is_second_stage: bool = False
     allocate: list[tuple[int, int]] = field(default_factory=list)
     """Slots that are first written here, with their sizes."""

@@ -48,6 +48,10 @@ class Watcher:
     def spent(self, span: Span) -> None:
         pass
 
+    def wants_times(self, launch: Described, queue: Any) -> bool:
+        """Asked before each of the engine's launches. Other commands are timed in any profile."""
+        return False
+
     def launched(self, launch: Described, site: Site, pool: Any, queue: Any, event: Any) -> None:
         pass
 

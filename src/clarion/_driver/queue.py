@@ -48,7 +48,7 @@ class Queue:
         self.name = name
         self._handle = self._plain = call("clCreateCommandQueue", cl.CommandQueue, context, device)
         self._timed: cl.CommandQueue | None = None
-        self._is_timing = False
+        self.is_timing = self.skips_timing = False
         self._stamped = Buffer(4)
         self._last_mark: cl.Event | None = None
         self.device = self._handle.device
@@ -251,13 +251,14 @@ class Queue:
             call("clFlush", handle.flush)
         return waits[0]
 
-    def _switch_timing(self) -> None:
+    def _set_timing(self, is_timing: bool) -> None:
         """Timestamps are a property of a driver's queue, so there are two, and one is in use."""
+        if is_timing is self.is_timing:
+            return
         with self._copying:
-            is_timing = bool(timers)
             handle = self._timed_handle() if is_timing else self._plain
             self._after(self._handle, handle, [])
-            self._handle, self._is_timing = handle, is_timing
+            self._handle, self.is_timing = handle, is_timing
 
     def is_idle(self) -> bool:
         return not self._in_flight
@@ -287,8 +288,8 @@ class Queue:
         """Make room for one more command, and return the events that it must wait for."""
         if len(self._in_flight) >= MAX_IN_FLIGHT:
             self._wait_for_older_half()
-        if (timers or self._is_timing) and self._is_timing is not bool(timers):
-            self._switch_timing()
+        if timers or self.is_timing:
+            self._set_timing(bool(timers) and not self.skips_timing)
         foreign = []
         for buffer in reads:
             if buffer.write is not None and buffer.write[0] is not self:

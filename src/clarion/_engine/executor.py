@@ -19,11 +19,11 @@ from clarion._engine.tiles import Tiled
 if TYPE_CHECKING:
     from clarion._engine.tape import Tape
 
-_TILED, _FAILED = "tiled", "failed"
+_TILED, _FAILED, _NEEDLESS = "tiled", "failed", "needless"
 # The references of a run, its tape and getrefcount itself.
 _HELD_BY_RUN = 3
 # Bundles cost a compile, so a plan gets them once it has made this many launches, in several runs.
-_HOT_LAUNCHES, _HOT_RUNS = 512, 3
+_HOT_LAUNCHES, _HOT_RUNS = 256, 3
 
 
 class Executable:
@@ -51,7 +51,9 @@ class Run:
     """
 
     __slots__ = (
+        "_alike",
         "_bundled",
+        "_exchange",
         "_has_failed",
         "_numbers",
         "_receipts",
@@ -73,6 +75,10 @@ class Run:
         self._has_failed = False
         # The first step and the end of the latest bundle, which leaves one receipt for all.
         self._bundled = (0, 0)
+        # The latest swap, and until it is made, what its two slots get.
+        self._exchange: tuple[Any, ...] = (None,)
+        # The pairs of slots whose blocks differ only in the elements that their swaps write.
+        self._alike: tuple[tuple[int, int], ...] = ()
         # A step that is being run in tiles.
         self._tiled: tuple[Step, Tiled] | None = None
 
@@ -138,7 +144,7 @@ class Run:
         if is_launched := first < len(receipts) <= stop:
             receipts += receipts[-1:] * (stop - len(receipts))
             for step in self.executable.steps[first:stop]:
-                if step.release:
+                if step.release or step.swap:
                     self._settle(step)
         self._bundled = (0, 0)
         return is_launched
@@ -181,6 +187,8 @@ class Run:
                 storages[slot].block = pool.block(nbytes, site, "device", True, tape.queue)
         if step.is_second_stage and receipts[-1] is _TILED:
             receipts.append(_TILED)
+        elif step.swap is not None and step.swap in self._alike:
+            receipts.append(_NEEDLESS)
         elif self._tiled is not None and self._tiled[0] is step:
             self._in_tiles(step)
         else:
@@ -195,7 +203,7 @@ class Run:
                 fits = False
             if not fits:
                 self._in_tiles(step)
-        if step.release:
+        if step.release or step.swap:
             self._settle(step)
 
     def _in_tiles(self, step: Step) -> None:
@@ -226,8 +234,12 @@ class Run:
         storages = self.storages
         if step.swap is not None and self._receipts[-1] is not _TILED:
             target, replacement = storages[step.swap[0]], storages[step.swap[1]]
-            if replacement.block is not None or replacement.failure is not None:
-                target.block, target.failure = replacement.block, replacement.failure
+            if self._exchange[0] is not step:
+                self._exchange = (step, replacement.block, target.block, replacement.failure)
+            if self._exchange[1:]:
+                _, target.block, replacement.block, target.failure = self._exchange
+                self._alike += (step.swap,) * (step.swap not in self._alike)
+                self._exchange = (step,)
         for slot in step.release:
             storages[slot].block = storages[slot].failure = None
 

@@ -62,6 +62,8 @@ def launch_on(
             arguments.append(pool.retrying(queue, queue.zeros, launch.counters).handle)
         arguments.append(launch.pack(numbers))
         reads, writes = allocations[: launch.read_only], allocations[launch.read_only :]
+        if watchers:
+            queue.skips_timing = True not in [x.wants_times(launch, queue) for x in watchers]
         if kernel.checked is not None:
             bound = {
                 place: Bound(each, 0, each.requested, place >= launch.read_only)
@@ -75,7 +77,7 @@ def launch_on(
             command = (kernel, launch.sizes, arguments, reads, writes, receipts)
             pool.retrying(queue, queue.launch, *command)
     finally:
-        pool.leases[queue] = ()
+        pool.leases[queue], queue.skips_timing = (), False
     for watcher in watchers:
         watcher.launched(launch, site, pool, queue, receipts[-1])
     return True

@@ -54,6 +54,8 @@ class Runtime:
             max_parameter_size=capabilities.max_parameter_size,
             has_deep_stack=device.kind == "cpu",
             has_global_fence=capabilities.inline_ptx,
+            # NVIDIA's compiler fits a kernel's registers to the size that it requires.
+            largest_group_size=min(capabilities.max_group_size, 1024) * capabilities.inline_ptx,
             has_warps=capabilities.inline_ptx,
             local_memory=capabilities.local_memory,
             has_double_mma=capabilities.double_mma
@@ -66,6 +68,7 @@ class Runtime:
             # The checks add arguments, and cannot follow one group's results to another.
             room = max(capabilities.max_parameter_size // 3, _LEAST_PARAMETER_SIZE)
             self.target = self.target._replace(
+                largest_group_size=0,
                 max_parameter_size=room,
                 has_global_fence=False,
                 has_double_mma=False,

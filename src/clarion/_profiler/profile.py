@@ -23,12 +23,13 @@ if TYPE_CHECKING:
 _LEAST_WIDTH = 120
 
 
-def profile() -> Profile:
+def profile(*, exact: bool = False) -> Profile:
     """``with profile() as p:`` records the work of every thread and device during the block.
 
     Work that was pending before it is started first, and left out. Its end waits for all work.
+    Brief kernels that a loop repeats are sampled, unless it is ``exact``, which costs more.
     """
-    return Profile()
+    return Profile(exact=exact)
 
 
 class Profile:
@@ -36,7 +37,8 @@ class Profile:
 
     __module__ = "clarion"
 
-    def __init__(self) -> None:
+    def __init__(self, *, exact: bool = False) -> None:
+        self._is_exact = exact
         self._recording: Recording | None = None
         self._open: ExitStack | None = None
         self._summed: Summary | None = None
@@ -46,7 +48,7 @@ class Profile:
         if self._recording is not None:
             raise RuntimeError("a profile records one block: call profile() for another")
         compute()
-        self._recording, self._open = Recording(), ExitStack()
+        self._recording, self._open = Recording(self._is_exact), ExitStack()
         self._recording.sample_memory()
         timers.append(self)
         self._open.callback(timers.remove, self)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from bisect import bisect
 from collections import Counter, defaultdict, deque
 from contextlib import suppress
 from time import perf_counter_ns
@@ -20,6 +21,11 @@ _MOST_UNREAD = 8192
 _CLOCK_SAMPLES = 32
 # The holders of memory are listed again when its use is this much higher than at the last list.
 _GROWTH = 1.02
+# A timestamp costs a GPU's driver about as much as a launch. So once a launch has been timed a
+# few times and was brief, it is sampled: in stretches, since a queue is slow to switch.
+_BRIEF_NANOSECONDS, _LEAST_TIMED = 100_000, 4
+_TIMED_STRETCH, _PERIOD = 32, 512
+_MOST_KNOWN = 1 << 14
 
 
 class Command(NamedTuple):
@@ -30,6 +36,7 @@ class Command(NamedTuple):
     ended: int
     what: Described | tuple[Kind, int]
     site: Site | None
+    is_estimate: bool = False
 
 
 class Usage:
@@ -42,7 +49,14 @@ class Usage:
 
 
 class Recording(Watcher):
-    def __init__(self) -> None:
+    def __init__(self, is_exact: bool) -> None:
+        self._is_exact = is_exact
+        # For each launch: how often it was timed, and until it is judged, one of its events.
+        self._timed: dict[Described, tuple[int, Any]] = {}
+        self._brief: set[Described] = set()
+        self._streaks: dict[Queue, int] = defaultdict(int)
+        # Launches that were left out of the sample, each with the host's time.
+        self.untimed: list[tuple[Queue, int, Described, Site]] = []
         self.began = self.ended = perf_counter_ns()
         self.spans: list[Span] = []
         self.commands: list[Command] = []
@@ -57,9 +71,34 @@ class Recording(Watcher):
         self.spans.append(span)
         self.sample_memory()
 
+    def wants_times(self, launch: Described, queue: Any) -> bool:
+        if launch not in self._brief:
+            self._streaks[queue] = 0
+            return True
+        self._streaks[queue] = streak = self._streaks[queue] + 1
+        return streak % _PERIOD <= _TIMED_STRETCH
+
+    def _judge(self, launch: Described, event: Any) -> None:
+        if len(self._timed) > _MOST_KNOWN:
+            self._timed.clear()
+        count, earlier = self._timed.get(launch, (0, event))
+        # The first run may include a compile, so the second is the one that is looked at.
+        self._timed[launch] = (count + 1, event if count == 1 else earlier)
+        if count >= _LEAST_TIMED and earlier is not None and earlier.command_execution_status <= 0:
+            self._timed[launch] = (count, None)
+            with suppress(DriverError):
+                began, ended = times_of(earlier)
+                if ended - began < _BRIEF_NANOSECONDS:
+                    self._brief.add(launch)
+
     def launched(self, launch: Described, site: Site, pool: Any, queue: Any, event: Any) -> None:
         now = perf_counter_ns()
-        self._unread.append((queue, event, now, launch, site))
+        if queue.is_timing:
+            self._unread.append((queue, event, now, launch, site))
+            if not self._is_exact:
+                self._judge(launch, event)
+        elif launch in self._brief:
+            self.untimed.append((queue, now, launch, site))
         if pool.in_use() != self.usage[pool.device].last:
             self._sample(pool, now)
         if len(self._unread) > self._read_at:
@@ -105,6 +144,29 @@ class Recording(Watcher):
         if samples < _CLOCK_SAMPLES:
             found = noted - queued_at(event)
             self._clocks[device] = (found if offset is None else min(offset, found), samples + 1)
+
+    def estimated(self) -> list[Command]:
+        """An untimed launch takes the median of its timed ones, as soon as its queue is free."""
+        durations: dict[Any, list[int]] = defaultdict(list)
+        for command in self.commands:
+            if command.what in self._brief:
+                durations[command.what].append(command.ended - command.began)
+        usual = {launch: sorted(each)[len(each) // 2] for launch, each in durations.items()}
+        timed = sorted(self.commands, key=lambda command: command.began)
+        starts, ends = defaultdict(list), defaultdict(list)
+        for command in timed:
+            starts[command.queue].append(command.began)
+            ends[command.queue].append(command.ended)
+        estimates, free_at = [], defaultdict[Queue, int](int)
+        for queue, noted, launch, site in self.untimed:
+            began = max(noted - self._clocks[queue.device][0], free_at[queue])
+            while (n := bisect(ends[queue], began)) < len(ends[queue]) and (
+                starts[queue][n] < began + usual[launch]
+            ):
+                began = ends[queue][n]
+            free_at[queue] = began + usual[launch]
+            estimates.append(Command(queue, began, free_at[queue], launch, site, True))
+        return estimates
 
     def start_of(self, command: Command) -> int:
         """In nanoseconds since the profile opened."""

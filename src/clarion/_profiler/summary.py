@@ -55,7 +55,8 @@ class Summary:
         self._lines: dict[str, Total] = defaultdict(Total)
         self._devices = {device._handle: device for device in recording.usage}
         self.peaks: dict[Device, Peaks] = {}
-        for command in recording.commands:
+        self.commands = recording.commands + recording.estimated()
+        for command in self.commands:
             if command.site is not None:
                 self._add(command.what, command.site, command.queue, command.ended - command.began)
 
@@ -88,6 +89,8 @@ class Summary:
             f"{duration(recording.ended - recording.began)} in all, "
             f"{duration(sum(x.nanoseconds for x in totals))} in "
             f"{sum(x.calls for x in totals):,} kernel launches"
+            + f", of which {len(recording.untimed):,} brief ones are estimated from a sample"
+            * bool(recording.untimed)
         ]
         for device, peaks in self.peaks.items():
             double = f" ({peaks.double_flops / 1e9:,.0f} in float64)" * bool(peaks.double_flops)

@@ -29,14 +29,15 @@ def tracks(summary: Summary) -> dict[tuple[str, str], list[Bar]]:
         found["Python", span.thread].append(
             Bar(*times, span.kind, name, summary.line(span.site), span.nbytes)
         )
-    for command in recording.commands:
+    for command in summary.commands:
         times = recording.start_of(command), command.ended - command.began
         if command.site is None:
-            kind, nbytes = command.what  # type: ignore[misc]
-            bar = Bar(*times, kind, kind, "", nbytes)
+            copy: Any = command.what
+            bar = Bar(*times, copy[0], copy[0], "", copy[1])
         else:
             name, _, cost = summary.launched(command.what)
-            bar = Bar(*times, "kernel", name, summary.line(command.site), cost.nbytes, cost.flops)
+            kind = "estimated kernel" if command.is_estimate else "kernel"
+            bar = Bar(*times, kind, name, summary.line(command.site), cost.nbytes, cost.flops)
         found[owner_of(summary, summary.device_of(command.queue)), command.queue.name].append(bar)
     order = sorted(found, key=lambda track: (track[0] != "Python", track))
     return {track: sorted(found[track], key=lambda x: (x.start, -x.duration)) for track in order}

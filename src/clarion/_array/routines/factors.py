@@ -76,8 +76,8 @@ def eliminate(matrix: Array) -> Array:
     swaps, origins = empty(matrix, (count, n), INT32), empty(matrix, (count * n,), INT32)
     runtime, group = matrix._storage.runtime, _group(matrix, _COLUMNS_PER_GROUP)
     team = _group(matrix, _SMALL_GROUP if n <= 2 * _SMALL_GROUP else _LARGEST_GROUP)
-    if runtime.target.has_warps and n > _LARGEST_GROUP and matrix.itemsize <= 8:
-        team = min(_LARGEST_GROUP, runtime.device.capabilities.max_group_size)
+    if n > _LARGEST_GROUP and matrix.itemsize <= 8:
+        team = max(team, runtime.target.largest_group_size)
     fields = _fields(matrix.dtype, size, "panel[column * height + row]", has_diagonal=0)
     for first in range(0, n if count else 0, size):
         stop, groups = min(first + size, n), -(-(pitch - first) // group)

@@ -15,6 +15,8 @@ from clarion._array.routines.basics import (
     empty,
     is_host_the_device,
     on_mapped_memory,
+    positions,
+    where,
 )
 from clarion._compiler.templates import Templates
 from clarion._core import dtypes
@@ -50,11 +52,13 @@ def _key(dtype: DType) -> str:
 def sort(x: Array, is_descending: bool = False) -> Array:
     """For any dtype but a complex one."""
 
-    def on_host(out: NDArray[Any], values: NDArray[Any]) -> None:
-        out = out[..., ::-1] if is_descending else out
-        out[...] = values[..., ::-1] if is_descending else values
-        # Only the signs of zeros can show whether it is stable.
-        out.sort(kind="stable" if x.dtype.kind == "f" and not values.all() else None)
+    def on_host(ordered: NDArray[Any], values: NDArray[Any]) -> None:
+        out = ordered[..., ::-1] if is_descending else ordered
+        out[...] = values
+        out.sort()
+        # Only the signs of zeros can show that this sort is not stable.
+        if x.dtype.kind == "f" and np.signbit(zeros := values[values == 0]).any():
+            ordered[ordered == 0] = zeros
 
     if x.size and is_host_the_device(x):
         return on_mapped_memory(on_host, empty(x, x.shape, x.dtype), x)
@@ -68,9 +72,22 @@ def argsort(x: Array, is_descending: bool = False) -> Array:
         else:
             out[...] = values.argsort(kind="stable")
 
-    if x.size and is_host_the_device(x):
-        return on_mapped_memory(on_host, empty(x, x.shape, INT64), x)
-    return _sorted(x, is_descending, has_order=True)[1]
+    if not (x.size and is_host_the_device(x)):
+        return _sorted(x, is_descending, has_order=True)[1]
+    if x.itemsize == 4 and _LONGEST_RANKED < x.shape[-1] <= 1 << 32:
+        # With its position below it each key is unique, and NumPy's fastest sort will do.
+        keys = ~_as_ordered_integers(x) if is_descending else _as_ordered_integers(x)
+        return sort(keys << 32 | positions(x, x.shape[-1])) & 0xFFFFFFFF
+    return on_mapped_memory(on_host, empty(x, x.shape, INT64), x)
+
+
+def _as_ordered_integers(x: Array) -> Array:
+    """Elements of 32 bits, as int64 in the range of int32."""
+    if x.dtype.kind != "f":
+        return x.astype(INT64) - (x.dtype.kind == "u") * (1 << 31)
+    bits = as_bits(x).astype(INT64)
+    size = bits & 0x7FFFFFFF
+    return where(size > 0x7F800000, 0x7FFFFFFF, where(bits > size, -size, size))
 
 
 def _sorted(x: Array, is_descending: bool, has_order: bool) -> tuple[Array, Array]:

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from clarion._compiler.instructions import Param, Target, View
-from clarion._compiler.operations import ARG_REDUCTIONS
 from clarion._compiler.planner import limits
 from clarion._compiler.planner.expressions import Expression, Rewriter, leaf
 from clarion._compiler.planner.statements import Statement, Swap
@@ -125,11 +124,7 @@ class Group:
 
 
 def _accumulator_bytes(statement: Statement) -> int:
-    if not statement.axes:
-        return 0
-    itemsize = max(statement.value.operands[0].dtype.itemsize, 4)
-    # A split argmax keeps the value twice and the position once.
-    return 2 * itemsize + 8 if statement.value.operation in ARG_REDUCTIONS else itemsize
+    return limits.accumulator_bytes(statement.value) if statement.axes else 0
 
 
 def gather(statements: Iterable[Statement | Swap], target: Target) -> list[Group | Swap]:

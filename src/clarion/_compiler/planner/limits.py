@@ -3,6 +3,8 @@
 from collections.abc import Collection
 
 from clarion._compiler.instructions import Param, View
+from clarion._compiler.operations import ARG_REDUCTIONS
+from clarion._compiler.planner.expressions import Expression
 
 MAX_STATEMENT_OPERATIONS = 64
 MAX_KERNEL_NODES = 192
@@ -15,6 +17,12 @@ local memory that OpenCL promises."""
 # Every argument is counted as 8 bytes. A schedule adds a few of its own.
 _WORD = 8
 _SCHEDULE_WORDS = 12
+
+
+def accumulator_bytes(reduction: Expression) -> int:
+    itemsize = max(reduction.operands[0].dtype.itemsize, 4)
+    # A split argmax keeps the value twice and the position once.
+    return 2 * itemsize + 8 if reduction.operation in ARG_REDUCTIONS else itemsize
 
 
 def parameter_bytes(rank: int, views: Collection[View], params: Collection[Param]) -> int:

@@ -10,6 +10,9 @@ from clarion._compiler.planner.expressions import Expression, cast, leaf, walk
 from clarion._compiler.planner.index_maps import index_map
 from clarion._core.layout import Shape, dense_strides, memory_order
 
+# The old block is held for that long.
+_MOST_STATEMENTS_BETWEEN_SWAPS = 4
+
 
 class Statement:
     """``out = value`` over a shape that has no axis of extent 1."""
@@ -32,7 +35,10 @@ class Statement:
 
 
 class Swap(NamedTuple):
-    """Completes a write that went to a new block: copy the rest of ``out`` there, and swap."""
+    """Completes a write that went to a new block: copy the rest of ``out`` there, and swap.
+
+    If the array's next write is to the same elements, it goes to the old block, where the rest is.
+    """
 
     position: int
     shape: Shape
@@ -56,21 +62,29 @@ class Slots:
 def make_statements(
     instructions: Sequence[Instruction], reasons: dict[int, str], slots: Slots
 ) -> Iterator[Statement | Swap]:
-    for position, reason in reasons.items():
+    # By slot: the latest write, if it was a swap, and the number of its statement.
+    swaps: dict[int, tuple[Swap, int]] = {}
+    for number, (position, reason) in enumerate(reasons.items()):
         instruction = instructions[position]
         statement = _expand(instructions, reasons, position, reason)
         out, shape = statement.out, statement.shape
+        earlier, when = swaps.pop(out.slot, (None, 0))
         if all(view == out or not view.overlaps(out, shape) for view in statement.loads):
             yield statement
             continue
         # Work-items would read what others have written, so the values go elsewhere first.
         reason = "it overwrites its own input"
         if instruction.swappable_bytes:
-            replacement = slots.add(instruction.swappable_bytes)
-            slots.addressed_like[replacement] = out.slot
+            is_repeat = earlier and (earlier.out, earlier.shape) == (out, shape)
+            if earlier and is_repeat and number - when <= _MOST_STATEMENTS_BETWEEN_SWAPS:
+                replacement = earlier.replacement
+            else:
+                replacement = slots.add(instruction.swappable_bytes)
+                slots.addressed_like[replacement] = out.slot
             elsewhere = out._replace(slot=replacement)
             yield Statement(position, reason, shape, (), elsewhere, statement.value)
-            yield Swap(position, shape, out, replacement)
+            swaps[out.slot] = Swap(position, shape, out, replacement), number
+            yield swaps[out.slot][0]
         else:
             itemsize = out.dtype.itemsize
             strides = dense_strides(shape, itemsize, memory_order(len(shape), [out.strides]))

@@ -22,7 +22,6 @@ _MOST_BUFFERS, _MOST_KINDS, _MOST_PARAMETER_BYTES = 32, 12, 4096
 _SHORT_TABLE = 512
 # A work-item of a GPU takes about a microsecond for each round.
 _MOST_ROUNDS = {"gpu": 4, "cpu": 1}
-_LARGE_GROUP = 1024
 
 
 class Bundle(NamedTuple):
@@ -34,9 +33,7 @@ def find_bundles(
     steps: Sequence[Step], numbers: Sequence[float], target: Target
 ) -> dict[int, Bundle]:
     """By the number of its first step. ``numbers`` are those of any run of the plan."""
-    group = (
-        1 if target.schedule == "cpu" else _LARGE_GROUP if target.has_warps else target.group_size
-    )
+    group = 1 if target.schedule == "cpu" else max(target.group_size, target.largest_group_size)
     found = {}
     for first, stop in _stretches(steps, numbers, group, target):
         if stop - first > 1:

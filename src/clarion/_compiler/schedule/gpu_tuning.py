@@ -10,8 +10,8 @@ from clarion._compiler.schedule.nest import Nest, ceil_div
 SQUARE = 32
 """The side of a transposed tile."""
 
-# Chunks of a row that a work-item loads at once. The last must cover a resident row.
-_SHALLOW, _STREAMING, _DEEP = 2, 4, 8
+# Chunks of a row that a work-item loads at once. The last two must cover a resident row.
+_SHALLOW, _STREAMING, _DEEP, _DEEPEST = 2, 4, 8, 10
 _MAX_STREAMING_CHUNK_BYTES = 32
 # Smaller kernels take as long as their launch, so one variant serves every alignment.
 _MIN_PACKED_ELEMENTS = 1 << 15
@@ -19,6 +19,7 @@ _MIN_PACKED_ELEMENTS = 1 << 15
 _MAX_RESIDENT_CHUNK_BYTES = 48
 _MAX_TRANSPOSED_BYTES = 16
 _MIN_RESIDENT_CHUNKS = 128
+_MAX_RESIDENT_BYTES = 160 << 10
 # This many neighbouring work-items make accesses that memory serves at full speed.
 _COALESCED = 32
 _CHUNKS_PER_LANE = 8
@@ -27,7 +28,12 @@ _MAX_SPLITS_PER_LANE = 32
 
 
 def tune(
-    nest: Nest, views: Sequence[View], target: Target, may_split: bool, has_phases: bool
+    nest: Nest,
+    views: Sequence[View],
+    target: Target,
+    may_split: bool,
+    has_phases: bool,
+    accumulator_bytes: int,
 ) -> Tuning:
     shape = nest.kept + nest.reduced
     is_wide = max(math.prod(shape), *nest.spans) >= target.narrow_limit
@@ -64,14 +70,13 @@ def tune(
     chunk_bytes = chunk * sum(view.dtype.itemsize for view, _ in moving)
     # One of a resident row's moving views is a store, which holds no register.
     held = chunk_bytes - chunk * widest
-    is_resident = (
-        has_phases
-        and _MIN_RESIDENT_CHUNKS <= chunks <= group * _DEEP
-        and nest.reduced_is_fastest
-        and held <= _MAX_RESIDENT_CHUNK_BYTES
-    )
+    holders = _holders(chunks, held, accumulator_bytes, target) if nest.reduced_is_fastest else 0
+    is_resident = has_phases and holders > 0
+    group = holders if is_resident else group
     is_streaming = is_packed and chunk_bytes <= _MAX_STREAMING_CHUNK_BYTES
     depth = _DEEP if is_resident else _STREAMING if is_streaming else _SHALLOW
+    if is_resident and chunks > target.group_size * _DEEP:
+        depth = 2 * ceil_div(chunks, 2 * group)
     enough_groups = most_split_groups(target)
     lanes = _lanes(nest, chunks, group, enough_groups)
     group_rows = group // lanes
@@ -100,6 +105,22 @@ def tune(
         "reduce", group, is_wide, chunk, is_packed, is_resident, has_tail, depth, merges
     )
     return Tuning(variant, row_groups * splits, arguments, splits)
+
+
+def _holders(chunks: int, held: int, accumulator_bytes: int, target: Target) -> int:
+    """The size of the smallest group whose registers hold a row, or zero."""
+    group = target.group_size
+    if chunks < _MIN_RESIDENT_CHUNKS or held > _MAX_RESIDENT_CHUNK_BYTES:
+        return 0
+    while chunks > group * _DEEPEST:
+        group *= 2
+        if (
+            group > target.largest_group_size
+            or group * accumulator_bytes >= target.local_memory
+            or group * _DEEPEST * held > _MAX_RESIDENT_BYTES
+        ):
+            return 0
+    return group
 
 
 def most_split_groups(target: Target) -> int:

@@ -6,8 +6,9 @@ from functools import lru_cache
 from operator import itemgetter
 
 from clarion._compiler.instructions import POSITION_SLOT, Param, Target, View
-from clarion._compiler.operations import TERM
+from clarion._compiler.operations import REDUCTIONS, TERM
 from clarion._compiler.planner.expressions import Expression, Fused, walk
+from clarion._compiler.planner.limits import accumulator_bytes
 from clarion._compiler.planner.statements import Slots
 from clarion._compiler.scalar.casts import param_type, part_count
 from clarion._compiler.scalar.lowering import Node
@@ -124,7 +125,10 @@ class Scheduled:
             self._nest, self.tuning = tuned
         else:
             self._nest = nest
-            self.tuning = gpu_tuning.tune(nest, self._views, target, may_split, fused.has_phases)
+            held = sum(accumulator_bytes(x) for x in numbers if x.operation in REDUCTIONS)
+            self.tuning = gpu_tuning.tune(
+                nest, self._views, target, may_split, fused.has_phases, held
+            )
 
     def _product_accesses(self) -> tuple[int, int, int] | None:
         for node in self._nodes:

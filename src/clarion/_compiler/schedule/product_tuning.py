@@ -14,6 +14,7 @@ _LEAST_RESULT = 128
 # A smaller product takes as long as its launch, so one variant serves every alignment.
 _LEAST_PACKED_TERMS = 1 << 22
 _LEAST_SPLIT_TERMS, _TERMS_WORTH_SPLITTING = 128, 1024
+_LARGEST_TILE, _FEW_TERMS, _LONG_TERMS = 128 * 128, 64, 512
 _PADDING = 4
 
 
@@ -37,7 +38,16 @@ def tune(
     itemsize, is_double = views[left].dtype.itemsize, views[left].dtype is FLOAT64
 
     uses_mma = target.has_double_mma and is_double and min(rows, columns) >= 32
-    group, items_across, tall, wide = largest_block(target, itemsize, uses_mma)
+    is_large = nest.rows * terms >= _LEAST_PACKED_TERMS
+    runs = [
+        _run(nest, views[access], nest.strides[access], axis) if is_large else 1
+        for access, axis in ((left, -3), (right, -2))
+    ]
+    fills_device = (
+        nest.rows >= 2 * target.compute_units * _LARGEST_TILE and min(rows, columns) >= 128
+    )
+    is_long = fills_device and min(runs) > 1 and terms >= _LONG_TERMS
+    group, items_across, tall, wide = _largest_block(target, itemsize, uses_mma, is_long, terms)
     items_down, least = group // items_across, 2 if uses_mma else 1
     tall = max(min(tall, power_of_two(ceil_div(rows, items_down))), least)
     wide = max(min(wide, power_of_two(ceil_div(columns, items_across))), least)
@@ -50,18 +60,13 @@ def tune(
     while tiles() < target.compute_units and max(tall, wide) > (4 if is_splittable else 2):
         tall, wide = (tall // 2, wide) if tall >= wide else (tall, wide // 2)
     line_bytes = 2 * itemsize * (tall * items_down + wide * items_across + 2 * _PADDING)
-    depth = deepest(tall * wide)
+    depth = 8 if tall * wide >= 32 else 16
     while depth * line_bytes > target.local_memory:
         depth //= 2
     splits = min(2 * target.compute_units // tiles(), terms // _LEAST_SPLIT_TERMS)
     split_terms = ceil_div(ceil_div(terms, max(splits * is_splittable, 1)), depth) * depth
     splits = ceil_div(terms, split_terms)
 
-    is_large = nest.rows * terms >= _LEAST_PACKED_TERMS
-    runs = [
-        _run(nest, views[access], nest.strides[access], axis) if is_large else 1
-        for access, axis in ((left, -3), (right, -2))
-    ]
     blocking = Blocking(left, right, runs[0], runs[1], tall, wide, items_across, uses_mma)
     is_wide = max(nest.rows * splits, terms, *nest.spans) >= target.narrow_limit
     variant = Variant("product", group, is_wide, depth=depth, blocking=blocking)
@@ -69,16 +74,27 @@ def tune(
     return nest, Tuning(variant, tiles() * splits, arguments, splits)
 
 
-def largest_block(target: Target, itemsize: int, uses_mma: bool) -> tuple[int, int, int, int]:
-    """The group's size, its work-items across, and the rows and columns that each one has."""
+def _largest_block(
+    target: Target, itemsize: int, uses_mma: bool, is_long: bool, terms: int
+) -> tuple[int, int, int, int]:
+    """The group's size, its work-items across, and the rows and columns that each one has.
+
+    NVIDIA's were measured on an H100. With few terms, memory is the limit, and small tiles hide
+    its latency best.
+    """
     if uses_mma:
-        return 256, 8, 4, 8
+        is_huge = is_long and target.largest_group_size >= 512
+        return (
+            (512, 16, 4, 8)
+            if is_huge
+            else (128, 8, 2, 8)
+            if terms <= _FEW_TERMS
+            else (256, 8, 4, 8)
+        )
     group = target.group_size
+    if target.has_warps and group >= 128 and itemsize == 4 and (is_long or terms <= _FEW_TERMS):
+        return (128, 8, 8, 16) if is_long else (128, 16, 4, 8)
     return group, 1 << (group.bit_length() - 1) // 2, 8 if itemsize == 4 else 4, 8
-
-
-def deepest(sums: int) -> int:
-    return 8 if sums >= 64 else 16
 
 
 def _own_axis(nest: Nest, operand: int, other: int) -> int | None:
