@@ -1,5 +1,6 @@
 """The profiler's counts, its files and its command, and what notebooks show."""
 
+import itertools
 import json
 import re
 import sys
@@ -77,6 +78,23 @@ def test_kernels_have_their_line_their_queue_and_their_work(fresh, tmp_path, mon
     assert "and 1 more" in profile.table(rows=1)
     same(total, np.float32(2 * size))
     same(before, np.full((64, 64), 5, "float32"))
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_brief_kernels_in_a_loop_are_sampled_but_all_counted(exact, fresh, tmp_path, monkeypatch):
+    monkeypatch.setattr(recording, "_BRIEF_NANOSECONDS", 10**12)
+    x = xp.asarray(np.arange(3))
+    with xp.profile(exact=exact) as profile:
+        for _ in range(600):
+            x *= 3
+            xp.synchronize()
+    events = events_of(profile, tmp_path)
+    timed, estimated = bars(events, "kernel"), bars(events, "estimated kernel")
+    assert (len(timed), len(estimated)) == ((600, 0) if exact else (36, 564))
+    assert ("564 brief ones are estimated" in profile.table()) is not exact
+    ordered = sorted(timed + estimated, key=lambda each: each["ts"])
+    assert all(a["ts"] + a["dur"] <= b["ts"] + 1e-3 for a, b in itertools.pairwise(ordered))
+    same(x, np.arange(3) * np.int64(3) ** np.full(3, 600))
 
 
 def test_what_the_host_does_is_listed_with_its_line(tmp_path, monkeypatch):

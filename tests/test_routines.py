@@ -53,6 +53,36 @@ def test_sorts_are_stable_with_nan_last(schedule, dtype):
     same(a, host)
 
 
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [((40_003,), "float32"), ((2, 9000), "float64"), ((2, 5000), "uint32")]
+)
+def test_sorts_of_many_tiles(schedule, shape, dtype):
+    generator = np.random.default_rng(0)
+    values = np.concatenate([edge_values(dtype), (generator.random(500) * 1e6).astype(dtype)])
+    host = generator.choice(values, shape)
+    same(xp.sort(host), np.sort(host, stable=True))
+    same(xp.argsort(host), host.argsort(stable=True))
+    backwards = host[..., ::-1]
+    same(xp.sort(host, descending=True), np.sort(backwards, stable=True)[..., ::-1])
+    same(
+        xp.argsort(host, descending=True), shape[-1] - 1 - backwards.argsort(stable=True)[..., ::-1]
+    )
+
+
+@pytest.mark.long
+def test_masks_and_bins_of_many_tiles(schedule):
+    def program(xp, a, numbers):
+        yield from (a[a > 0.3], a[a > 9], xp.flatnonzero((a > 0)[1:]), xp.bincount(numbers))
+        yield xp.bincount(numbers * 1000)
+        for bins in (7, 5000, 20_000, np.array([-1, 0, 0, 0.1, 2, np.inf])):
+            yield xp.histogram(a, bins, None if np.ndim(bins) else (-2, 2))[0]
+
+    a = normal(40_003)
+    a[:6] = [np.nan, np.inf, -2, 2, 0, 0.1]
+    agree(program, a, whole_numbers(40_003, "uint16", below=50))
+
+
 def test_searches_and_sets():
     def program(xp, a, b):
         yield from xp.unique(a, True, True, True)
@@ -82,6 +112,35 @@ def test_matrix_products(schedule, dtype):
         assert got.dtype == wanted.dtype
     with pytest.raises(ValueError, match="33 is not 65"):
         x @ y
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int64"])
+def test_products_of_each_tiling_fuse_with_what_follows(dtype):
+    """Aligned, odd, split along the terms, thin, and too small for tiles."""
+    sizes = [(256, 264, 256), (130, 67, 70), (20, 3000, 12), (300, 40, 3), (3, 300, 5)]
+    if xp.get_device().kind == "gpu":
+        sizes += [(2200, 520, 2180), (2200, 32, 2180)]
+    with twin(schedule="gpu"):
+        for (rows, terms, columns), order in zip(sizes * 2, "C" * len(sizes) + "F" * len(sizes)):
+            shapes = (rows, terms), (terms, columns), (rows, columns), (columns,)
+            hosts = [whole_numbers(x, dtype, n).copy(order) for n, x in enumerate(shapes)]
+            a, b, c, bias = map(xp.asarray, hosts)
+            with Counted() as spent:
+                c -= xp.maximum(a @ b + bias, 0)
+            assert spent.kernels_launched == 1 + (terms == 3000)
+            same(c, hosts[2] - np.maximum(hosts[0] @ hosts[1] + hosts[3], 0))
+
+
+@pytest.mark.long
+def test_a_product_may_replace_its_operand_or_be_larger_than_the_device():
+    def program(xp, a, b):
+        a[:, :40] = a[:, :40] @ b[:40, :40]
+        b @= b
+        yield from (a, b, a @ b)
+
+    with twin(schedule="gpu", limit="256KiB"):
+        agree(program, whole_numbers((700, 150), below=3), whole_numbers((150, 150), below=2))
 
 
 def test_tensor_products():
@@ -115,6 +174,24 @@ def test_factors(schedule, dtype):
     for function in (xp.linalg.inv, xp.linalg.cholesky):
         with pytest.raises(np.linalg.LinAlgError):
             function(xp.ones((3, 3), dtype))
+
+
+@pytest.mark.long
+def test_factors_of_many_panels():
+    n = 1100 if xp.get_device().kind == "gpu" else 150
+    a, b = normal(1, n, n), normal(n, 2)
+    positive = a @ a.mT + np.eye(n)
+    with twin(schedule="gpu"):
+        near(xp.linalg.solve(a, b), np.linalg.solve(a, b), 1e-10)
+        near(xp.linalg.cholesky(positive), np.linalg.cholesky(positive), 1e-13)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("shape", [(3, 4096), (1 << 15,), (512, 24), (2, 11 * 17)])
+def test_transforms_of_several_passes(shape):
+    a = normal(*shape, dtype="complex64")
+    with twin(schedule="gpu"):
+        near(xp.fft.ifftn(a), np.fft.ifftn(a), 10 * np.finfo(a.dtype).eps)
 
 
 @pytest.mark.parametrize("dtype", ["complex64", pytest.param("complex128", marks=pytest.mark.long)])

@@ -128,3 +128,17 @@ def test_more_than_2_to_the_31_elements(schedule):
     same(x[7 :: 2**30], np.uint8([0, 0, 1]))
     del x
     assert xp.memory.trim() >= n
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("length", "dtype"), [(8193, "float32"), (8192, "float64"), (20_000, "float64")]
+)
+def test_rows_longer_than_a_usual_group_holds(length, dtype):
+    def program(xp, a):
+        centred = a - a.max(1, keepdims=True)
+        yield centred * centred.sum(1, keepdims=True)
+        yield (a * a).ravel()[:-1].sum(dtype="float64")
+
+    with twin(schedule="gpu"):
+        agree(program, whole_numbers((140, length), dtype))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 from clarion._array.arguments import (
     Axes,
@@ -58,6 +59,8 @@ def ravel(x: A, order: str = "C", must_copy: bool = False) -> A:
 
 def transpose(x: A, axes: Sequence[int] | None = None) -> A:
     ndim = len(x._layout.shape)
+    if axes is None and ndim == 2:
+        return matrix_transpose(x)
     order = range(ndim - 1, -1, -1) if axes is None else as_axes(axes, ndim)
     if len(order) != ndim:
         raise ValueError(f"axes {axes} don't match an array of shape {x._layout.shape}")
@@ -74,7 +77,13 @@ def swapaxes(x: A, first: int, second: int) -> A:
 def matrix_transpose(x: A) -> A:
     if len(x._layout.shape) < 2:
         raise ValueError(f"a matrix transpose needs two dimensions, not shape {x._layout.shape}")
-    return swapaxes(x, -1, -2)
+    return view(x, _last_axes_swapped(x._layout))
+
+
+@lru_cache(maxsize=1024)
+def _last_axes_swapped(layout: Layout) -> Layout:
+    ndim = len(layout.shape)
+    return layout.permuted([*range(ndim - 2), ndim - 1, ndim - 2])
 
 
 def squeeze(x: A, axis: Axes = None) -> A:

@@ -62,8 +62,9 @@ def launch_on(
             arguments.append(pool.retrying(queue, queue.zeros, launch.counters).handle)
         arguments.append(launch.pack(numbers))
         reads, writes = allocations[: launch.read_only], allocations[launch.read_only :]
-        if watchers:
-            queue.skips_timing = True not in [x.wants_times(launch, queue) for x in watchers]
+        queue.skips_timing = bool(watchers)
+        for watcher in watchers:
+            queue.skips_timing &= not watcher.wants_times(launch, queue)
         if kernel.checked is not None:
             bound = {
                 place: Bound(each, 0, each.requested, place >= launch.read_only)

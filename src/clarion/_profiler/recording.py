@@ -23,8 +23,8 @@ _CLOCK_SAMPLES = 32
 _GROWTH = 1.02
 # A timestamp costs a GPU's driver about as much as a launch. So once a launch has been timed a
 # few times and was brief, it is sampled: in stretches, since a queue is slow to switch.
-_BRIEF_NANOSECONDS, _LEAST_TIMED = 100_000, 4
-_TIMED_STRETCH, _PERIOD = 32, 512
+_BRIEF_NANOSECONDS, _LEAST_TIMED = 100_000, 2
+_TIMED_STRETCH, _PERIOD = 16, 512
 _MOST_KNOWN = 1 << 14
 
 
@@ -99,6 +99,7 @@ class Recording(Watcher):
                 self._judge(launch, event)
         elif launch in self._brief:
             self.untimed.append((queue, now, launch, site))
+            return
         if pool.in_use() != self.usage[pool.device].last:
             self._sample(pool, now)
         if len(self._unread) > self._read_at:

@@ -108,20 +108,34 @@ if (first + beside < n) {
 }
 
 //// pivot
-// One group factors the panel, whose `height` rows are held column by column, with partial
+// One group factors the panel, whose `height` rows it copies column by column, with partial
 // pivoting. It goes in Crout's order, which writes each element once. `origins` gets the row that
 // each row was, and `swaps` the row that each of the first changed places with.
 $arithmetic
-enum { SEGMENTS = (GROUP + 31) / 32 };
 local number upper[PANEL][PANEL], pivot_row[PANEL];
-local real sizes[GROUP], segment_sizes[SEGMENTS];
-local int candidates[GROUP], segment_candidates[SEGMENTS];
+local int largest_keys[PANEL], pivots[PANEL];
 const int rows = height;
 panel += get_group_id(0) * height * width;
 origins += get_group_id(0) * height;
 swaps += get_group_id(0) * n + first;
-for (int row = item; row < rows; row += GROUP)
+matrix += (get_group_id(0) * n + first) * pitch + first;
+for (int row = item; row < rows; row += GROUP) {
     origins[row] = row;
+    for (int block = 0; block < size; block += 16) {
+        number values[16];
+        #pragma unroll
+        for (int j = 0; j < 16; ++j)
+            values[j] = matrix[row * pitch + min(block + j, size - 1)];
+        #pragma unroll
+        for (int j = 0; j < 16; ++j)
+            panel[min(block + j, size - 1) * rows + row] = values[j];
+    }
+}
+for (int j = item; j < PANEL; j += GROUP) {
+    largest_keys[j] = INT_MIN;
+    pivots[j] = INT_MAX;
+}
+barrier(CLK_LOCAL_MEM_FENCE);
 for (int done = 0; done < size; ++done) {
     global number *const column = panel + done * height;
     const int block = done / 8 * 8;
@@ -168,33 +182,15 @@ for (int done = 0; done < size; ++done) {
         pivot = SIZE(value) > largest ? row : pivot;
         largest = SIZE(value) > largest ? SIZE(value) : largest;
     }
-    sizes[item] = largest;
-    candidates[item] = pivot;
+    // The upper word of a size orders it closely enough.
+    const int key = $upper_word | (largest > 0);
+    atomic_max(largest_keys + done, key);
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-    if (item < SEGMENTS) {
-        #pragma unroll
-        for (int other = SEGMENTS; other < GROUP; other += SEGMENTS) {
-            const real found = sizes[item + other];
-            const int candidate = candidates[item + other];
-            const bool is_better = found > largest || (found == largest && candidate < pivot);
-            pivot = is_better ? candidate : pivot;
-            largest = is_better ? found : largest;
-        }
-        segment_sizes[item] = largest;
-        segment_candidates[item] = pivot;
-    }
+    if (key == largest_keys[done])
+        atomic_min(pivots + done, pivot);
     barrier(CLK_LOCAL_MEM_FENCE);
+    pivot = pivots[done];
     if (item < PANEL) {
-        largest = segment_sizes[0];
-        pivot = segment_candidates[0];
-        #pragma unroll
-        for (int other = 1; other < SEGMENTS; ++other) {
-            const real found = segment_sizes[other];
-            const int candidate = segment_candidates[other];
-            const bool is_better = found > largest || (found == largest && candidate < pivot);
-            pivot = is_better ? candidate : pivot;
-            largest = is_better ? found : largest;
-        }
         const int own = item ? 0 : origins[done], other = item ? 0 : origins[pivot];
         for (int j = item; j < size; j += GROUP) {
             const number kept = panel[j * height + done], moved = panel[j * height + pivot];

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _FILE = Templates(__package__, "factors.cl")
 _routine = partial(Routine, _FILE, is_partial=True)
 _cholesky = _routine("cholesky", "matrix", "out", "n first width groups")
-_pivot = _routine("pivot", "", "panel origins swaps", "n first width height")
+_pivot = _routine("pivot", "matrix", "panel origins swaps", "n first width height pitch")
 _eliminate = _routine(
     "eliminate", "panel origins swaps", "matrix", "n first width height pitch groups"
 )
@@ -36,6 +36,7 @@ def _fields(dtype: DType, panel: int, element: str = "0", has_diagonal: int = 1)
     return {
         "arithmetic": _FILE.fill("arithmetic", is_complex=is_complex, panel=panel, **types),
         "load_triangle": _FILE.fill("load_triangle", element=element),
+        "upper_word": "as_int(largest)" if real.itemsize == 4 else "(int)(as_long(largest) >> 32)",
         "forward": _FILE.fill("forward", has_diagonal=has_diagonal),
     }
 
@@ -81,10 +82,10 @@ def eliminate(matrix: Array) -> Array:
     fields = _fields(matrix.dtype, size, "panel[column * height + row]", has_diagonal=0)
     for first in range(0, n if count else 0, size):
         stop, groups = min(first + size, n), -(-(pitch - first) // group)
-        panel = matrix[:, first:, first:stop].mT.copy()
-        arrays, numbers = (panel, origins, swaps), (n, first, stop - first, n - first)
-        _pivot(count * team, arrays, numbers, group=team, **fields)
-        numbers_beside = (*numbers, pitch, groups)
+        panel = empty(matrix, (count, stop - first, n - first), matrix.dtype)
+        arrays, numbers = (panel, origins, swaps), (n, first, stop - first, n - first, pitch)
+        _pivot(count * team, (matrix, *arrays), numbers, group=team, **fields)
+        numbers_beside = (*numbers, groups)
         _eliminate(count * groups * group, (*arrays, matrix), numbers_beside, group=group, **fields)
         if stop < n:
             below = panel[:, :, stop - first :].mT

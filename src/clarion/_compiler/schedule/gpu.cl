@@ -101,17 +101,28 @@ if (has_row && lane == 0) {
     $stores
 }
 
+//// fetch_batch
+#pragma unroll
+for (int k = 0; k < $depth; ++k) {
+    const index chunk = start + k * lanes < stop_chunk ? start + k * lanes : start;
+    $locate
+    $fetch
+}
+
+//// batch_or_tail
+// One test for the whole batch, so that nothing stands between its loads.
+if (start + ($depth - 1) * lanes < args.chunks - 1) {
+    $whole
+} else {
+    $tail
+}
+
 //// pass
 $registers
 {
     index start = first_chunk;
     $repeat (start < stop_chunk) {
-        #pragma unroll
-        for (int k = 0; k < $depth; ++k) {
-            const index chunk = start + k * lanes < stop_chunk ? start + k * lanes : start;
-            $locate
-            $fetch
-        }
+        $fetch
         #pragma unroll
         for (int k = 0; k < $depth; ++k) {
             const index chunk = start + k * lanes;

@@ -38,7 +38,7 @@ class GpuWriter(KernelWriter):
             if variant.is_packed
             else "column + j * args.chunks_per_line",
         }
-        self._suffix = ""
+        self._suffix, self._has_tail = "", variant.has_tail
 
     def write(self) -> KernelSource:
         skeleton = self.spec.variant.skeleton
@@ -119,7 +119,7 @@ class GpuWriter(KernelWriter):
                     repeat="if" if is_resident else "while",
                     depth=self._depth,
                     locate=self._locate(),
-                    fetch=self._fetch(row, loads),
+                    fetch=self._fetch_batch(row, loads),
                     compute=[
                         *self.start_blocks(row, work),
                         *self._chunk(row, work, keep),
@@ -205,11 +205,11 @@ class GpuWriter(KernelWriter):
         return _fill("locate", indices=self.unravel("line", self._chunked[:-1]))
 
     def _each(self, guarded: str, body: Sequence[str]) -> str:
-        section = guarded if self.spec.variant.has_tail else "each"
+        section = guarded if self._has_tail else "each"
         return _fill(section, body=body, **self._chunk_fields)
 
     def _whole_or_tail(self, whole: Sequence[str], tail: Sequence[str]) -> str:
-        section = "whole_or_tail" if self.spec.variant.has_tail else "whole"
+        section = "whole_or_tail" if self._has_tail else "whole"
         return _fill(section, whole=whole, tail=tail, **self._chunk_fields)
 
     def _register(self, value: Value, element: str | int = "j") -> str:
@@ -242,11 +242,23 @@ class GpuWriter(KernelWriter):
             else f"*({address})"
         )
 
+    def _fetch_batch(self, scope: Scope, loads: Sequence[Value]) -> str:
+        def batch() -> str:
+            fetch = self._fetch(scope, loads)
+            return _fill("fetch_batch", depth=self._depth, locate=self._locate(), fetch=fetch)
+
+        tail = batch()
+        if not (self._has_tail and self.spec.variant.is_packed and len(self._chunked) == 1):
+            return tail
+        self._has_tail = False
+        whole, self._has_tail = batch(), True
+        return _fill("batch_or_tail", depth=self._depth, whole=whole, tail=tail)
+
     def _fetch(self, scope: Scope, loads: Sequence[Value]) -> list[str]:
         """Load a chunk into registers. Past the line's end, the last element is loaded again."""
 
         is_own = "{element} < {length}".format_map(self._chunk_fields)
-        guard = is_own if self.spec.variant.has_tail else None
+        guard = is_own if self._has_tail else None
 
         def one_by_one(values: Sequence[Value]) -> list[str]:
             body = [f"{self._register(value)} = {self._read(value, guard)};" for value in values]

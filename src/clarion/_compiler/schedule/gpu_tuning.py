@@ -24,7 +24,7 @@ _MAX_RESIDENT_BYTES = 160 << 10
 _COALESCED = 32
 _CHUNKS_PER_LANE = 8
 _GROUPS_PER_UNIT = 8
-_MAX_SPLITS_PER_LANE = 32
+_MAX_SPLITS_PER_LANE = 64
 
 
 def tune(
@@ -76,7 +76,7 @@ def tune(
     is_streaming = is_packed and chunk_bytes <= _MAX_STREAMING_CHUNK_BYTES
     depth = _DEEP if is_resident else _STREAMING if is_streaming else _SHALLOW
     if is_resident and chunks > target.group_size * _DEEP:
-        depth = 2 * ceil_div(chunks, 2 * group)
+        depth = ceil_div(chunks, group)
     enough_groups = most_split_groups(target)
     lanes = _lanes(nest, chunks, group, enough_groups)
     group_rows = group // lanes

@@ -67,7 +67,7 @@ class Launch:
         self.writes = writes
         self.slots = buffer_order(reads, writes)
         self.read_only = len(self.slots) - len(writes)
-        pack, gather = struct.Struct(layout + "0q").pack, itemgetter(*places)
+        pack, gather = _packer(layout), itemgetter(*places)
         self.pack: Callable[[Sequence[float]], bytes] = (
             (lambda numbers: constants + pack(*gather(numbers)))
             if len(places) > 1
@@ -79,6 +79,11 @@ class Launch:
 
     def cost(self) -> Cost:
         return cost_of(self.work) if isinstance(self.work, Fused) else self.work or Cost()
+
+
+@lru_cache(maxsize=1024)
+def _packer(layout: str) -> Callable[..., bytes]:
+    return struct.Struct(layout + "0q").pack
 
 
 def buffer_order(reads: Collection[int], writes: Collection[int]) -> list[int]:

@@ -1,0 +1,77 @@
+"""What loops save: launches that are bundled, and copies of edges that are already there."""
+
+import pytest
+from support import Counted, same, synchronize_with_trouble, twin, whole_numbers
+
+import clarion as xp
+from clarion._engine import executor
+
+
+@pytest.fixture(autouse=True)
+def hot_at_once(monkeypatch):
+    monkeypatch.setattr(executor, "_HOT_LAUNCHES", 0)
+
+
+def sweep(u):
+    """Each statement needs the one before it, and the last one's result goes to a new block."""
+    for i in range(1, 9):
+        u[i] += u[i - 1] * 3
+    u[:, 0] = u[:, 1]
+    u[1:] += u[:-1]
+
+
+def diffuse(u, steps):
+    for _ in range(steps):
+        u[1:] += u[:-1]
+
+
+def test_a_hot_plans_small_kernels_are_one_launch(schedule):
+    host = whole_numbers((40, 24), "int64")
+    u, launches = xp.asarray(host), []
+    for _ in range(4):
+        with Counted() as spent:
+            sweep(u)
+        launches.append(spent.kernels_launched)
+        sweep(host)
+    # The edge's copy has a group of its own, which is too many work-items for one core.
+    assert launches == [11, 11] + [1 + (schedule == "cpu")] * 2
+    same(u, host)
+
+
+@pytest.mark.any_schedule
+def test_repeated_writes_copy_the_edges_once(fresh):
+    host = whole_numbers((40, 24), "int64")
+    u = xp.asarray(host)
+    with Counted() as spent:
+        diffuse(u, 5)
+    assert spent.kernels_launched == 6
+    for array in (u, host):
+        diffuse(array, 5 * (array is host) + 1)
+        array[0] += 1
+        diffuse(array, 2)
+    same(u, host)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("program", [sweep, lambda u: diffuse(u, 4)])
+def test_ctrl_c_at_any_call_repeats_and_loses_nothing(program, fresh):
+    host = whole_numbers((40, 24), "int64")
+    u = xp.asarray(host)
+    for troubled_call in [*range(12), *range(12)]:
+        program(u)
+        program(host)
+        synchronize_with_trouble(KeyboardInterrupt, troubled_call)
+        same(u, host)
+
+
+@pytest.mark.long
+def test_loops_on_an_array_that_does_not_fit():
+    host = whole_numbers((40, 2000), "int64")
+    with twin(limit="1MiB"):
+        u = xp.asarray(host)
+        for _ in range(5):
+            for array in (u, host):
+                sweep(array)
+                diffuse(array, 3)
+            xp.compute(u)
+        same(u, host)
