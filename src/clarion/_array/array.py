@@ -6,7 +6,7 @@ import operator
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Literal, NoReturn, final
+from typing import Any, Literal, NoReturn, SupportsIndex, final
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -230,8 +230,8 @@ class Array(Operators, ReductionMethods, FunctionMethods):
     def __deepcopy__(self, memo: object) -> Array:
         return self.copy("K")
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Array, (), pickling.state_of(self)
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        return Array, (), pickling.state_of(self, operator.index(protocol))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         pickling.restore(self, state)

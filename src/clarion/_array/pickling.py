@@ -1,5 +1,6 @@
 """Arrays in pickles: plain bytes, which depend on no device and on no version of NumPy."""
 
+import pickle
 import warnings
 from typing import Any
 
@@ -14,17 +15,21 @@ from clarion._engine.storage import Handle
 _VERSION = 1
 
 
-def state_of(x: Handle) -> dict[str, Any]:
-    """``data`` has the axes in the order ``axes``, slowest first."""
+def state_of(x: Handle, protocol: int) -> dict[str, Any]:
+    """``data`` has the axes in the order ``axes``, slowest first.
+
+    From protocol 5 it may travel out of band, uncopied. Being read-only, it is bytes in band.
+    """
     layout = x._layout
     axes = axis_order(layout, "K")
+    data = copies.to_host(x).transpose(axes).reshape(-1).view(np.uint8).data.toreadonly()
     return {
         "version": _VERSION,
         "dtype": layout.dtype.str,
         "shape": layout.shape,
         "axes": axes,
         "is_scalar": layout.is_scalar,
-        "data": copies.to_host(x).transpose(axes).tobytes(),
+        "data": pickle.PickleBuffer(data) if protocol >= 5 else data.tobytes(),
     }
 
 
