@@ -155,3 +155,18 @@ def test_random_numbers_fuse():
     with Counted() as spent:
         inside = (generator.random(1000) ** 2 + generator.random(1000) ** 2 < 1).mean()
     assert spent.kernels_launched == 1 and abs(float(inside) - np.pi / 4) < 0.05
+
+
+@pytest.mark.any_schedule
+def test_an_input_can_be_read_while_blas_has_it(monkeypatch):
+    host, seen = whole_numbers((64, 64)), []
+
+    def as_another_thread_might(out, left, right):
+        seen.extend([a.get(), (a + 1).get()])
+        np.matmul(left, right, out=out)
+
+    monkeypatch.setattr("clarion._array.routines.products._with_blas", as_another_thread_might)
+    with twin(schedule="cpu", unified_memory=True):
+        a = xp.asarray(host)
+        same(a @ a, host @ host)
+    np.testing.assert_array_equal(seen, [host, host + 1])

@@ -55,7 +55,7 @@ def _check_aligned(dtype: DType, *distances: int) -> None:
 
 
 @contextmanager
-def mapped(x: Handle, mode: str) -> Iterator[NDArray[Any]]:
+def mapped(x: Handle, mode: str, bars: bool = True) -> Iterator[NDArray[Any]]:
     layout, (reads, writes) = x._layout, parse_mode(mode)
     if writes and (layout.is_scalar or not layout.writeable):
         raise ValueError(f"cannot map a read-only array or a scalar with mode {mode!r}")
@@ -66,7 +66,7 @@ def mapped(x: Handle, mode: str) -> Iterator[NDArray[Any]]:
     before, nbytes = -lowest, highest - lowest + layout.dtype.itemsize
     # The gaps between the elements go back with them, so they must be read first.
     reads |= nbytes != layout.nbytes
-    with host.mapped(x._storage, x._offset - before, nbytes, reads, writes) as memory:
+    with host.mapped(x._storage, x._offset - before, nbytes, reads, writes, bars) as memory:
         view = np.ndarray(layout.shape, layout.dtype, memory, before, layout.strides)
         try:
             yield view

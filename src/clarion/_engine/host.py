@@ -84,15 +84,14 @@ def exposed(runtime: Runtime, block: Block) -> Storage:
 
 @contextmanager
 def mapped(
-    storage: Storage, offset: int, nbytes: int, reads: bool, writes: bool
+    storage: Storage, offset: int, nbytes: int, reads: bool, writes: bool, bars: bool
 ) -> Iterator[Bytes]:
     try:
         storage.exposures += 1
-        storage.settle()
-        start(storage)
+        prepare(storage, writes=bars)
         assert storage.block is not None
         pool = storage.runtime.pool
-        with _mapping.mapped(pool, storage.block, offset, nbytes, reads, writes) as memory:
+        with _mapping.mapped(pool, storage.block, offset, nbytes, reads, writes, bars) as memory:
             yield memory
     finally:
         storage.exposures -= 1

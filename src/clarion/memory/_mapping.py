@@ -45,8 +45,9 @@ def claim(allocation: Allocation) -> None:
 
 @contextmanager
 def mapped(
-    pool: Pool, block: Block, start: int, nbytes: int, reads: bool, writes: bool
+    pool: Pool, block: Block, start: int, nbytes: int, reads: bool, writes: bool, bars: bool = True
 ) -> Iterator[Bytes]:
+    """``bars`` is whether the device is refused the block meanwhile."""
     allocation, this = block.allocation, (start, start + nbytes, writes)
     if block.user and (user := block.user()):
         user.settle()
@@ -57,7 +58,7 @@ def mapped(
                 raise MemoryUseError(
                     f"bytes {first} to {stop} are already mapped, and one of the two maps writes"
                 )
-        allocation.maps += (this,)
+        allocation.maps += (this,) * bars
         allocation.unset = None if writes else allocation.unset
     try:
         with (
@@ -68,10 +69,11 @@ def mapped(
             view.flags.writeable = writes
             yield view
     finally:
-        with _lock:
-            others = list(allocation.maps)
-            others.remove(this)
-            allocation.maps = tuple(others)
+        if bars:
+            with _lock:
+                others = list(allocation.maps)
+                others.remove(this)
+                allocation.maps = tuple(others)
 
 
 @contextmanager

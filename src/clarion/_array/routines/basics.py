@@ -74,6 +74,7 @@ def on_mapped_memory(function: Callable[..., object], out: Array, *inputs: Array
     for each in inputs:
         each._storage.check_is_on(out._storage.runtime)
     with ExitStack() as stack:
-        views = [stack.enter_context(sharing.mapped(each, "r")) for each in inputs]
+        # The program made no map, so its other threads may go on reading the inputs.
+        views = [stack.enter_context(sharing.mapped(each, "r", bars=False)) for each in inputs]
         function(stack.enter_context(sharing.mapped(out, "w")), *views)
     return out
