@@ -53,6 +53,8 @@ class Array(Operators, ReductionMethods, FunctionMethods):
 
     __module__ = "clarion"
     __slots__ = ("__weakref__",)
+    # Above NumPy's 0, so that Dask joins and multiplies mixed chunks on the device.
+    __array_priority__ = 1.0
 
     @property
     def shape(self) -> Shape:
@@ -368,6 +370,9 @@ class Array(Operators, ReductionMethods, FunctionMethods):
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         if not all(issubclass(each, Array | np.ndarray) for each in types):
+            return NotImplemented
+        # Dask asks in this way whether we have structured dtypes. A fallback would say yes.
+        if function is np.empty_like and np.dtype(options.get("dtype")).names:
             return NotImplemented
         return function_protocol.call(Array, function, arguments, options)
 

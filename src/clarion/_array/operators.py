@@ -45,7 +45,7 @@ def _binary(
         if name in ("equal", "not_equal") and (other is None or isinstance(other, str | bytes)):
             # Like NaN, these equal no element.
             operands = (self, math.nan)
-        elif not _is_array_like(other):
+        elif not _is_array_like(other) or (out is None and hasattr(other, "__dask_graph__")):
             return NotImplemented  # type: ignore[no-any-return]
         return elementwise.apply(kind, operation, operands, out)
 
