@@ -1,0 +1,1 @@
+"""Clarion's arrays as Dask's chunks. Dask's entry points lead here; ``import clarion`` does not."""

@@ -1,0 +1,158 @@
+"""Giving each worker of a ``distributed`` cluster a device."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import socket
+import tempfile
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, TypeAlias
+
+import dask
+import locket
+from distributed import LocalCluster, Worker, WorkerPlugin
+
+from clarion import memory
+from clarion._core import settings
+from clarion._dask.tasks import Scoped
+from clarion._driver import discovery
+from clarion._driver.device import Device
+from clarion._engine.runtime import runtime_of
+
+Devices: TypeAlias = Sequence[Device | int | str] | None
+
+
+def _names(devices: Devices) -> list[int | str] | None:
+    """As another process can find them."""
+    if devices is None:
+        return None
+    if isinstance(devices, Device | int | str):
+        raise TypeError(f"devices is a list with an entry for each worker: write [{devices!r}]")
+    names = [discovery.devices().index(x) if isinstance(x, Device) else x for x in devices]
+    if not names:
+        raise ValueError("devices is empty: list some, or give None for this machine's best")
+    for name in names:
+        if isinstance(name, bool) or not isinstance(name, int | str):
+            raise TypeError(f"a device is a Device, an index or a name, not {name!r}")
+    return names
+
+
+def _best() -> list[int | str]:
+    """The GPUs are not tried out here, since that would take memory on each."""
+    wanted = settings.device()
+    gpus: list[int | str] = [n for n, x in enumerate(discovery.devices()) if x.kind == "gpu"]
+    if gpus and (wanted or "gpu").lower() == "gpu":
+        return gpus
+    return [wanted or "cpu"]
+
+
+@contextmanager
+def _place_on_machine(group: str) -> Iterator[int]:
+    """The lowest number that no other worker here has. The system frees a dead worker's."""
+    for place in itertools.count():
+        name = f"clarion-{group}-{socket.gethostname()}-{place}.lock"
+        path = os.path.join(tempfile.gettempdir(), name)
+        lock = locket.lock_file(path, timeout=0)
+        with suppress(locket.LockError):
+            lock.acquire()
+            break
+    try:
+        yield place
+    finally:
+        with suppress(OSError):
+            os.remove(path)
+        lock.release()
+
+
+class DevicePlugin(WorkerPlugin):
+    """Gives each worker process a device, and runs each task on a stream of its own.
+
+    The workers of a machine take ``devices`` in turn. These are indices or names as for
+    :func:`clarion.get_device`, looked up on that machine; by default its GPUs, or else its best
+    CPU driver. ``device_memory_limit`` is each worker's budget, as for
+    :func:`clarion.memory.set_limit`. By default the entries for one device share its budget.
+    """
+
+    __module__ = "clarion.dask"
+    name = "clarion"
+
+    def __init__(
+        self, devices: Devices = None, *, device_memory_limit: int | str | None = None
+    ) -> None:
+        if device_memory_limit is not None:
+            settings.parse_size(device_memory_limit, 0, "device_memory_limit")
+        self._devices, self._limit = _names(devices), device_memory_limit
+        self._group = uuid.uuid4().hex
+        self._worker: Worker | None = None
+        self._undo = ExitStack()
+
+    def setup(self, worker: Worker) -> None:
+        """Called by Dask as a worker starts, or when the plugin is registered."""
+        with ExitStack() as undo:
+            names = self._devices or _best()
+            name = names[undo.enter_context(_place_on_machine(self._group)) % len(names)]
+            device = runtime_of(name).device
+            limit = self._limit
+            if limit is None:
+                limit = settings.memory_limit(device.capabilities.global_memory) // names.count(
+                    name
+                )
+            undo.callback(memory.set_limit, memory.stats(device=device).limit, device=device)
+            memory.set_limit(limit, device=device)
+            # For the whole process, since chunks arrive on threads that run no tasks.
+            survey = discovery.survey()
+            undo.callback(setattr, survey, "default", survey.default)
+            survey.default = device
+            self._worker, self._undo = worker, undo.pop_all()
+
+    def teardown(self, worker: Worker) -> None:
+        """Called by Dask as a worker closes, or when the plugin is removed."""
+        self._worker = None
+        self._undo.close()
+
+    def transition(self, key: Any, start: str, finish: str, **details: Any) -> None:
+        """Called by Dask as a task changes state."""
+        if finish == "executing" and self._worker is not None:
+            state: Any = self._worker.state.tasks[key]
+            if not (state.run_spec.is_coro or isinstance(state.run_spec, Scoped)):
+                state.run_spec = Scoped(state.run_spec)
+
+
+def local_cluster(
+    devices: Devices = None,
+    *,
+    device_memory_limit: int | str | None = None,
+    threads_per_worker: int = 2,
+    **options: Any,
+) -> LocalCluster:
+    """Start a cluster on this machine, with a worker process for each entry of ``devices``.
+
+    See :class:`DevicePlugin` for those and the limit. ``options`` are ``LocalCluster``'s. There is
+    no dashboard unless they give a ``dashboard_address``.
+    """
+    if fixed := sorted(options.keys() & {"n_workers", "processes"}):
+        raise TypeError(f"there is one process for each entry of devices, so {fixed[0]} is not set")
+    if dask.config.get("distributed.worker.multiprocessing-method") == "fork":
+        raise ValueError(
+            "OpenCL does not survive a fork: set Dask's distributed.worker.multiprocessing-method "
+            "back to 'spawn'"
+        )
+    names = _names(devices) or _best()
+    # A bad name fails here, not in a worker's log. Two names may also mean one device.
+    found = discovery.devices()
+    indices = [
+        x if isinstance(x, int) and 0 <= x < len(found) else found.index(discovery.get_device(x))
+        for x in names
+    ]
+    plugin = DevicePlugin(indices, device_memory_limit=device_memory_limit)
+    options["plugins"] = (plugin, *options.get("plugins", ()))
+    if options.get("dashboard_address") is None:
+        # The scheduler serves its health and metrics anyway, and would compete for port 8787.
+        options["dashboard_address"] = "127.0.0.1:0"
+        options["scheduler_kwargs"] = {"dashboard": False} | options.get("scheduler_kwargs", {})
+    return LocalCluster(
+        n_workers=len(indices), threads_per_worker=threads_per_worker, processes=True, **options
+    )
