@@ -159,9 +159,18 @@ class Generator:
         )
 
     def choice(
-        self, a: Any, size: Any = None, replace: bool = True, p: Any = None, axis: int = 0
+        self,
+        a: Any,
+        size: Any = None,
+        replace: bool = True,
+        p: Any = None,
+        axis: int = 0,
+        shuffle: bool = True,
     ) -> Any:
-        """Samples along an axis, or from ``arange(a)``, with the probabilities ``p``."""
+        """Samples along an axis, or from ``arange(a)``, with the probabilities ``p``.
+
+        They are in random order whatever ``shuffle`` is.
+        """
         count, shape = np.shape(a)[axis] if np.ndim(a) else int(a), _shape_of(size)
         _check(not replace and math.prod(shape) > count, "the sample is larger than the population")
         if p is not None:
