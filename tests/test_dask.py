@@ -94,6 +94,13 @@ def test_random_chunks_differ_and_repeat(generator):
     assert abs(np.corrcoef(host)[0, 1]) < 0.1
 
 
+@pytest.mark.long
+def test_random_choices():
+    with dask.config.set({"array.backend": "clarion"}):
+        chosen = da.random.default_rng(0).choice(3, 100).compute()
+    assert isinstance(chosen, xp.Array) and set(chosen.tolist()) == {0, 1, 2}
+
+
 def test_an_operator_leaves_a_dask_array_lazy():
     a, x = xp.asarray(HOST), da.from_array(HOST, 8)
     for total in (a + x, x + a):
