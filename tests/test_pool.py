@@ -6,7 +6,9 @@ import pytest
 from support import MIB, held_back, same, twin
 
 import clarion as xp
+from clarion._core.callsite import caller
 from clarion._driver import calls
+from clarion.memory._pool import pool_of
 
 
 def test_stats_follow_arrays_and_their_views(fresh):
@@ -187,3 +189,19 @@ def test_shares_and_bad_sizes(fresh):
         with pytest.raises(ValueError, match=r"limit=.*is not a size.*64MiB.*80%"):
             xp.memory.set_limit(bad)
     assert xp.memory.stats().limit == fresh.capabilities.global_memory // 2
+
+
+def test_the_cache_gives_nothing_from_room_that_another_thread_has_reserved(fresh, monkeypatch):
+    pool, taken = pool_of(fresh), []
+    xp.memory.set_limit(3 * MIB)
+    xp.memory.allocate(2 * MIB).free()
+    assert xp.memory.stats().cached == 2 * MIB
+
+    def just_before_the_cache_shrinks(most):
+        monkeypatch.undo()
+        taken.append(pool.block(2 * MIB, caller()))
+        return pool._shrink_cache(most)
+
+    monkeypatch.setattr(pool, "_shrink_cache", just_before_the_cache_shrinks)
+    xp.memory.allocate(3 * MIB)
+    assert taken and xp.memory.stats().peak == 3 * MIB

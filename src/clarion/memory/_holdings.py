@@ -38,7 +38,9 @@ class Holdings:
 
     def _from_cache(self, size: int) -> Allocation | None:
         with self._lock:
-            allocation = self._cache.take(("device", size))
+            # Another thread may have reserved its room, and be about to shrink the cache.
+            fits = self._in_use + size <= self.limit
+            allocation = self._cache.take(("device", size)) if fits else None
             if allocation is not None:
                 allocation.reusable_bytes = size
                 self._live.add(allocation)
