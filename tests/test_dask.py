@@ -18,7 +18,7 @@ import pytest
 from dask.sizeof import sizeof
 from dask.tokenize import tokenize
 from distributed.protocol import deserialize, serialize
-from support import MIB, Counted, finish, same, start_python, twin, whole_numbers
+from support import MIB, ROOT, Counted, finish, output_of, same, start_python, twin, whole_numbers
 
 import clarion as xp
 from clarion.dask import DevicePlugin, local_cluster
@@ -56,13 +56,20 @@ EVERYDAY = {
 }
 
 
+def check_everyday_operations():
+    for kind, program in EVERYDAY.items():
+        results = dask.compute(*program(da, on_device(HOST, (4, 8))), scheduler="threads")
+        for got, want in zip(results, program(np, HOST), strict=True):
+            assert isinstance(got, xp.Array), kind
+            np.testing.assert_allclose(got.get(), want, rtol=1e-14, strict=True, err_msg=kind)
+    print("agreed")
+
+
 @pytest.mark.long
-@pytest.mark.parametrize("kind", EVERYDAY)
-def test_everyday_operations(kind):
-    results = dask.compute(*EVERYDAY[kind](da, on_device(HOST, (4, 8))), scheduler="threads")
-    for got, want in zip(results, EVERYDAY[kind](np, HOST), strict=True):
-        assert isinstance(got, xp.Array)
-        np.testing.assert_allclose(got.get(), want, rtol=1e-14, strict=True)
+def test_everyday_operations():
+    """In a process of its own, where PoCL can be told to compile each kernel only once."""
+    code = "import test_dask; test_dask.check_everyday_operations()"
+    assert output_of(code, PYTHONPATH=ROOT / "tests", POCL_WORK_GROUP_SPECIALIZATION=0) == "agreed"
 
 
 @pytest.mark.long
