@@ -6,7 +6,7 @@ import operator
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Literal, NoReturn, final
+from typing import Any, Literal, NoReturn, SupportsIndex, final
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -53,6 +53,8 @@ class Array(Operators, ReductionMethods, FunctionMethods):
 
     __module__ = "clarion"
     __slots__ = ("__weakref__",)
+    # Above NumPy's 0, so that Dask joins and multiplies mixed chunks on the device.
+    __array_priority__ = 1.0
 
     @property
     def shape(self) -> Shape:
@@ -235,8 +237,8 @@ class Array(Operators, ReductionMethods, FunctionMethods):
     def __deepcopy__(self, memo: object) -> Array:
         return self.copy("K")
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Array, (), pickling.state_of(self)
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        return Array, (), pickling.state_of(self, operator.index(protocol))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         pickling.restore(self, state)
@@ -373,6 +375,9 @@ class Array(Operators, ReductionMethods, FunctionMethods):
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         if not all(issubclass(each, Array | np.ndarray) for each in types):
+            return NotImplemented
+        # Dask asks in this way whether we have structured dtypes. A fallback would say yes.
+        if function is np.empty_like and np.dtype(options.get("dtype")).names:
             return NotImplemented
         return function_protocol.call(Array, function, arguments, options)
 
