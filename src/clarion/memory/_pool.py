@@ -15,6 +15,7 @@ from clarion._core.counters import count
 from clarion._core.dtypes import UINT8
 from clarion._core.errors import DeviceMemoryError
 from clarion._core.settings import format_size
+from clarion._driver import huge_pages
 from clarion._driver.buffers import Buffer, Bytes, Kind, mechanism_for
 from clarion._driver.device import Device
 from clarion._driver.queue import Queue
@@ -246,6 +247,8 @@ class Pool(Holdings):
         mechanism = mechanism_for(like.kind, self.device.capabilities)
         memory.create(self.device._connect().context, mechanism)
         if like.kind == "device":
+            if self.device.kind == "cpu":
+                huge_pages.advise(memory, self.device._connect().upload)
             queue.make_resident(memory)
         if self.debugger:
             self.debugger.poison(memory)

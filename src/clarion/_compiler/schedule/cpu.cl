@@ -32,6 +32,12 @@
 #define STORE(T, p, value) vstore8(value, 0, p);
 #define CONVERT(T, value) convert_##T(value)
 #endif
+// One core alone keeps too few loads in flight to reach the memory's speed.
+#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
+#define PREFETCH(p, bytes) __builtin_prefetch((const void *)((size_t)(p) + (bytes)), 0, 2);
+#else
+#define PREFETCH(p, bytes)
+#endif
 #endif
 
 //// tile
@@ -58,6 +64,17 @@ if (count >= 8) {
 const index item = get_global_id(0);
 $tiles
 $lines
+
+//// stage
+// A transposed operand is copied in long runs, so that gathering from it never leaves the cache.
+$type staged$access[$side * $pitch];
+for (index i1 = kept_start; i1 < kept_stop; ++i1) {
+    $type *const line = staged$access + (i1 - kept_start) * $pitch - kept_first_line;
+    for (index i0 = kept_first_line; i0 < kept_stop_line; i0 += 64 / sizeof($type))
+        PREFETCH($address, $ahead);
+    for (index i0 = kept_first_line; i0 < kept_stop_line; ++i0)
+        line[i0] = *($address);
+}
 
 //// map_line
 for (index $i = kept_start; $i < kept_stop; $i += 8) {

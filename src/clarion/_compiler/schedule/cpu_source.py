@@ -8,7 +8,7 @@ from clarion._compiler.scalar.emit import Scope
 from clarion._compiler.scalar.ir import Value, required
 from clarion._compiler.scalar.lowering import Pass, Store
 from clarion._compiler.schedule.cpu_tuning import WIDTH
-from clarion._compiler.schedule.kernel import UNIT, ZERO, KernelSource, KernelSpec
+from clarion._compiler.schedule.kernel import OTHER, UNIT, ZERO, KernelSource, KernelSpec
 from clarion._compiler.schedule.writer import KernelWriter, values_of
 from clarion._compiler.templates import Templates
 from clarion._core.dtypes import BOOL
@@ -18,7 +18,10 @@ _fill = _TEMPLATES.fill
 
 # Merging with each of these in turn leaves the merge of all eight lanes in the first.
 _LANE_EXCHANGES = ("s45670123", "s23016745", "s10325476")
-_MAX_KEPT_VALUES = 2
+_MAX_KEPT_VALUES = _MAX_STAGED = 2
+# Lines that are a power of two apart would compete for one set of the cache.
+_PADDING = 16
+_BYTES_AHEAD, _LINES_AHEAD = 4096, 4
 
 
 def write(spec: KernelSpec) -> KernelSource:
@@ -31,11 +34,13 @@ class _CpuWriter(KernelWriter):
         self._vector_axis = (self.reduced if spec.variant.skeleton == "rows" else self.kept)[-1]
         self._depth = spec.variant.depth
         self._i = f"i{self.kept[-1]}"
+        self._staged: list[int] = []
 
     def write(self) -> KernelSource:
         skeleton = self.spec.variant.skeleton
         tiles = [self._tile("kept", self.kept, "item")]
         if skeleton == "map":
+            tiles += self._stage() if self.spec.variant.is_resident else []
             line = _fill("map_line", i=self._i, step=self._step(Scope(WIDTH), self.passes[0]))
         else:
             tiles.append(self._tile("reduced", self.reduced, "split"))
@@ -43,6 +48,40 @@ class _CpuWriter(KernelWriter):
         lines = self._lines("kept", self.kept, line)
         body = _fill("map" if skeleton == "map" else "reduce", tiles=tiles, lines=lines)
         return self.finish(body, [_fill("prelude")])
+
+    def _stage(self) -> list[str]:
+        side, accesses = self._depth, self.spec.accesses
+        loads = [x for x in self.unloaded(Scope(WIDTH), self.passes[0].outputs) if x.op == "load"]
+        transposed = {
+            load.detail[0]: c_type(load.dtype)
+            for load in loads
+            if self.spec.stride_classes[accesses[load.detail[0]].strides] == (UNIT, OTHER)
+            and self.parts(load.detail[0]) == 1
+        }
+        self._staged = list(transposed)[:_MAX_STAGED]
+        sizes = {"side": side, "pitch": side + _PADDING}
+        return [
+            _fill(
+                "stage",
+                access=x,
+                type=transposed[x],
+                address=self.address(x, 0),
+                ahead=self._lines_ahead(x, 1),
+                **sizes,
+            )
+            for x in self._staged
+        ]
+
+    def _lines_ahead(self, access: int, axis: int) -> str:
+        itemsize = self.spec.accesses[access].dtype.itemsize
+        return f"{_LINES_AHEAD * itemsize} * {self.stride(access, axis)}"
+
+    def _prefetch(self, access: int, address: str) -> list[str]:
+        """A strip of columns is several streams already."""
+        if self.spec.variant.skeleton == "columns" or not self._is_contiguous(access):
+            return []
+        ahead = self._lines_ahead(access, 0) if self._staged else _BYTES_AHEAD
+        return [f"PREFETCH({address}, {ahead})"]
 
     def _tile(self, space: str, axes: range, number: str) -> str:
         length, lines = self.extent(axes[-1:]), self.extent(axes[:-1])
@@ -137,6 +176,9 @@ class _CpuWriter(KernelWriter):
         for value in self.unloaded(scope, values):
             access, part = value.detail
             address, step = self.address(access, part), self._step_of(access)
+            if access in self._staged:
+                step = str(self._depth + _PADDING)
+                address = f"staged{access} + (i1 - kept_start) * {step} + (i0 - kept_first_line)"
             if value.op == "position":
                 scope.let(value, f"(long8)({address}) + CONVERT(long8, LANES) * (long8)({step})")
             elif self.stride_class(access, self._vector_axis) == ZERO:
@@ -151,6 +193,7 @@ class _CpuWriter(KernelWriter):
                     if is_contiguous
                     else f"{gather}, 8);"
                 )
+                whole += self._prefetch(access, address)
                 tail.append(f"{gather}, count);")
         if whole:
             scope.lines.append(_fill("whole_or_tail", whole=whole, tail=tail))
@@ -168,6 +211,7 @@ class _CpuWriter(KernelWriter):
                     whole.append(f"STORE({c_type(parts[0].dtype)}, {address}, {name})")
                 else:
                     whole.append(f"{scatter}, 8, {name})")
+                whole += self._prefetch(access, address)
                 tail.append(f"{scatter}, count, {name})")
         if whole:
             scope.lines.append(_fill("whole_or_tail", whole=whole, tail=tail))

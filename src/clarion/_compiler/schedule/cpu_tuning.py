@@ -18,6 +18,7 @@ _MIN_ITEM_ELEMENTS = 1 << 14
 _ITEMS_PER_CORE = 8
 # A tile this narrow keeps the lines of a transposed operand in cache until they are used up.
 _TRANSPOSED_LENGTH = 256
+_STAGED_SIDE = 256
 
 
 def tune(nest: Nest, target: Target, may_split: bool, has_phases: bool) -> tuple[Nest, Tuning]:
@@ -28,6 +29,10 @@ def tune(nest: Nest, target: Target, may_split: bool, has_phases: bool) -> tuple
     size = nest.rows * nest.row_length
     share = max(size // (target.compute_units * _ITEMS_PER_CORE), _MIN_ITEM_ELEMENTS)
     longest = _longest_line(nest)
+    if not reduced and _is_worth_staging(nest, target):
+        arguments, items = _tile("kept", kept, _STAGED_SIDE, _STAGED_SIDE**2)
+        variant = Variant("map", 1, True, is_resident=True, depth=_STAGED_SIDE)
+        return nest, Tuning(variant, items, arguments)
     if not reduced:
         arguments, items = _tile("kept", kept, min(share, longest), share)
         return nest, Tuning(Variant("map", 1, True), items, arguments)
@@ -56,6 +61,15 @@ def tune(nest: Nest, target: Target, may_split: bool, has_phases: bool) -> tuple
     skeleton = "rows" if along_rows else "columns"
     variant = Variant(skeleton, 1, True, is_resident=is_resident, depth=depth)
     return nest, Tuning(variant, items * splits, arguments, splits)
+
+
+def _is_worth_staging(nest: Nest, target: Target) -> bool:
+    return (
+        target.has_deep_stack
+        and len(nest.kept) == 2
+        and min(nest.kept) >= 2 * _STAGED_SIDE
+        and any(down == 1 and across not in (0, 1) for down, across in nest.strides)
+    )
 
 
 def _longest_line(nest: Nest) -> int:
