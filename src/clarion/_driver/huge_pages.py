@@ -1,4 +1,4 @@
-"""Huge pages for a CPU device's large buffers. NumPy asks Linux for them too, and drivers do not."""
+"""Huge pages for a CPU device's large buffers. NumPy asks Linux for them, and drivers do not."""
 
 import ctypes
 import mmap
