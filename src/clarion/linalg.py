@@ -19,7 +19,7 @@ from clarion._api.linear_algebra import (
     vector_norm,
 )
 from clarion._api.manipulation import matrix_transpose
-from clarion._api.products import matmul, tensordot, vecdot
+from clarion._api.products import matmul, multi_dot, tensordot, vecdot
 
 __all__ = [
     "LinAlgError",
@@ -32,6 +32,7 @@ __all__ = [
     "matrix_norm",
     "matrix_power",
     "matrix_transpose",
+    "multi_dot",
     "norm",
     "outer",
     "slogdet",

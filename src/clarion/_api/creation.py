@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clarion._array import copies, exchange, sharing
-from clarion._array.arguments import ShapeLike, as_order, as_shape, axis_order
+from clarion._array.arguments import ShapeLike, as_device_dtype, as_order, as_shape, axis_order
 from clarion._array.array import Array
 from clarion._compiler.operations import CAST
 from clarion._core import dtypes
@@ -52,7 +52,7 @@ def asarray(
         if obj.context != runtime.device.context and copy is not False:
             return asarray(obj.get(), dtype, order, device=device, kind=kind)
         obj, copy = exchange.over_pyopencl(Array, runtime, obj), copy is not False
-    target = None if dtype is None else runtime.dtype(dtype)
+    target = None if dtype is None else as_device_dtype(runtime, dtype)
     is_here = isinstance(obj, Array) and obj._storage.runtime is runtime
     may_share = not copy and kind is None
     if is_here and may_share and (target is None or target is obj.dtype) and obj._lies_in(order):
@@ -151,9 +151,14 @@ def copy(a: Any, order: str = "K") -> Array:
 def frombuffer(buffer: Any, dtype: DTypeLike = float, count: int = -1, offset: int = 0) -> Array:
     """A 1-d array over the bytes of a :class:`clarion.memory.Buffer`, or of the caller's own."""
     if not isinstance(buffer, Buffer):
-        return asarray(np.frombuffer(buffer, dtype, count, offset), copy=False)
+        values = np.frombuffer(buffer, dtype, count, offset)
+        if not (values.dtype.isnative and values.flags.aligned):
+            raise Unsupported(f"these bytes of {values.dtype.str} cannot be used without a copy")
+        return asarray(values, copy=False)
     runtime = runtime_of(buffer.device)
-    return sharing.over_buffer(Array, runtime, buffer.view(offset), runtime.dtype(dtype), count)
+    return sharing.over_buffer(
+        Array, runtime, buffer.view(offset), as_device_dtype(runtime, dtype), count
+    )
 
 
 def load(
@@ -183,7 +188,7 @@ def _runtime(device: DeviceLike, like: Any = None) -> Runtime:
 def chosen_dtype(runtime: Runtime, requested: DTypeLike | None, default: Any = FLOAT64) -> DType:
     if requested is None:
         return dtypes.narrowed(dtypes.canonical(default), runtime.fp64)
-    return runtime.dtype(requested)
+    return as_device_dtype(runtime, requested)
 
 
 def _layout(shape: ShapeLike, dtype: DType, order: str) -> Layout:

@@ -1,7 +1,7 @@
 """The elementwise functions, under the standard's names and NumPy's. They broadcast and fuse."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, wraps
 from typing import Any, Protocol, overload
 
 import numpy as np
@@ -15,7 +15,16 @@ from clarion._compiler.operations import UFUNCS, WHERE
 from clarion._engine import fast_path
 from clarion._engine.scalars import NUMBER_TYPES
 
+_ABSENT: Any = object()
 _PLAIN = NUMBER_TYPES | {Array}
+# For each method of a ufunc, the operands and the options that may be given by position.
+_PARAMETERS = {
+    "reduce": (["array"], ["axis", "dtype", "out", "keepdims", "initial", "where"]),
+    "accumulate": (["array"], ["axis", "dtype", "out"]),
+    "reduceat": (["array", "indices"], ["axis", "dtype", "out"]),
+    "outer": ([], []),
+    "at": ([], []),
+}
 
 
 class _Ufunc(Protocol):
@@ -36,20 +45,46 @@ class _Binary(_Ufunc, Protocol):
     def __call__(self, x1: Any, x2: Any, /, out: Array | None = None, **options: Any) -> Array: ...
 
 
-def _described(function: Any, name: str, doc: str) -> Any:
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = doc
-    for method in ("reduce", "accumulate", "reduceat", "outer", "at"):
-        setattr(function, method, partial(_method, getattr(np, name), method))
+def like_ufunc(function: Any, ufunc: np.ufunc) -> Any:
+    """Give a function the methods and attributes of a ufunc."""
+    function.__name__ = function.__qualname__ = ufunc.__name__
+    for method in _PARAMETERS:
+        setattr(function, method, partial(_method, ufunc, method))
+    for name in ("identity", "nargs", "nin", "nout", "ntypes", "signature", "types"):
+        setattr(function, name, getattr(ufunc, name))
     return function
 
 
-def _method(ufunc: np.ufunc, method: str, *arguments: Any, **options: Any) -> Any:
-    count = {"reduce": 1, "accumulate": 1}.get(method, len(arguments))
-    options |= dict(
-        zip(("axis", "dtype", "out", "keepdims", "initial", "where"), arguments[count:])
-    )
-    return _dispatched(ufunc, method, arguments[:count], options)
+def _described(function: Any, name: str, doc: str) -> Any:
+    function.__doc__ = doc
+    return like_ufunc(function, getattr(np, name))
+
+
+def composite(ufunc: np.ufunc, ours: Callable[..., Any]) -> Any:
+    """The public form of a ufunc that is made of other operations."""
+
+    @wraps(ours)
+    def function(*arguments: Any, **options: Any) -> Any:
+        if len(arguments) < ufunc.nin or len(arguments) > ufunc.nargs - ("out" in options):
+            raise TypeError(f"{ufunc.__name__} takes {ufunc.nin} operands, not {len(arguments)}")
+        if outs := arguments[ufunc.nin :]:
+            options["out"] = outs if ufunc.nout > 1 else outs[0]
+        return _dispatched(ufunc, "__call__", arguments[: ufunc.nin], options)
+
+    return like_ufunc(function, ufunc)
+
+
+def _method(ufunc: np.ufunc, method: str, /, *arguments: Any, **options: Any) -> Any:
+    operands, others = _PARAMETERS[method]
+    if not others:
+        return _dispatched(ufunc, method, arguments, options)
+    named = dict(zip((*operands, *others), arguments))
+    if len(named) < len(arguments) or named.keys() & options:
+        raise TypeError(f"{ufunc.__name__}.{method} was given too many arguments, or one twice")
+    if missing := [name for name in operands if name not in named | options]:
+        raise TypeError(f"{ufunc.__name__}.{method} lacks the argument {missing[0]!r}")
+    named |= options
+    return _dispatched(ufunc, method, [named.pop(name) for name in operands], named)
 
 
 def _dispatched(
@@ -197,8 +232,10 @@ around = round
 def where(condition: Any, /) -> tuple[Array, ...]: ...
 @overload
 def where(condition: Any, x1: Any, x2: Any, /) -> Array: ...
-def where(condition: Any, x1: Any = None, x2: Any = None, /) -> Array | tuple[Array, ...]:
+def where(condition: Any, x1: Any = _ABSENT, x2: Any = _ABSENT, /) -> Array | tuple[Array, ...]:
     """``x1`` where the condition holds, and ``x2`` elsewhere. Without them, :func:`nonzero`."""
-    if x1 is None and x2 is None:
+    if x1 is x2 is _ABSENT:
         return moves.nonzero(asarray(condition))
+    if x1 is _ABSENT or x2 is _ABSENT:
+        raise ValueError("either both or neither of x and y should be given")
     return apply(Array, WHERE, (condition, x1, x2))

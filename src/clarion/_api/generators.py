@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
-from functools import cache
+from functools import cache, update_wrapper
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,10 @@ from numpy.typing import DTypeLike
 from clarion._api import elementwise as ew
 from clarion._api.creation import asarray, chosen_dtype
 from clarion._api.indexing import take
-from clarion._api.numpy_names import on_host
 from clarion._api.ranges import arange
 from clarion._api.sorting import argsort, searchsorted
-from clarion._array.arguments import as_shape
+from clarion._array import function_protocol
+from clarion._array.arguments import as_shape, check_out
 from clarion._array.array import Array
 from clarion._array.elementwise import apply
 from clarion._array.reductions import deliver
@@ -29,6 +29,8 @@ from clarion._core.dtypes import FLOAT32, FLOAT64, INT64, UINT64, DType, is_supp
 from clarion._core.layout import Shape, broadcast_shape
 from clarion._engine.runtime import runtime_of
 
+# Its methods give NumPy's arrays and ours do not, so a type checker is not told of the kinship.
+_Base: Any = np.random.Generator
 _FILE = Templates(__package__, "generators.cl")
 
 
@@ -62,25 +64,48 @@ def default_rng(seed: Any = None) -> Generator:
     return seed if isinstance(seed, Generator) else Generator(seed)
 
 
-class Generator:
-    """Draws on the current device. Its other methods are NumPy's, through the host fallback."""
+class Generator(_Base):  # type: ignore[misc]
+    """Draws on the current device. Its other methods are NumPy's, through the host fallback.
+
+    The key and the counter are the state of ``bit_generator``, which can be saved and restored.
+    """
 
     __module__ = "clarion.random"
 
     def __init__(self, seed: Any = None) -> None:
-        self._key = int(np.random.default_rng(seed).bit_generator.random_raw())
-        self._drawn = 0
+        source = np.random.default_rng(seed).bit_generator
+        bits = np.random.Philox(source.seed_seq)  # type: ignore[arg-type]
+        state = bits.state
+        state["state"]["key"][0] = source.random_raw()
+        bits.state = state
+        super().__init__(bits)
 
-    def _advance(self, count: int) -> int:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restored, (self.bit_generator,)
+
+    def spawn(self, n_children: int) -> list[Any]:
+        """Generators that are independent of this one and of each other."""
+        return [Generator(each) for each in self.bit_generator.spawn(n_children)]
+
+    def _advance(self, count: int) -> tuple[np.uint64, int]:
+        """The key, and the first of this many counters."""
         with _lock:
-            first, self._drawn = self._drawn, self._drawn + count
-        return first
+            state: Any = self.bit_generator.state
+            key, first = state["state"]["key"][0], int(state["state"]["counter"][0])
+            state["state"]["counter"][0] = first + count
+            self.bit_generator.state = state
+        return key, first
 
     def _draw(self, name: str, dtype: DType, shape: Shape, *more: Any) -> Array:
-        counters = arange(count := math.prod(shape)).reshape(shape) + self._advance(count)
-        return apply(Array, _operation(name, dtype), (counters, np.uint64(self._key), *more))
+        key, first = self._advance(count := math.prod(shape))
+        counters = arange(count).reshape(shape) + first
+        return apply(Array, _operation(name, dtype), (counters, key, *more))
 
     def _reals(self, name: str, size: Any, dtype: DTypeLike | None, out: Array | None) -> Array:
+        if out is not None:
+            check_out(out)
+            if size is not None and as_shape(size) != out.shape:
+                raise ValueError(f"size {size} must match the shape of out, {out.shape}")
         chosen = chosen_dtype(
             runtime_of(), dtype if out is None or dtype is not None else out.dtype
         )
@@ -114,6 +139,14 @@ class Generator:
         """Exponential, with this mean."""
         _check(np.less(scale, 0), "scale < 0")
         return ew.multiply(self._reals("exponential", _shape_of(size, scale), None, None), scale)
+
+    def standard_exponential(self, size: Any = None, dtype: DTypeLike | None = None) -> Array:
+        """Exponential, with mean 1."""
+        return self._reals("exponential", size, dtype, None)
+
+    def lognormal(self, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Array:
+        """The exponential of a normal number."""
+        return ew.exp(self.normal(mean, sigma, size))
 
     def integers(
         self,
@@ -152,6 +185,8 @@ class Generator:
 
     def shuffle(self, x: Any, axis: int = 0) -> None:
         """Shuffle an array along an axis, or a list, in place."""
+        if axis and isinstance(x, list):
+            raise NotImplementedError("the axis of shuffle is for arrays, not for a list")
         x[:] = (
             [x[n] for n in self.permutation(len(x)).tolist()]
             if isinstance(x, list)
@@ -159,9 +194,18 @@ class Generator:
         )
 
     def choice(
-        self, a: Any, size: Any = None, replace: bool = True, p: Any = None, axis: int = 0
+        self,
+        a: Any,
+        size: Any = None,
+        replace: bool = True,
+        p: Any = None,
+        axis: int = 0,
+        shuffle: bool = True,
     ) -> Any:
-        """Samples along an axis, or from ``arange(a)``, with the probabilities ``p``."""
+        """Samples along an axis, or from ``arange(a)``, with the probabilities ``p``.
+
+        They come in random order, which ``shuffle=False`` allows but does not need.
+        """
         count, shape = np.shape(a)[axis] if np.ndim(a) else int(a), _shape_of(size)
         _check(not replace and math.prod(shape) > count, "the sample is larger than the population")
         if p is not None:
@@ -189,15 +233,30 @@ class Generator:
             return np.take(a, chosen.get(), axis)
         return take(a, chosen, axis) if np.ndim(a) else chosen
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not callable(getattr(np.random.Generator, name, None)):
-            raise AttributeError(f"a Generator has no attribute {name!r}")
 
-        def method(*arguments: Any, **options: Any) -> Any:
-            generator = np.random.default_rng([self._key, self._advance(1)])
-            return getattr(generator, name)(*arguments, **options)
+def _restored(bits: np.random.BitGenerator) -> Generator:
+    generator = Generator.__new__(Generator)
+    np.random.Generator.__init__(generator, bits)
+    return generator
 
-        return on_host(f"numpy.random.Generator.{name}", method)
 
+def _with_fallback(name: str) -> Any:
+    def numpys(self: Generator, /, *arguments: Any, **options: Any) -> Any:
+        # On a plain generator, since NumPy's methods call each other.
+        return getattr(np.random.Generator(self.bit_generator), name)(*arguments, **options)
+
+    def method(*arguments: Any, **options: Any) -> Any:
+        return function_protocol.call(Array, theirs, arguments, options)
+
+    theirs = update_wrapper(numpys, getattr(np.random.Generator, name))
+    theirs.__module__ = "numpy.random.Generator"
+    if name in vars(Generator):
+        function_protocol.OURS[theirs] = vars(Generator)[name]
+    return update_wrapper(method, vars(Generator).get(name, theirs))
+
+
+for _name, _theirs in vars(np.random.Generator).items():
+    if callable(_theirs) and not _name.startswith("_"):
+        setattr(Generator, _name, _with_fallback(_name))
 
 _lock = threading.Lock()

@@ -18,6 +18,7 @@ from clarion._array.reductions import deliver
 from clarion._array.routines import moves
 from clarion._array.routines.basics import where as choose
 from clarion._core.dtypes import BOOL, INT64
+from clarion._core.errors import Unsupported
 from clarion._engine.runtime import runtime_of
 
 
@@ -160,6 +161,18 @@ def copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True) 
     own = np.result_type(dst.dtype, src) if type(src) in (int, float, complex) else None
     source = asarray(src, own, device=dst.device).astype(dst.dtype, casting=casting, copy=False)
     dst[...] = source if where is True else choose(asarray(where, device=dst.device), source, dst)
+
+
+def putmask(a: Array, /, mask: Any, values: Any) -> None:
+    """Wherever the mask holds, take the element of ``values``, which are repeated as needed."""
+    check_out(a)
+    chosen = asarray(mask, BOOL, device=a.device)
+    if chosen.size != a.size:
+        raise ValueError(f"putmask: a mask of {chosen.size} elements does not suit {a.size}")
+    if hasattr(values, "dtype") and not np.can_cast(values.dtype, a.dtype):
+        raise Unsupported(f"{values.dtype} cannot be cast safely to {a.dtype}")
+    if (source := asarray(values, a.dtype, device=a.device)).size:
+        copyto(a, resize(source, a.shape), where=chosen.reshape(a.shape))
 
 
 def unravel_index(indices: Any, shape: Any) -> tuple[Array, ...]:

@@ -88,6 +88,21 @@ def isscalar(element: Any) -> bool:
     return element._layout.is_scalar if isinstance(element, Array) else bool(np.isscalar(element))
 
 
+def iterable(y: Any) -> bool:
+    """Whether it can be iterated over."""
+    return bool(y.ndim) if isinstance(y, Array) else bool(np.iterable(y))
+
+
+def isfortran(a: Any) -> bool:
+    """Whether it is contiguous in Fortran's order and not in C's."""
+    return bool(a.flags.f_contiguous and not a.flags.c_contiguous)
+
+
+def common_type(*arrays: Any) -> Any:
+    """The type of floating-point number that holds the elements of all."""
+    return np.common_type(*map(_stand_in, arrays))
+
+
 def shares_memory(a: Any, b: Any, /) -> bool:
     """Whether two arrays may have an element in common."""
     if not (isinstance(a, Array) and isinstance(b, Array)):

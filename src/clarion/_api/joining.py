@@ -35,7 +35,8 @@ def concatenate(
     casting: Any = "same_kind",
 ) -> Array:
     """Join arrays along an axis that they have, or end to end if ``axis`` is None."""
-    parts = [each.ravel() if axis is None else each for each in together(*arrays)]
+    given = list(arrays)
+    parts = [each.ravel() if axis is None else each for each in together(*given)]
     if not parts:
         raise ValueError("need at least one array to concatenate")
     if not parts[0].ndim:
@@ -46,15 +47,19 @@ def concatenate(
             a != b for n, (a, b) in enumerate(zip(each.shape, first.shape)) if n != axis
         ):
             raise ValueError(f"shapes {first.shape} and {each.shape} differ outside axis {axis}")
+    if out is not None and dtype is not None:
+        raise TypeError("concatenate takes out or dtype, not both")
     dtype = out.dtype if dtype is None and out is not None else dtype
-    common = chosen_dtype(first._storage.runtime, dtype, np.result_type(*{x.dtype for x in parts}))
+    # Python's numbers adapt to the arrays, as in arithmetic.
+    kinds = [x if type(x) in (int, float, complex) else p.dtype for x, p in zip(given, parts)]
+    common = chosen_dtype(first._storage.runtime, dtype, np.result_type(*kinds))
     shape = (*first.shape[:axis], sum(x.shape[axis] for x in parts), *first.shape[axis + 1 :])
     result, start = empty(shape, common, device=first.device), 0
-    for each in parts:
+    for each, kind in zip(parts, kinds):
+        if not isinstance(kind, np.dtype):
+            each = asarray([kind], np.result_type(common, kind), device=first.device)
         place = _on_axis(axis, start, start := start + each.shape[axis])
-        result[place] = each.astype(
-            common, casting="unsafe" if dtype is None else casting, copy=False
-        )
+        result[place] = each.astype(common, casting=casting, copy=False)
     return deliver(result, out)
 
 
@@ -99,7 +104,7 @@ def column_stack(tup: Iterable[Any]) -> Array:
 
 def append(arr: Any, values: Any, axis: int | None = None) -> Array:
     """A new array with ``values`` at the end."""
-    return concatenate((arr, values), axis)
+    return concatenate(together(arr, values), axis)
 
 
 def roll(x: Any, /, shift: ShapeLike, axis: Axes = None) -> Array:
@@ -155,19 +160,25 @@ def resize(a: Any, new_shape: ShapeLike) -> Array:
     return tile(flat, -(-math.prod(shape) // flat.size))[: math.prod(shape)].reshape(shape)
 
 
-def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0) -> Array:
+def pad(
+    array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = None
+) -> Array:
     """Widen each axis, with constants or by ``edge``, ``wrap``, ``reflect`` or ``symmetric``."""
     x = asarray(array)
     if mode not in ("constant", "edge", "wrap", "reflect", "symmetric") or isinstance(
         pad_width, dict
     ):
         raise Unsupported(f"pad has no mode {mode!r} on the device")
+    if constant_values is not None and mode != "constant":
+        raise ValueError(f"the mode {mode!r} of pad takes no constant_values")
     if np.asarray(pad_width).dtype.kind not in "iu":
         raise TypeError(f"pad_width must be integers, not {pad_width!r}")
     widths = [
         as_shape(each) for each in np.broadcast_to(np.asarray(pad_width), (x.ndim, 2)).tolist()
     ]
-    values = np.broadcast_to(np.asarray(constant_values), (x.ndim, 2))
+    values = np.broadcast_to(
+        np.asarray(0 if constant_values is None else constant_values), (x.ndim, 2)
+    )
     result = empty([n + sum(w) for n, w in zip(x.shape, widths)], x.dtype, device=x.device)
     middle = [slice(before, before + n) for n, (before, _) in zip(x.shape, widths)]
     result[tuple(middle)] = x

@@ -12,6 +12,7 @@ from clarion._api.statistics import inexact
 from clarion._array.arguments import Axes
 from clarion._array.array import Array
 from clarion._array.reductions import deliver
+from clarion._core.errors import Unsupported
 
 
 def _replaced(x: Array, value: float) -> Array:
@@ -142,6 +143,8 @@ def nan_to_num(
     neginf: float | None = None,
 ) -> Array:
     """With numbers for NaN and the infinities: by default, zero and the largest there are."""
+    if not copy and isinstance(x, np.ndarray):
+        raise Unsupported("nan_to_num cannot change a NumPy array from the device")
     array = asarray(x)
     result = array.copy("K") if copy or array._layout.is_scalar else array
     result = result[...] if result._layout.is_scalar else result

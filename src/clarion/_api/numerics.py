@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from clarion._api import elementwise as ew
+from clarion._api.composites import rad2deg
 from clarion._api.creation import asarray, chosen_dtype, empty_like, full_like, together
 from clarion._api.joining import diff, pad, stack
 from clarion._api.manipulation import broadcast_arrays, moveaxis
@@ -15,7 +16,7 @@ from clarion._api.splitting import atleast_1d, sliding_window_view
 from clarion._api.statistics import inexact
 from clarion._array.arguments import Axes, as_axes, as_shape
 from clarion._array.array import Array
-from clarion._array.reductions import deliver, widened
+from clarion._array.reductions import widened
 from clarion._core.dtypes import FLOAT64
 from clarion._core.errors import Unsupported
 
@@ -187,51 +188,6 @@ def polyval(p: Any, x: Any) -> Array:
     for each in coefficients:
         result = ew.add(result * at, each)
     return result
-
-
-def _real(x: Any) -> Array:
-    array = asarray(x)
-    return array.astype(
-        chosen_dtype(array._storage.runtime, None, np.result_type(array.dtype, np.float16)),
-        copy=False,
-    )
-
-
-def deg2rad(x: Any, /, out: Array | None = None) -> Array:
-    """Degrees as radians."""
-    return ew.multiply(_real(x), math.pi / 180, out)
-
-
-def rad2deg(x: Any, /, out: Array | None = None) -> Array:
-    """Radians as degrees."""
-    return ew.multiply(_real(x), 180 / math.pi, out)
-
-
-radians, degrees = deg2rad, rad2deg
-
-
-def fabs(x: Any, /, out: Array | None = None) -> Array:
-    """The magnitude of real numbers, as floats."""
-    return ew.copysign(_real(x), 1, out)
-
-
-def exp2(x: Any, /, out: Array | None = None) -> Array:
-    """Two to the power of each element."""
-    return ew.power(2, _real(x), out)
-
-
-def fmax(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
-    """The greater of each pair, or whichever is not NaN."""
-    return deliver(
-        ew.where(ew.isnan(x1), x2, ew.where(ew.isnan(x2), x1, ew.maximum(x1, x2)))[()], out
-    )
-
-
-def fmin(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
-    """The lesser of each pair, or whichever is not NaN."""
-    return deliver(
-        ew.where(ew.isnan(x1), x2, ew.where(ew.isnan(x2), x1, ew.minimum(x1, x2)))[()], out
-    )
 
 
 def angle(z: Any, deg: bool = False) -> Array:

@@ -4,34 +4,38 @@ from __future__ import annotations
 
 import functools
 import importlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 from numpy.lib import stride_tricks
 
-from clarion._api import splitting
+from clarion._api import elementwise, splitting
 from clarion._array import fallback, function_protocol
 from clarion._array.array import Array
 
-_UFUNC_METHODS = ("reduce", "accumulate", "reduceat", "outer", "at")
+_published: dict[Any, Any] = {}
+"""Our public function for each of NumPy's."""
+
+_ASSERTIONS = {f"assert_{x}equal" for x in ("", "almost_", "approx_", "array_", "array_almost_")}
 
 
 class _EitherArray(type):
     def __instancecheck__(cls, value: object) -> bool:
-        return (
-            isinstance(value, Array | np.ndarray)
-            if cls is ndarray
-            else super().__instancecheck__(value)
-        )
+        if cls is not ndarray:
+            return super().__instancecheck__(value)
+        if isinstance(value, Array):
+            return not value._layout.is_scalar
+        return isinstance(value, np.ndarray)
 
     def __call__(cls, *arguments: Any, **options: Any) -> Any:
-        return (
-            np.ndarray(*arguments, **options)
-            if cls is ndarray
-            else super().__call__(*arguments, **options)
-        )
+        if cls is not ndarray:
+            return super().__call__(*arguments, **options)
+        if len(arguments) <= 2 and options.keys() <= {"shape", "dtype", "order"}:
+            return function_protocol.call(Array, np.empty, arguments, options)
+        return np.ndarray(*arguments, **options)
 
 
 class ndarray(np.ndarray, metaclass=_EitherArray):  # type: ignore[type-arg,unused-ignore]
@@ -45,49 +49,110 @@ def on_host(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     def wrapper(*arguments: Any, **options: Any) -> Any:
         return fallback.on_host(Array, name, function, arguments, options)
 
-    for method in _UFUNC_METHODS if isinstance(function, np.ufunc) else ():
-        setattr(wrapper, method, on_host(f"{name}.{method}", getattr(function, method)))
-    return wrapper
-
-
-class _Indexed:
-    """As ``r_`` and ``c_`` are."""
-
-    def __init__(self, name: str, original: Any) -> None:
-        self._name, self._original = name, original
-
-    def __getitem__(self, key: Any) -> Any:
-        return fallback.on_host(Array, self._name, self._original.__getitem__, (key,), {})
+    return elementwise.like_ufunc(wrapper, function) if isinstance(function, np.ufunc) else wrapper
 
 
 def with_methods_on_host(kind: type) -> type:
     """A subclass whose methods go through the fallback. NumPy's shuffle would swap our views."""
+    inside = ContextVar("inside", default=False)
+
+    def method(name: str) -> Callable[..., Any]:
+        theirs = getattr(kind, name)
+        outermost = on_host(f"numpy.random.{kind.__name__}.{name}", theirs)
+
+        @functools.wraps(theirs)
+        def function(*arguments: Any, **options: Any) -> Any:
+            # NumPy's methods call each other, and expect their own arrays.
+            chosen, token = theirs if inside.get() else outermost, inside.set(True)
+            try:
+                return chosen(*arguments, **options)
+            finally:
+                inside.reset(token)
+
+        return function
+
     names = [x for x in vars(kind) if not x.startswith("_") and callable(getattr(kind, x))]
-    methods = {x: on_host(f"numpy.random.{kind.__name__}.{x}", getattr(kind, x)) for x in names}
+    methods: dict[str, Any] = {name: method(name) for name in names}
     return type(kind.__name__, (kind,), methods | {"__module__": "clarion.random"})
 
 
 def borrower(theirs: str, ours: dict[str, Any]) -> Callable[[str], Any]:
-    """The ``__getattr__`` of a module of ours. This also shows NumPy the functions that it has."""
-    _register(theirs, ours)
+    """The ``__getattr__`` of a module of ours, whose own functions then take all that NumPy's do.
+
+    Only the public names are replaced: within Clarion, a function refuses what it cannot do, so
+    that the fallback is of the call that the user made.
+    """
+    module = importlib.import_module(theirs)
+    for name in ours["__all__"]:
+        if is_function(function := vars(module).get(name)) and name[0] != "_":
+            ours[name] = _public(function, ours[name], ours["__name__"], name)
 
     def attribute(name: str) -> Any:
         try:
             if name.startswith("_"):
                 raise AttributeError(name)
-            value = getattr(importlib.import_module(theirs), name)
+            value = getattr(module, name)
         except AttributeError:
             raise AttributeError(f"module {ours['__name__']!r} has no attribute {name!r}") from None
-        if value is np.r_ or value is np.c_:
-            value = _Indexed(f"{theirs}.{name}", value)
-        elif name == "RandomState":
+        if name == "RandomState":
             value = with_methods_on_host(value)
+        elif value is np.lib:
+            value = _standing_for(np.lib, stride_tricks=_STRIDE_TRICKS)
+        elif name == "testing":
+            checks = {x: _downloading(f) for x, f in vars(value).items() if x in _ASSERTIONS}
+            value = _standing_for(value, **checks)
+        elif is_function(value) and value in _published:
+            value = _published[value]
         elif is_function(value):
-            value = on_host(f"{theirs}.{name}", value)
+            value = _named(on_host(f"{theirs}.{name}", value), ours["__name__"], name)
         ours[name] = value
         return value
 
     return attribute
+
+
+def _public(theirs: Any, ours: Any, module: str, name: str) -> Any:
+    def function(*arguments: Any, **options: Any) -> Any:
+        return function_protocol.call(Array, theirs, arguments, options)
+
+    if theirs not in _published:
+        function_protocol.OURS[theirs] = ours
+        if not isinstance(theirs, np.ufunc):
+            public = functools.wraps(ours)(function)
+        else:
+            # The plain elementwise functions take every argument already.
+            public = ours if hasattr(ours, "reduce") else elementwise.composite(theirs, ours)
+        _published[theirs] = _named(public, module, name)
+    return _published[theirs]
+
+
+def _named(function: Any, module: str, name: str) -> Any:
+    """Pickle finds a function by these."""
+    function.__module__, function.__qualname__ = module, name
+    return function
+
+
+def _downloading(assertion: Callable[..., None]) -> Callable[..., None]:
+    """These tell a scalar from an array by its type. Like printing, they are no fallback."""
+
+    def on_host(x: Any) -> Any:
+        if not isinstance(x, Array):
+            return x
+        return x.get()[()] if x._layout.is_scalar else x.get()
+
+    @functools.wraps(assertion)
+    def function(*arguments: Any, **options: Any) -> None:
+        __tracebackhide__ = True
+        named = {name: fallback.mapped(each, on_host) for name, each in options.items()}
+        assertion(*fallback.mapped(arguments, on_host), **named)
+
+    return function
+
+
+def _standing_for(theirs: ModuleType, **ours: Any) -> ModuleType:
+    module = ModuleType(theirs.__name__, theirs.__doc__)
+    vars(module).update(ours, __getattr__=functools.partial(getattr, theirs))
+    return module
 
 
 def is_function(value: Any) -> bool:
@@ -96,12 +161,10 @@ def is_function(value: Any) -> bool:
     )
 
 
-def _register(theirs: str, ours: Mapping[str, Any]) -> None:
-    module = importlib.import_module(theirs)
-    for name in ours["__all__"]:
-        if is_function(function := vars(module).get(name)):
-            function_protocol.OURS[function] = ours[name]  # type: ignore[index]
-
-
-function_protocol.OURS[stride_tricks.sliding_window_view] = splitting.sliding_window_view
-function_protocol.OURS[stride_tricks.as_strided] = splitting.as_strided
+_STRIDE_TRICKS = _standing_for(
+    stride_tricks,
+    **{
+        name: _public(getattr(stride_tricks, name), getattr(splitting, name), "clarion", name)
+        for name in ("as_strided", "sliding_window_view")
+    },
+)

@@ -1,5 +1,6 @@
 """Products of vectors, matrices and tensors."""
 
+import itertools
 import math
 import string
 from collections import Counter
@@ -11,7 +12,7 @@ import numpy as np
 from clarion._api.creation import chosen_dtype, together
 from clarion._api.data_types import result_type
 from clarion._api.manipulation import broadcast_arrays, broadcast_to, moveaxis
-from clarion._api.splitting import diagonal
+from clarion._api.splitting import diagonal_view
 from clarion._array.arguments import as_axes
 from clarion._array.array import Array
 from clarion._array.reductions import deliver
@@ -25,10 +26,10 @@ def matmul(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
     return deliver(products.matmul(*together(x1, x2)), out)
 
 
-def tensordot(x1: Any, x2: Any, /, axes: int | Sequence[Any] = 2) -> Array:
+def tensordot(x1: Any, x2: Any, /, axes: Any = 2) -> Array:
     """Sum products over these axes of each, or over the last and the first ``axes`` of them."""
     first, second = together(x1, x2)
-    if not isinstance(axes, Sequence | np.ndarray):
+    if not isinstance(axes, Sequence) and not getattr(axes, "ndim", 0):
         axes = range(-axes, 0), range(axes)
     own, other = as_axes(axes[0], first.ndim), as_axes(axes[1], second.ndim)
     summed = [first.shape[axis] for axis in own]
@@ -102,6 +103,23 @@ def kron(a: Any, b: Any) -> Array:
     return blocks.reshape([x * y for x, y in zip(own, other)])
 
 
+def multi_dot(arrays: Sequence[Any], *, out: Array | None = None) -> Array:
+    """The product of a chain of matrices, in a cheap order. The ends may be vectors."""
+    parts = together(*arrays)
+    if not 2 <= len(parts) < len(string.ascii_letters):
+        raise Unsupported(f"multi_dot takes 2 to 51 arrays on the device, not {len(parts)}")
+    if len(parts) == 2:
+        return dot(parts[0], parts[1], out)
+    terms = [string.ascii_letters[n : n + 2] for n in range(len(parts))]
+    rows, columns = terms[0][: parts[0].ndim - 1], terms[-1][1 : parts[-1].ndim]
+    terms[0], terms[-1] = rows + terms[0][1], terms[-1][0] + columns
+    if any(x.ndim != len(term) for x, term in zip(parts, terms)) or any(
+        x.shape[-1] != y.shape[0] for x, y in itertools.pairwise(parts)
+    ):
+        raise Unsupported(f"shapes {[each.shape for each in parts]} make no chain")
+    return einsum(f"{','.join(terms)}->{rows}{columns}", *parts, out=out, optimize=True)
+
+
 def cross(a: Any, b: Any, *, axis: int = -1) -> Array:
     """The cross products of vectors of three elements."""
     first, second = (moveaxis(each, axis, -1) for each in together(a, b))
@@ -119,21 +137,34 @@ def cross(a: Any, b: Any, *, axis: int = -1) -> Array:
 def einsum(
     subscripts: str, /, *operands: Any, out: Array | None = None, optimize: Any = False
 ) -> Array:
-    """Einstein's summation. Operands are taken in pairs from the left, as matrix products."""
+    """Einstein's summation. Operands are taken in pairs, as matrix products: from the left, or
+    with ``optimize`` in the order that NumPy would choose.
+    """
     if not isinstance(subscripts, str):
         raise Unsupported("einsum takes its subscripts as a string on the device")
     arrays = together(*operands)
     terms, wanted = _parsed(subscripts, arrays)
     pending = [_without_repeats(array, term) for array, term in zip(arrays, terms)]
     dtype = chosen_dtype(arrays[0]._storage.runtime, None, result_type(*arrays))
-    result, labels = pending.pop(0)
-    for number, (array, term) in enumerate(pending):
-        needed = {*wanted, *(label for _, later in pending[number + 1 :] for label in later)}
-        result, labels = _contracted(
-            result.astype(dtype, copy=False), labels, array.astype(dtype, copy=False), term, needed
-        )
-    result, labels = _summed(result, labels, set(wanted))
+    for step in _order(subscripts, arrays, optimize):
+        group = [pending.pop(place) for place in sorted(step, reverse=True)]
+        result, labels = group.pop()
+        while group:
+            array, term = group.pop()
+            needed = {*wanted, *(label for _, later in group + pending for label in later)}
+            first, second = (each.astype(dtype, copy=False) for each in (result, array))
+            result, labels = _contracted(first, labels, second, term, needed)
+        pending.append((result, labels))
+    result, labels = _summed(*pending[0], set(wanted))
     return deliver(_scalar_if_0d(result.transpose([labels.index(label) for label in wanted])), out)
+
+
+def _order(subscripts: str, arrays: Sequence[Array], optimize: Any) -> Sequence[Sequence[int]]:
+    """The places of the operands that each step replaces by their product, which comes last."""
+    if optimize is False or (optimize is True and len(arrays) < 3):
+        return [range(len(arrays))]
+    shapes = [np.broadcast_to(0.0, each.shape) for each in arrays]
+    return np.einsum_path(subscripts, *shapes, optimize=optimize)[0][1:]
 
 
 def _parsed(subscripts: str, arrays: Sequence[Array]) -> tuple[list[list[str]], list[str]]:
@@ -167,7 +198,7 @@ def _without_repeats(array: Array, labels: list[str]) -> tuple[Array, list[str]]
             raise ValueError(
                 f"the subscript {repeated[0]!r} has two extents in the shape {array.shape}"
             )
-        array = diagonal(array, 0, first, second)
+        array = diagonal_view(array, 0, first, second)
         labels = [*(x for n, x in enumerate(labels) if n not in (first, second)), repeated[0]]
     return array, labels
 

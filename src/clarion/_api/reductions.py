@@ -45,9 +45,11 @@ def mean(
     dtype: DTypeLike | None = None,
     out: Array | None = None,
     keepdims: bool = False,
+    *,
+    where: Any = True,
 ) -> Array:
     """Average the elements along ``axis``, or all of them."""
-    return asarray(x).mean(axis, dtype, out, keepdims)
+    return asarray(x).mean(axis, dtype, out, keepdims, where=where)
 
 
 def _one_of(ddof: float, correction: float | None) -> float:
@@ -65,10 +67,11 @@ def var(
     ddof: float = 0,
     keepdims: bool = False,
     *,
+    where: Any = True,
     correction: float | None = None,
 ) -> Array:
     """The variance. ``ddof``, which the standard calls ``correction``, is taken off the count."""
-    return asarray(x).var(axis, dtype, out, _one_of(ddof, correction), keepdims)
+    return asarray(x).var(axis, dtype, out, _one_of(ddof, correction), keepdims, where=where)
 
 
 def std(
@@ -80,10 +83,11 @@ def std(
     ddof: float = 0,
     keepdims: bool = False,
     *,
+    where: Any = True,
     correction: float | None = None,
 ) -> Array:
     """The standard deviation: the square root of :func:`var`."""
-    return asarray(x).std(axis, dtype, out, _one_of(ddof, correction), keepdims)
+    return asarray(x).std(axis, dtype, out, _one_of(ddof, correction), keepdims, where=where)
 
 
 def min(

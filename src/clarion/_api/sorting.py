@@ -3,17 +3,26 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from clarion._api.creation import asarray, empty_like, ones, together, zeros
 from clarion._api.elementwise import isnan
 from clarion._api.indexing import flatnonzero
 from clarion._api.joining import concatenate, diff
 from clarion._array import ordering
+from clarion._array.arguments import as_axes
 from clarion._array.array import Array
 from clarion._core.dtypes import BOOL, INT64
 from clarion._core.errors import Unsupported
 
 # Up to this many, comparing with each is faster than sorting them, and fuses.
 _MOST_COMPARED = 16
+
+
+def _check_method(kind: str | None, stable: bool | None) -> None:
+    """A stable sort is what any of them may give. NumPy judges the request, on no elements."""
+    if kind is not None or type(stable) not in (bool, type(None)):
+        np.empty(0).sort(kind=kind, stable=stable)  # type: ignore[arg-type]
 
 
 def sort(
@@ -26,7 +35,10 @@ def sort(
     stable: bool | None = None,
 ) -> Array:
     """A sorted copy, along an axis or of the flattened array."""
-    return ordering.sort(asarray(x), axis, kind, bool(descending))
+    _check_method(kind, stable)
+    if not (array := asarray(x)).ndim and axis is not None:
+        raise np.exceptions.AxisError(axis, 0)
+    return ordering.sort(array, axis, bool(descending))
 
 
 def argsort(
@@ -39,7 +51,28 @@ def argsort(
     stable: bool | None = None,
 ) -> Array:
     """The indices that would sort the array."""
-    return ordering.argsort(asarray(x), axis, kind, bool(descending))
+    _check_method(kind, stable)
+    return ordering.argsort(asarray(x), axis, bool(descending))
+
+
+def _ranks_checked(x: Any, kth: Any, axis: int | None, kind: str) -> Array:
+    array, ranks = asarray(x), np.asarray(kth)
+    extent = array.size if axis is None else array.shape[as_axes(axis, array.ndim)[0]]
+    if kind != "introselect" or ranks.dtype.kind not in "iu" or ranks.ndim > 1:
+        raise Unsupported(f"partition takes integers and 'introselect', not {kth!r} and {kind!r}")
+    if array.size and ((ranks < -extent) | (ranks >= extent)).any():
+        raise ValueError(f"kth(={kth}) out of bounds ({extent})")
+    return array
+
+
+def partition(a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect") -> Array:
+    """A copy with the elements of rank ``kth`` in their places. Here all of them are."""
+    return sort(_ranks_checked(a, kth, axis, kind), axis)
+
+
+def argpartition(a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect") -> Array:
+    """The indices that would partition the array."""
+    return argsort(_ranks_checked(a, kth, axis, kind), axis)
 
 
 def lexsort(keys: Sequence[Any], axis: int = -1) -> Array:
@@ -144,7 +177,13 @@ def isin(x1: Any, x2: Any, /, assume_unique: bool = False, invert: bool = False)
 
 def union1d(ar1: Any, ar2: Any) -> Array:
     """The distinct elements of either array, in order."""
-    return unique(concatenate((ar1, ar2), axis=None))  # type: ignore[no-any-return]
+    return unique(concatenate(together(ar1, ar2), axis=None))  # type: ignore[no-any-return]
+
+
+def intersect1d(ar1: Any, ar2: Any) -> Array:
+    """The distinct elements of both arrays, in order."""
+    both = sort(concatenate([unique(each) for each in together(ar1, ar2)]))
+    return both[:-1][both[1:] == both[:-1]]
 
 
 def setdiff1d(ar1: Any, ar2: Any) -> Array:

@@ -9,7 +9,7 @@ from clarion._api.manipulation import flip, moveaxis
 from clarion._array import views
 from clarion._array.arguments import Axes, ShapeLike, as_axes, as_shape
 from clarion._array.array import Array
-from clarion._core.layout import layout_of, reach
+from clarion._core.layout import dense_strides, layout_of, reach
 
 
 def _widened(arrays: tuple[Any, ...], keys: list[Any]) -> Any:
@@ -112,11 +112,17 @@ def rollaxis(a: Any, axis: int, start: int = 0) -> Array:
 
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
     """A read-only view whose last axis is a diagonal of these two."""
+    result = diagonal_view(a, offset, axis1, axis2)
+    result.flags.writeable = False
+    return result
+
+
+def diagonal_view(a: Any, offset: int, axis1: int, axis2: int) -> Array:
     array = moveaxis(_with_axes(a, 2, "diagonal"), (axis1, axis2), (-2, -1))
     array = array[..., max(-offset, 0) :, max(offset, 0) :]
     shape = (*array.shape[:-2], min(array.shape[-2:]))
     strides = (*array.strides[:-2], sum(array.strides[-2:]))
-    return views.view(array, layout_of(shape, strides, array.dtype, writeable=False))
+    return views.view(array, array._layout.restrided(shape, strides))
 
 
 def sliding_window_view(x: Any, window_shape: ShapeLike, axis: Axes = None) -> Array:
@@ -138,7 +144,9 @@ def as_strided(x: Any, shape: Any = None, strides: Any = None, *, writeable: boo
     """A view with any strides within the array's memory. One that overlaps itself is read-only."""
     array = asarray(x)
     extents = array.shape if shape is None else as_shape(shape)
-    steps = array.strides if strides is None else tuple(map(operator.index, strides))
+    # Without strides, NumPy takes a contiguous array to be contiguous in the new shape too.
+    own = dense_strides(extents, array.itemsize) if array.flags.c_contiguous else array.strides
+    steps = own if strides is None else tuple(map(operator.index, strides))
     if len(extents) != len(steps) or any(step % array.itemsize for step in steps):
         raise ValueError(f"strides {steps} do not suit the shape {extents} and {array.dtype}")
     lowest, highest = (array._offset + end for end in reach(extents, steps))

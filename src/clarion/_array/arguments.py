@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from clarion._core.dtypes import DType
 from clarion._core.errors import Unsupported
 from clarion._core.layout import Layout, Shape, broadcast_strides, dense_layout, memory_order
+from clarion._engine.runtime import Runtime
 from clarion._engine.storage import Handle
 
 ShapeLike: TypeAlias = int | Sequence[int]
@@ -44,6 +45,14 @@ def as_axes(axis: Axes, ndim: int) -> Shape:
     if len(set(normal)) < len(normal):
         raise ValueError(f"repeated axis in {axes}")
     return normal
+
+
+def as_device_dtype(runtime: Runtime, requested: Any) -> DType:
+    """A dtype that the program names. One that it names for its byte order stays on the host."""
+    dtype = runtime.dtype(requested)
+    if dtype is not requested and not np.dtype(requested).isnative:
+        raise Unsupported(f"dtype {np.dtype(requested).str} has not the device's byte order")
+    return dtype
 
 
 def check_out(out: object) -> None:

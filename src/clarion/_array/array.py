@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import sys
 from collections.abc import Iterator, Sequence
@@ -24,18 +25,20 @@ from clarion._array import (
     ufunc_protocol,
     views,
 )
-from clarion._array.arguments import Axes, ShapeLike, axis_order
+from clarion._array.arguments import Axes, ShapeLike, as_device_dtype, as_shape, axis_order
 from clarion._array.copies import wrap
 from clarion._array.facets import Flags, Flat
 from clarion._array.function_methods import FunctionMethods
+from clarion._array.function_protocol import or_on_host
 from clarion._array.indexing import HasArrays, assign, locate
-from clarion._array.operators import Operators
+from clarion._array.operators import Operators, is_array_like
 from clarion._array.reduction_methods import ReductionMethods
 from clarion._array.reductions import deliver
 from clarion._array.rounding import round_to
 from clarion._array.routines.products import matmul
 from clarion._compiler.operations import CAST, UFUNCS
 from clarion._core.dtypes import DType
+from clarion._core.errors import Unsupported
 from clarion._core.layout import Shape
 from clarion._driver.device import Device
 from clarion._engine.runtime import runtime_of
@@ -51,7 +54,9 @@ class Array(Operators, ReductionMethods, FunctionMethods):
     """
 
     __module__ = "clarion"
-    __slots__ = ("__weakref__",)
+    # `_base` is set on a view, and on an array when the first view of it is made.
+    __slots__ = ("__weakref__", "_base")
+    _base: Array | None
 
     @property
     def shape(self) -> Shape:
@@ -106,7 +111,17 @@ class Array(Operators, ReductionMethods, FunctionMethods):
         """Whether it is contiguous, and writeable."""
         return Flags(self)
 
+    def setflags(self, write: bool | None = None) -> None:
+        """Set ``flags.writeable``."""
+        if write is not None:
+            self.flags.writeable = write
+
     # Views
+
+    @property
+    def base(self) -> Array | None:
+        """The array whose memory a view shows, or None for one that is not a view."""
+        return getattr(self, "_base", None)
 
     @property
     def flat(self) -> Flat:
@@ -117,10 +132,15 @@ class Array(Operators, ReductionMethods, FunctionMethods):
     def flat(self, value: Any) -> None:
         Flat(self)[:] = value
 
+    @or_on_host
     def view(self, dtype: DTypeLike | None = None) -> Array:
         """The same memory, as another dtype if one is given."""
+        if isinstance(dtype, type) and dtype.__name__ == "ndarray":
+            dtype = None
+        elif isinstance(dtype, type) and issubclass(dtype, np.ndarray):
+            raise Unsupported(f"there is no {dtype.__name__} on a device")
         return views.reinterpreted(
-            self, self.dtype if dtype is None else self._storage.runtime.dtype(dtype)
+            self, self.dtype if dtype is None else as_device_dtype(self._storage.runtime, dtype)
         )
 
     def __getitem__(self, key: Any) -> Array:
@@ -128,10 +148,10 @@ class Array(Operators, ReductionMethods, FunctionMethods):
             layout, shift, is_element = locate(self._layout, key)
         except HasArrays:
             return selecting.select(self, key)
-        selected = views.view(self, layout, shift)
         if is_element:
-            return self._storage.runtime.current.tape.record(Array, CAST, (selected,))
-        return selected
+            element = wrap(Array, self._storage, layout, self._offset + shift)
+            return self._storage.runtime.current.tape.record(Array, CAST, (element,))
+        return views.view(self, layout, shift)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if self._layout.is_scalar:
@@ -235,16 +255,17 @@ class Array(Operators, ReductionMethods, FunctionMethods):
     def __setstate__(self, state: dict[str, Any]) -> None:
         pickling.restore(self, state)
 
+    @or_on_host
     def astype(
         self,
         dtype: DTypeLike,
         order: str = "K",
         casting: Literal["no", "equiv", "safe", "same_kind", "unsafe"] = "unsafe",
-        *,
+        subok: bool = True,
         copy: bool = True,
     ) -> Array:
         """The elements as another dtype. With ``copy=False``, this array if it will do."""
-        target = self._storage.runtime.dtype(dtype)
+        target = as_device_dtype(self._storage.runtime, dtype)
         if casting != "unsafe" and not np.can_cast(self.dtype, target, casting):
             raise TypeError(f"Cannot cast from {self.dtype} to {target} under the rule {casting!r}")
         if not copy and target is self.dtype and self._lies_in(order):
@@ -254,6 +275,14 @@ class Array(Operators, ReductionMethods, FunctionMethods):
 
     def _lies_in(self, order: str) -> bool:
         return order == "K" or self._layout.is_dense(axis_order(self._layout, order))
+
+    def resize(self, *shape: Any, refcheck: bool = True) -> None:
+        """Change the shape and the size in place. New elements are zero.
+
+        Views keep the old memory, so there is nothing for ``refcheck`` to guard against.
+        """
+        extents = as_shape(shape[0] if len(shape) == 1 else shape) if shape else self.shape
+        views.resize(self, extents)
 
     def fill(self, value: Any) -> None:
         """Set every element to one value."""
@@ -268,10 +297,12 @@ class Array(Operators, ReductionMethods, FunctionMethods):
 
     conjugate = conj
 
+    @or_on_host
     def clip(self, min: Any = None, max: Any = None, out: Array | None = None) -> Array:
         """Limit the elements to a range. Either bound may be None."""
         return elementwise.clip(self, min, max, out)
 
+    @or_on_host
     def round(self, decimals: int = 0, out: Array | None = None) -> Array:
         """Round to this many decimals, ties to even."""
         return deliver(round_to(self, decimals), out)
@@ -301,6 +332,10 @@ class Array(Operators, ReductionMethods, FunctionMethods):
     def tobytes(self, order: Any = "C") -> bytes:
         """The elements as bytes."""
         return self.get().tobytes(order)
+
+    def __bytes__(self) -> bytes:
+        is_count = not self.shape and self.dtype.kind in "iu"
+        return bytes(int(self)) if is_count else self.tobytes()
 
     def tofile(self, fid: Any, sep: str = "", format: str = "%s") -> None:
         """Write the elements to a file, as bytes or as text."""
@@ -351,6 +386,19 @@ class Array(Operators, ReductionMethods, FunctionMethods):
             )
         return round(self.item()) if ndigits is None else self.round(ndigits)
 
+    def __floor__(self) -> int:
+        return math.floor(self._only_element(TypeError).item())  # type: ignore[no-any-return]
+
+    def __ceil__(self) -> int:
+        return math.ceil(self._only_element(TypeError).item())  # type: ignore[no-any-return]
+
+    def __trunc__(self) -> int:
+        return int(self)
+
+    def is_integer(self) -> bool:
+        """Whether a number is whole."""
+        return float(self).is_integer()
+
     def __hash__(self) -> int:
         if not self._layout.is_scalar:
             raise TypeError("unhashable type: 'clarion.Array'")
@@ -360,6 +408,15 @@ class Array(Operators, ReductionMethods, FunctionMethods):
         if copy is False:
             raise ValueError("an array on a device cannot become a NumPy array without a copy")
         return np.asarray(self.get(), dtype)
+
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        # For Python code that asks by name, as Pillow does. NumPy itself would prefer it to
+        # `__array__`, and would then overlook `copy=False`.
+        if "__array_interface__" not in sys._getframe(1).f_code.co_names:
+            raise AttributeError("__array_interface__")
+        host = np.asarray(self.get(), order="C")
+        return {**host.__array_interface__, "data": host, "strides": host.strides}
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return ufunc_protocol.dispatch(Array, ufunc, method, inputs, options)
@@ -397,10 +454,10 @@ class Array(Operators, ReductionMethods, FunctionMethods):
     def __matmul__(self, other: Any) -> Array:
         if type(other) is Array:
             return matmul(self, other)
-        return ufunc_protocol.dispatch(Array, np.matmul, "__call__", (self, other), {})  # type: ignore[no-any-return]
+        return _product(self, other, other)
 
     def __rmatmul__(self, other: Any) -> Array:
-        return ufunc_protocol.dispatch(Array, np.matmul, "__call__", (other, self), {})  # type: ignore[no-any-return]
+        return _product(other, self, other)
 
     def __imatmul__(self, other: Any) -> Array:
         return deliver((self @ other).astype(self.dtype, casting="same_kind", copy=False), self)
@@ -415,3 +472,9 @@ class Array(Operators, ReductionMethods, FunctionMethods):
 
     def __format__(self, spec: str) -> str:
         return super().__format__(spec) if self.shape else format(self.get()[()], spec)
+
+
+def _product(first: Any, second: Any, other: Any) -> Array:
+    if not is_array_like(other):
+        return NotImplemented  # type: ignore[no-any-return]
+    return ufunc_protocol.dispatch(Array, np.matmul, "__call__", (first, second), {})  # type: ignore[no-any-return]

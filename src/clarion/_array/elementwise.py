@@ -10,6 +10,7 @@ from clarion._array import reductions
 from clarion._array.arguments import check_out
 from clarion._array.copies import A, from_host
 from clarion._compiler.operations import COMPARISONS, UFUNCS, Operation
+from clarion._core.errors import Unsupported
 from clarion._engine import host
 from clarion._engine.runtime import Runtime, runtime_of
 from clarion._engine.scalars import NUMBER_TYPES
@@ -47,7 +48,7 @@ def as_operand(kind: type[A], runtime: Runtime, value: Any) -> Any:
         return value
     if isinstance(value, np.ndarray):
         if hasattr(value, "mask"):
-            raise TypeError("a masked array's mask would be lost: pass its .filled(value)")
+            raise Unsupported("a masked array's mask would be lost: pass its .filled(value)")
         if value.ndim == 0 and value.dtype.kind in "biufc":
             return value[()]
     return from_host(kind, runtime, value)

@@ -13,7 +13,13 @@ from clarion._core.layout import layout_of
 if TYPE_CHECKING:
     from clarion._array.array import Array
 
-_LETTERS = {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable", "A": "aligned"}
+_LETTERS = {
+    "C": "c_contiguous",
+    "F": "f_contiguous",
+    "O": "owndata",
+    "W": "writeable",
+    "A": "aligned",
+}
 
 
 class Flags:
@@ -33,6 +39,12 @@ class Flags:
     def f_contiguous(self) -> bool:
         return self._array._layout.is_dense(reversed(range(self._array.ndim)))
 
+    fortran = f_contiguous
+
+    @property
+    def owndata(self) -> bool:
+        return self._array.base is None
+
     @property
     def writeable(self) -> bool:
         return self._array._layout.writeable and not self._array._layout.is_scalar
@@ -50,6 +62,11 @@ class Flags:
             return bool(getattr(self, _LETTERS.get(key, key.lower())))
         except AttributeError:
             raise KeyError(key) from None
+
+    def __setitem__(self, key: str, value: bool) -> None:
+        if _LETTERS.get(key, key.lower()) != "writeable":
+            raise KeyError(f"only WRITEABLE can be set, not {key!r}")
+        self.writeable = value
 
     def __repr__(self) -> str:
         return "\n".join(f"  {name.upper()} : {self[name]}" for name in _LETTERS.values())

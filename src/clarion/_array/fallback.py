@@ -34,12 +34,12 @@ def on_host(
     return _Call(kind, name).run(function, arguments, options)
 
 
-def _mapped(value: Any, convert: Callable[[Any], Any]) -> Any:
+def mapped(value: Any, convert: Callable[[Any], Any]) -> Any:
     """Through plain lists and tuples, and named ones."""
     if type(value) in (list, tuple):
-        return type(value)([_mapped(each, convert) for each in value])
+        return type(value)([mapped(each, convert) for each in value])
     if isinstance(value, tuple) and hasattr(value, "_make"):
-        return value._make([_mapped(each, convert) for each in value])
+        return value._make([mapped(each, convert) for each in value])
     return convert(value)
 
 
@@ -59,13 +59,13 @@ class _Call:
         for array, copy, before in self._copies.values():
             if copy.tobytes() != before:
                 assign(array, copy)
-        return _mapped(result, self._up)
+        return mapped(result, self._up)
 
     def _down(self, value: Any) -> Any:
         # A list without arrays stays the caller's own, which the function may change.
         found: list[bool] = []
-        _mapped(value, lambda each: found.append(isinstance(each, Handle | np.ndarray)))
-        return _mapped(value, self._copy_of) if any(found) else value
+        mapped(value, lambda each: found.append(isinstance(each, Handle | np.ndarray)))
+        return mapped(value, self._copy_of) if any(found) else value
 
     def _copy_of(self, value: Any) -> Any:
         if not isinstance(value, Handle):
@@ -85,7 +85,7 @@ class _Call:
         for array, copy, _ in self._copies.values():
             if value is copy:
                 return array
-        if not dtypes.is_supported(value.dtype):
+        if not (dtypes.is_supported(value.dtype) and value.dtype.isnative):
             return value
         runtime = self._begin(self._runtime or runtime_of())
         return from_host(

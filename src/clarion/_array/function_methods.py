@@ -1,10 +1,11 @@
 """The methods of an array that NumPy also has as functions, and those that only NumPy has."""
 
+import operator
 from typing import Any, Self
 
 import numpy as np
 
-from clarion._array import fallback, function_protocol
+from clarion._array import function_protocol
 from clarion._array.indexing import assign
 from clarion._engine.storage import Handle
 
@@ -19,12 +20,7 @@ def _like(function: Any) -> Any:
 
 def _on_host(name: str) -> Any:
     def method(self: Handle, *arguments: Any, **options: Any) -> Any:
-        def function(array: Any, *rest: Any, **named: Any) -> Any:
-            return getattr(array, name)(*rest, **named)
-
-        return fallback.on_host(
-            type(self), f"ndarray.{name}", function, (self, *arguments), options
-        )
+        return function_protocol.method_on_host(self, name, arguments, options)
 
     method.__doc__ = "NumPy's method, through the host fallback."
     return method
@@ -47,13 +43,29 @@ class FunctionMethods(Handle):
     take = _like(np.take)
     trace = _like(np.trace)
     byteswap = _on_host("byteswap")
-    partition = _on_host("partition")
+    dump = _on_host("dump")
+    dumps = _on_host("dumps")
 
     def compress(self, condition: Any, axis: int | None = None, out: Self | None = None) -> Any:
         """See :func:`clarion.compress`."""
         return function_protocol.call(type(self), np.compress, (condition, self, axis, out), {})
 
-    def sort(self, axis: int = -1, kind: str | None = None, *, stable: bool | None = None) -> None:
+    def sort(
+        self,
+        axis: int = -1,
+        kind: str | None = None,
+        order: Any = None,
+        *,
+        stable: bool | None = None,
+    ) -> None:
         """Sort in place, along one axis."""
-        options = {"axis": axis.__index__(), "kind": kind, "stable": stable}
-        assign(self, function_protocol.call(type(self), np.sort, (self,), options))
+        arguments = (self, operator.index(axis), kind)
+        options = {"stable": stable} | ({} if order is None else {"order": order})
+        assign(self, function_protocol.call(type(self), np.sort, arguments, options))
+
+    def partition(
+        self, kth: Any, axis: int = -1, kind: str = "introselect", order: Any = None
+    ) -> None:
+        """In place. See :func:`clarion.partition`."""
+        arguments = (self, kth, operator.index(axis), kind, order)
+        assign(self, function_protocol.call(type(self), np.partition, arguments, {}))

@@ -1,25 +1,44 @@
 """Python's operators on arrays."""
 
 import math
+import operator
 from collections.abc import Callable
+from contextlib import suppress
+from numbers import Number
 from typing import Any, Self, TypeVar
 
-from clarion._array import elementwise
+import numpy as np
+
+from clarion._array import elementwise, fallback
+from clarion._array.function_protocol import has_own_rules
 from clarion._compiler.operations import COMPARISONS, UFUNCS
+from clarion._core.errors import Unsupported
 from clarion._engine import fast_path
 from clarion._engine.scalars import NUMBER_TYPES
 from clarion._engine.storage import Handle
 
 _A = TypeVar("_A", bound=Handle)
 
+_OPERATORS = {
+    "add": "add", "subtract": "sub", "multiply": "mul", "divide": "truediv",
+    "floor_divide": "floordiv", "remainder": "mod", "power": "pow", "bitwise_and": "and_",
+    "bitwise_or": "or_", "bitwise_xor": "xor", "left_shift": "lshift", "right_shift": "rshift",
+    "equal": "eq", "not_equal": "ne", "less": "lt", "less_equal": "le", "greater": "gt",
+    "greater_equal": "ge",
+}  # fmt: skip
 
-def _is_array_like(other: Any) -> bool:
+
+def is_array_like(other: Any) -> bool:
     """Whether to take an operand, or to let it try its own reflected operator."""
-    if getattr(other, "__array_ufunc__", True) is None:
+    if has_own_rules(type(other)) and not isinstance(other, np.ndarray):
         return False
-    return isinstance(other, int | float | complex | list | tuple | range) or hasattr(
-        other, "__array__"
-    )
+    return isinstance(other, Number | list | tuple | range) or hasattr(other, "__array__")
+
+
+def _on_host(name: str, operands: tuple[Any, ...], kind: type[Handle], in_place: bool) -> Any:
+    # Python's operator and not the ufunc: a matrix has a product of its own.
+    function = getattr(operator, "i" * in_place + _OPERATORS[name].rstrip("_" * in_place))
+    return fallback.on_host(kind, f"numpy.{name}", function, operands, {})
 
 
 def _unary(name: str) -> Callable[[_A], _A]:
@@ -42,12 +61,19 @@ def _binary(
         out = self if in_place and not self._layout.is_scalar else None
         if is_plain and (type(other) is kind or type(other) in plain_numbers):
             return self._storage.runtime.current.tape.record(kind, operation, operands, out)
+        if type(other) is kind or type(other) in NUMBER_TYPES:
+            return elementwise.apply(kind, operation, operands, out)
         if name in ("equal", "not_equal") and (other is None or isinstance(other, str | bytes)):
             # Like NaN, these equal no element.
-            operands = (self, math.nan)
-        elif not _is_array_like(other):
+            return elementwise.apply(kind, operation, (self, math.nan))
+        # As with NumPy's integers, `[0] * n` repeats the list.
+        is_count = name == "multiply" and self._layout.is_scalar and self._layout.dtype.kind in "iu"
+        if not is_array_like(other) or (is_count and isinstance(other, list | tuple)):
             return NotImplemented  # type: ignore[no-any-return]
-        return elementwise.apply(kind, operation, operands, out)
+        if not has_own_rules(type(other)):
+            with suppress(Unsupported):
+                return elementwise.apply(kind, operation, operands, out)
+        return _on_host(name, operands, kind, out is not None)  # type: ignore[no-any-return]
 
     if in_place or not is_plain:
         return method

@@ -17,8 +17,6 @@ from clarion._core.errors import Unsupported
 if TYPE_CHECKING:
     from clarion._array.array import Array
 
-_KINDS = (None, "quicksort", "mergesort", "heapsort", "stable")
-
 
 def along(x: Array, axis: int | None) -> tuple[Array, int]:
     """An axis of None means the flattened array."""
@@ -46,24 +44,22 @@ def key_along(x: Array, indices: Array, axis: int) -> tuple[Array, ...]:
     return (*ranges[:axis], indices, *ranges[axis + 1 :])
 
 
-def _last(x: Array, axis: int | None, kind: str | None) -> tuple[Array, int]:
-    if kind not in _KINDS:
-        raise ValueError(f"sort kind must be one of {_KINDS[1:]}, not {kind!r}")
+def _last(x: Array, axis: int | None) -> tuple[Array, int]:
     x, axis = along(x, axis)
     return views.swapaxes(x, axis, -1), axis
 
 
-def sort(x: Array, axis: int | None, kind: str | None, is_descending: bool = False) -> Array:
-    rows, axis = _last(x, axis, kind)
+def sort(x: Array, axis: int | None, is_descending: bool = False) -> Array:
+    rows, axis = _last(x, axis)
     if x.dtype.kind == "c":
-        result = take_along(rows, argsort(rows, -1, kind, is_descending), rows.ndim - 1)
+        result = take_along(rows, argsort(rows, -1, is_descending), rows.ndim - 1)
     else:
         result = sorts.sort(rows, is_descending)
     return views.swapaxes(result, axis, -1)
 
 
-def argsort(x: Array, axis: int | None, kind: str | None, is_descending: bool = False) -> Array:
-    rows, axis = _last(x, axis, kind)
+def argsort(x: Array, axis: int | None, is_descending: bool = False) -> Array:
+    rows, axis = _last(x, axis)
     keys = [rows]
     if x.dtype.kind == "c":
         # NumPy puts those with a NaN last, by which of their parts it is in.

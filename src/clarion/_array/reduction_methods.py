@@ -2,27 +2,34 @@
 
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from clarion._array import reductions
 from clarion._array.arguments import Axes
 from clarion._array.copies import A, from_host
 from clarion._array.elementwise import apply
+from clarion._array.function_protocol import or_on_host
 from clarion._array.reductions import deliver
 from clarion._array.views import broadcast_to
-from clarion._compiler.operations import UFUNCS, WHERE
+from clarion._compiler.operations import UFUNCS
 from clarion._core.dtypes import BOOL
 from clarion._engine.storage import Handle
 
 
-def _masked(x: A, where: Any, otherwise: Any) -> A:
+def _mask(x: A, where: Any) -> A | None:
     if where is True:
-        return x
+        return None
+    if not hasattr(where, "dtype"):
+        where = np.asarray(where, BOOL)
     mask = where if isinstance(where, Handle) else from_host(type(x), x._storage.runtime, where)
     if mask._layout.dtype is not BOOL:
         raise TypeError(f"where must be an array of bool, not of {mask._layout.dtype}")
-    operands = (broadcast_to(mask, x._layout.shape), x, x._layout.dtype.type(otherwise))
-    return apply(type(x), WHERE, operands)
+    return broadcast_to(mask, x._layout.shape)  # type: ignore[return-value]
+
+
+def _masked(x: A, where: Any, otherwise: Any) -> A:
+    return x if where is True else reductions.masked(x, _mask(x, where), otherwise)
 
 
 def _joined(name: str, result: A, initial: Any) -> A:
@@ -47,6 +54,7 @@ def _extreme(name: str, x: A, axis: Axes, keepdims: bool, initial: Any, where: A
 class ReductionMethods(Handle):
     __slots__ = ()
 
+    @or_on_host
     def sum(
         self,
         axis: Axes = None,
@@ -61,6 +69,7 @@ class ReductionMethods(Handle):
         result = reductions.sum_or_prod("sum", _masked(self, where, 0), axis, dtype, keepdims)
         return deliver(_joined("add", result, initial), out)
 
+    @or_on_host
     def prod(
         self,
         axis: Axes = None,
@@ -75,17 +84,21 @@ class ReductionMethods(Handle):
         result = reductions.sum_or_prod("prod", _masked(self, where, 1), axis, dtype, keepdims)
         return deliver(_joined("multiply", result, initial), out)
 
+    @or_on_host
     def mean(
         self,
         axis: Axes = None,
         dtype: DTypeLike | None = None,
         out: Self | None = None,
         keepdims: bool = False,
+        *,
+        where: Any = True,
     ) -> Self:
         """Average the elements along ``axis``, or all of them."""
         dtype = reductions.dtype_for(self, dtype, out, is_mean=True)
-        return deliver(reductions.mean(self, axis, dtype, keepdims), out)
+        return deliver(reductions.mean(self, axis, dtype, keepdims, _mask(self, where)), out)
 
+    @or_on_host
     def var(
         self,
         axis: Axes = None,
@@ -93,10 +106,14 @@ class ReductionMethods(Handle):
         out: Self | None = None,
         ddof: float = 0,
         keepdims: bool = False,
+        *,
+        where: Any = True,
     ) -> Self:
         """The variance: the sum of squared deviations over the count less ``ddof``."""
-        return deliver(reductions.var_or_std("var", self, axis, dtype, ddof, keepdims), out)
+        mask = _mask(self, where)
+        return deliver(reductions.var_or_std("var", self, axis, dtype, ddof, keepdims, mask), out)
 
+    @or_on_host
     def std(
         self,
         axis: Axes = None,
@@ -104,10 +121,14 @@ class ReductionMethods(Handle):
         out: Self | None = None,
         ddof: float = 0,
         keepdims: bool = False,
+        *,
+        where: Any = True,
     ) -> Self:
         """The standard deviation: the square root of :meth:`var`."""
-        return deliver(reductions.var_or_std("std", self, axis, dtype, ddof, keepdims), out)
+        mask = _mask(self, where)
+        return deliver(reductions.var_or_std("std", self, axis, dtype, ddof, keepdims, mask), out)
 
+    @or_on_host
     def min(
         self,
         axis: Axes = None,
@@ -119,6 +140,7 @@ class ReductionMethods(Handle):
         """The least element along ``axis``, or of all. Any NaN makes it NaN."""
         return deliver(_extreme("min", self, axis, keepdims, initial, where), out)
 
+    @or_on_host
     def max(
         self,
         axis: Axes = None,
@@ -130,6 +152,7 @@ class ReductionMethods(Handle):
         """The greatest element along ``axis``, or of all. Any NaN makes it NaN."""
         return deliver(_extreme("max", self, axis, keepdims, initial, where), out)
 
+    @or_on_host
     def any(
         self,
         axis: Axes = None,
@@ -141,6 +164,7 @@ class ReductionMethods(Handle):
         """Whether any element along ``axis``, or any at all, is not zero."""
         return deliver(reductions.any_or_all("max", _masked(self, where, 0), axis, keepdims), out)
 
+    @or_on_host
     def all(
         self,
         axis: Axes = None,
@@ -152,12 +176,14 @@ class ReductionMethods(Handle):
         """Whether no element along ``axis``, or none at all, is zero."""
         return deliver(reductions.any_or_all("min", _masked(self, where, 1), axis, keepdims), out)
 
+    @or_on_host
     def argmin(
         self, axis: int | None = None, out: Self | None = None, *, keepdims: bool = False
     ) -> Self:
         """The index of the first NaN, else of the first least element. Flat without ``axis``."""
         return deliver(reductions.argmin_or_argmax("argmin", self, axis, keepdims), out)
 
+    @or_on_host
     def argmax(
         self, axis: int | None = None, out: Self | None = None, *, keepdims: bool = False
     ) -> Self:

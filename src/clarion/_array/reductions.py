@@ -11,7 +11,7 @@ from clarion._array import views
 from clarion._array.arguments import Axes, as_axes, check_out
 from clarion._array.copies import A, as_dtype, warn_if_imaginary_is_lost
 from clarion._array.indexing import assign
-from clarion._compiler.operations import CAST, REDUCTIONS, UFUNCS
+from clarion._compiler.operations import CAST, REDUCTIONS, UFUNCS, WHERE
 from clarion._core import dtypes
 from clarion._core.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, UINT64, DType
 from clarion._core.layout import Shape, dense_layout
@@ -118,26 +118,38 @@ def _inexact(x: Handle, dtype: Any) -> DType:
     return _requested(x, dtype, own if own.kind in "fc" else FLOAT64)
 
 
-def _average(x: A, axis: Axes, keepdims: bool, divisor: float) -> A:
-    total = _reduce("sum", x, axis, keepdims, 0)
-    return as_dtype(_ufunc("divide", total, float(divisor)), x._layout.dtype)
+def masked(x: A, mask: A | None, otherwise: Any) -> A:
+    if mask is None:
+        return x
+    operands = (mask, x, x._layout.dtype.type(otherwise))
+    return x._storage.runtime.current.tape.record(type(x), WHERE, operands)
 
 
-def mean(x: A, axis: Axes, dtype: Any, keepdims: bool) -> A:
-    dtype, count = _inexact(x, dtype), _count(x, _axes(x, axis))
-    if count == 0:
-        warnings.warn("Mean of empty slice", RuntimeWarning, stacklevel=3)
-    return as_dtype(_average(widened(as_dtype(x, dtype)), axis, keepdims, count), dtype)
+def _average(x: A, axis: Axes, keepdims: bool, mask: A | None, ddof: float = 0) -> A:
+    total = _reduce("sum", masked(x, mask, 0), axis, keepdims, 0)
+    divisor: Any = float(max(_count(x, _axes(x, axis)) - ddof, 0))
+    if mask is not None:
+        count = as_dtype(sum_or_prod("sum", mask, axis, None, keepdims), _inexact(mask, None))
+        divisor = _ufunc("maximum", _ufunc("subtract", count, float(ddof)), 0.0)
+    return as_dtype(_ufunc("divide", total, divisor), x._layout.dtype)
 
 
-def var_or_std(name: str, x: A, axis: Axes, dtype: Any, ddof: float, keepdims: bool) -> A:
+def mean(x: A, axis: Axes, dtype: Any, keepdims: bool, mask: A | None = None) -> A:
+    dtype = _inexact(x, dtype)
+    if _count(x, _axes(x, axis)) == 0:
+        warnings.warn("Mean of empty slice", RuntimeWarning, stacklevel=4)
+    return as_dtype(_average(widened(as_dtype(x, dtype)), axis, keepdims, mask), dtype)
+
+
+def var_or_std(
+    name: str, x: A, axis: Axes, dtype: Any, ddof: float, keepdims: bool, mask: A | None = None
+) -> A:
     """In two passes, as NumPy does: a sum of squares less a squared sum would cancel."""
-    count = _count(x, _axes(x, axis))
-    if count <= ddof:
-        warnings.warn("Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=3)
+    if _count(x, _axes(x, axis)) <= ddof:
+        warnings.warn("Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=4)
     working = _inexact(x, dtype)
     result = dtypes.component(working) if dtype is None else working
-    centre = _average(widened(as_dtype(x, working)), axis, True, count)
+    centre = _average(widened(as_dtype(x, working)), axis, True, mask)
     deviation = _ufunc("subtract", x, centre)
     if deviation._layout.dtype.kind == "c":
         parts = [_ufunc("square", views.part(deviation, which)) for which in (False, True)]
@@ -145,5 +157,5 @@ def var_or_std(name: str, x: A, axis: Axes, dtype: Any, ddof: float, keepdims: b
     else:
         squares = _ufunc("square", deviation)
     squares = as_dtype(squares, FLOAT32 if result is FLOAT16 else result)
-    variance = _average(squares, axis, keepdims, max(count - ddof, 0))
+    variance = _average(squares, axis, keepdims, mask, ddof)
     return as_dtype(_ufunc("sqrt", variance) if name == "std" else variance, result)

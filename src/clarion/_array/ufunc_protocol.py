@@ -4,24 +4,33 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from clarion._array import copies, elementwise, fallback, ordering, selecting
 from clarion._array.arguments import check_out
-from clarion._array.reductions import deliver
-from clarion._array.routines import moves, products, scans
+from clarion._array.function_protocol import OURS, has_own_rules
+from clarion._array.reductions import accumulator, deliver
+from clarion._array.routines import moves, scans
+from clarion._array.routines.basics import positions
 from clarion._array.routines.basics import where as choose
 from clarion._array.routines.combining import can_fold
 from clarion._compiler.operations import UFUNCS
 from clarion._core.dtypes import BOOL, FLOAT16
+from clarion._core.errors import Unsupported
 from clarion._engine.runtime import runtime_of
 from clarion._engine.storage import Handle
 
 if TYPE_CHECKING:
     from clarion._array.array import Array
 
+_ASK_NOTHING: dict[str, list[Any]] = {
+    "casting": ["same_kind"],
+    "order": ["K"],
+    "subok": [True, False],
+}
 _REDUCTIONS = {
     "add": "sum",
     "multiply": "prod",
@@ -40,17 +49,37 @@ def dispatch(
     for operand in (*inputs, *outs):
         if not isinstance(operand, Handle | np.ndarray) and hasattr(operand, "__array_ufunc__"):
             return NotImplemented
-    name, result = ufunc.__name__, None
-    is_ours = ufunc is getattr(np, name, None) and (name in UFUNCS or name == "matmul")
-    if is_ours and method in _METHODS and not any(isinstance(x, np.ndarray) for x in outs):
-        request = (_Ufunc(kind, name, [*inputs, *outs]), *inputs)
-        own = options | {"out": outs[0]} if outs else options
-        if own.keys() <= _OPTIONS[method]:
-            result = _METHODS[method](*request, **own)
-    if result is not None:
-        return None if method == "at" else result
-    label = f"numpy.{name}" if method == "__call__" else f"numpy.{name}.{method}"
+    name = ufunc.__name__
+    if not any(isinstance(x, np.ndarray) for x in outs) and not any(
+        has_own_rules(type(x)) for x in inputs
+    ):
+        own = {key: x for key, x in options.items() if x not in _ASK_NOTHING.get(key, ())}
+        with suppress(Unsupported):
+            result = _on_device(kind, ufunc, method, inputs, outs, own)
+            if result is not None:
+                return None if method == "at" else result
+    label = f"numpy.{name}" if vars(np).get(name) is ufunc else name
+    label = label if method == "__call__" else f"{label}.{method}"
     return fallback.on_host(kind, label, getattr(ufunc, method), inputs, options)
+
+
+def _on_device(
+    kind: type[Array],
+    ufunc: np.ufunc,
+    method: str,
+    inputs: Sequence[Any],
+    outs: tuple[Any, ...],
+    options: dict[str, Any],
+) -> Any:
+    if ufunc not in OURS or len(outs) > 1:
+        return None
+    options = options | {"out": outs[0]} if outs else options
+    if ufunc.signature and ufunc is not np.matmul:
+        is_taken = method == "__call__" and options.keys() <= {"axis"}
+        return OURS[ufunc](*inputs, **options) if is_taken else None
+    if not options.keys() <= _OPTIONS[method]:
+        return None
+    return _METHODS[method](_Ufunc(kind, ufunc.__name__, [*inputs, *outs]), *inputs, **options)
 
 
 class _Ufunc:
@@ -66,9 +95,31 @@ class _Ufunc:
             return value
         return copies.from_host(self._kind, self._runtime, value)
 
+    def _apply(self, inputs: Sequence[Any], out: Array | None, casting: str) -> Array:
+        if self._name in UFUNCS and (out is None or casting == "same_kind"):
+            return elementwise.apply(self._kind, UFUNCS[self._name], inputs, out)
+        if self._name in UFUNCS:
+            result = elementwise.apply(self._kind, UFUNCS[self._name], inputs)
+        else:
+            result = OURS[getattr(np, self._name)](*inputs)
+        if out is None:
+            return result
+        check_out(out)
+        if result.ndim > out.ndim or (self._name == "matmul" and result.shape != out.shape):
+            raise ValueError(f"out has shape {out.shape}, not {result.shape}")
+        out[...] = result.astype(out.dtype, casting=casting, copy=False)  # type: ignore[arg-type]
+        return out
+
     def call(
-        self, *inputs: Any, out: Array | None = None, where: Any = True, dtype: Any = None
+        self,
+        *inputs: Any,
+        out: Array | None = None,
+        where: Any = True,
+        dtype: Any = None,
+        casting: Any = "same_kind",
     ) -> Array | None:
+        if casting not in ("same_kind", "unsafe"):
+            return None
         if dtype is not None:
             operands = [np.empty(0, x.dtype) if hasattr(x, "dtype") else x for x in inputs]
             if not all(isinstance(x, np.ndarray | int | float | complex) for x in operands):
@@ -79,31 +130,31 @@ class _Ufunc:
                 for x in operands
             ]
             wanted = (*[None] * len(types), self._runtime.dtype(dtype))
-            loop = ufunc.resolve_dtypes((*types, None), signature=wanted)
+            loop = ufunc.resolve_dtypes((*types, None), signature=wanted, casting=casting)
             inputs = tuple(
                 self._array(x).astype(each, copy=False) if hasattr(x, "dtype") else each.type(x)
                 for x, each in zip(inputs, loop)
             )
-        if self._name == "matmul":
-            return (
-                deliver(products.matmul(*map(self._array, inputs)), out) if where is True else None
-            )
         if where is True:
-            return elementwise.apply(self._kind, UFUNCS[self._name], inputs, out)
+            return self._apply(inputs, out, casting)
+        if self._name in ("matmul", "divmod"):
+            return None
         if (
             mask := self._array(where if hasattr(where, "dtype") else np.asarray(where, BOOL))
         ).dtype is not BOOL:
             raise TypeError(f"where must be an array of bool, not of {mask.dtype}")
         if out is None:
-            result = elementwise.apply(self._kind, UFUNCS[self._name], inputs)
+            result = self._apply(inputs, None, casting)
             return choose(mask, result, result.dtype.type(0))
         check_out(out)
-        result = elementwise.apply(self._kind, UFUNCS[self._name], inputs, copies.copy(out))
+        result = self._apply(inputs, copies.copy(out), casting)
         return deliver(choose(mask, result, out), out)
 
     def outer(
         self, first: Any, second: Any, out: Array | None = None, dtype: Any = None
     ) -> Array | None:
+        if self._name == "matmul":
+            return None
         first, second = self._array(first), self._array(second)
         return self.call(first[(..., *[None] * second.ndim)], second, out=out, dtype=dtype)
 
@@ -117,6 +168,9 @@ class _Ufunc:
         initial: Any = None,
         where: Any = True,
     ) -> Array | None:
+        if self._name in ("fmax", "fmin") and dtype is initial is None and where is True:
+            passing_nan = OURS[np.nanmax if self._name == "fmax" else np.nanmin]
+            return passing_nan(self._array(array), axis, out, keepdims)  # type: ignore[no-any-return]
         method = _REDUCTIONS.get(self._name)
         if method is None or (dtype is not None and method not in ("sum", "prod")):
             return None
@@ -141,6 +195,28 @@ class _Ufunc:
             return ordering.cumulative(self._name, x, axis, dtype, out)
         target = x.dtype if dtype is None else self._runtime.dtype(dtype)
         return deliver(scans.scan(self._name, *ordering.along(x, axis), target), out)
+
+    def reduceat(self, array: Any, indices: Any, axis: int = 0) -> Array | None:
+        x, starts = self._array(array), self._array(indices)
+        if self._name not in ("add", "multiply", "maximum", "minimum") or starts.ndim != 1:
+            return None
+        if not (x.ndim and starts.size and starts.dtype.kind == "i"):
+            return None
+        x, axis = ordering.along(x, axis)
+        if self._name in ("add", "multiply"):
+            x = x.astype(accumulator(x, None), copy=False)
+        if x.dtype is FLOAT16 or not can_fold(self._name, x.dtype):
+            return None
+        rows = x.swapaxes(0, axis)
+        if ((starts < 0) | (starts >= len(rows))).any() or (starts[1:] < starts[:-1]).any():
+            return None
+        # Each run begins with its first row. The others are folded into it, or into a spare one.
+        places = positions(x, len(rows))
+        runs = ordering.searchsorted(starts, places, "right", None) - 1
+        runs = choose((runs < 0) | (starts[runs] == places), len(starts), runs)
+        result = rows[starts[positions(x, len(starts) + 1) % len(starts)]]
+        self.at(result, runs, rows)
+        return result[:-1].swapaxes(0, axis).copy()
 
     def at(self, x: Any, key: Any, *operands: Any) -> Array | None:
         name = self._name
@@ -170,6 +246,7 @@ _METHODS: dict[str, Callable[..., Any]] = {
     "outer": _Ufunc.outer,
     "reduce": _Ufunc.reduce,
     "accumulate": _Ufunc.accumulate,
+    "reduceat": _Ufunc.reduceat,
     "at": _Ufunc.at,
 }
 _OPTIONS = {

@@ -12,7 +12,7 @@ from clarion._array.arguments import (
     integers,
     means_fortran,
 )
-from clarion._array.copies import A, copy, wrap
+from clarion._array.copies import A, copy
 from clarion._compiler.operations import CAST
 from clarion._core import aliasing, dtypes
 from clarion._core.dtypes import DType
@@ -23,7 +23,14 @@ def view(x: A, layout: Layout, shift: int = 0) -> A:
     if x._layout.is_scalar:
         # A scalar is immutable, so nothing may alias it.
         x = copy(x)
-    return wrap(type(x), x._storage, layout, x._offset + shift)
+    result = type(x)()
+    result._storage, result._layout, result._offset = x._storage, layout, x._offset + shift
+    try:
+        base = x._base  # type: ignore[attr-defined]
+    except AttributeError:
+        base = x._base = None  # type: ignore[attr-defined]
+    result._base = x if base is None else base  # type: ignore[attr-defined]
+    return result
 
 
 def reshape(x: A, shape: ShapeLike, order: str = "C", must_copy: bool | None = None) -> A:
@@ -54,6 +61,24 @@ def ravel(x: A, order: str = "C", must_copy: bool = False) -> A:
     """Contiguous, as NumPy's is: a view only where ``x`` has no gaps."""
     axes = axis_order(x._layout, order)
     return reshape(transpose(x, axes), -1, "C", must_copy or not x._layout.is_dense(axes))
+
+
+def resize(x: A, shape: Shape) -> None:
+    """Give ``x`` itself another shape, and other memory if that changes its size."""
+    layout, axes = x._layout, range(len(shape))
+    order = axis_order(layout, "A")
+    if layout.is_scalar or not layout.is_dense(order):
+        raise ValueError("resize only works on single-segment arrays")
+    new = dense_layout(shape, layout.dtype, reversed(axes) if means_fortran(layout, "A") else axes)
+    if new.size != layout.size:
+        if getattr(x, "_base", None) is not None:
+            raise ValueError("cannot resize this array: it does not own its data")
+        kept = dense_layout((min(new.size, layout.size),), layout.dtype)
+        tape = x._storage.runtime.current.tape
+        result = tape.record(type(x), CAST, (0,), new)
+        tape.record(type(x), CAST, (view(x, kept),), view(result, kept))
+        x._storage, x._offset = result._storage, 0
+    x._layout = new if layout.writeable else layout.restrided(new.shape, new.strides)
 
 
 def transpose(x: A, axes: Sequence[int] | None = None) -> A:
@@ -101,7 +126,7 @@ def part(x: A, is_imaginary: bool) -> A:
         zero = tape.record(type(x), CAST, (0,), dense_layout((), dtype, is_scalar=True))
         return zero if layout.is_scalar else broadcast_to(zero, layout.shape)
     parts = layout_of(layout.shape, layout.strides, dtype, layout.writeable)
-    result = wrap(type(x), x._storage, parts, x._offset + is_imaginary * dtype.itemsize)
+    result = view(x, parts, is_imaginary * dtype.itemsize)
     return copy(result, is_scalar=True) if layout.is_scalar else result
 
 
