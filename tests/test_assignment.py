@@ -40,10 +40,11 @@ def test_a_pending_reader_does_not_see_a_later_write():
 
 def test_changing_a_host_array_later_changes_nothing():
     host = np.full(1 << 18, 2.0, "f4")
-    y = xp.asarray(host) + host
+    pending, y = xp.asarray(host) + 1, xp.asarray(host) + host
     y[...] += host
     host[:] = -9
     y.get()[:] = 0
+    same(pending, np.full(1 << 18, 3.0, "f4"))
     same(y, np.full(1 << 18, 6.0, "f4"))
 
 

@@ -259,3 +259,5 @@ def test_broadcasting_and_mixed_memory_orders(schedule):
 
     c = whole_numbers((37, 53))
     agree(program, c, np.asfortranarray(c[::-1]), whole_numbers(53, seed=1))
+    host = np.arange(6.0).reshape(2, 3)
+    same(xp.asarray(host) - xp.asarray(np.asfortranarray(host)), np.zeros((2, 3)))

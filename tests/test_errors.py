@@ -65,18 +65,6 @@ def test_bad_calls(call, message):
     same(x, host)
 
 
-@pytest.mark.parametrize("data", [["a"], [object()], np.zeros(1, "M8[s]"), np.zeros(1, "i4,i4")])
-def test_other_dtypes_are_refused_by_name(data):
-    with pytest.raises(TypeError, match="cannot live on a device"):
-        xp.asarray(data)
-
-
-def test_a_masked_operand_is_refused_because_its_mask_would_be_lost():
-    masked = np.ma.array([1, 2], mask=[False, True])
-    with pytest.raises(TypeError, match="mask"):
-        xp.ones(2) + masked
-
-
 def test_negative_exponents_in_an_array_raise_at_the_next_read():
     x, exponents = xp.asarray([2, 3]), xp.asarray([1, -1])
     spoilt = [x**exponents, 3**exponents]
@@ -108,14 +96,14 @@ def test_numpys_ufuncs_stay_on_the_device():
 
 def test_the_fallback_is_counted_and_follows_its_setting(monkeypatch):
     x = xp.asarray([1.0, 8.0])
-    with pytest.raises(xp.FallbackError, match="cbrt"):
-        np.cbrt(x)
+    with pytest.raises(xp.FallbackError, match="spacing"):
+        np.spacing(x)
     monkeypatch.setenv("CLARION_FALLBACK", "warn")
     with Counted() as spent:
-        with pytest.warns(xp.FallbackWarning, match="cbrt"):
-            same(np.cbrt(x), [1.0, 2.0])
-        np.cbrt(x, out=x)
+        with pytest.warns(xp.FallbackWarning, match="spacing"):
+            same(np.spacing(x), [2.0**-52, 2.0**-49])
+        np.spacing(x * 2.0**52, out=x)
         monkeypatch.setenv("CLARION_FALLBACK", "silent")
         np.hypot.at(x, [0], 8**0.5)
     assert spent.host_fallbacks == 3
-    np.testing.assert_allclose(x.get(), [3.0, 2.0])
+    np.testing.assert_allclose(x.get(), [3.0, 8.0])

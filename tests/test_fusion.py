@@ -6,6 +6,7 @@ from support import Counted, close, output_of, same, twin, whole_numbers
 
 import clarion as xp
 from clarion._cli.bench import workloads
+from clarion._core import layout
 from clarion._driver.queue import MAX_IN_FLIGHT
 from clarion._engine import runtime
 from clarion._engine.runtime import runtime_of
@@ -80,6 +81,25 @@ def test_scalars_and_lengths_are_arguments(family, cold):
             same(x[0], k * (k + 1) // 2)
             same(xp.sum(xp.ones(k)), k)
     assert 1 <= spent.programs_built <= 6
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("read", [float, lambda x: x], ids=["to the host", "on the device"])
+def test_100_000_reads_and_writes_of_elements_hold_constant_memory(read, cold):
+    host, runtime = np.arange(1000.0), runtime_of()
+    x, sizes = xp.asarray(host), []
+    with Counted() as spent:
+        for part in range(5):
+            for a in (host, x):
+                for k in range(20_000 * part, 20_000 * (part + 1)):
+                    a[k % 1000] = (read(a[k * 7919 % 1000]) + k) % 1009
+            same(x, host)
+            memory = xp.memory.stats()
+            caches = runtime._trie_weight, len(runtime._kernels), len(layout._interned)
+            sizes.append((memory.in_use, memory.cached, memory.peak, *caches))
+    assert 1 <= spent.programs_built <= 4
+    # The plans settle within the first two parts.
+    assert len(set(sizes[1:])) == 1, sizes
 
 
 def test_a_loop_over_shrinking_slices_builds_little(cold):

@@ -65,16 +65,16 @@ def test_every_other_name_falls_back(monkeypatch):
     a = xp.asarray(host)
     assert xp.errstate is np.errstate and xp.issubdtype(a.dtype, xp.floating)
     assert all(hasattr(xp, name) for name in np.__all__ if not name.startswith("_"))
-    for call in (lambda: xp.hanning(4), lambda: np.linalg.svd(a), lambda: np.pad(a, 1, "mean")):
+    for call in (lambda: xp.kaiser(4, 1), lambda: np.linalg.svd(a), lambda: np.pad(a, 1, "mean")):
         with pytest.raises(xp.FallbackError):
             call()
     monkeypatch.setenv("CLARION_FALLBACK", "warn")
     with Counted() as spent, pytest.warns(xp.FallbackWarning) as caught:
         for _ in range(2):
             same(xp.linalg.qr(a).R, np.linalg.qr(host).R)
-        same(xp.r_[a[0], 1], np.r_[host[0], 1])
-        same(np.unwrap(a), np.unwrap(host))
-        np.putmask(a[1], a[1] > -100, [1, 2])
+        same(xp.r_["0,2", a[0], a[1]], host[:2])
+        same(np.vander(a[0]), np.vander(host[0]))
+        np.place(a[1], a[1] > -100, [1, 2])
     assert spent.host_fallbacks == 5
     assert [each.filename for each in caught] == [__file__] * 4
     same(a[1], [1, 2, 1])
@@ -106,7 +106,7 @@ import helper, pytools
 a = np.linspace(0, 1, 5) + fftfreq(5) + helper.ones(5)
 names = np.array(["a", "b"])
 print(type(a).__module__, type(names).__module__, isinstance(a, np.ndarray), sys.argv[1:])
-print(numpy.linalg.norm(np.cbrt(a) * 0))
+print(numpy.linalg.norm(np.i0(a) * 0))
 """
 
 

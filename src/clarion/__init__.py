@@ -275,6 +275,7 @@ from clarion._api.numerics import (
     polyval,
     sinc,
     trapezoid,
+    unwrap,
 )
 from clarion._api.numpy_names import ndarray
 from clarion._api.products import (
@@ -352,6 +353,7 @@ from clarion._api.statistics import (
     cumulative_sum,
     histogram,
     median,
+    nanmedian,
     percentile,
     ptp,
     quantile,
@@ -631,6 +633,7 @@ __all__ = [
     "nancumsum",
     "nanmax",
     "nanmean",
+    "nanmedian",
     "nanmin",
     "nanprod",
     "nanstd",
@@ -738,6 +741,7 @@ __all__ = [
     "unique_values",
     "unravel_index",
     "unstack",
+    "unwrap",
     "var",
     "vdot",
     "vecdot",

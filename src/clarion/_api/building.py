@@ -76,6 +76,8 @@ def block(arrays: Any) -> Array:
 def delete(arr: Any, obj: Any, axis: int | None = None) -> Array:
     """A copy without the slices along an axis that an index chooses."""
     x, axis = ordering.along(asarray(arr), axis)
+    if isinstance(obj, bool | np.bool):
+        raise ValueError(f"a boolean index needs an element for each of {x.shape[axis]}")
     is_kept = ones(x.shape[axis], BOOL, device=x.device)
     is_kept[obj if isinstance(obj, slice | int | list | Array) else np.asarray(obj)] = False
     return compress(is_kept, x, axis)

@@ -9,14 +9,13 @@ import numpy as np
 from clarion._api.creation import asarray
 from clarion._array import ufunc_protocol
 from clarion._array.array import Array
-from clarion._array.elementwise import apply
+from clarion._array.elementwise import DEVICE_NUMBERS, apply
 from clarion._array.routines import moves
 from clarion._compiler.operations import UFUNCS, WHERE
 from clarion._engine import fast_path
-from clarion._engine.scalars import NUMBER_TYPES
 
 _ABSENT: Any = object()
-_PLAIN = NUMBER_TYPES | {Array}
+_PLAIN = DEVICE_NUMBERS | {Array}
 # For each method of a ufunc, the operands and the options that may be given by position.
 _PARAMETERS = {
     "reduce": (["array"], ["axis", "dtype", "out", "keepdims", "initial", "where"]),

@@ -34,7 +34,7 @@ def nditer(op: Any, flags: Any = None, op_flags: Any = None, *more: Any, **optio
 def _places(x: Array) -> Any:
     """Each element's index in C order, lying in memory as ``x`` does, which sets the order."""
     order = axis_order(x._layout, "K")
-    senses = (*(slice(None, None, -1 if stride < 0 else 1) for stride in x.strides), ...)
+    senses: Any = (*(slice(None, None, -1 if stride < 0 else 1) for stride in x.strides), ...)
     places = np.arange(x.size).reshape(x.shape)[senses].transpose(order).copy()
     return places.transpose(inverse(order))[senses]
 

@@ -190,7 +190,8 @@ def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Array
         found = fallback.on_host(
             Array, "numpy.linalg.matrix_norm", np.linalg.matrix_norm, (array,), options
         )
-        return asarray(found, device=array.device)
+        result = asarray(found, device=array.device)
+        return result if result.ndim else result[()]
     if ord not in (1, -1, math.inf, -math.inf):
         raise ValueError(f"Invalid norm order {ord!r} for matrices")
     sums = vector_norm(array, axis=-2 if abs(ord) == 1 else -1, keepdims=True, ord=1)

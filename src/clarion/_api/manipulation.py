@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from clarion._api.creation import asarray
+from clarion._api.creation import asarray, together
 from clarion._array import views
 from clarion._array.arguments import Axes, ShapeLike, as_axes, as_shape, integers
 from clarion._array.array import Array
@@ -12,7 +12,7 @@ from clarion._core.layout import Shape, broadcast_shape
 
 def reshape(x: Any, /, shape: ShapeLike, order: str = "C", *, copy: bool | None = None) -> Array:
     """The same elements in another shape, one extent of which may be -1."""
-    return views.reshape(asarray(x), shape, order, copy)
+    return views.reshape(together(x)[0], shape, order, copy)
 
 
 def ravel(x: Any, /, order: str = "C") -> Array:
@@ -22,7 +22,7 @@ def ravel(x: Any, /, order: str = "C") -> Array:
 
 def transpose(x: Any, /, axes: Sequence[int] | None = None) -> Array:
     """A view with the axes in the order given, or reversed."""
-    return views.transpose(asarray(x), axes)
+    return views.transpose(together(x)[0], axes)
 
 
 permute_dims = transpose
@@ -60,7 +60,7 @@ def expand_dims(x: Any, /, axis: ShapeLike = 0) -> Array:
 
 def squeeze(x: Any, /, axis: Axes = None) -> Array:
     """A view without these axes of extent 1, or without all such."""
-    return views.squeeze(asarray(x), axis)
+    return views.squeeze(together(x)[0], axis)
 
 
 def flip(x: Any, /, axis: Axes = None) -> Array:

@@ -30,7 +30,7 @@ class _Grid:
     def __getitem__(self, key: Any) -> Any:
         lines = [
             linspace(x.start or 0, x.stop, int(abs(x.step)))
-            if isinstance(x.step, complex)
+            if np.iscomplexobj(x.step)
             else arange(x.start or 0, x.stop, x.step or 1)
             for x in (key if isinstance(key, tuple) else (key,))
         ]
@@ -70,7 +70,7 @@ def ix_(*args: Any) -> tuple[Array, ...]:
 
 def fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
     """What a function gives for the indices of a shape."""
-    return function(*indices(shape, dtype), **kwargs)
+    return function(*(indices(shape, dtype) if len(shape) else ()), **kwargs)
 
 
 def logspace(
@@ -87,12 +87,10 @@ def logspace(
 
 
 def gradient(f: Any, *varargs: Any, axis: Axes = None, edge_order: int = 1) -> Any:
-    """The derivative along each axis by central differences, for even spacings."""
+    """The derivative along each axis by central differences, for spacings or coordinates."""
     x = asarray(f)
     x, axes = x.astype(inexact(x), copy=False), as_axes(axis, x.ndim)
-    if any(map(np.ndim, varargs)):
-        raise Unsupported("gradient takes no coordinates on the device")
-    if len(varargs) not in (0, 1, len(axes)):
+    if len(varargs) not in (0, len(axes)) and (len(varargs) > 1 or np.ndim(varargs[0])):
         raise TypeError(f"gradient was given {len(varargs)} spacings for {len(axes)} axes")
     results = []
     for each, step in zip(axes, [*varargs, *[varargs[0] if varargs else 1.0] * len(axes)]):
@@ -102,6 +100,9 @@ def gradient(f: Any, *varargs: Any, axis: Axes = None, edge_order: int = 1) -> A
             )
         results.append(empty_like(x))
         y, out = moveaxis(x, each, 0), moveaxis(results[-1], each, 0)
+        if np.ndim(step):
+            _uneven_gradient(y, asarray(step, device=x.device), edge_order, out)
+            continue
         out[1:-1] = (y[2:] - y[:-2]) / (2.0 * step)
         if edge_order == 1:
             out[0], out[-1] = (y[1] - y[0]) / step, (y[-1] - y[-2]) / step
@@ -109,6 +110,35 @@ def gradient(f: Any, *varargs: Any, axis: Axes = None, edge_order: int = 1) -> A
             out[0] = -1.5 / step * y[0] + 2.0 / step * y[1] + -0.5 / step * y[2]
             out[-1] = 0.5 / step * y[-3] + -2.0 / step * y[-2] + 1.5 / step * y[-1]
     return results[0] if len(results) == 1 else tuple(results)
+
+
+def _uneven_gradient(y: Array, places: Array, edge_order: int, out: Array) -> None:
+    """The slope of the parabola through three neighbours, from those of the two chords."""
+    if places.shape != y.shape[:1]:
+        raise ValueError(f"coordinates of shape {places.shape} do not suit {len(y)} points")
+    widths = diff(places.astype(inexact(places)))[(..., *[None] * (y.ndim - 1))]
+    chords = (y[1:] - y[:-1]) / widths
+    spans = widths[1:] + widths[:-1]
+    out[1:-1] = (chords[:-1] * widths[1:] + chords[1:] * widths[:-1]) / spans
+    if edge_order == 1:
+        out[0], out[-1] = chords[0], chords[-1]
+    else:
+        out[0] = chords[0] - (chords[1] - chords[0]) * widths[0] / spans[0]
+        out[-1] = chords[-1] + (chords[-1] - chords[-2]) * widths[-1] / spans[-1]
+
+
+def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * math.pi) -> Array:
+    """Angles without the jumps of a whole period between neighbours."""
+    angles = asarray(p)
+    if angles.dtype.kind != "f":
+        raise Unsupported(f"unwrap takes floats on the device, not {angles.dtype}")
+    steps, half = diff(angles, axis=axis), period / 2
+    least = (steps + half) % period - half
+    least = ew.where((least == -half) & (steps > 0), half, least)
+    jumps = ew.where(abs(steps) < (half if discont is None else discont), 0, least - steps)
+    result = angles.astype(jumps.dtype)
+    moveaxis(result, axis, 0)[1:] += moveaxis(jumps, axis, 0).cumsum(0)
+    return result
 
 
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:

@@ -11,6 +11,7 @@ import numpy as np
 
 from clarion._api.creation import chosen_dtype, together
 from clarion._api.data_types import result_type
+from clarion._api.elementwise import multiply
 from clarion._api.manipulation import broadcast_arrays, broadcast_to, moveaxis
 from clarion._api.splitting import diagonal_view
 from clarion._array.arguments import as_axes
@@ -54,6 +55,8 @@ def _scalar_if_0d(x: Array) -> Array:
 def dot(a: Any, b: Any, out: Array | None = None) -> Array:
     """The sum of products over the last axis of ``a`` and the last but one of ``b``."""
     first, second = together(a, b)
+    if isinstance(out, Array) and out.dtype != (dtype := result_type(first, second)):
+        raise ValueError(f"the out of dot must be of {dtype}, not of {out.dtype}")
     if not (first.ndim and second.ndim):
         return deliver(first * second, out)
     if second.ndim <= 2:
@@ -74,7 +77,7 @@ def inner(a: Any, b: Any, /) -> Array:
 def outer(a: Any, b: Any, out: Array | None = None) -> Array:
     """The product of every element of ``a`` with every element of ``b``."""
     first, second = together(a, b)
-    return deliver(first.ravel()[:, None] * second.ravel(), out)
+    return multiply(first.ravel()[:, None], second.ravel(), out)
 
 
 def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:

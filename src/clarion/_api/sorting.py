@@ -177,7 +177,7 @@ def isin(x1: Any, x2: Any, /, assume_unique: bool = False, invert: bool = False)
 
 def union1d(ar1: Any, ar2: Any) -> Array:
     """The distinct elements of either array, in order."""
-    return unique(concatenate(together(ar1, ar2), axis=None))  # type: ignore[no-any-return]
+    return unique(concatenate((ar1, ar2), axis=None))  # type: ignore[no-any-return]
 
 
 def intersect1d(ar1: Any, ar2: Any) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 from clarion._api.creation import asarray
 from clarion._api.manipulation import flip, moveaxis
 from clarion._array import views
-from clarion._array.arguments import Axes, ShapeLike, as_axes, as_shape
+from clarion._array.arguments import Axes, ShapeLike, as_axes, as_shape, integers
 from clarion._array.array import Array
 from clarion._core.layout import dense_strides, layout_of, reach
 
@@ -128,7 +128,7 @@ def diagonal_view(a: Any, offset: int, axis1: int, axis2: int) -> Array:
 def sliding_window_view(x: Any, window_shape: ShapeLike, axis: Axes = None) -> Array:
     """A read-only view of every window of this shape, whose axes come last."""
     array, window = asarray(x), as_shape(window_shape)
-    listed = range(array.ndim) if axis is None else [axis] if isinstance(axis, int) else axis
+    listed = range(array.ndim) if axis is None else integers(axis, "axis")
     axes, shape = [as_axes(each, array.ndim)[0] for each in listed], list(array.shape)
     if len(axes) != len(window):
         raise ValueError(f"the window {window} needs an extent for each of {len(axes)} axes")
@@ -152,9 +152,7 @@ def as_strided(x: Any, shape: Any = None, strides: Any = None, *, writeable: boo
     lowest, highest = (array._offset + end for end in reach(extents, steps))
     if 0 not in extents and (lowest < 0 or highest + array.itemsize > array._storage.nbytes):
         raise ValueError(f"shape {extents} with strides {steps} leaves the array's memory")
-    covered = array.itemsize
-    for step, extent in sorted((abs(s), n) for s, n in zip(steps, extents) if n > 1):
-        writeable, covered = writeable and step >= covered, covered + step * (extent - 1)
+    writeable = writeable and not views.overlaps_itself(extents, steps, array.itemsize)
     return views.view(
         array, layout_of(extents, steps, array.dtype, writeable and array.flags.writeable)
     )

@@ -151,6 +151,23 @@ def median(
     return _finished(rows[..., (count - 1) // 2 : count // 2 + 1].mean(-1), rows, shape, out)
 
 
+def nanmedian(
+    a: Any,
+    axis: Axes = None,
+    out: Array | None = None,
+    overwrite_input: bool = False,
+    keepdims: bool = False,
+) -> Array:
+    """The median of the elements that are not NaN."""
+    rows, shape = _sorted_rows(asarray(a), axis, keepdims)
+    counts = (~ew.isnan(rows)).sum(-1, keepdims=True)
+    middle = concatenate([ew.maximum(counts - 1, 0) // 2, counts // 2], -1)
+    low, high = moveaxis(ordering.take_along(rows, middle, rows.ndim - 1), -1, 0)
+    low, high = low.astype(inexact(rows)), high.astype(inexact(rows))
+    result = ew.where(low == high, low, (low + high) / 2).reshape(shape)
+    return deliver(result if shape else result[()], out)
+
+
 def quantile(
     a: Any,
     q: Any,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 import operator
 import sys
@@ -133,12 +134,12 @@ class Array(Operators, ReductionMethods, FunctionMethods):
         Flat(self)[:] = value
 
     @or_on_host
-    def view(self, dtype: DTypeLike | None = None) -> Array:
+    def view(self, dtype: DTypeLike | None = None, type: Any = None) -> Array:
         """The same memory, as another dtype if one is given."""
-        if isinstance(dtype, type) and dtype.__name__ == "ndarray":
-            dtype = None
-        elif isinstance(dtype, type) and issubclass(dtype, np.ndarray):
-            raise Unsupported(f"there is no {dtype.__name__} on a device")
+        if type is None and inspect.isclass(dtype) and issubclass(dtype, np.ndarray):
+            dtype, type = None, dtype
+        if type is not None and type.__name__ != "ndarray":
+            raise Unsupported(f"there is no {type.__name__} on a device")
         return views.reinterpreted(
             self, self.dtype if dtype is None else as_device_dtype(self._storage.runtime, dtype)
         )
@@ -398,6 +399,14 @@ class Array(Operators, ReductionMethods, FunctionMethods):
     def is_integer(self) -> bool:
         """Whether a number is whole."""
         return float(self).is_integer()
+
+    def as_integer_ratio(self) -> tuple[int, int]:
+        """A number as an exact fraction."""
+        return self.item().as_integer_ratio()  # type: ignore[no-any-return]
+
+    def bit_count(self) -> int:
+        """The ones in the magnitude of an integer."""
+        return operator.index(self).bit_count()
 
     def __hash__(self) -> int:
         if not self._layout.is_scalar:

@@ -16,6 +16,8 @@ from clarion._engine.runtime import Runtime, runtime_of
 from clarion._engine.scalars import NUMBER_TYPES
 from clarion._engine.storage import Handle
 
+DEVICE_NUMBERS = NUMBER_TYPES - {np.longdouble, np.clongdouble}
+
 # NumPy computes these powers with other functions, which are exact as well as fast.
 _SPECIAL_POWERS = {2: "square", 0.5: "sqrt", -1: "reciprocal", 1: "positive"}
 

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clarion._array.routines.basics import is_borrowed
+from clarion._array.views import overlaps_itself
 from clarion._core.layout import layout_of
 
 if TYPE_CHECKING:
@@ -52,10 +54,17 @@ class Flags:
     @writeable.setter
     def writeable(self, value: bool) -> None:
         old = self._array._layout
-        if value and not self.writeable:
-            raise ValueError("an array that is read-only cannot be made writeable: copy it")
-        if not value and not old.is_scalar:
-            self._array._layout = layout_of(old.shape, old.strides, old.dtype, writeable=False)
+        if value and not (self.writeable or self._may_be_written()):
+            raise ValueError("this array cannot be made writeable: copy it")
+        if not old.is_scalar:
+            self._array._layout = layout_of(old.shape, old.strides, old.dtype, bool(value))
+
+    def _may_be_written(self) -> bool:
+        x = self._array
+        if x._layout.is_scalar or x._storage.exposures or is_borrowed(x):
+            return False
+        is_allowed = x.base is None or x.base._layout.writeable
+        return is_allowed and not overlaps_itself(x.shape, x.strides, x.itemsize)
 
     def __getitem__(self, key: str) -> bool:
         try:
@@ -94,6 +103,9 @@ class Flat:
         flat[key] = value
         if flat._storage is not self._array._storage:
             self._array[...] = flat.reshape(self._array.shape)
+
+    def copy(self) -> Array:
+        return self._array.flatten()
 
     def __eq__(self, other: object) -> Array:  # type: ignore[override]
         return self._array.reshape(-1) == other

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clarion._array import views
 from clarion._array.copies import from_host, to_host
 from clarion._array.indexing import assign
 from clarion._core import dtypes, settings
 from clarion._core.callsite import frame_outside
 from clarion._core.counters import count
 from clarion._core.errors import FallbackError, FallbackWarning
+from clarion._core.layout import layout_of
 from clarion._engine.runtime import Runtime, runtime_of
 from clarion._engine.storage import Handle
 
@@ -41,6 +43,18 @@ def mapped(value: Any, convert: Callable[[Any], Any]) -> Any:
     if isinstance(value, tuple) and hasattr(value, "_make"):
         return value._make([mapped(each, convert) for each in value])
     return convert(value)
+
+
+def _view_like(array: Handle, copy: NDArray[Any], view: NDArray[Any]) -> Handle:
+    """What ``view`` is of the copy of an array. A write to it arrives there, or is refused."""
+    if copy.strides == array._layout.strides and view.dtype == copy.dtype and view.flags.aligned:
+        is_safe = not views.overlaps_itself(view.shape, view.strides, view.itemsize)
+        is_safe &= view.flags.writeable
+        layout = layout_of(view.shape, view.strides, array._layout.dtype, is_safe)
+        return views.view(array, layout, view.ctypes.data - copy.ctypes.data)
+    result = from_host(type(array), array._storage.runtime, view)
+    layout = result._layout
+    return views.view(result, layout_of(layout.shape, layout.strides, layout.dtype, False))
 
 
 class _Call:
@@ -82,15 +96,20 @@ class _Call:
     def _up(self, value: Any) -> Any:
         if type(value) is not np.ndarray or any(value is each for each in self._given):
             return value
+        is_for_device = dtypes.is_supported(value.dtype) and value.dtype.isnative
         for array, copy, _ in self._copies.values():
             if value is copy:
                 return array
-        if not (dtypes.is_supported(value.dtype) and value.dtype.isnative):
+            if np.may_share_memory(value, copy):
+                if is_for_device:
+                    return _view_like(array, copy, value)
+                # A write to it would be lost.
+                value.flags.writeable = False
+        if not is_for_device:
             return value
         runtime = self._begin(self._runtime or runtime_of())
-        return from_host(
-            self._kind, runtime, value, dtypes.narrowed(dtypes.canonical(value.dtype), runtime.fp64)
-        )
+        dtype = dtypes.narrowed(dtypes.canonical(value.dtype), runtime.fp64)
+        return from_host(self._kind, runtime, value, dtype)
 
     def _begin(self, runtime: Runtime) -> Runtime:
         if self._runtime is None:

@@ -37,18 +37,22 @@ class FunctionMethods(Handle):
     diagonal = _like(np.diagonal)
     dot = _like(np.dot)
     nonzero = _like(np.nonzero)
-    put = _like(np.put)
     repeat = _like(np.repeat)
     searchsorted = _like(np.searchsorted)
     take = _like(np.take)
     trace = _like(np.trace)
     byteswap = _on_host("byteswap")
+    getfield = _on_host("getfield")
     dump = _on_host("dump")
     dumps = _on_host("dumps")
 
     def compress(self, condition: Any, axis: int | None = None, out: Self | None = None) -> Any:
         """See :func:`clarion.compress`."""
         return function_protocol.call(type(self), np.compress, (condition, self, axis, out), {})
+
+    def put(self, indices: Any, values: Any, mode: str = "raise") -> None:
+        """See :func:`clarion.put`."""
+        function_protocol.call(type(self), np.put, (self, indices, values, mode), {})
 
     def sort(
         self,

@@ -10,11 +10,11 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from clarion._array import elementwise, fallback
+from clarion._array.elementwise import DEVICE_NUMBERS
 from clarion._array.function_protocol import has_own_rules
 from clarion._compiler.operations import COMPARISONS, UFUNCS
 from clarion._core.errors import Unsupported
 from clarion._engine import fast_path
-from clarion._engine.scalars import NUMBER_TYPES
 from clarion._engine.storage import Handle
 
 _A = TypeVar("_A", bound=Handle)
@@ -52,7 +52,7 @@ def _binary(
     operation = UFUNCS[name]
     # A power depends on the values of its operands, and so may a comparison with an int.
     is_plain = name != "power"
-    plain_numbers = NUMBER_TYPES - {int} if name in COMPARISONS else NUMBER_TYPES
+    plain_numbers = DEVICE_NUMBERS - {int} if name in COMPARISONS else DEVICE_NUMBERS
 
     def method(self: _A, other: Any) -> _A:
         kind = type(self)
@@ -61,7 +61,7 @@ def _binary(
         out = self if in_place and not self._layout.is_scalar else None
         if is_plain and (type(other) is kind or type(other) in plain_numbers):
             return self._storage.runtime.current.tape.record(kind, operation, operands, out)
-        if type(other) is kind or type(other) in NUMBER_TYPES:
+        if type(other) is kind or type(other) in DEVICE_NUMBERS:
             return elementwise.apply(kind, operation, operands, out)
         if name in ("equal", "not_equal") and (other is None or isinstance(other, str | bytes)):
             # Like NaN, these equal no element.
@@ -77,7 +77,7 @@ def _binary(
 
     if in_place or not is_plain:
         return method
-    return fast_path.binary(operation, method, NUMBER_TYPES, reflected)
+    return fast_path.binary(operation, method, DEVICE_NUMBERS, reflected)
 
 
 def _three_ways(name: str) -> tuple[Callable[[_A, Any], _A], ...]:

@@ -118,7 +118,8 @@ class _Ufunc:
         dtype: Any = None,
         casting: Any = "same_kind",
     ) -> Array | None:
-        if casting not in ("same_kind", "unsafe"):
+        is_plain = out is None and dtype is None and where is True
+        if casting not in ("same_kind", "unsafe") or (self._name == "divmod" and not is_plain):
             return None
         if dtype is not None:
             operands = [np.empty(0, x.dtype) if hasattr(x, "dtype") else x for x in inputs]
@@ -137,7 +138,7 @@ class _Ufunc:
             )
         if where is True:
             return self._apply(inputs, out, casting)
-        if self._name in ("matmul", "divmod"):
+        if self._name == "matmul":
             return None
         if (
             mask := self._array(where if hasattr(where, "dtype") else np.asarray(where, BOOL))

@@ -116,6 +116,16 @@ def broadcast_to(x: A, shape: Shape) -> A:
     return view(x, layout_of(shape, strides, x._layout.dtype, writeable=False))
 
 
+def overlaps_itself(shape: Shape, strides: Shape, itemsize: int) -> bool:
+    """Whether it may: each stride must step over all that the smaller ones cover."""
+    covered = itemsize
+    for step, extent in sorted((abs(s), n) for s, n in zip(strides, shape) if n > 1):
+        if step < covered:
+            return True
+        covered += step * (extent - 1)
+    return False
+
+
 def part(x: A, is_imaginary: bool) -> A:
     """The real or imaginary part: a view, as in NumPy."""
     layout, tape = x._layout, x._storage.runtime.current.tape
@@ -141,4 +151,6 @@ def reinterpreted(x: A, dtype: DType) -> A:
                 f"{dtype}: the last axis must be contiguous, and hold whole, aligned elements"
             )
         shape, strides = (*shape[:-1], shape[-1] * old // new), (*strides[:-1], new)
+    if layout.is_scalar:
+        return copy(view(x, layout_of(shape, strides, dtype)), is_scalar=True)
     return view(x, layout_of(shape, strides, dtype, layout.writeable))
