@@ -14,8 +14,7 @@ INTRODUCTION = f"""\
 
 `make names` writes this page, here from NumPy {np.__version__}. A function on the host
 goes through the [fallback](arrays.md#the-host-fallback), unless it neither takes nor gives an
-array. So does one on the device that is called through NumPy or `clarion run` with an argument that
-it lacks."""
+array. So does one on the device that is given an argument that it lacks."""
 
 
 def listed(names: list[str]) -> str:

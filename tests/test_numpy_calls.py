@@ -21,6 +21,12 @@ def lenient(monkeypatch):
     monkeypatch.setenv("CLARION_FALLBACK", "silent")
 
 
+def test_numpys_name_for_the_first_argument():
+    same(xp.mean(a=xp.asarray(HOST), axis=1, where=HOST > -4), HOST.mean(1, where=HOST > -4))
+    assert np.sum(xp.asarray(HOST), keepdims=np._NoValue).shape == ()
+
+
+@pytest.mark.long
 def test_numpys_keywords_and_defaults_stay_on_the_device():
     def program(xp, a):
         yield from (xp.sum(a=a, axis=0), xp.tile(A=a, reps=2), xp.flip(m=a), xp.real(val=a))
@@ -33,6 +39,7 @@ def test_numpys_keywords_and_defaults_stay_on_the_device():
     agree(program, HOST)
 
 
+@pytest.mark.long
 def test_where_in_means_and_variances():
     def program(xp, a):
         mask = a > -4
@@ -102,6 +109,8 @@ BAD = [
     lambda xp, a: xp.deg2rad(a, out=a.astype(int)),
     lambda xp, a: xp.dot(a, a[0], out=xp.zeros(3, int)),
     lambda xp, a: xp.random.default_rng(0).random(2, out=a),
+    lambda xp, a: xp.random.default_rng(0).choice(2.5),
+    lambda xp, a: xp.bincount([0], [1j]),
 ]
 
 
@@ -180,7 +189,7 @@ def test_functions_can_be_pickled():
 
 
 def test_a_generators_state_is_its_bit_generators(lenient):
-    generator = xp.random.default_rng(1)
+    generator = xp.random.default_rng(xp.asarray([1])[0])
     generator.random(3)
     state, copies = generator.bit_generator.state, [copy.deepcopy(generator)]
     copies.append(pickle.loads(pickle.dumps(generator)))
@@ -211,6 +220,7 @@ def test_the_legacy_generator_gives_numpys_numbers(lenient):
     assert spent.host_fallbacks == 4
 
 
+@pytest.mark.long
 def test_ufuncs_that_are_made_of_others():
     def program(xp, gaps, n):
         yield from (xp.fmax.reduce(gaps), np.fmin(gaps, 1), xp.fmax.outer(gaps[0], gaps[1]))
@@ -221,11 +231,13 @@ def test_ufuncs_that_are_made_of_others():
     agree(program, np.where(HOST > 4, np.nan, HOST), HOST.astype("int8"), ulps=2)
 
 
+@pytest.mark.long
 def test_building_from_pieces():
     def program(xp, a, narrow):
         yield from (xp.r_[0, narrow, 1.5], xp.r_[1:3, 0:1:3j], xp.c_[a, a[:, 0]], xp.tri(2, 3, 1))
         yield from (xp.block([[a, a], [a[0], a[1]]]), xp.insert(a, 1, [7, 8, 9], axis=1))
         yield from (xp.concatenate([narrow, 2.0], axis=None), xp.append(narrow, 2.0))
+        yield from (xp.roll(a, 1.0), xp.repeat(a, 2.0))
         yield xp.ravel_multi_index(([1, 2], 3), a.shape)
         xp.putmask(a, a > 0, [1, 2, 3])
         narrow.resize((2, 3), refcheck=False)

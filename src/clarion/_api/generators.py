@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 import threading
 from functools import cache, update_wrapper
 from typing import Any
@@ -15,7 +16,7 @@ from clarion._api.creation import asarray, chosen_dtype
 from clarion._api.indexing import take
 from clarion._api.ranges import arange
 from clarion._api.sorting import argsort, searchsorted
-from clarion._array import function_protocol
+from clarion._array import fallback, function_protocol
 from clarion._array.arguments import as_shape, check_out
 from clarion._array.array import Array
 from clarion._array.elementwise import apply
@@ -59,6 +60,13 @@ def _check(is_bad: Any, message: str) -> None:
         raise ValueError(message)
 
 
+def _population(a: Any) -> int:
+    try:
+        return operator.index(a)
+    except TypeError:
+        raise ValueError(f"a must be a sequence or an integer, not {a!r}") from None
+
+
 def default_rng(seed: Any = None) -> Generator:
     """A generator for any seed that NumPy takes. Its numbers are not NumPy's."""
     return seed if isinstance(seed, Generator) else Generator(seed)
@@ -73,6 +81,7 @@ class Generator(_Base):  # type: ignore[misc]
     __module__ = "clarion.random"
 
     def __init__(self, seed: Any = None) -> None:
+        seed = fallback.mapped(seed, lambda x: x.tolist() if isinstance(x, Array) else x)
         source = np.random.default_rng(seed).bit_generator
         bits = np.random.Philox(source.seed_seq)  # type: ignore[arg-type]
         state = bits.state
@@ -185,13 +194,13 @@ class Generator(_Base):  # type: ignore[misc]
 
     def shuffle(self, x: Any, axis: int = 0) -> None:
         """Shuffle an array along an axis, or a list, in place."""
-        if axis and isinstance(x, list):
+        if isinstance(x, Array | np.ndarray):
+            x[:] = self.permutation(x, axis)
+        elif axis:
             raise NotImplementedError("the axis of shuffle is for arrays, not for a list")
-        x[:] = (
-            [x[n] for n in self.permutation(len(x)).tolist()]
-            if isinstance(x, list)
-            else self.permutation(x, axis)
-        )
+        else:
+            for place, item in enumerate([x[n] for n in self.permutation(len(x)).tolist()]):
+                x[place] = item
 
     def choice(
         self,
@@ -206,7 +215,7 @@ class Generator(_Base):  # type: ignore[misc]
 
         They come in random order, which ``shuffle=False`` allows but does not need.
         """
-        count, shape = np.shape(a)[axis] if np.ndim(a) else int(a), _shape_of(size)
+        count, shape = np.shape(a)[axis] if np.ndim(a) else _population(a), _shape_of(size)
         _check(not replace and math.prod(shape) > count, "the sample is larger than the population")
         if p is not None:
             p = asarray(p, chosen_dtype(runtime_of(), None))

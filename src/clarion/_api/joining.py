@@ -110,6 +110,8 @@ def append(arr: Any, values: Any, axis: int | None = None) -> Array:
 def roll(x: Any, /, shift: ShapeLike, axis: Axes = None) -> Array:
     """Move the elements along these axes, or the flattened array. Those that leave come round."""
     array = asarray(x)
+    # NumPy takes a float here, as `np.round(n / 2)` is.
+    shift = shift if type(shift) is int else np.asarray(shift).astype(INT64).tolist()
     if axis is None:
         return roll(array.ravel(), sum(integers(shift, "shift")), 0).reshape(array.shape)
     axes, shifts = np.broadcast_arrays(integers(axis, "axis"), integers(shift, "shift"))
@@ -139,7 +141,7 @@ def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Array:
     before, extent, after = array.shape[:axis], array.shape[axis], array.shape[axis + 1 :]
     counts = repeats if isinstance(repeats, int) else asarray(repeats, device=array.device)
     if isinstance(counts, int) or counts.size == 1:
-        (count,) = as_shape(counts if isinstance(counts, int) else counts.item())
+        (count,) = as_shape(counts if isinstance(counts, int) else int(counts.item()))
         repeated = broadcast_to(expand_dims(array, axis + 1), (*before, extent, count, *after))
         return repeated.copy().reshape(*before, extent * count, *after)
     if counts.dtype.kind not in "biu" and counts.size:

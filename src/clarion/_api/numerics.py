@@ -190,7 +190,8 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Array:
     reach = short.size - 1
     widths = {"full": (reach, reach), "same": (short.size // 2, reach // 2), "valid": (0, 0)}
     if mode not in widths:
-        raise ValueError(f"mode must be 'full', 'same' or 'valid', not {mode!r}")
+        error = ValueError if isinstance(mode, str) else Unsupported
+        raise error(f"mode must be 'full', 'same' or 'valid', not {mode!r}")
     before, dtype = widths[mode][0], (long[:0] * short[:0]).dtype
     windows = sliding_window_view(pad(long, [widths[mode]]), short.size)
     places = arange(len(windows), device=long.device)[:, None] + arange(
@@ -213,6 +214,8 @@ def correlate(a: Any, v: Any, mode: str = "valid") -> Array:
 
 def polyval(p: Any, x: Any) -> Array:
     """A polynomial at ``x``. Its coefficients come highest first."""
+    if isinstance(x, np.poly1d):
+        raise Unsupported("polyval does not compose polynomials on the device")
     coefficients, at = together(p, x)
     result: Array = full_like(at, 0)
     for each in coefficients:

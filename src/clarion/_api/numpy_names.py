@@ -112,7 +112,15 @@ def borrower(theirs: str, ours: dict[str, Any]) -> Callable[[str], Any]:
 
 
 def _public(theirs: Any, ours: Any, module: str, name: str) -> Any:
+    are_plain = (function_protocol.PLAIN | {Array}).issuperset
+
     def function(*arguments: Any, **options: Any) -> Any:
+        if not options and are_plain(map(type, arguments)):
+            # The usual call is spared a frame. One that is refused has changed nothing.
+            try:
+                return ours(*arguments)
+            except TypeError:
+                pass
         return function_protocol.call(Array, theirs, arguments, options)
 
     if theirs not in _published:

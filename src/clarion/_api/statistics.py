@@ -217,6 +217,8 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
     numbers = asarray(x)
     if numbers.dtype.kind not in "biu" and numbers.size:
         raise TypeError(f"bincount takes integers, not {numbers.dtype}")
+    if np.iscomplexobj(weights):
+        raise TypeError("bincount takes real weights, not complex ones")
     numbers = numbers.astype(INT64, copy=False)
     if numbers.ndim != 1 or operator.index(minlength) < 0 or (numbers < 0).any():
         raise ValueError("bincount takes a vector and a minlength with no negative number")

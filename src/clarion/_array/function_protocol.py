@@ -21,14 +21,16 @@ _Method = TypeVar("_Method", bound=_Function)
 OURS: dict[_Function, _Function] = {}
 """By NumPy's function. The package fills it as it is imported."""
 
-_PLAIN = NUMBER_TYPES | {np.ndarray, np.memmap, tuple, list, str, type, type(None)}
+# NumPy's default for `keepdims` and others, which libraries pass on.
+_NOT_GIVEN = vars(np)["_NoValue"]
+PLAIN = NUMBER_TYPES | {np.ndarray, np.memmap, tuple, list, str, type, type(None)}
 # These make a plain array of anything, in NumPy too.
 _CONVERSIONS = {np.array, np.asarray, np.ascontiguousarray, np.asfortranarray, np.from_dlpack}
 
 
 def has_own_rules(kind: type) -> bool:
     """Whether NumPy treats it as more than its elements: a masked array, a matrix, a table."""
-    if kind in _PLAIN or issubclass(kind, Handle):
+    if kind in PLAIN or issubclass(kind, Handle):
         return False
     return hasattr(kind, "__array_ufunc__")
 
@@ -37,8 +39,10 @@ def call(
     kind: type[Handle], theirs: _Function, arguments: Sequence[Any], options: Mapping[str, Any]
 ) -> Any:
     ours = OURS.get(theirs)
+    if options:
+        options = {name: x for name, x in options.items() if x is not _NOT_GIVEN}
     for each in (*arguments, *options.values()) if options else arguments:
-        if type(each) is kind or type(each) in _PLAIN:
+        if type(each) is kind or type(each) in PLAIN:
             continue
         if has_own_rules(type(each)) and (theirs not in _CONVERSIONS or options.get("subok")):
             ours = None

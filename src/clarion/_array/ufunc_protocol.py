@@ -122,6 +122,7 @@ class _Ufunc:
         if casting not in ("same_kind", "unsafe") or (self._name == "divmod" and not is_plain):
             return None
         if dtype is not None:
+            inputs = tuple(self._array(x) if isinstance(x, list | tuple) else x for x in inputs)
             operands = [np.empty(0, x.dtype) if hasattr(x, "dtype") else x for x in inputs]
             if not all(isinstance(x, np.ndarray | int | float | complex) for x in operands):
                 return None
