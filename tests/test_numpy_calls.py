@@ -22,7 +22,8 @@ def lenient(monkeypatch):
 
 
 def test_numpys_name_for_the_first_argument():
-    same(xp.mean(a=xp.asarray(HOST), axis=1, where=HOST > -4), HOST.mean(1, where=HOST > -4))
+    mask = [True, False, False, True]
+    same(xp.mean(a=xp.asarray(HOST), axis=1, where=mask), HOST.mean(1, where=mask))
     assert np.sum(xp.asarray(HOST), keepdims=np._NoValue).shape == ()
 
 
@@ -164,6 +165,10 @@ def test_scalars_act_as_numpys_do():
     assert (two / 2).is_integer() and (two / 4).as_integer_ratio() == (1, 2)
     assert not isinstance(two, xp.ndarray) and not xp.iterable(two)
     assert xp.isscalar(xp.squeeze(two)) and bytes(two) == b"\0\0"
+    with Counted() as spent:
+        mixed = xp.array([[two, 0.5], [True, two]])
+    assert spent.bytes_uploaded == 0 and {2: "found"}[two] == "found"
+    same(mixed, np.array([[2, 0.5], [1, 2]]))
     xp.testing.assert_equal(two, 2)
     with pytest.raises(AssertionError):
         xp.testing.assert_equal([two], [3])

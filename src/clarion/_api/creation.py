@@ -97,16 +97,35 @@ def _holds_arrays(items: Sequence[Any]) -> bool:
     return any(_holds_arrays(item) for item in items if isinstance(item, list | tuple))
 
 
+def _device_within(items: Sequence[Any]) -> Device | None:
+    for item in items:
+        if isinstance(item, Array):
+            return item.device
+        if isinstance(item, list | tuple) and (device := _device_within(item)) is not None:
+            return device
+    return None
+
+
+def _row(item: Any, dtype: DType | None, runtime: Runtime) -> Any:
+    """Neither a copy nor an upload for each number: a long list would make very wide kernels."""
+    if isinstance(item, Array) and item._storage.runtime is runtime:
+        return item
+    if type(item) in (bool, int, float, complex):
+        number = np.asarray(item, dtype)
+        return number.astype(chosen_dtype(runtime, None, number.dtype))[()]
+    return asarray(item, dtype, device=runtime.device)
+
+
 def _stacked(items: Sequence[Any], dtype: DType | None, order: str, device: DeviceLike) -> Array:
     """Nested arrays are joined on the device."""
     if device is None:
-        device = next((item.device for item in items if isinstance(item, Array)), None)
-    rows = [asarray(item, dtype, device=device) for item in items]
+        device = _device_within(items)
+    runtime = runtime_of(device)
+    rows = [_row(item, dtype, runtime) for item in items]
     shapes = list(dict.fromkeys(row.shape for row in rows))
     if len(shapes) > 1:
         raise ValueError(f"the requested array has an inhomogeneous shape: parts are {shapes}")
-    common = np.result_type(*{row.dtype for row in rows})
-    runtime = rows[0]._storage.runtime
+    common = np.result_type(*{row.dtype for row in rows}) if dtype is None else dtype
     layout = _layout(
         (len(rows), *shapes[0]), chosen_dtype(runtime, None, common), "F" if order == "F" else "C"
     )

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import math
-import operator
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -32,6 +30,7 @@ from clarion._array.facets import Flags, Flat
 from clarion._array.function_methods import FunctionMethods
 from clarion._array.function_protocol import or_on_host
 from clarion._array.indexing import HasArrays, assign, locate
+from clarion._array.number_methods import NumberMethods
 from clarion._array.operators import Operators, is_array_like
 from clarion._array.reduction_methods import ReductionMethods
 from clarion._array.reductions import deliver
@@ -46,7 +45,7 @@ from clarion._engine.runtime import runtime_of
 
 
 @final
-class Array(Operators, ReductionMethods, FunctionMethods):
+class Array(NumberMethods, Operators, ReductionMethods, FunctionMethods):
     """An n-dimensional array on a device, which behaves as NumPy's does.
 
     Make one with :func:`asarray` or another creation function. Operations are recorded, and run
@@ -352,66 +351,6 @@ class Array(Operators, ReductionMethods, FunctionMethods):
             return self._only_element(ValueError).item()
         key = index[0] if len(index) == 1 else index
         return (self[key] if isinstance(key, tuple) else self.reshape(-1)[key]).item()
-
-    def _only_element(self, error: type[Exception]) -> NDArray[Any]:
-        if self.size != 1:
-            raise error(f"only an array of one element is a number, not one of shape {self.shape}")
-        return self.get()
-
-    def __bool__(self) -> bool:
-        if self.size != 1:
-            raise ValueError(
-                f"The truth value of an array of shape {self.shape} is ambiguous. "
-                "Use a.any() or a.all()"
-            )
-        return bool(self.get())
-
-    def __int__(self) -> int:
-        return int(self._only_element(TypeError))
-
-    def __float__(self) -> float:
-        return float(self._only_element(TypeError))
-
-    def __complex__(self) -> complex:
-        return complex(self._only_element(TypeError))
-
-    def __index__(self) -> int:
-        if self.shape or self.dtype.kind not in "iu":
-            raise TypeError(f"an array of {self.dtype} and shape {self.shape} is not an integer")
-        return operator.index(self.item())
-
-    def __round__(self, ndigits: int | None = None) -> Any:
-        if self.shape:
-            raise TypeError(
-                f"round() takes a number; use .round() on an array of shape {self.shape}"
-            )
-        return round(self.item()) if ndigits is None else self.round(ndigits)
-
-    def __floor__(self) -> int:
-        return math.floor(self._only_element(TypeError).item())  # type: ignore[no-any-return]
-
-    def __ceil__(self) -> int:
-        return math.ceil(self._only_element(TypeError).item())  # type: ignore[no-any-return]
-
-    def __trunc__(self) -> int:
-        return int(self)
-
-    def is_integer(self) -> bool:
-        """Whether a number is whole."""
-        return float(self).is_integer()
-
-    def as_integer_ratio(self) -> tuple[int, int]:
-        """A number as an exact fraction."""
-        return self.item().as_integer_ratio()  # type: ignore[no-any-return]
-
-    def bit_count(self) -> int:
-        """The ones in the magnitude of an integer."""
-        return operator.index(self).bit_count()
-
-    def __hash__(self) -> int:
-        if not self._layout.is_scalar:
-            raise TypeError("unhashable type: 'clarion.Array'")
-        return hash(self.item())
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
