@@ -10,7 +10,7 @@ from clarion._api.creation import asarray
 from clarion._array import ufunc_protocol
 from clarion._array.array import Array
 from clarion._array.elementwise import DEVICE_NUMBERS, apply
-from clarion._array.routines import moves
+from clarion._array.routines import counting
 from clarion._compiler.operations import UFUNCS, WHERE
 from clarion._engine import fast_path
 
@@ -234,7 +234,7 @@ def where(condition: Any, x1: Any, x2: Any, /) -> Array: ...
 def where(condition: Any, x1: Any = _ABSENT, x2: Any = _ABSENT, /) -> Array | tuple[Array, ...]:
     """``x1`` where the condition holds, and ``x2`` elsewhere. Without them, :func:`nonzero`."""
     if x1 is x2 is _ABSENT:
-        return moves.nonzero(asarray(condition))
+        return counting.nonzero(asarray(condition))
     if x1 is _ABSENT or x2 is _ABSENT:
         raise ValueError("either both or neither of x and y should be given")
     return apply(Array, WHERE, (condition, x1, x2))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal, NoReturn, final
 
 import numpy as np
@@ -42,6 +42,7 @@ from clarion._core.errors import Unsupported
 from clarion._core.layout import Shape
 from clarion._driver.device import Device
 from clarion._engine.runtime import runtime_of
+from clarion._engine.stream import Stream
 
 
 @final
@@ -148,10 +149,20 @@ class Array(NumberMethods, Operators, ReductionMethods, FunctionMethods):
             layout, shift, is_element = locate(self._layout, key)
         except HasArrays:
             return selecting.select(self, key)
+        if self._layout.is_scalar and not is_element:
+            return views.view(self, layout, shift)
+        # The rest is `views.view`, without the call.
+        selected = Array()
+        selected._storage, selected._layout = self._storage, layout
+        selected._offset = self._offset + shift
         if is_element:
-            element = wrap(Array, self._storage, layout, self._offset + shift)
-            return self._storage.runtime.current.tape.record(Array, CAST, (element,))
-        return views.view(self, layout, shift)
+            return self._storage.runtime.current.tape.record(Array, CAST, (selected,))
+        try:
+            base = self._base
+        except AttributeError:
+            base = self._base = None
+        selected._base = self if base is None else base
+        return selected
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if self._layout.is_scalar:
@@ -320,14 +331,15 @@ class Array(NumberMethods, Operators, ReductionMethods, FunctionMethods):
         """Lend the elements to the host as a NumPy array. See :meth:`clarion.memory.Buffer.map`."""
         return sharing.mapped(self, mode)
 
-    def to_device(self, device: Device | int | str, /, *, stream: None = None) -> Array:
-        """This array if it is on ``device``, and otherwise a copy there."""
-        if stream is not None:
-            raise ValueError("to_device takes no stream: call it inside `with stream:`")
+    def to_device(self, device: Device | int | str, /, *, stream: Stream | None = None) -> Array:
+        """This array if it is on ``device``, and otherwise a copy there, made on ``stream``."""
+        if not isinstance(stream, Stream | None):
+            raise TypeError(f"stream must be a clarion.Stream, not {type(stream).__name__}")
         runtime = runtime_of(device)
         if runtime is self._storage.runtime:
             return self
-        return copies.from_host(Array, runtime, self.get())
+        with stream or nullcontext():
+            return copies.from_host(Array, runtime, self.get())
 
     def tobytes(self, order: Any = "C") -> bytes:
         """The elements as bytes."""
@@ -414,6 +426,9 @@ class Array(NumberMethods, Operators, ReductionMethods, FunctionMethods):
 
     def __repr__(self) -> str:
         return printing.as_repr(self)
+
+    def _repr_html_(self) -> str:
+        return printing.as_html(self)
 
     def __str__(self) -> str:
         return printing.as_str(self)

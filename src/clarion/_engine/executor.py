@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from sys import getrefcount
 from typing import TYPE_CHECKING, Any
 
 from clarion._compiler.instructions import POSITION_SLOT, View
 from clarion._compiler.plan import Plan, Step
 from clarion._compiler.schedule import tiling
-from clarion._core.counters import observers
+from clarion._compiler.schedule.bundles import Bundle, find_bundles
 from clarion._core.errors import DeviceMemoryError, DriverError
 from clarion._driver.programs import Kernel
 from clarion._engine.launching import launch_on
@@ -18,15 +19,17 @@ from clarion._engine.tiles import Tiled
 if TYPE_CHECKING:
     from clarion._engine.tape import Tape
 
-_TILED, _FAILED = "tiled", "failed"
+_TILED, _FAILED, _NEEDLESS = "tiled", "failed", "needless"
 # The references of a run, its tape and getrefcount itself.
 _HELD_BY_RUN = 3
+# Bundles cost a compile, so a plan gets them once it has made this many launches, in several runs.
+_HOT_LAUNCHES, _HOT_RUNS = 256, 3
 
 
 class Executable:
     """A plan for one set of live results, and the kernel of each step once all are built."""
 
-    __slots__ = ("addressed_like", "kernels", "live", "scratch_slots", "steps")
+    __slots__ = ("addressed_like", "bundles", "kernels", "live", "runs", "scratch_slots", "steps")
 
     def __init__(self, plan: Plan, live: Collection[int]) -> None:
         self.steps = plan.steps
@@ -34,6 +37,9 @@ class Executable:
         self.addressed_like = plan.addressed_like
         self.live = tuple(live)
         self.kernels: Sequence[Kernel] | None = None
+        self.runs = 0
+        # Once it has run often enough: the launches that stand for several, by their first step.
+        self.bundles: dict[int, tuple[Bundle, Kernel]] | None = None if plan.steps[1:] else {}
 
 
 class Run:
@@ -45,6 +51,9 @@ class Run:
     """
 
     __slots__ = (
+        "_alike",
+        "_bundled",
+        "_exchange",
         "_has_failed",
         "_numbers",
         "_receipts",
@@ -64,29 +73,81 @@ class Run:
         # One for each step that is behind us: its event, or else why it has none.
         self._receipts: list[Any] = []
         self._has_failed = False
+        # The first step and the end of the latest bundle, which leaves one receipt for all.
+        self._bundled = (0, 0)
+        # The latest swap, and until it is made, what its two slots get.
+        self._exchange: tuple[Any, ...] = (None,)
+        # The pairs of slots whose blocks differ only in the elements that their swaps write.
+        self._alike: tuple[tuple[int, int], ...] = ()
         # A step that is being run in tiles.
         self._tiled: tuple[Step, Tiled] | None = None
 
     def finish(self) -> None:
         executable, receipts = self.executable, self._receipts
-        steps, done = executable.steps, len(receipts)
-        if done:
-            self._settle(steps[done - 1])
+        steps = executable.steps
+        if receipts:
+            self._settle_bundle()
+            self._settle(steps[len(receipts) - 1])
         if self._has_failed:
-            for step in steps[done:]:
+            for step in steps[len(receipts) :]:
                 self._retry(step)
             return
         try:
             if executable.kernels is None:
                 sources = [step.launch.source for step in steps]
                 executable.kernels = self._tape.runtime.kernels(sources)
-            for step in steps[done:]:
-                self._launch(step, executable.kernels[done])
-                done += 1
+            bundles = self._hot_bundles() if executable.bundles is None else executable.bundles
+            while (done := len(receipts)) < len(steps):
+                if done not in bundles or not self._launch_bundle(*bundles[done]):
+                    self._launch(steps[done], executable.kernels[done])
         except DriverError as error:
             self._has_failed = True
-            self._blame(error, steps[done])
+            self._blame(error, steps[min(len(receipts), len(steps) - 1)])
             raise
+
+    def _hot_bundles(self) -> dict[int, tuple[Bundle, Kernel]]:
+        executable, runtime = self.executable, self._tape.runtime
+        executable.runs += 1
+        if executable.runs < max(_HOT_RUNS, _HOT_LAUNCHES / len(executable.steps)):
+            return {}
+        executable.bundles = {}
+        # They only save time, so a driver that cannot build one loses nothing else.
+        with suppress(DriverError):
+            if not runtime.is_checked:
+                found = find_bundles(executable.steps, self._numbers, runtime.target)
+                kernels = runtime.kernels([bundle.launch.source for bundle in found.values()])
+                executable.bundles = dict(zip(found, zip(found.values(), kernels)))
+        return executable.bundles
+
+    def _launch_bundle(self, bundle: Bundle, kernel: Kernel) -> bool:
+        """Return False if its steps must go one by one."""
+        storages, tape, receipts = self.storages, self._tape, self._receipts
+        pool, launch = tape.runtime.pool, bundle.launch
+        if self._tiled is not None or (receipts and receipts[-1] is _TILED):
+            return False
+        for step in bundle.steps:
+            site = tape.sites[step.position]
+            for slot, nbytes in step.allocate:
+                if storages[slot].block is None:
+                    storages[slot].block = pool.block(nbytes, site, "device", True, tape.queue)
+        allocations = [storages[slot].block.allocation for slot in launch.slots]
+        self._bundled = (len(receipts), len(receipts) + len(bundle.steps))
+        try:
+            launch_on(pool, tape.queue, launch, kernel, allocations, self._numbers, receipts, site)
+        except DriverError:
+            self.executable.bundles = {}
+        return self._settle_bundle()
+
+    def _settle_bundle(self) -> bool:
+        """Return whether it was launched. Like :meth:`_settle`, this may be repeated."""
+        receipts, (first, stop) = self._receipts, self._bundled
+        if is_launched := first < len(receipts) <= stop:
+            receipts += receipts[-1:] * (stop - len(receipts))
+            for step in self.executable.steps[first:stop]:
+                if step.release or step.swap:
+                    self._settle(step)
+        self._bundled = (0, 0)
+        return is_launched
 
     def _retry(self, step: Step) -> None:
         failures = [self.storages[slot].failure for slot in step.slots]
@@ -120,12 +181,14 @@ class Run:
 
     def _launch(self, step: Step, kernel: Kernel) -> None:
         storages, launch, tape, receipts = self.storages, step.launch, self._tape, self._receipts
-        pool = tape.runtime.pool
+        pool, site = tape.runtime.pool, tape.sites[step.position]
         for slot, nbytes in step.allocate:
             if storages[slot].block is None:
-                storages[slot].block = pool.block(nbytes, tape.sites[step.position])
+                storages[slot].block = pool.block(nbytes, site, "device", True, tape.queue)
         if step.is_second_stage and receipts[-1] is _TILED:
             receipts.append(_TILED)
+        elif step.swap is not None and step.swap in self._alike:
+            receipts.append(_NEEDLESS)
         elif self._tiled is not None and self._tiled[0] is step:
             self._in_tiles(step)
         else:
@@ -134,15 +197,13 @@ class Run:
                 allocations.append(storages[slot].block.allocation)
             try:
                 fits = launch_on(
-                    pool, tape.queue, launch, kernel, allocations, self._numbers, receipts
+                    pool, tape.queue, launch, kernel, allocations, self._numbers, receipts, site
                 )
             except DeviceMemoryError:
                 fits = False
             if not fits:
                 self._in_tiles(step)
-        for observer in observers:
-            observer("kernels_launched", 1, tape.sites[step.position])
-        if step.release:
+        if step.release or step.swap:
             self._settle(step)
 
     def _in_tiles(self, step: Step) -> None:
@@ -173,8 +234,12 @@ class Run:
         storages = self.storages
         if step.swap is not None and self._receipts[-1] is not _TILED:
             target, replacement = storages[step.swap[0]], storages[step.swap[1]]
-            if replacement.block is not None or replacement.failure is not None:
-                target.block, target.failure = replacement.block, replacement.failure
+            if self._exchange[0] is not step:
+                self._exchange = (step, replacement.block, target.block, replacement.failure)
+            if self._exchange[1:]:
+                _, target.block, replacement.block, target.failure = self._exchange
+                self._alike += (step.swap,) * (step.swap not in self._alike)
+                self._exchange = (step,)
         for slot in step.release:
             storages[slot].block = storages[slot].failure = None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,30 +15,35 @@ from clarion._array.routines.basics import (
     empty,
     is_host_the_device,
     on_mapped_memory,
+    positions,
+    where,
 )
 from clarion._compiler.templates import Templates
 from clarion._core import dtypes
-from clarion._core.dtypes import INT64, DType
+from clarion._core.dtypes import INT32, INT64, DType
 from clarion._engine.routines import Routine
 
 if TYPE_CHECKING:
     from clarion._array.array import Array
 
 _FILE = Templates(__package__, "sorts.cl")
-_NUMBERS = "count length flip chunks span shift"
+_NUMBERS = "length flip tiles shift"
 _by_rank = Routine(_FILE, "by_rank", "source", "out order", "count length flip")
 _count_digits = Routine(_FILE, "count_digits", "source", "counts", _NUMBERS)
 _distribute = Routine(_FILE, "distribute", "source earlier ends", "out order", _NUMBERS)
 _search = Routine(_FILE, "search", "source values", "out", "count length flip is_right")
-_LONGEST_RANKED, _SPAN, _DIGIT_BITS = 256, 64, 4
+_LONGEST_RANKED = 256
+# For each work-item of a tile: in bytes, and for a short row in elements.
+_STAGED_BYTES, _SHORT_TILE = 64, 4
 
 
+@cache
 def _key(dtype: DType) -> str:
     text = {"i": "(bits) ^ sign"}.get(dtype.kind, "(bits)")
     if dtype.kind == "f":
         infinity = np.array(np.inf, dtype).view(dtypes.unsigned(dtype))
         text = (
-            f"((bits) & all >> 1) > {infinity}UL ? all "
+            f"((bits) & all >> 1) > (source_t){infinity}UL ? all "
             ": (bits) > sign ? (source_t)~(bits) : (bits) | sign"
         )
     return _FILE.fill("key", key=text)
@@ -46,11 +52,13 @@ def _key(dtype: DType) -> str:
 def sort(x: Array, is_descending: bool = False) -> Array:
     """For any dtype but a complex one."""
 
-    def on_host(out: NDArray[Any], values: NDArray[Any]) -> None:
-        out = out[..., ::-1] if is_descending else out
-        out[...] = values[..., ::-1] if is_descending else values
-        # Only the signs of zeros can show whether it is stable.
-        out.sort(kind="stable" if x.dtype.kind == "f" and not values.all() else None)
+    def on_host(ordered: NDArray[Any], values: NDArray[Any]) -> None:
+        out = ordered[..., ::-1] if is_descending else ordered
+        out[...] = values
+        out.sort()
+        # Only the signs of zeros can show that this sort is not stable.
+        if x.dtype.kind == "f" and np.signbit(zeros := values[values == 0]).any():
+            ordered[ordered == 0] = zeros
 
     if x.size and is_host_the_device(x):
         return on_mapped_memory(on_host, empty(x, x.shape, x.dtype), x)
@@ -64,9 +72,22 @@ def argsort(x: Array, is_descending: bool = False) -> Array:
         else:
             out[...] = values.argsort(kind="stable")
 
-    if x.size and is_host_the_device(x):
-        return on_mapped_memory(on_host, empty(x, x.shape, INT64), x)
-    return _sorted(x, is_descending, has_order=True)[1]
+    if not (x.size and is_host_the_device(x)):
+        return _sorted(x, is_descending, has_order=True)[1]
+    if x.itemsize == 4 and _LONGEST_RANKED < x.shape[-1] <= 1 << 32:
+        # With its position below it each key is unique, and NumPy's fastest sort will do.
+        keys = ~_as_ordered_integers(x) if is_descending else _as_ordered_integers(x)
+        return sort(keys << 32 | positions(x, x.shape[-1])) & 0xFFFFFFFF
+    return on_mapped_memory(on_host, empty(x, x.shape, INT64), x)
+
+
+def _as_ordered_integers(x: Array) -> Array:
+    """Elements of 32 bits, as int64 in the range of int32."""
+    if x.dtype.kind != "f":
+        return x.astype(INT64) - (x.dtype.kind == "u") * (1 << 31)
+    bits = as_bits(x).astype(INT64)
+    size = bits & 0x7FFFFFFF
+    return where(size > 0x7F800000, 0x7FFFFFFF, where(bits > size, -size, size))
 
 
 def _sorted(x: Array, is_descending: bool, has_order: bool) -> tuple[Array, Array]:
@@ -78,17 +99,52 @@ def _sorted(x: Array, is_descending: bool, has_order: bool) -> tuple[Array, Arra
                 x.size, (as_bits(dense(x)), as_bits(out), order), (x.size, length, flip), key=key
             )
         return out, order
-    rows, chunks = x.size // length, -(-length // _SPAN)
-    values, order = dense(x), empty(x, (1,), INT64)
-    for shift in range(0, 8 * x.itemsize, _DIGIT_BITS):
-        numbers = (rows * chunks, length, flip, chunks, _SPAN, shift)
-        counts = empty(x, (rows, chunks << _DIGIT_BITS), INT64)
-        _count_digits(rows * chunks, (as_bits(values), counts), numbers, key=key)
-        inputs = as_bits(values), order, scans.scan("add", counts, 1, INT64)
-        values, order = empty(x, x.shape, x.dtype), empty(x, x.shape if has_order else (1,), INT64)
-        arrays = (*inputs, as_bits(values), order)
-        _distribute(rows * chunks, arrays, numbers, key=key, has_order=int(has_order))
+    runtime, index = x._storage.runtime, INT32 if x.size < 1 << 31 else INT64
+    staged = max(x.itemsize, index.itemsize * has_order, 4)
+    each = (
+        _STAGED_BYTES // staged if length > _SHORT_TILE * runtime.target.group_size else _SHORT_TILE
+    )
+    rows, tiles = x.size // length, -(-length // (each * runtime.target.group_size))
+    items, tile = rows * tiles * runtime.target.group_size, _tile(x.dtype, each)
+    fields = _ranking(runtime.target.has_warps, 1 if runtime.device.kind == "cpu" else each)
+    values, order = dense(x), empty(x, (1,), index)
+    for shift in range(0, 8 * x.itemsize, 8):
+        numbers, is_last = (length, flip, tiles, shift), shift == 8 * x.itemsize - 8
+        counts = empty(x, (rows * 256 * tiles,), index)
+        _count_digits(items, (as_bits(values), counts), numbers, tile=tile)
+        inputs = as_bits(values), order, scans.scan("add", counts, 0, index)
+        keeps_values = not (has_order and is_last)
+        values = empty(x, x.shape if keeps_values else (1,), x.dtype)
+        order = empty(x, x.shape if has_order else (1,), INT64 if is_last else index)
+        _distribute(
+            items,
+            (*inputs, as_bits(values), order),
+            numbers,
+            tile=tile,
+            staged="uint" if staged == 4 else "ulong",
+            keeps_values=int(keeps_values),
+            has_order=int(has_order),
+            **fields,
+        )
+        del inputs
     return values, order
+
+
+@cache
+def _tile(dtype: DType, each: int) -> str:
+    return _FILE.fill("tile", key=_key(dtype), each=each)
+
+
+@cache
+def _ranking(has_warps: bool, unrolled: int) -> dict[str, Any]:
+    """Unrolling keeps a GPU's values in registers, but barriers make a CPU's compile slow."""
+    return {
+        "prefix": scans.prefix(),
+        "unrolled": unrolled,
+        "rank": _FILE.fill("rank_by_votes" if has_warps else "rank_by_masks"),
+        "masks": "" if has_warps else "local uint masks[TEAMS][256];",
+        "clear_masks": "" if has_warps else "masks[team][digit] = 0;",
+    }
 
 
 def search(ordered: Array, values: Array, is_right: bool) -> Array:

@@ -10,8 +10,8 @@ from clarion._compiler.schedule.nest import Nest, ceil_div
 SQUARE = 32
 """The side of a transposed tile."""
 
-# Chunks of a row that a work-item loads at once. The last must cover a resident row.
-_SHALLOW, _STREAMING, _DEEP = 2, 4, 8
+# Chunks of a row that a work-item loads at once. The last two must cover a resident row.
+_SHALLOW, _STREAMING, _DEEP, _DEEPEST = 2, 4, 8, 10
 _MAX_STREAMING_CHUNK_BYTES = 32
 # Smaller kernels take as long as their launch, so one variant serves every alignment.
 _MIN_PACKED_ELEMENTS = 1 << 15
@@ -19,6 +19,7 @@ _MIN_PACKED_ELEMENTS = 1 << 15
 _MAX_RESIDENT_CHUNK_BYTES = 48
 _MAX_TRANSPOSED_BYTES = 16
 _MIN_RESIDENT_CHUNKS = 128
+_MAX_RESIDENT_BYTES = 160 << 10
 # This many neighbouring work-items make accesses that memory serves at full speed.
 _COALESCED = 32
 _CHUNKS_PER_LANE = 8
@@ -27,11 +28,15 @@ _MAX_SPLITS_PER_LANE = 32
 
 
 def tune(
-    nest: Nest, views: Sequence[View], target: Target, may_split: bool, has_phases: bool
+    nest: Nest,
+    views: Sequence[View],
+    target: Target,
+    may_split: bool,
+    has_phases: bool,
+    accumulator_bytes: int,
 ) -> Tuning:
     shape = nest.kept + nest.reduced
-    spans = [sum(abs(s) * (n - 1) for n, s in zip(shape, strides)) for strides in nest.strides]
-    is_wide = max(math.prod(shape), *spans) >= target.narrow_limit
+    is_wide = max(math.prod(shape), *nest.spans) >= target.narrow_limit
     in_memory = [each for each in zip(views, nest.strides) if each[0].slot != POSITION_SLOT]
     group = target.group_size
 
@@ -65,14 +70,13 @@ def tune(
     chunk_bytes = chunk * sum(view.dtype.itemsize for view, _ in moving)
     # One of a resident row's moving views is a store, which holds no register.
     held = chunk_bytes - chunk * widest
-    is_resident = (
-        has_phases
-        and _MIN_RESIDENT_CHUNKS <= chunks <= group * _DEEP
-        and nest.reduced_is_fastest
-        and held <= _MAX_RESIDENT_CHUNK_BYTES
-    )
+    holders = _holders(chunks, held, accumulator_bytes, target) if nest.reduced_is_fastest else 0
+    is_resident = has_phases and holders > 0
+    group = holders if is_resident else group
     is_streaming = is_packed and chunk_bytes <= _MAX_STREAMING_CHUNK_BYTES
     depth = _DEEP if is_resident else _STREAMING if is_streaming else _SHALLOW
+    if is_resident and chunks > target.group_size * _DEEP:
+        depth = 2 * ceil_div(chunks, 2 * group)
     enough_groups = most_split_groups(target)
     lanes = _lanes(nest, chunks, group, enough_groups)
     group_rows = group // lanes
@@ -103,6 +107,22 @@ def tune(
     return Tuning(variant, row_groups * splits, arguments, splits)
 
 
+def _holders(chunks: int, held: int, accumulator_bytes: int, target: Target) -> int:
+    """The size of the smallest group whose registers hold a row, or zero."""
+    group = target.group_size
+    if chunks < _MIN_RESIDENT_CHUNKS or held > _MAX_RESIDENT_CHUNK_BYTES:
+        return 0
+    while chunks > group * _DEEPEST:
+        group *= 2
+        if (
+            group > target.largest_group_size
+            or group * accumulator_bytes >= target.local_memory
+            or group * _DEEPEST * held > _MAX_RESIDENT_BYTES
+        ):
+            return 0
+    return group
+
+
 def most_split_groups(target: Target) -> int:
     """Rows that take this many work-groups fill the device, and are not split."""
     return target.compute_units * _GROUPS_PER_UNIT
@@ -122,9 +142,9 @@ def _lanes(nest: Nest, chunks: int, group: int, enough_groups: int) -> int:
     if nest.reduced_is_fastest:
         lanes = max(ceil_div(chunks, _CHUNKS_PER_LANE), _COALESCED, to_fill_device)
     else:
-        lanes = min(to_fill_device, group // min(_power_of_two(nest.rows), 2 * _COALESCED))
-    return min(_power_of_two(min(lanes, chunks)), group)
+        lanes = min(to_fill_device, group // min(power_of_two(nest.rows), 2 * _COALESCED))
+    return min(power_of_two(min(lanes, chunks)), group)
 
 
-def _power_of_two(at_least: int) -> int:
+def power_of_two(at_least: int) -> int:
     return 1 << max(at_least - 1, 0).bit_length()

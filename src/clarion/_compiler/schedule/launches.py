@@ -6,11 +6,21 @@ from functools import lru_cache
 from operator import itemgetter
 
 from clarion._compiler.instructions import POSITION_SLOT, Param, Target, View
+from clarion._compiler.operations import REDUCTIONS, TERM
 from clarion._compiler.planner.expressions import Expression, Fused, walk
+from clarion._compiler.planner.limits import accumulator_bytes
 from clarion._compiler.planner.statements import Slots
 from clarion._compiler.scalar.casts import param_type, part_count
 from clarion._compiler.scalar.lowering import Node
-from clarion._compiler.schedule import cpu_source, cpu_tuning, gpu_source, gpu_tuning
+from clarion._compiler.schedule import (
+    cpu_source,
+    cpu_tuning,
+    gpu_source,
+    gpu_tuning,
+    product_source,
+    product_tuning,
+)
+from clarion._compiler.schedule.costs import cost_of
 from clarion._compiler.schedule.kernel import (
     OTHER,
     UNIT,
@@ -20,6 +30,7 @@ from clarion._compiler.schedule.kernel import (
     KernelSpec,
 )
 from clarion._compiler.schedule.nest import make_nest
+from clarion._core.activity import Cost
 from clarion._core.dtypes import INT64
 
 _STRIDE_CLASSES = {0: ZERO, 1: UNIT}
@@ -45,7 +56,9 @@ class Launch:
         places: Sequence[int],
         layout: str,
         counters: int = 0,
+        work: Fused | Cost | None = None,
     ) -> None:
+        self.work = work
         self.counters = counters
         self.source = source
         self.groups = groups
@@ -61,6 +74,12 @@ class Launch:
             else (lambda numbers: constants + pack(gather(numbers)))
         )
 
+    def kernel_text(self) -> tuple[str, str]:
+        return self.source.name, self.source.text
+
+    def cost(self) -> Cost:
+        return cost_of(self.work) if isinstance(self.work, Fused) else self.work or Cost()
+
 
 def buffer_order(reads: Collection[int], writes: Collection[int]) -> list[int]:
     return [*(slot for slot in reads if slot not in writes), *writes]
@@ -70,7 +89,7 @@ class Scheduled:
     """Fused work with its views and params numbered, and its nest tuned."""
 
     def __init__(self, fused: Fused, target: Target, may_split: bool) -> None:
-        self._target = target
+        self._target, self._fused = target, fused
         views: dict[View, int] = {}
         self._params: list[Param] = []
         numbers: dict[Expression, int] = {}
@@ -100,9 +119,23 @@ class Scheduled:
         nest = make_nest(fused.shape, fused.axes, self._views, weights)
         if target.schedule == "cpu":
             self._nest, self.tuning = cpu_tuning.tune(nest, target, may_split, fused.has_phases)
+        elif (accesses := self._product_accesses()) and (
+            tuned := product_tuning.tune(nest, self._views, accesses, target, may_split)
+        ):
+            self._nest, self.tuning = tuned
         else:
             self._nest = nest
-            self.tuning = gpu_tuning.tune(nest, self._views, target, may_split, fused.has_phases)
+            held = sum(accumulator_bytes(x) for x in numbers if x.operation in REDUCTIONS)
+            self.tuning = gpu_tuning.tune(
+                nest, self._views, target, may_split, fused.has_phases, held
+            )
+
+    def _product_accesses(self) -> tuple[int, int, int] | None:
+        for node in self._nodes:
+            if node.operation == TERM:
+                left, right = (self._nodes[operand].args[0] for operand in node.args)
+                return left, right, self._stores[0][0]
+        return None
 
     def launch(self, slots: Slots, partials: int | None = None) -> Launch:
         """``partials`` is the slot for a kernel that merges its own splits."""
@@ -155,9 +188,12 @@ class Scheduled:
             places,
             packing,
             0 if partials is None else gpu_tuning.most_split_groups(self._target),
+            self._fused,
         )
 
 
 @lru_cache(maxsize=2048)
 def _source(family: str, spec: KernelSpec) -> KernelSource:
+    if spec.variant.blocking is not None:
+        return product_source.write(spec)
     return cpu_source.write(spec) if family == "cpu" else gpu_source.write(spec)
