@@ -95,9 +95,10 @@ def test_100_000_reads_and_writes_of_elements_hold_constant_memory(read, cold):
                     a[k % 1000] = (read(a[k * 7919 % 1000]) + k) % 1009
             same(x, host)
             memory = xp.memory.stats()
-            caches = runtime._trie_weight, len(runtime._kernels), len(layout._interned)
+            caches = runtime._trie_weight, len(layout._interned)
             sizes.append((memory.in_use, memory.cached, memory.peak, *caches))
-    assert 1 <= spent.programs_built <= 4
+    # A plan that has become hot is built once more, as one kernel.
+    assert 1 <= spent.programs_built <= 4 and len(runtime._kernels) <= 8
     # The plans settle within the first two parts.
     assert len(set(sizes[1:])) == 1, sizes
 
