@@ -182,6 +182,9 @@ def test_other_libraries_operands_keep_their_own_operators():
     a = xp.asarray(HOST)
     np.testing.assert_array_equal(a @ sparse.csr_array(HOST.T), HOST @ HOST.T)
     assert isinstance(a * DataArray(HOST), DataArray)
+    alias = a
+    alias += DataArray(HOST)
+    same(a, HOST * 2)
     pixels = whole_numbers((2, 3), "uint8")
     np.testing.assert_array_equal(Image.fromarray(xp.asarray(pixels).T), pixels.T)
     with pytest.raises(ValueError, match="copy"):

@@ -28,9 +28,14 @@ _OPERATORS = {
 }  # fmt: skip
 
 
+def _is_foreign(other: Any) -> bool:
+    """Another library's array, such as Dask's or xarray's."""
+    return has_own_rules(type(other)) and not isinstance(other, np.ndarray)
+
+
 def is_array_like(other: Any) -> bool:
     """Whether to take an operand, or to let it try its own reflected operator."""
-    if has_own_rules(type(other)) and not isinstance(other, np.ndarray):
+    if _is_foreign(other):
         return False
     return isinstance(other, Number | list | tuple | range) or hasattr(other, "__array__")
 
@@ -66,6 +71,9 @@ def _binary(
         if name in ("equal", "not_equal") and (other is None or isinstance(other, str | bytes)):
             # Like NaN, these equal no element.
             return elementwise.apply(kind, operation, (self, math.nan))
+        if out is not None and _is_foreign(other) and hasattr(other, "__array__"):
+            # Its reflected operator would rebind the name, and leave this array as it was.
+            operands = (self, other := np.asarray(other))
         # As with NumPy's integers, `[0] * n` repeats the list.
         is_count = name == "multiply" and self._layout.is_scalar and self._layout.dtype.kind in "iu"
         if not is_array_like(other) or (is_count and isinstance(other, list | tuple)):
