@@ -197,7 +197,7 @@ assert "{last}" not in sys.modules
 import {last}
 print(
     dask.array.chunk_types.is_valid_chunk_type(clarion.Array),
-    dask.array.dispatch.tensordot_lookup.dispatch(clarion.Array) is clarion.tensordot,
+    dask.array.dispatch.tensordot_lookup.dispatch(clarion.Array) is clarion.tensordot.__wrapped__,
     callable(distributed.protocol.dask_deserialize.dispatch(clarion.Array)),
 )"""
     result = finish(start_python("-c", code))
