@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clarion._array import copies, exchange, sharing
-from clarion._array.arguments import ShapeLike, as_order, as_shape, axis_order
+from clarion._array.arguments import ShapeLike, as_device_dtype, as_order, as_shape, axis_order
 from clarion._array.array import Array
 from clarion._compiler.operations import CAST
 from clarion._core import dtypes
@@ -52,7 +52,7 @@ def asarray(
         if obj.context != runtime.device.context and copy is not False:
             return asarray(obj.get(), dtype, order, device=device, kind=kind)
         obj, copy = exchange.over_pyopencl(Array, runtime, obj), copy is not False
-    target = None if dtype is None else runtime.dtype(dtype)
+    target = None if dtype is None else as_device_dtype(runtime, dtype)
     is_here = isinstance(obj, Array) and obj._storage.runtime is runtime
     may_share = not copy and kind is None
     if is_here and may_share and (target is None or target is obj.dtype) and obj._lies_in(order):
@@ -97,16 +97,35 @@ def _holds_arrays(items: Sequence[Any]) -> bool:
     return any(_holds_arrays(item) for item in items if isinstance(item, list | tuple))
 
 
+def _device_within(items: Sequence[Any]) -> Device | None:
+    for item in items:
+        if isinstance(item, Array):
+            return item.device
+        if isinstance(item, list | tuple) and (device := _device_within(item)) is not None:
+            return device
+    return None
+
+
+def _row(item: Any, dtype: DType | None, runtime: Runtime) -> Any:
+    """Neither a copy nor an upload for each number: a long list would make very wide kernels."""
+    if isinstance(item, Array) and item._storage.runtime is runtime:
+        return item
+    if type(item) in (bool, int, float, complex):
+        number = np.asarray(item, dtype)
+        return number.astype(chosen_dtype(runtime, None, number.dtype))[()]
+    return asarray(item, dtype, device=runtime.device)
+
+
 def _stacked(items: Sequence[Any], dtype: DType | None, order: str, device: DeviceLike) -> Array:
     """Nested arrays are joined on the device."""
     if device is None:
-        device = next((item.device for item in items if isinstance(item, Array)), None)
-    rows = [asarray(item, dtype, device=device) for item in items]
+        device = _device_within(items)
+    runtime = runtime_of(device)
+    rows = [_row(item, dtype, runtime) for item in items]
     shapes = list(dict.fromkeys(row.shape for row in rows))
     if len(shapes) > 1:
         raise ValueError(f"the requested array has an inhomogeneous shape: parts are {shapes}")
-    common = np.result_type(*{row.dtype for row in rows})
-    runtime = rows[0]._storage.runtime
+    common = np.result_type(*{row.dtype for row in rows}) if dtype is None else dtype
     layout = _layout(
         (len(rows), *shapes[0]), chosen_dtype(runtime, None, common), "F" if order == "F" else "C"
     )
@@ -151,9 +170,14 @@ def copy(a: Any, order: str = "K") -> Array:
 def frombuffer(buffer: Any, dtype: DTypeLike = float, count: int = -1, offset: int = 0) -> Array:
     """A 1-d array over the bytes of a :class:`clarion.memory.Buffer`, or of the caller's own."""
     if not isinstance(buffer, Buffer):
-        return asarray(np.frombuffer(buffer, dtype, count, offset), copy=False)
+        values = np.frombuffer(buffer, dtype, count, offset)
+        if not (values.dtype.isnative and values.flags.aligned):
+            raise Unsupported(f"these bytes of {values.dtype.str} cannot be used without a copy")
+        return asarray(values, copy=False)
     runtime = runtime_of(buffer.device)
-    return sharing.over_buffer(Array, runtime, buffer.view(offset), runtime.dtype(dtype), count)
+    return sharing.over_buffer(
+        Array, runtime, buffer.view(offset), as_device_dtype(runtime, dtype), count
+    )
 
 
 def load(
@@ -183,7 +207,7 @@ def _runtime(device: DeviceLike, like: Any = None) -> Runtime:
 def chosen_dtype(runtime: Runtime, requested: DTypeLike | None, default: Any = FLOAT64) -> DType:
     if requested is None:
         return dtypes.narrowed(dtypes.canonical(default), runtime.fp64)
-    return runtime.dtype(requested)
+    return as_device_dtype(runtime, requested)
 
 
 def _layout(shape: ShapeLike, dtype: DType, order: str) -> Layout:

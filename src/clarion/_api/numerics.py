@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from clarion._api import elementwise as ew
+from clarion._api.composites import rad2deg
 from clarion._api.creation import asarray, chosen_dtype, empty_like, full_like, together
 from clarion._api.joining import diff, pad, stack
 from clarion._api.manipulation import broadcast_arrays, moveaxis
@@ -15,7 +16,7 @@ from clarion._api.splitting import atleast_1d, sliding_window_view
 from clarion._api.statistics import inexact
 from clarion._array.arguments import Axes, as_axes, as_shape
 from clarion._array.array import Array
-from clarion._array.reductions import deliver, widened
+from clarion._array.reductions import widened
 from clarion._core.dtypes import FLOAT64
 from clarion._core.errors import Unsupported
 
@@ -29,7 +30,7 @@ class _Grid:
     def __getitem__(self, key: Any) -> Any:
         lines = [
             linspace(x.start or 0, x.stop, int(abs(x.step)))
-            if isinstance(x.step, complex)
+            if np.iscomplexobj(x.step)
             else arange(x.start or 0, x.stop, x.step or 1)
             for x in (key if isinstance(key, tuple) else (key,))
         ]
@@ -69,7 +70,7 @@ def ix_(*args: Any) -> tuple[Array, ...]:
 
 def fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
     """What a function gives for the indices of a shape."""
-    return function(*indices(shape, dtype), **kwargs)
+    return function(*(indices(shape, dtype) if len(shape) else ()), **kwargs)
 
 
 def logspace(
@@ -86,12 +87,10 @@ def logspace(
 
 
 def gradient(f: Any, *varargs: Any, axis: Axes = None, edge_order: int = 1) -> Any:
-    """The derivative along each axis by central differences, for even spacings."""
+    """The derivative along each axis by central differences, for spacings or coordinates."""
     x = asarray(f)
     x, axes = x.astype(inexact(x), copy=False), as_axes(axis, x.ndim)
-    if any(map(np.ndim, varargs)):
-        raise Unsupported("gradient takes no coordinates on the device")
-    if len(varargs) not in (0, 1, len(axes)):
+    if len(varargs) not in (0, len(axes)) and (len(varargs) > 1 or np.ndim(varargs[0])):
         raise TypeError(f"gradient was given {len(varargs)} spacings for {len(axes)} axes")
     results = []
     for each, step in zip(axes, [*varargs, *[varargs[0] if varargs else 1.0] * len(axes)]):
@@ -101,6 +100,9 @@ def gradient(f: Any, *varargs: Any, axis: Axes = None, edge_order: int = 1) -> A
             )
         results.append(empty_like(x))
         y, out = moveaxis(x, each, 0), moveaxis(results[-1], each, 0)
+        if np.ndim(step):
+            _uneven_gradient(y, asarray(step, device=x.device), edge_order, out)
+            continue
         out[1:-1] = (y[2:] - y[:-2]) / (2.0 * step)
         if edge_order == 1:
             out[0], out[-1] = (y[1] - y[0]) / step, (y[-1] - y[-2]) / step
@@ -108,6 +110,35 @@ def gradient(f: Any, *varargs: Any, axis: Axes = None, edge_order: int = 1) -> A
             out[0] = -1.5 / step * y[0] + 2.0 / step * y[1] + -0.5 / step * y[2]
             out[-1] = 0.5 / step * y[-3] + -2.0 / step * y[-2] + 1.5 / step * y[-1]
     return results[0] if len(results) == 1 else tuple(results)
+
+
+def _uneven_gradient(y: Array, places: Array, edge_order: int, out: Array) -> None:
+    """The slope of the parabola through three neighbours, from those of the two chords."""
+    if places.shape != y.shape[:1]:
+        raise ValueError(f"coordinates of shape {places.shape} do not suit {len(y)} points")
+    widths = diff(places.astype(inexact(places)))[(..., *[None] * (y.ndim - 1))]
+    chords = (y[1:] - y[:-1]) / widths
+    spans = widths[1:] + widths[:-1]
+    out[1:-1] = (chords[:-1] * widths[1:] + chords[1:] * widths[:-1]) / spans
+    if edge_order == 1:
+        out[0], out[-1] = chords[0], chords[-1]
+    else:
+        out[0] = chords[0] - (chords[1] - chords[0]) * widths[0] / spans[0]
+        out[-1] = chords[-1] + (chords[-1] - chords[-2]) * widths[-1] / spans[-1]
+
+
+def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * math.pi) -> Array:
+    """Angles without the jumps of a whole period between neighbours."""
+    angles = asarray(p)
+    if angles.dtype.kind != "f":
+        raise Unsupported(f"unwrap takes floats on the device, not {angles.dtype}")
+    steps, half = diff(angles, axis=axis), period / 2
+    least = (steps + half) % period - half
+    least = ew.where((least == -half) & (steps > 0), half, least)
+    jumps = ew.where(abs(steps) < (half if discont is None else discont), 0, least - steps)
+    result = angles.astype(jumps.dtype)
+    moveaxis(result, axis, 0)[1:] += moveaxis(jumps, axis, 0).cumsum(0)
+    return result
 
 
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:
@@ -159,7 +190,8 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Array:
     reach = short.size - 1
     widths = {"full": (reach, reach), "same": (short.size // 2, reach // 2), "valid": (0, 0)}
     if mode not in widths:
-        raise ValueError(f"mode must be 'full', 'same' or 'valid', not {mode!r}")
+        error = ValueError if isinstance(mode, str) else Unsupported
+        raise error(f"mode must be 'full', 'same' or 'valid', not {mode!r}")
     before, dtype = widths[mode][0], (long[:0] * short[:0]).dtype
     windows = sliding_window_view(pad(long, [widths[mode]]), short.size)
     places = arange(len(windows), device=long.device)[:, None] + arange(
@@ -182,56 +214,13 @@ def correlate(a: Any, v: Any, mode: str = "valid") -> Array:
 
 def polyval(p: Any, x: Any) -> Array:
     """A polynomial at ``x``. Its coefficients come highest first."""
+    if isinstance(x, np.poly1d):
+        raise Unsupported("polyval does not compose polynomials on the device")
     coefficients, at = together(p, x)
     result: Array = full_like(at, 0)
     for each in coefficients:
         result = ew.add(result * at, each)
     return result
-
-
-def _real(x: Any) -> Array:
-    array = asarray(x)
-    return array.astype(
-        chosen_dtype(array._storage.runtime, None, np.result_type(array.dtype, np.float16)),
-        copy=False,
-    )
-
-
-def deg2rad(x: Any, /, out: Array | None = None) -> Array:
-    """Degrees as radians."""
-    return ew.multiply(_real(x), math.pi / 180, out)
-
-
-def rad2deg(x: Any, /, out: Array | None = None) -> Array:
-    """Radians as degrees."""
-    return ew.multiply(_real(x), 180 / math.pi, out)
-
-
-radians, degrees = deg2rad, rad2deg
-
-
-def fabs(x: Any, /, out: Array | None = None) -> Array:
-    """The magnitude of real numbers, as floats."""
-    return ew.copysign(_real(x), 1, out)
-
-
-def exp2(x: Any, /, out: Array | None = None) -> Array:
-    """Two to the power of each element."""
-    return ew.power(2, _real(x), out)
-
-
-def fmax(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
-    """The greater of each pair, or whichever is not NaN."""
-    return deliver(
-        ew.where(ew.isnan(x1), x2, ew.where(ew.isnan(x2), x1, ew.maximum(x1, x2)))[()], out
-    )
-
-
-def fmin(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
-    """The lesser of each pair, or whichever is not NaN."""
-    return deliver(
-        ew.where(ew.isnan(x1), x2, ew.where(ew.isnan(x2), x1, ew.minimum(x1, x2)))[()], out
-    )
 
 
 def angle(z: Any, deg: bool = False) -> Array:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clarion._array import views
 from clarion._array.copies import from_host, to_host
 from clarion._array.indexing import assign
 from clarion._core import dtypes, settings
@@ -16,6 +17,7 @@ from clarion._core.activity import tell
 from clarion._core.callsite import frame_outside
 from clarion._core.counters import count
 from clarion._core.errors import FallbackError, FallbackWarning
+from clarion._core.layout import layout_of
 from clarion._engine.runtime import Runtime, runtime_of
 from clarion._engine.storage import Handle
 
@@ -40,13 +42,25 @@ def on_host(
     return result
 
 
-def _mapped(value: Any, convert: Callable[[Any], Any]) -> Any:
+def mapped(value: Any, convert: Callable[[Any], Any]) -> Any:
     """Through plain lists and tuples, and named ones."""
     if type(value) in (list, tuple):
-        return type(value)([_mapped(each, convert) for each in value])
+        return type(value)([mapped(each, convert) for each in value])
     if isinstance(value, tuple) and hasattr(value, "_make"):
-        return value._make([_mapped(each, convert) for each in value])
+        return value._make([mapped(each, convert) for each in value])
     return convert(value)
+
+
+def _view_like(array: Handle, copy: NDArray[Any], view: NDArray[Any]) -> Handle:
+    """What ``view`` is of the copy of an array. A write to it arrives there, or is refused."""
+    if copy.strides == array._layout.strides and view.dtype == copy.dtype and view.flags.aligned:
+        is_safe = not views.overlaps_itself(view.shape, view.strides, view.itemsize)
+        is_safe &= view.flags.writeable
+        layout = layout_of(view.shape, view.strides, array._layout.dtype, is_safe)
+        return views.view(array, layout, view.ctypes.data - copy.ctypes.data)
+    result = from_host(type(array), array._storage.runtime, view)
+    layout = result._layout
+    return views.view(result, layout_of(layout.shape, layout.strides, layout.dtype, False))
 
 
 class _Call:
@@ -69,13 +83,13 @@ class _Call:
         for array, copy, before in self._copies.values():
             if copy.tobytes() != before:
                 assign(array, copy)
-        return _mapped(result, self._up)
+        return mapped(result, self._up)
 
     def _down(self, value: Any) -> Any:
         # A list without arrays stays the caller's own, which the function may change.
         found: list[bool] = []
-        _mapped(value, lambda each: found.append(isinstance(each, Handle | np.ndarray)))
-        return _mapped(value, self._copy_of) if any(found) else value
+        mapped(value, lambda each: found.append(isinstance(each, Handle | np.ndarray)))
+        return mapped(value, self._copy_of) if any(found) else value
 
     def _copy_of(self, value: Any) -> Any:
         if not isinstance(value, Handle):
@@ -92,15 +106,20 @@ class _Call:
     def _up(self, value: Any) -> Any:
         if type(value) is not np.ndarray or any(value is each for each in self._given):
             return value
+        is_for_device = dtypes.is_supported(value.dtype) and value.dtype.isnative
         for array, copy, _ in self._copies.values():
             if value is copy:
                 return array
-        if not dtypes.is_supported(value.dtype):
+            if np.may_share_memory(value, copy):
+                if is_for_device:
+                    return _view_like(array, copy, value)
+                # A write to it would be lost.
+                value.flags.writeable = False
+        if not is_for_device:
             return value
         runtime = self._begin(self._runtime or runtime_of())
-        return from_host(
-            self._kind, runtime, value, dtypes.narrowed(dtypes.canonical(value.dtype), runtime.fp64)
-        )
+        dtype = dtypes.narrowed(dtypes.canonical(value.dtype), runtime.fp64)
+        return from_host(self._kind, runtime, value, dtype)
 
     def _begin(self, runtime: Runtime) -> Runtime:
         if self._runtime is None:
