@@ -52,7 +52,7 @@ EVERYDAY = {
     "reductions": lambda np, x: [x.sum(), x.mean(1), x.max(0), x.std(), x.var(0), x.argmin(0)],
     "nans": lambda np, x: [np.nanmean(with_nans(np, x), 0), np.nanstd(with_nans(np, x))],
     "products": lambda np, x: [x @ x, np.tensordot(x, x, 1), np.einsum("ij,kj->ik", x, x)],
-    "others": lambda np, x: [x.cumsum(0), np.unique(x), np.percentile(x[0, :4], [50])],
+    "others": lambda np, x: [x.cumsum(0), x.argmax(), np.unique(x), np.percentile(x[0, :4], [50])],
 }
 
 

@@ -12,31 +12,22 @@ from typing import Any
 
 import numpy as np
 
-from clarion._api import numpy_names
-from clarion._array import function_protocol
-from clarion._array.array import Array
+import clarion
 from clarion._cli.scripts import runner
 
-_OURS = {"numpy": "clarion", **{f"numpy.{x}": f"clarion.{x}" for x in ("fft", "linalg", "random")}}
-_BOUND = {*_OURS, "numpy.lib", "numpy.lib.stride_tricks"}
+_BOUND = {"numpy", *(f"numpy.{x}" for x in ("fft", "linalg", "random", "lib", "lib.stride_tricks"))}
 
 
 class _Bound(ModuleType):
-    """One of NumPy's modules. Its functions are ours, and NumPy's for what ours do not take."""
+    """One of NumPy's modules. Its names are Clarion's."""
 
     def __getattr__(self, name: str) -> Any:
         theirs = getattr(importlib.import_module(self.__name__), name)
-        ours = importlib.import_module(_OURS[self.__name__]) if self.__name__ in _OURS else None
+        ours = functools.reduce(getattr, self.__name__.split(".")[1:], clarion)
         value = theirs
         if f"{self.__name__}.{name}" in _BOUND:
             value = _bound(f"{self.__name__}.{name}")
-        elif numpy_names.is_function(theirs) and theirs in function_protocol.OURS:
-            # The elementwise functions take every argument already, and are the most used.
-            own = function_protocol.OURS[theirs]
-            value = (
-                own if isinstance(theirs, np.ufunc) and hasattr(own, "reduce") else _lenient(theirs)
-            )
-        elif ours is not None and not name.startswith("_") and theirs is not np.finfo:
+        elif not name.startswith("_") and theirs is not np.finfo:
             value = getattr(ours, name)
         setattr(self, name, value)
         return value
@@ -45,13 +36,6 @@ class _Bound(ModuleType):
 @functools.cache
 def _bound(name: str) -> _Bound:
     return _Bound(name)
-
-
-def _lenient(theirs: Any) -> Any:
-    def function(*arguments: Any, **options: Any) -> Any:
-        return function_protocol.call(Array, theirs, arguments, options)
-
-    return functools.wraps(numpy_names.on_host(f"numpy.{theirs.__name__}", theirs))(function)
 
 
 class _Importer:

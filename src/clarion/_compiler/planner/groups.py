@@ -17,6 +17,7 @@ _WINDOW = 8
 _SMALL_KERNEL = 1 << 15
 # Rows this short stay in cache between phases, whichever way they lie in memory.
 _SHORT_ROW = 64
+_MOST_SCALAR_STORES = 3
 
 
 class Group:
@@ -97,6 +98,8 @@ class Group:
         return None
 
     def why_wasteful(self, statement: Statement, target: Target) -> str | None:
+        if not self.shape and len(self.stores) >= _MOST_SCALAR_STORES:
+            return "a kernel of many scalars would take long to compile, and seldom be used again"
         stored = [self.stores[view.slot][1] for view in statement.loads if view.slot in self.stores]
         if statement.shape != self.shape or not any(value.phase for value in stored):
             return None
