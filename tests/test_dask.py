@@ -69,7 +69,8 @@ def check_everyday_operations():
 def test_everyday_operations():
     """In a process of its own, where PoCL can be told to compile each kernel only once."""
     code = "import test_dask; test_dask.check_everyday_operations()"
-    assert output_of(code, PYTHONPATH=ROOT / "tests", POCL_WORK_GROUP_SPECIALIZATION=0) == "agreed"
+    path = os.pathsep.join([str(ROOT / "tests"), *sys.path])
+    assert output_of(code, PYTHONPATH=path, POCL_WORK_GROUP_SPECIALIZATION=0) == "agreed"
 
 
 @pytest.mark.long

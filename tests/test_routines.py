@@ -119,6 +119,7 @@ def test_matrix_products(schedule, dtype):
 def test_products_of_each_tiling_fuse_with_what_follows(dtype):
     """Aligned, odd, split along the terms, thin, and too small for tiles."""
     sizes = [(256, 264, 256), (130, 67, 70), (20, 3000, 12), (300, 40, 3), (3, 300, 5)]
+    sizes += [(4, 1100, 1000)] * (dtype == "float32")
     if xp.get_device().kind == "gpu":
         sizes += [(2200, 520, 2180), (2200, 32, 2180)]
     with twin(schedule="gpu"):
@@ -128,7 +129,7 @@ def test_products_of_each_tiling_fuse_with_what_follows(dtype):
             a, b, c, bias = map(xp.asarray, hosts)
             with Counted() as spent:
                 c -= xp.maximum(a @ b + bias, 0)
-            assert spent.kernels_launched == 1 + (terms == 3000)
+            assert spent.kernels_launched == 1 + (terms > 1024)
             same(c, hosts[2] - np.maximum(hosts[0] @ hosts[1] + hosts[3], 0))
 
 
@@ -141,6 +142,14 @@ def test_a_product_may_replace_its_operand_or_be_larger_than_the_device():
 
     with twin(schedule="gpu", limit="256KiB"):
         agree(program, whole_numbers((700, 150), below=3), whole_numbers((150, 150), below=2))
+
+
+@pytest.mark.long
+def test_products_of_a_large_matrix_and_a_vector():
+    def program(xp, a, v):
+        yield from (a @ v, v @ a, a.T @ v, (a * 2) @ v)
+
+    agree(program, whole_numbers((2048, 2048)), whole_numbers(2048))
 
 
 def test_tensor_products():

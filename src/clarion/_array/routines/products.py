@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 # With no more multiplications than this in a product, the work before it fuses with it too.
 _MOST_FUSED = 512
+_LEAST_FOR_BLAS = 1 << 22
 
 
 def matmul(left: Array, right: Array) -> Array:
@@ -53,9 +54,22 @@ def _dtypes(left: DType, right: DType, fp64: bool) -> tuple[DType, DType]:
     return dtype, INT32 if dtype.kind in "iu" and dtype.itemsize < 4 else dtype
 
 
+def _suits_blas(matrix: Array) -> bool:
+    """For a product with a vector, which otherwise fuses with the work before and after it."""
+    return (
+        matrix.size >= _LEAST_FOR_BLAS
+        and min(matrix.shape[-2:]) > 1
+        and matrix.dtype.kind in "fc"
+        and is_host_the_device(matrix)
+        and matrix._storage.writer is None
+        and matrix.itemsize in matrix.strides[-2:]
+    )
+
+
 def _product(left: Array, right: Array) -> Array:
     (rows, terms), columns, dtype = left.shape[-2:], right.shape[-1], left.dtype
-    if min(rows, columns, terms) == 1 or rows * columns * terms <= _MOST_FUSED:
+    is_vector = min(rows, columns) == 1 and not _suits_blas(left if columns == 1 else right)
+    if is_vector or terms == 1 or rows * columns * terms <= _MOST_FUSED:
         return (left[..., None] * right[..., None, :, :]).sum(-2, dtype)
     if dtype.kind == "c" or (dtype.kind == "f" and is_host_the_device(left)):
         batch = broadcast_shape([left.shape[:-2], right.shape[:-2]])

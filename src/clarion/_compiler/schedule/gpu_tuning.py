@@ -11,7 +11,7 @@ SQUARE = 32
 """The side of a transposed tile."""
 
 # Chunks of a row that a work-item loads at once. The last two must cover a resident row.
-_SHALLOW, _STREAMING, _DEEP, _DEEPEST = 2, 4, 8, 10
+_SHALLOW, _STREAMING, _DEEP, _DEEPEST = 2, 4, 8, 16
 _MAX_STREAMING_CHUNK_BYTES = 32
 # Smaller kernels take as long as their launch, so one variant serves every alignment.
 _MIN_PACKED_ELEMENTS = 1 << 15
@@ -19,7 +19,7 @@ _MIN_PACKED_ELEMENTS = 1 << 15
 _MAX_RESIDENT_CHUNK_BYTES = 48
 _MAX_TRANSPOSED_BYTES = 16
 _MIN_RESIDENT_CHUNKS = 128
-_MAX_RESIDENT_BYTES = 160 << 10
+_MAX_RESIDENT_BYTES = 128 << 10
 # This many neighbouring work-items make accesses that memory serves at full speed.
 _COALESCED = 32
 _CHUNKS_PER_LANE = 8
@@ -112,12 +112,13 @@ def _holders(chunks: int, held: int, accumulator_bytes: int, target: Target) -> 
     group = target.group_size
     if chunks < _MIN_RESIDENT_CHUNKS or held > _MAX_RESIDENT_CHUNK_BYTES:
         return 0
-    while chunks > group * _DEEPEST:
+    depth = _DEEPEST if held <= BASE_ALIGNMENT else _DEEP
+    while chunks > group * depth:
         group *= 2
         if (
             group > target.largest_group_size
             or group * accumulator_bytes >= target.local_memory
-            or group * _DEEPEST * held > _MAX_RESIDENT_BYTES
+            or group * depth * held > _MAX_RESIDENT_BYTES
         ):
             return 0
     return group

@@ -15,6 +15,7 @@ _LEAST_RESULT = 128
 _LEAST_PACKED_TERMS = 1 << 22
 _LEAST_SPLIT_TERMS, _TERMS_WORTH_SPLITTING = 128, 1024
 _LARGEST_TILE, _FEW_TERMS, _LONG_TERMS = 128 * 128, 64, 512
+_THIN = 32
 _PADDING = 4
 
 
@@ -48,6 +49,10 @@ def tune(
     )
     is_long = fills_device and min(runs) > 1 and terms >= _LONG_TERMS
     group, items_across, tall, wide = _largest_block(target, itemsize, uses_mma, is_long, terms)
+    if is_thin := min(rows, columns) <= _THIN and not uses_mma and target.group_size >= 128:
+        # Squares of 4 x 4 read local memory less often than a single row or column each would.
+        few = max(power_of_two(min(rows, columns)) // 4, 2)
+        group, items_across, tall, wide = 128, few if columns <= rows else 128 // few, 4, 4
     items_down, least = group // items_across, 2 if uses_mma else 1
     tall = max(min(tall, power_of_two(ceil_div(rows, items_down))), least)
     wide = max(min(wide, power_of_two(ceil_div(columns, items_across))), least)
@@ -63,7 +68,8 @@ def tune(
     depth = 8 if tall * wide >= 32 else 16
     while depth * line_bytes > target.local_memory:
         depth //= 2
-    splits = min(2 * target.compute_units // tiles(), terms // _LEAST_SPLIT_TERMS)
+    groups_per_unit = 6 if is_thin else 2
+    splits = min(groups_per_unit * target.compute_units // tiles(), terms // _LEAST_SPLIT_TERMS)
     split_terms = ceil_div(ceil_div(terms, max(splits * is_splittable, 1)), depth) * depth
     splits = ceil_div(terms, split_terms)
 
