@@ -192,6 +192,8 @@ def test_factors_of_many_panels():
     positive = a @ a.mT + np.eye(n)
     with twin(schedule="gpu"):
         near(xp.linalg.solve(a, b), np.linalg.solve(a, b), 1e-10)
+        near(xp.linalg.solve(a, b[:, 0]), np.linalg.solve(a, b[:, 0]), 1e-10)
+        near(xp.linalg.inv(a), np.linalg.inv(a), 1e-10)
         near(xp.linalg.cholesky(positive), np.linalg.cholesky(positive), 1e-13)
 
 

@@ -89,10 +89,10 @@ def solve(x1: Any, x2: Any, /) -> Array:
     both = empty((*batch, n, n + columns + -(n + columns) % 4), dtype, device=matrix.device)
     both[..., :n], both[..., n : n + columns], both[..., n + columns :] = matrix, given, 0
     factors.eliminate(_stack(both))
-    factors.substitute(_stack(both))
+    solution = factors.substitute(_stack(both), columns)
     if (diagonal(both) == 0).any():
         raise LinAlgError("Singular matrix")
-    return both[..., n : n + columns].copy()
+    return solution.reshape(given.shape)
 
 
 def inv(x: Any, /) -> Array:

@@ -265,3 +265,43 @@ if (beside < pitch) {
     const long given_step = -pitch, solved_step = -pitch;
     $forward
 }
+
+//// substitute_one
+// One group solves the whole upper triangle for one of those columns, from the last panel up.
+$arithmetic
+enum { LANES = GROUP > PANEL ? GROUP / PANEL : 1 };
+local number parts[PANEL][LANES], rest[PANEL], triangle[PACKED(PANEL, 0)];
+const long given = n + get_group_id(0) % columns;
+matrix += get_group_id(0) / columns * n * pitch;
+out += get_group_id(0) * n;
+for (int stop = n; stop > 0; stop -= PANEL) {
+    const int height = min(stop, (int)PANEL);
+    // Rows count from the panel's last.
+    for (int row = item / LANES; row < height; row += GROUP / LANES) {
+        global const number *const line = matrix + (stop - 1 - row) * pitch;
+        number part = item % LANES ? 0 : line[given];
+        #pragma unroll 8
+        for (int known = stop + item % LANES; known < n; known += LANES)
+            part = LESS(part, line[known], out[known]);
+        parts[row][item % LANES] = part;
+        for (int column = item % LANES; column <= row; column += LANES)
+            triangle[PACKED(row, column)] = line[stop - 1 - column];
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int row = item; row < height; row += GROUP) {
+        number total = 0;
+        for (int lane = 0; lane < LANES; ++lane)
+            total += parts[row][lane];
+        rest[row] = row ? total : OVER(total, triangle[0]);
+    }
+    for (int done = 0; done < height; ++done) {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        for (int row = done + 1 + item; row < height; row += GROUP) {
+            const number left = LESS(rest[row], triangle[PACKED(row, done)], rest[done]);
+            rest[row] = row > done + 1 ? left : OVER(left, triangle[PACKED(row, row)]);
+        }
+    }
+    for (int row = item; row < height; row += GROUP)
+        out[stop - 1 - row] = rest[row];
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+}

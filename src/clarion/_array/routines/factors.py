@@ -24,6 +24,7 @@ _eliminate = _routine(
     "eliminate", "panel origins swaps", "matrix", "n first width height pitch groups"
 )
 _substitute = _routine("substitute", "", "matrix", "n first width pitch groups")
+_substitute_one = _routine("substitute_one", "matrix", "out", "n width pitch columns")
 _PIVOTED_PANEL = 32
 # Small groups spread the columns beside a panel over many units. One group has a whole panel.
 _COLUMNS_PER_GROUP, _SMALL_GROUP, _LARGEST_GROUP = 64, 32, 1024
@@ -48,6 +49,13 @@ def _panel(x: Array) -> int:
 
 def _group(x: Array, wanted: int) -> int:
     return min(wanted, x._storage.runtime.target.group_size)
+
+
+def _team(x: Array) -> int:
+    """The group that has a whole matrix. Wider numbers need more registers for each work-item."""
+    n, largest = x.shape[1], x._storage.runtime.target.largest_group_size
+    usual = _group(x, _SMALL_GROUP if n <= 2 * _SMALL_GROUP else _LARGEST_GROUP)
+    return max(usual, largest * 4 // x.itemsize) if n > _LARGEST_GROUP else usual
 
 
 def cholesky(stack: Array) -> Array:
@@ -75,10 +83,7 @@ def eliminate(matrix: Array) -> Array:
     """
     (count, n, pitch), size = matrix.shape, min(_panel(matrix), _PIVOTED_PANEL)
     swaps, origins = empty(matrix, (count, n), INT32), empty(matrix, (count * n,), INT32)
-    runtime, group = matrix._storage.runtime, _group(matrix, _COLUMNS_PER_GROUP)
-    team = _group(matrix, _SMALL_GROUP if n <= 2 * _SMALL_GROUP else _LARGEST_GROUP)
-    if n > _LARGEST_GROUP and matrix.itemsize <= 8:
-        team = max(team, runtime.target.largest_group_size)
+    group, team = _group(matrix, _COLUMNS_PER_GROUP), _team(matrix)
     fields = _fields(matrix.dtype, size, "panel[column * height + row]", has_diagonal=0)
     for first in range(0, n if count else 0, size):
         stop, groups = min(first + size, n), -(-(pitch - first) // group)
@@ -93,17 +98,24 @@ def eliminate(matrix: Array) -> Array:
     return (swaps != positions(matrix, n) % size).sum(-1)
 
 
-def substitute(matrix: Array) -> None:
-    """Solve what :func:`eliminate` left, in place, for each of the columns after the square."""
+def substitute(matrix: Array, columns: int) -> Array:
+    """Solve what :func:`eliminate` left, for so many of the columns after the square."""
     (count, n, pitch), panel = matrix.shape, _panel(matrix)
+    if n > panel and 0 < count * columns <= matrix._storage.runtime.target.compute_units:
+        out, team = empty(matrix, (count, columns, n), matrix.dtype), _team(matrix)
+        fields = _fields(matrix.dtype, panel)
+        numbers = (n, panel, pitch, columns)
+        _substitute_one(count * columns * team, (matrix, out), numbers, group=team, **fields)
+        return out.mT.copy()
     group = _group(matrix, _SMALL_GROUP if panel == 16 else _LARGEST_GROUP)
     groups = -(-(pitch - n) // group)
     fields = _fields(matrix.dtype, panel, "matrix[last - column - row * pitch]")
     for first in reversed(range(0, n if count and groups else 0, panel)):
         stop = min(first + panel, n)
-        numbers = (n, first, stop - first, pitch, groups)
-        _substitute(count * groups * group, (matrix,), numbers, group=group, **fields)
+        place = (n, first, stop - first, pitch, groups)
+        _substitute(count * groups * group, (matrix,), place, group=group, **fields)
         if first:
             matrix[:, :first, n:] -= matmul(
                 matrix[:, :first, first:stop], matrix[:, first:stop, n:]
             )
+    return matrix[:, :, n : n + columns].copy()
