@@ -85,8 +85,9 @@ class Run:
     def finish(self) -> None:
         executable, receipts = self.executable, self._receipts
         steps = executable.steps
-        if receipts:
+        if self._bundled[1]:
             self._settle_bundle()
+        if receipts:
             self._settle(steps[len(receipts) - 1])
         if self._has_failed:
             for step in steps[len(receipts) :]:

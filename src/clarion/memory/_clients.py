@@ -23,10 +23,12 @@ class Client(Protocol):
     """A holder of device memory. Those with a lower ``priority`` are asked first."""
 
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """What reports call it."""
 
     @property
-    def priority(self) -> float: ...
+    def priority(self) -> float:
+        """Its place in the order of asking."""
 
     def usage(self) -> tuple[int, int]:
         """The bytes in use and the bytes cached, apart from any that came from Clarion."""

@@ -86,8 +86,10 @@ class Workbench:
     def read(
         self, buffer: Buffer, count: int, dtype: type[np.generic], queue: Queue | None = None
     ) -> NDArray[Any]:
-        values = np.empty(count, dtype)
-        (queue or self._queue).copy(buffer, 0, values, to_device=False, blocking=True)
+        values, queue = np.empty(count, dtype), queue or self._queue
+        # The copy would wait for the kernel too, but deaf to Ctrl-C.
+        queue.finish()
+        queue.copy(buffer, 0, values, to_device=False, blocking=True)
         return values
 
     def give_back(self, purpose: str, buffer: Buffer, zeros: int) -> None:
