@@ -1,6 +1,9 @@
 """Large copies: staged through pinned chunks, mapped, or straight from pinned arrays."""
 
+import os
+import re
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pyopencl as cl
@@ -38,10 +41,26 @@ def test_any_layout_and_dtype_goes_up_and_comes_down(unified_memory):
         assert (xp.memory.stats().staging == 0) == unified_memory
 
 
+@pytest.mark.skipif(
+    not os.path.isdir("/sys/kernel/mm/transparent_hugepage"), reason="no huge pages"
+)
+def test_a_cpus_large_buffers_ask_for_huge_pages(fresh):
+    if fresh.kind != "cpu":
+        pytest.skip("it is for a CPU's memory")
+    with xp.empty(8 * MIB, "uint8").map() as memory:
+        middle, regions = memory.ctypes.data + 4 * MIB, Path("/proc/self/smaps").read_text()
+    found = re.findall(r"^(\w+)-(\w+) .*?^VmFlags:(.*?)$", regions, re.MULTILINE | re.DOTALL)
+    (flags,) = [x.split() for start, stop, x in found if int(start, 16) <= middle < int(stop, 16)]
+    assert "hg" in flags
+
+
 def test_a_device_that_shares_the_hosts_memory_is_mapped():
     names = []
-    with twin(unified_memory=True), calls.intercept(names.append):
-        same(xp.asarray(large()), large())
+    with twin(unified_memory=True):
+        # A CPU's new buffer is mapped once more, for its huge pages.
+        xp.empty_like(large())
+        with calls.intercept(names.append):
+            same(xp.asarray(large()), large())
     assert names.count("clEnqueueMapBuffer") == names.count("clEnqueueUnmapMemObject") == 2
     assert not {"clEnqueueWriteBuffer", "clEnqueueReadBuffer"} & set(names)
 

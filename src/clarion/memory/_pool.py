@@ -247,7 +247,7 @@ class Pool(Holdings):
         mechanism = mechanism_for(like.kind, self.device.capabilities)
         memory.create(self.device._connect().context, mechanism)
         if like.kind == "device":
-            if self.device.kind == "cpu":
+            if self.device.kind == "cpu" and self.device.capabilities.unified_memory:
                 huge_pages.advise(memory, self.device._connect().upload)
             queue.make_resident(memory)
         if self.debugger:
