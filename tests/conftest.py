@@ -1,12 +1,13 @@
 import os
 import shutil
 import tempfile
+from unittest import mock
 
 import pytest
 from support import twin
 
 import clarion as xp
-from clarion._engine import runtime
+from clarion._engine import bundling, runtime
 from clarion.memory import _pool
 
 
@@ -52,6 +53,13 @@ def forget_twins():
     for registry in (runtime._runtimes, _pool.pools):
         for device in registry.keys() - xp.devices():
             del registry[device]
+
+
+@pytest.fixture(autouse=True, scope="session")
+def bundles_without_delay():
+    """So that counts of launches and builds do not depend on another thread's speed."""
+    with mock.patch.object(bundling, "_in_background", lambda work: work()):
+        yield
 
 
 @pytest.fixture(params=["cpu", "gpu"])

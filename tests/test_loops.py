@@ -1,15 +1,20 @@
 """What loops save: launches that are bundled, and copies of edges that are already there."""
 
+import threading
+
 import pytest
 from support import Counted, same, synchronize_with_trouble, twin, whole_numbers
 
 import clarion as xp
-from clarion._engine import executor
+from clarion._engine import bundling
+from clarion._engine.runtime import runtime_of
+
+IN_BACKGROUND = bundling._in_background
 
 
 @pytest.fixture(autouse=True)
 def hot_at_once(monkeypatch):
-    monkeypatch.setattr(executor, "_HOT_LAUNCHES", 0)
+    monkeypatch.setattr(bundling, "_HOT_LAUNCHES", 0)
 
 
 def sweep(u):
@@ -35,6 +40,30 @@ def test_a_hot_plans_small_kernels_are_one_launch(schedule):
         sweep(host)
     # The edge's copy has a group of its own, which is too many work-items for one core.
     assert launches == [11, 11] + [1 + (schedule == "cpu")] * 2
+    same(u, host)
+
+
+@pytest.mark.any_schedule
+def test_a_loop_goes_on_while_its_bundles_are_built(fresh, monkeypatch):
+    monkeypatch.setattr(bundling, "_in_background", IN_BACKGROUND)
+    host, runtime, may_build = whole_numbers((40, 24), "int64"), runtime_of(), threading.Event()
+    u, launches, kernels = xp.asarray(host), [], runtime.kernels
+
+    def stalled(sources):
+        assert not any(x.name.startswith("bundle") for x in sources) or may_build.wait(120)
+        return kernels(sources)
+
+    monkeypatch.setattr(runtime, "kernels", stalled)
+    for number in range(6):
+        if number == 5:
+            may_build.set()
+            bundling.wait()
+        with Counted() as spent:
+            sweep(u)
+        launches.append(spent.kernels_launched)
+        sweep(host)
+    assert launches[:5] == [11] * 5
+    assert launches[5] <= 2
     same(u, host)
 
 

@@ -38,6 +38,10 @@ class Cost(NamedTuple):
 class Described(Protocol):
     """A launch. These are asked for long after it, so they must keep no array alive."""
 
+    @property
+    def likeness(self) -> object:
+        """Equal for launches that do the same work, or None if that cannot be known."""
+
     def kernel_text(self) -> tuple[str, str]:
         """Its kernel's name and source."""
 

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from sys import getrefcount
 from typing import TYPE_CHECKING, Any
 
 from clarion._compiler.instructions import POSITION_SLOT, View
 from clarion._compiler.plan import Plan, Step
 from clarion._compiler.schedule import tiling
-from clarion._compiler.schedule.bundles import Bundle, find_bundles
+from clarion._compiler.schedule.bundles import Bundle
 from clarion._core.errors import DeviceMemoryError, DriverError
 from clarion._driver.programs import Kernel
+from clarion._engine import bundling
 from clarion._engine.launching import launch_on
 from clarion._engine.tiles import Tiled
 
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
 _TILED, _FAILED, _NEEDLESS = "tiled", "failed", "needless"
 # The references of a run, its tape and getrefcount itself.
 _HELD_BY_RUN = 3
-# Bundles cost a compile, so a plan gets them once it has made this many launches, in several runs.
-_HOT_LAUNCHES, _HOT_RUNS = 256, 3
 
 
 class Executable:
@@ -97,7 +95,9 @@ class Run:
             if executable.kernels is None:
                 sources = [step.launch.source for step in steps]
                 executable.kernels = self._tape.runtime.kernels(sources)
-            bundles = self._hot_bundles() if executable.bundles is None else executable.bundles
+            if executable.bundles is None:
+                bundling.note_run(executable, self._numbers, self._tape.runtime)
+            bundles = executable.bundles or {}
             while (done := len(receipts)) < len(steps):
                 if done not in bundles or not self._launch_bundle(*bundles[done]):
                     self._launch(steps[done], executable.kernels[done])
@@ -105,20 +105,6 @@ class Run:
             self._has_failed = True
             self._blame(error, steps[min(len(receipts), len(steps) - 1)])
             raise
-
-    def _hot_bundles(self) -> dict[int, tuple[Bundle, Kernel]]:
-        executable, runtime = self.executable, self._tape.runtime
-        executable.runs += 1
-        if executable.runs < max(_HOT_RUNS, _HOT_LAUNCHES / len(executable.steps)):
-            return {}
-        executable.bundles = {}
-        # They only save time, so a driver that cannot build one loses nothing else.
-        with suppress(DriverError):
-            if not runtime.is_checked:
-                found = find_bundles(executable.steps, self._numbers, runtime.target)
-                kernels = runtime.kernels([bundle.launch.source for bundle in found.values()])
-                executable.bundles = dict(zip(found, zip(found.values(), kernels)))
-        return executable.bundles
 
     def _launch_bundle(self, bundle: Bundle, kernel: Kernel) -> bool:
         """Return False if its steps must go one by one."""

@@ -34,6 +34,7 @@ class _Described(NamedTuple):
     name: str
     source: str
     nbytes: int
+    likeness: None = None
 
     def kernel_text(self) -> tuple[str, str]:
         return self.name, self.source

@@ -24,7 +24,7 @@ _GROWTH = 1.02
 # A timestamp costs a GPU's driver about as much as a launch. So once a launch has been timed a
 # few times and was brief, it is sampled: in stretches, since a queue is slow to switch.
 _BRIEF_NANOSECONDS, _LEAST_TIMED = 100_000, 2
-_TIMED_STRETCH, _PERIOD = 16, 512
+_TIMED_STRETCH, _PERIOD = 16, 1024
 _MOST_KNOWN = 1 << 14
 
 
@@ -51,9 +51,9 @@ class Usage:
 class Recording(Watcher):
     def __init__(self, is_exact: bool) -> None:
         self._is_exact = is_exact
-        # For each launch: how often it was timed, and until it is judged, one of its events.
-        self._timed: dict[Described, tuple[int, Any]] = {}
-        self._brief: set[Described] = set()
+        # For each kind of launch: how often it was timed, and an event until it is judged.
+        self._timed: dict[object, tuple[int, Any]] = {}
+        self._brief: set[object] = set()
         self._streaks: dict[Queue, int] = defaultdict(int)
         # Launches that were left out of the sample, each with the host's time.
         self.untimed: list[tuple[Queue, int, Described, Site]] = []
@@ -69,35 +69,36 @@ class Recording(Watcher):
 
     def spent(self, span: Span) -> None:
         self.spans.append(span)
-        self.sample_memory()
+        if span.kind not in ("wait", "download"):
+            self.sample_memory()
 
     def wants_times(self, launch: Described, queue: Any) -> bool:
-        if launch not in self._brief:
+        if launch.likeness not in self._brief:
             self._streaks[queue] = 0
             return True
         self._streaks[queue] = streak = self._streaks[queue] + 1
         return streak % _PERIOD <= _TIMED_STRETCH
 
-    def _judge(self, launch: Described, event: Any) -> None:
+    def _judge(self, likeness: object, event: Any) -> None:
         if len(self._timed) > _MOST_KNOWN:
             self._timed.clear()
-        count, earlier = self._timed.get(launch, (0, event))
+        count, earlier = self._timed.get(likeness, (0, event))
         # The first run may include a compile, so the second is the one that is looked at.
-        self._timed[launch] = (count + 1, event if count == 1 else earlier)
+        self._timed[likeness] = (count + 1, event if count == 1 else earlier)
         if count >= _LEAST_TIMED and earlier is not None and earlier.command_execution_status <= 0:
-            self._timed[launch] = (count, None)
+            self._timed[likeness] = (count, None)
             with suppress(DriverError):
                 began, ended = times_of(earlier)
                 if ended - began < _BRIEF_NANOSECONDS:
-                    self._brief.add(launch)
+                    self._brief.add(likeness)
 
     def launched(self, launch: Described, site: Site, pool: Any, queue: Any, event: Any) -> None:
         now = perf_counter_ns()
         if queue.is_timing:
             self._unread.append((queue, event, now, launch, site))
-            if not self._is_exact:
-                self._judge(launch, event)
-        elif launch in self._brief:
+            if not self._is_exact and launch.likeness is not None:
+                self._judge(launch.likeness, event)
+        elif launch.likeness in self._brief:
             self.untimed.append((queue, now, launch, site))
             return
         if pool.in_use() != self.usage[pool.device].last:
@@ -150,9 +151,9 @@ class Recording(Watcher):
         """An untimed launch takes the median of its timed ones, as soon as its queue is free."""
         durations: dict[Any, list[int]] = defaultdict(list)
         for command in self.commands:
-            if command.what in self._brief:
-                durations[command.what].append(command.ended - command.began)
-        usual = {launch: sorted(each)[len(each) // 2] for launch, each in durations.items()}
+            if (likeness := getattr(command.what, "likeness", None)) in self._brief:
+                durations[likeness].append(command.ended - command.began)
+        usual = {key: sorted(each)[len(each) // 2] for key, each in durations.items()}
         timed = sorted(self.commands, key=lambda command: command.began)
         starts, ends = defaultdict(list), defaultdict(list)
         for command in timed:
@@ -162,10 +163,10 @@ class Recording(Watcher):
         for queue, noted, launch, site in self.untimed:
             began = max(noted - self._clocks[queue.device][0], free_at[queue])
             while (n := bisect(ends[queue], began)) < len(ends[queue]) and (
-                starts[queue][n] < began + usual[launch]
+                starts[queue][n] < began + usual[launch.likeness]
             ):
                 began = ends[queue][n]
-            free_at[queue] = began + usual[launch]
+            free_at[queue] = began + usual[launch.likeness]
             estimates.append(Command(queue, began, free_at[queue], launch, site, True))
         return estimates
 

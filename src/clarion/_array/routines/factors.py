@@ -81,7 +81,10 @@ def eliminate(matrix: Array) -> Array:
     ``matrix`` is in C order, and may have more columns, which get the same operations on rows.
     What is left below the diagonal means nothing.
     """
-    (count, n, pitch), size = matrix.shape, min(_panel(matrix), _PIVOTED_PANEL)
+    (count, n, pitch), size = matrix.shape, _panel(matrix)
+    # A wide panel saves launches, but of wider numbers it would not fit in registers.
+    if n <= _LARGEST_GROUP or matrix.itemsize > 4:
+        size = min(size, _PIVOTED_PANEL)
     swaps, origins = empty(matrix, (count, n), INT32), empty(matrix, (count * n,), INT32)
     group, team = _group(matrix, _COLUMNS_PER_GROUP), _team(matrix)
     fields = _fields(matrix.dtype, size, "panel[column * height + row]", has_diagonal=0)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from clarion._core.counters import counters
+from clarion._engine import bundling
 
 # A contender gets all the calls in a row if they fit in the first of these, else a short batch.
 _FULL_BATCH_SECONDS, _SHORT_BATCH_SECONDS = 0.06, 0.02
@@ -13,7 +14,7 @@ _FULL_BATCH_SECONDS, _SHORT_BATCH_SECONDS = 0.06, 0.02
 _WARM_UP_SECONDS = 0.015
 _LEAST_BATCHES, _MOST_BATCHES, _ENOUGH_SECONDS = 3, 7, 0.06
 _SLOW_CALL_SECONDS = 0.5
-_MOST_COMPILING_CALLS = 8
+_MOST_WARMING_CALLS, _QUIET_CALLS, _QUIET_SECONDS = 50, 10, 0.2
 
 
 class Measured(NamedTuple):
@@ -37,9 +38,13 @@ def per_call(start: Callable[[], Any], wait: Callable[[Any], Any], most: int) ->
         wait(result)
         return (time.perf_counter() - began) / calls
 
-    for _ in range(_MOST_COMPILING_CALLS):
+    # It is warm once nothing has been compiled for a while: a hot loop gets kernels of its own.
+    quiet: list[float] = []
+    for _ in range(_MOST_WARMING_CALLS):
         built, seconds = counters().programs_built, batch(1)
-        if counters().programs_built == built:
+        bundling.wait()
+        quiet = [*quiet, seconds] if counters().programs_built == built else []
+        if len(quiet) >= _QUIET_CALLS or sum(quiet) > _QUIET_SECONDS:
             break
     if seconds > _SLOW_CALL_SECONDS:
         return Measured(seconds, 1, result)

@@ -82,7 +82,7 @@ class _Bundled(Launch):
     def __init__(
         self, launches: Sequence[Launch], numbers: Sequence[float], group: int, target: Target
     ) -> None:
-        self._launches = launches
+        self._launches, self.likeness = launches, object()
         self.reads = {slot: None for launch in launches for slot in launch.reads}
         self.writes = {slot: None for launch in launches for slot in launch.writes}
         slots = buffer_order(self.reads, self.writes)

@@ -19,7 +19,7 @@ _MIN_PACKED_ELEMENTS = 1 << 15
 _MAX_RESIDENT_CHUNK_BYTES = 48
 _MAX_TRANSPOSED_BYTES = 16
 _MIN_RESIDENT_CHUNKS = 128
-_MAX_RESIDENT_BYTES = 128 << 10
+_MAX_RESIDENT_BYTES = 192 << 10
 # This many neighbouring work-items make accesses that memory serves at full speed.
 _COALESCED = 32
 _CHUNKS_PER_LANE = 8
@@ -71,7 +71,9 @@ def tune(
     # One of a resident row's moving views is a store, which holds no register.
     held = chunk_bytes - chunk * widest
     holders = _holders(chunks, held, accumulator_bytes, target) if nest.reduced_is_fastest else 0
-    is_resident = has_phases and holders > 0
+    # Unaligned, several operands take so many registers that a unit would hold one group alone.
+    is_crowded = holders > group and held > BASE_ALIGNMENT and not is_packed
+    is_resident = has_phases and holders > 0 and not is_crowded
     group = holders if is_resident else group
     is_streaming = is_packed and chunk_bytes <= _MAX_STREAMING_CHUNK_BYTES
     depth = _DEEP if is_resident else _STREAMING if is_streaming else _SHALLOW
