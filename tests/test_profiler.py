@@ -53,7 +53,7 @@ def test_kernels_have_their_line_their_queue_and_their_work(fresh, tmp_path, mon
     monkeypatch.setattr(recording, "_MOST_UNREAD", 3)
     x, stream = xp.asarray(np.ones((64, 64), "float32")), xp.Stream()
     before = x * 5
-    with xp.profile() as profile:
+    with xp.profile(exact=True) as profile:
         for _ in range(9):
             y, line = x[1:] * x[:-1] + 1, here()
             xp.compute(y)
@@ -90,8 +90,8 @@ def test_brief_kernels_in_a_loop_are_sampled_but_all_counted(exact, fresh, tmp_p
             xp.synchronize()
     events = events_of(profile, tmp_path)
     timed, estimated = bars(events, "kernel"), bars(events, "estimated kernel")
-    assert (len(timed), len(estimated)) == ((600, 0) if exact else (19, 581))
-    assert ("581 brief ones are estimated" in profile.table()) is not exact
+    assert (len(timed), len(estimated)) == ((600, 0) if exact else (8, 592))
+    assert ("592 brief ones are estimated" in profile.table()) is not exact
     ordered = sorted(timed + estimated, key=lambda each: each["ts"])
     assert all(a["ts"] + a["dur"] <= b["ts"] + 1e-3 for a, b in itertools.pairwise(ordered))
     same(x, np.arange(3) * np.int64(3) ** np.full(3, 600))

@@ -253,8 +253,6 @@ class Queue:
 
     def _set_timing(self, is_timing: bool) -> None:
         """Timestamps are a property of a driver's queue, so there are two, and one is in use."""
-        if is_timing is self.is_timing:
-            return
         with self._copying:
             handle = self._timed_handle() if is_timing else self._plain
             self._after(self._handle, handle, [])
@@ -288,8 +286,8 @@ class Queue:
         """Make room for one more command, and return the events that it must wait for."""
         if len(self._in_flight) >= MAX_IN_FLIGHT:
             self._wait_for_older_half()
-        if timers or self.is_timing:
-            self._set_timing(bool(timers) and not self.skips_timing)
+        if (not timers or self.skips_timing) is self.is_timing:
+            self._set_timing(not self.is_timing)
         foreign = []
         for buffer in reads:
             if buffer.write is not None and buffer.write[0] is not self:

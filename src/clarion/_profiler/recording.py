@@ -21,10 +21,10 @@ _MOST_UNREAD = 8192
 _CLOCK_SAMPLES = 32
 # The holders of memory are listed again when its use is this much higher than at the last list.
 _GROWTH = 1.02
-# A timestamp costs a GPU's driver about as much as a launch. So once a launch has been timed a
-# few times and was brief, it is sampled: in stretches, since a queue is slow to switch.
-_BRIEF_NANOSECONDS, _LEAST_TIMED = 100_000, 2
-_TIMED_STRETCH, _PERIOD = 16, 1024
+# A timestamp costs a GPU's driver about as much as a launch. So once a launch has turned out
+# to be brief, it is sampled: in stretches, since a queue is slow to switch.
+_BRIEF_NANOSECONDS = 100_000
+_TIMED_STRETCH, _PERIOD = 8, 1024
 _MOST_KNOWN = 1 << 14
 
 
@@ -51,8 +51,8 @@ class Usage:
 class Recording(Watcher):
     def __init__(self, is_exact: bool) -> None:
         self._is_exact = is_exact
-        # For each kind of launch: how often it was timed, and an event until it is judged.
-        self._timed: dict[object, tuple[int, Any]] = {}
+        # By the likeness of launches: an event to judge them by, and those found brief.
+        self._unjudged: dict[object, Any] = {}
         self._brief: set[object] = set()
         self._streaks: dict[Queue, int] = defaultdict(int)
         # Launches that were left out of the sample, each with the host's time.
@@ -73,34 +73,32 @@ class Recording(Watcher):
             self.sample_memory()
 
     def wants_times(self, launch: Described, queue: Any) -> bool:
-        if launch.likeness not in self._brief:
+        if launch.likeness not in self._brief and not self._turns_out_brief(launch.likeness):
             self._streaks[queue] = 0
             return True
         self._streaks[queue] = streak = self._streaks[queue] + 1
-        return streak % _PERIOD <= _TIMED_STRETCH
+        return streak % _PERIOD < _TIMED_STRETCH
 
-    def _judge(self, likeness: object, event: Any) -> None:
-        if len(self._timed) > _MOST_KNOWN:
-            self._timed.clear()
-        count, earlier = self._timed.get(likeness, (0, event))
-        # The first run may include a compile, so the second is the one that is looked at.
-        self._timed[likeness] = (count + 1, event if count == 1 else earlier)
-        if count >= _LEAST_TIMED and earlier is not None and earlier.command_execution_status <= 0:
-            self._timed[likeness] = (count, None)
+    def _turns_out_brief(self, likeness: object) -> bool:
+        event = self._unjudged.get(likeness)
+        if event is not None and event.command_execution_status <= 0:
+            self._unjudged.pop(likeness, None)
             with suppress(DriverError):
-                began, ended = times_of(earlier)
+                began, ended = times_of(event)
                 if ended - began < _BRIEF_NANOSECONDS:
                     self._brief.add(likeness)
+        return likeness in self._brief
 
     def launched(self, launch: Described, site: Site, pool: Any, queue: Any, event: Any) -> None:
         now = perf_counter_ns()
-        if queue.is_timing:
-            self._unread.append((queue, event, now, launch, site))
-            if not self._is_exact and launch.likeness is not None:
-                self._judge(launch.likeness, event)
-        elif launch.likeness in self._brief:
+        if not queue.is_timing:
             self.untimed.append((queue, now, launch, site))
             return
+        self._unread.append((queue, event, now, launch, site))
+        if not self._is_exact and launch.likeness is not None:
+            if len(self._unjudged) > _MOST_KNOWN:
+                self._unjudged.clear()
+            self._unjudged.setdefault(launch.likeness, event)
         if pool.in_use() != self.usage[pool.device].last:
             self._sample(pool, now)
         if len(self._unread) > self._read_at:
@@ -160,6 +158,8 @@ class Recording(Watcher):
             starts[command.queue].append(command.began)
             ends[command.queue].append(command.ended)
         estimates, free_at = [], defaultdict[Queue, int](int)
+        # Another thread's launch may have gone untimed just as the profile opened.
+        self.untimed = [each for each in self.untimed if each[2].likeness in usual]
         for queue, noted, launch, site in self.untimed:
             began = max(noted - self._clocks[queue.device][0], free_at[queue])
             while (n := bisect(ends[queue], began)) < len(ends[queue]) and (

@@ -59,7 +59,7 @@ class Launch:
         work: Fused | Cost | None = None,
     ) -> None:
         self.work = work
-        self.likeness: object = (source.name, constants)
+        self.likeness: object = hash((source.name, constants))
         self.counters = counters
         self.source = source
         self.groups = groups
