@@ -1,0 +1,263 @@
+"""The rules of the OpenCL specification that CPU drivers forgive, on PyOpenCL's entry points."""
+
+import math
+import re
+import weakref
+from collections import Counter, defaultdict
+from contextlib import ExitStack
+from dataclasses import dataclass
+from unittest import mock
+
+import numpy as np
+import pyopencl as cl
+
+from clarion._compiler.source.files import Options, SourceFile
+from clarion._compiler.source.preprocessor import preprocess
+from clarion._driver import calls
+from clarion._driver.programs import Compiler
+
+_POINTER_BYTES = 8
+_WRITING = cl.map_flags.WRITE | cl.map_flags.WRITE_INVALIDATE_REGION
+_FEATURES = {
+    "double precision": r"\b((as_|convert_)?double\d*(_rt[enpz])?)\b",
+    "64-bit atomics": r"\b(atom_\w+|atomic_u?long)\b",
+    "inline PTX": r"\b(asm|__asm|__asm__)\b",
+}
+
+
+class Violation(AssertionError):
+    """Not one of Clarion's errors, so that nothing retries it or passes it over."""
+
+
+def driver_error(call, code):
+    return cl.RuntimeError(cl._cl._ErrorRecord(routine=call, code=code, msg=""))
+
+
+@dataclass(eq=False)
+class _Map:
+    start: int
+    stop: int
+    writes: bool
+
+
+class Layer(ExitStack):
+    """Inside ``with``, the whole process is held to these capabilities."""
+
+    def __init__(self, capabilities, has_64_bit_atomics=True):
+        super().__init__()
+        self.can = capabilities
+        self.violations = []
+        # By kernel name, without the digest that ends a generated one.
+        self.launched = Counter()
+        self.buffers = weakref.WeakSet()
+        present = (capabilities.fp64, has_64_bit_atomics, capabilities.inline_ptx)
+        self._absent = [name for name, is_there in zip(_FEATURES, present) if not is_there]
+        # By the driver's handles. A map ends when PyOpenCL's object for it is dropped.
+        self._maps = defaultdict(weakref.WeakSet)
+        self._unflushed = defaultdict(set)
+        self._wrapped_calls = {"clCreateBuffer", "clEnqueueReadBuffer", "clEnqueueWriteBuffer"}
+
+    def before_call(self, name):
+        """Replace it to stall a call, or to raise :func:`driver_error` as the driver would."""
+
+    def __enter__(self):
+        for call, owner, name, replacement in [
+            ("clSVMAlloc", cl, "SVMAllocation", self._allocate_svm),
+            ("clEnqueueNDRangeKernel", cl, "enqueue_nd_range_kernel", self._launch),
+            ("clEnqueueCopy", cl, "enqueue_copy", self._copy),
+            ("clEnqueueFillBuffer", cl, "enqueue_fill_buffer", self._fill),
+            ("clEnqueueMapBuffer", cl, "enqueue_map_buffer", self._map),
+            ("clEnqueueMarker", cl, "enqueue_marker", self._order),
+            ("clEnqueueBarrier", cl, "enqueue_barrier", self._order),
+            ("clEnqueueUnmapMemObject", cl.MemoryMap, "release", self._unmap),
+            ("clSetKernelArg", cl.Kernel, "set_args", self._set_args),
+            ("clFlush", cl.CommandQueue, "flush", self._flush),
+            ("clFinish", cl.CommandQueue, "finish", self._flush),
+            ("clWaitForEvents", cl.Event, "wait", self._wait),
+            ("clGetEventInfo", cl.Event, "command_execution_status", lambda ask, x: ask(x)),
+            (None, Compiler, "compile", self._compile),
+            # A binary that another device left in the cache is never shown to the compiler.
+            (None, Compiler, "key", self._look_up),
+        ]:
+            self._wrap(call, owner, name, replacement)
+            self._wrapped_calls.add(call)
+        self.enter_context(mock.patch.object(cl, "Buffer", self._buffer_class()))
+        self.enter_context(calls.intercept(self._announce_unless_wrapped))
+        return self
+
+    def _wrap(self, call, owner, name, replacement):
+        original = getattr(owner, name)
+        is_property = isinstance(original, property)
+
+        def wrapper(*arguments, **options):
+            if call:
+                self.before_call(call)
+            return replacement(original.fget if is_property else original, *arguments, **options)
+
+        patched = property(wrapper) if is_property else wrapper
+        self.enter_context(mock.patch.object(owner, name, patched))
+
+    def _announce_unless_wrapped(self, call):
+        if call not in self._wrapped_calls:
+            self.before_call(call)
+
+    def _require(self, condition, complaint):
+        if not condition:
+            self.violations.append(complaint)
+            raise Violation(complaint)
+
+    # Memory
+
+    def _buffer_class(self):
+        layer, original = self, cl.Buffer
+
+        class Buffer(original):
+            def __init__(self, context, flags, size=0, hostbuf=None):
+                layer.before_call("clCreateBuffer")
+                layer._check_allocation(size or (0 if hostbuf is None else hostbuf.nbytes))
+                original.__init__(self, context, flags, size, hostbuf)
+                layer.buffers.add(self)
+
+        return Buffer
+
+    def _check_allocation(self, nbytes):
+        self._require(nbytes > 0, "an empty buffer")
+        most = self.can.max_allocation
+        self._require(nbytes <= most, f"{nbytes} bytes, where the largest allocation is {most}")
+
+    def _allocate_svm(self, original, context, nbytes, alignment, flags):
+        self._require(self.can.svm, "SVM on a device that has none")
+        is_fine = flags & cl.svm_mem_flags.SVM_FINE_GRAIN_BUFFER
+        self._require(self.can.svm == "fine" or not is_fine, "fine SVM on a device with coarse")
+        self._check_allocation(nbytes)
+        return original(context, nbytes, alignment, flags)
+
+    def _map(self, original, queue, buffer, flags, offset, shape, dtype, **options):
+        nbytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
+        self._require(nbytes, "an empty map")
+        this, maps = _Map(offset, offset + nbytes, bool(flags & _WRITING)), self._maps_of(buffer)
+        for other in maps:
+            overlaps = other.start < this.stop and this.start < other.stop
+            self._require(
+                not (overlaps and (this.writes or other.writes)), "overlapping write maps"
+            )
+        self._check_waits(queue, options.get("wait_for"))
+        array, event = original(queue, buffer, flags, offset, shape, dtype, **options)
+        array.base.strict_map = this
+        self._maps[buffer.int_ptr].add(this)
+        return array, self._enqueued(queue, event, options.get("is_blocking", True))
+
+    def _unmap(self, original, mapping, queue=None, wait_for=None):
+        event = original(mapping, queue, wait_for)
+        mapping.strict_map = None
+        return self._enqueued(event.command_queue, event)
+
+    def _maps_of(self, buffer):
+        return list(self._maps.get(buffer.int_ptr, ()))
+
+    def _check_unmapped(self, buffer, writes):
+        for each in self._maps_of(buffer):
+            self._require(not (writes or each.writes), "a command on a mapped buffer")
+
+    def _copy(self, original, queue, target, source, **options):
+        for end in (target, source):
+            if isinstance(end, cl.MemoryObjectHolder):
+                self._check_unmapped(end, writes=end is target)
+            elif not isinstance(end, cl.SVMPointer):
+                self._require(memoryview(end).nbytes, "an empty copy")
+        self._check_waits(queue, options.get("wait_for"))
+        event = original(queue, target, source, **options)
+        has_host_end = not all(isinstance(x, cl.MemoryObjectHolder) for x in (target, source))
+        return self._enqueued(queue, event, has_host_end and options.get("is_blocking", True))
+
+    def _fill(self, original, queue, buffer, pattern, offset, size, wait_for=None):
+        self._require(size, "an empty fill")
+        self._check_unmapped(buffer, writes=True)
+        self._check_waits(queue, wait_for)
+        return self._enqueued(queue, original(queue, buffer, pattern, offset, size, wait_for))
+
+    # Kernels
+
+    def _look_up(self, original, compiler, kind, options, text):
+        self._check_source(text)
+        return original(compiler, kind, options, text)
+
+    def _compile(self, original, compiler, text, options):
+        self._check_source(text)
+        return original(compiler, text, options)
+
+    def _check_source(self, text):
+        for feature in self._absent:
+            if re.search(_FEATURES[feature], text):
+                # It may stand in a comment or in a branch that is not taken.
+                code = preprocess(SourceFile("<source>", text), Options(), dict.fromkeys, {}, True)
+                found = re.search(_FEATURES[feature], " ".join(x.text for x in code.tokens))
+                self._require(not found, f"{feature} on a device that has none: {found}")
+
+    def _set_args(self, original, kernel, *arguments):
+        if not hasattr(kernel, "strict_declared"):
+            # Once arguments have been set, the driver's answer includes theirs.
+            query = (cl.kernel_work_group_info.LOCAL_MEM_SIZE, kernel.context.devices[0])
+            kernel.strict_declared = kernel.get_work_group_info(*query)
+        total = 0
+        for each in arguments:
+            is_pointer = isinstance(each, cl.MemoryObjectHolder | cl.LocalMemory | cl.SVMPointer)
+            size = _POINTER_BYTES if is_pointer or each is None else memoryview(each).nbytes
+            alignment = min(size & -size, _POINTER_BYTES)
+            total = -(-total // alignment) * alignment + size
+        most = self.can.max_parameter_size
+        self._require(total <= most, f"{total} bytes of arguments, where {most} are allowed")
+        original(kernel, *arguments)
+        # Handles only: setting an argument must not keep its buffer alive.
+        kernel.strict_buffers = [
+            x.int_ptr for x in arguments if isinstance(x, cl.MemoryObjectHolder)
+        ]
+        kernel.strict_local = sum(x.size for x in arguments if isinstance(x, cl.LocalMemory))
+
+    def _launch(self, original, queue, kernel, size, group, offset=None, wait_for=None, **options):
+        name = re.sub(r"_[0-9a-f]{16}$", "", kernel.function_name)
+        self._require(math.prod(size), f"an empty launch of {name}")
+        if group is not None:
+            items, most = math.prod(group), self.can.max_group_size
+            self._require(items <= most, f"{name} has groups of {items}, where {most} are allowed")
+            is_whole = not any(whole % part for whole, part in zip(size, group))
+            self._require(is_whole, f"{name}'s size {size} is no multiple of its group {group}")
+        needed = getattr(kernel, "strict_declared", 0) + getattr(kernel, "strict_local", 0)
+        most = self.can.local_memory
+        self._require(needed <= most, f"{name} needs {needed} bytes of local memory, of {most}")
+        # What a kernel writes is not known here, so a map for reading bars it too.
+        for handle in getattr(kernel, "strict_buffers", ()):
+            self._require(not self._maps.get(handle), f"{name} is given a mapped buffer")
+        self._check_waits(queue, wait_for)
+        event = original(queue, kernel, size, group, offset, wait_for, **options)
+        self.launched[name] += 1
+        return self._enqueued(queue, event)
+
+    # Queues
+
+    def _order(self, original, queue, wait_for=None):
+        self._check_waits(queue, wait_for)
+        return self._enqueued(queue, original(queue, wait_for))
+
+    def _check_waits(self, queue, events):
+        for event in events or ():
+            if (other := event.command_queue) is not None and other != queue:
+                is_flushed = event.int_ptr not in self._unflushed[other.int_ptr]
+                self._require(is_flushed, "a wait for a command whose queue was not flushed")
+
+    def _enqueued(self, queue, event, is_blocking=False):
+        if is_blocking:
+            self._unflushed[queue.int_ptr].clear()
+        else:
+            self._unflushed[queue.int_ptr].add(event.int_ptr)
+        return event
+
+    def _flush(self, original, queue):
+        self._unflushed[queue.int_ptr].clear()
+        return original(queue)
+
+    def _wait(self, original, event):
+        """Waiting for a command flushes it, but not those after it."""
+        for events in list(self._unflushed.values()):
+            events.discard(event.int_ptr)
+        return original(event)
