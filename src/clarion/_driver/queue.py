@@ -176,9 +176,10 @@ class Queue:
 
     def fill(self, buffer: Buffer, pattern: bytes, nbytes: int | None = None) -> None:
         """Fill the buffer's first ``nbytes``, or all of it."""
-        command = (self._handle, buffer.handle, pattern, 0, nbytes or buffer.nbytes)
         with self._copying:
+            # This may change which of the driver's queues is in use.
             waits = self._prepare((), (buffer,))
+            command = (self._handle, buffer.handle, pattern, 0, nbytes or buffer.nbytes)
             event = call("clEnqueueFillBuffer", self._cl.enqueue_fill_buffer, *command, waits)
             self._note(event, (), (buffer,))
 

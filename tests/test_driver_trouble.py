@@ -1,0 +1,36 @@
+"""What only a strict driver, or a failure of one of its lesser calls, brings out."""
+
+
+import pytest
+from pyopencl import status_code
+from strict.layer import Layer, driver_error
+from support import twin
+
+import clarion as xp
+
+pytestmark = pytest.mark.any_schedule
+
+
+@pytest.fixture
+def layer():
+    with twin(unified_memory=True) as device, Layer(device.capabilities) as layer:
+        yield layer
+    assert not layer.violations
+
+
+def fail_once(layer, call, code=status_code.INVALID_OPERATION):
+    def before_call(name):
+        if name == call:
+            del layer.before_call
+            raise driver_error(name, code)
+
+    layer.before_call = before_call
+
+
+def test_a_buffer_made_as_a_profile_begins_is_filled_in_the_timed_queue(layer):
+    """In the other, nothing would flush it, and it could land after the buffer's contents."""
+    with xp.profile():
+        x = xp.empty(8, "int8")
+        queue, fill = x._storage.block.allocation.write
+        assert queue.is_timing
+        assert fill.command_queue == queue._handle
