@@ -4,7 +4,7 @@
 import pytest
 from pyopencl import status_code
 from strict.layer import Layer, driver_error
-from support import twin
+from support import same, twin
 
 import clarion as xp
 
@@ -34,3 +34,11 @@ def test_a_buffer_made_as_a_profile_begins_is_filled_in_the_timed_queue(layer):
         queue, fill = x._storage.block.allocation.write
         assert queue.is_timing
         assert fill.command_queue == queue._handle
+
+
+def test_a_failed_unmap_leaves_nothing_mapped(layer):
+    x = xp.asarray([1, 2])
+    with pytest.raises(xp.DriverError, match="clEnqueueUnmapMemObject"), x.map("rw") as view:
+        view[0] = 5
+        fail_once(layer, "clEnqueueUnmapMemObject")
+    same(x + 1, [6, 3])

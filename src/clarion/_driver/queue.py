@@ -164,7 +164,14 @@ class Queue:
 
     def _unmap(self, memory: Bytes) -> None:
         mapping: Any = memory.base
-        self.wait(call("clEnqueueUnmapMemObject", mapping.release, self._handle))
+        unmap, event = partial(call, "clEnqueueUnmapMemObject", mapping.release, self._handle), None
+        try:
+            self.wait(event := unmap())
+        except DriverError:
+            # The program may go on, and a command on a buffer that is still mapped is undefined.
+            with suppress(DriverError):
+                self.wait(event or unmap())
+            raise
 
     def map(self, buffer: Buffer, offset: int, nbytes: int, reads: bool, writes: bool) -> Bytes:
         """The array's base holds the buffer, and unmaps it when it is dropped."""
