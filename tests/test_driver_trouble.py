@@ -42,3 +42,12 @@ def test_a_failed_unmap_leaves_nothing_mapped(layer):
         view[0] = 5
         fail_once(layer, "clEnqueueUnmapMemObject")
     same(x + 1, [6, 3])
+
+
+@pytest.mark.parametrize("call", ["clGetEventInfo", "clWaitForEvents"])
+def test_a_failed_question_about_a_command_is_a_driver_error(call, layer):
+    x = xp.asarray([1, 2])
+    fail_once(layer, call)
+    with pytest.raises(xp.DriverError, match=call):
+        xp.asarray([3, 4])
+    same(x, [1, 2])

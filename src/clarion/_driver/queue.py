@@ -272,7 +272,7 @@ class Queue:
         return not self._in_flight
 
     def is_over(self, event: cl.Event) -> bool:
-        if event.command_execution_status <= 0:
+        if waiting.status_of(event) <= 0:
             return True
         self.flush()
         return False
@@ -289,8 +289,11 @@ class Queue:
     def sweep(self) -> None:
         """Forget the commands that are over. Waiting for a copy lets go of its host memory."""
         with self._throttle:
-            while self._in_flight and self._in_flight[0].command_execution_status == 0:
-                self._in_flight.popleft().wait()
+            while self._in_flight and waiting.status_of(self._in_flight[0]) == 0:
+                try:
+                    self._in_flight.popleft().wait()
+                except Exception as error:
+                    raise_typed("clWaitForEvents", error)
 
     def _prepare(self, reads: Sequence[Buffer], writes: Sequence[Buffer]) -> list[cl.Event] | None:
         """Make room for one more command, and return the events that it must wait for."""

@@ -8,6 +8,8 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from clarion._driver.calls import raise_typed
+
 if TYPE_CHECKING:
     import pyopencl as cl
 
@@ -21,11 +23,19 @@ _let_others_run = getattr(os, "sched_yield", lambda: time.sleep(0))
 _waiters: set[threading.Thread] = set()
 
 
+def status_of(event: cl.Event) -> int:
+    """Positive while the command is pending, zero when it is done, negative if it failed."""
+    try:
+        return event.command_execution_status
+    except Exception as error:
+        raise_typed("clGetEventInfo", error)
+
+
 def until_over(event: cl.Event, poll_until: int) -> None:
     """Return when the driver's wait would not block, or at once where no signal can come."""
     if threading.current_thread() is not threading.main_thread():
         return
-    while event.command_execution_status > 0:
+    while status_of(event) > 0:
         if time.perf_counter_ns() > poll_until:
             _on_another_thread(event)
             return
