@@ -51,3 +51,16 @@ def test_a_failed_question_about_a_command_is_a_driver_error(call, layer):
     with pytest.raises(xp.DriverError, match=call):
         xp.asarray([3, 4])
     same(x, [1, 2])
+
+
+@pytest.mark.parametrize("kind", ["device", "host"])
+def test_a_failure_while_choosing_a_cached_buffer_leaks_none(kind, layer):
+    x = xp.asarray([1, 2], kind=kind)
+    x += 1
+    xp.synchronize()
+    del x
+    with xp.Stream():
+        fail_once(layer, "clGetEventInfo")
+        with pytest.raises(xp.DriverError, match="clGetEventInfo"):
+            xp.empty(2, "int64", kind=kind)
+    assert xp.memory.stats().in_use == 0

@@ -93,10 +93,8 @@ class Pool(Holdings):
                 # Another thread was spilling it when it was released.
                 released.by_size[0].append(allocation)
                 allocation = None
-            if self.is_overlapping and allocation and writer and allocation.would_hold_up(writer):
-                # Placing the new block chooses among all that are cached.
-                released.by_size[0].append(allocation)
-                allocation = None
+            if self.is_overlapping and allocation and writer:
+                allocation = self._unless_it_holds_up(allocation, writer)
         if allocation is None:
             if not pooled or nbytes <= self.max_allocation < size:
                 size = nbytes
@@ -113,6 +111,16 @@ class Pool(Holdings):
         block = Block()
         block.allocation, block.user, allocation.unset = allocation, None, True
         return block
+
+    def _unless_it_holds_up(self, allocation: Allocation, writer: Queue) -> Allocation | None:
+        """Else it is given back, as it is if the driver fails. Placing chooses among all cached."""
+        is_taken = False
+        try:
+            is_taken = not allocation.would_hold_up(writer)
+        finally:
+            if not is_taken:
+                self._released.by_size[0].append(allocation)
+        return allocation if is_taken else None
 
     def borrowing(self, memory: Bytes, site: Site) -> Block:
         """A block whose contents are in host memory that is not ours."""
@@ -222,10 +230,12 @@ class Pool(Holdings):
             with self._lock:
                 self._collect()
                 if self._in_use + size + others <= self.limit:
+                    spare = self.limit - self._in_use - size - others
+                    writer = wanted.first_writer or queue
+                    # This asks the driver, which may fail, so nothing is counted before it.
+                    memory = self._take_for(writer, wanted, spare) if wanted.is_pooled else None
                     self._in_use += size
                     self._peak = max(self._peak, self._in_use)
-                    spare, writer = self.limit - self._in_use - others, wanted.first_writer or queue
-                    memory = self._take_for(writer, wanted, spare) if wanted.is_pooled else None
                     break
         else:
             return None
