@@ -1,5 +1,6 @@
 """What only a strict driver, or a failure of one of its lesser calls, brings out."""
 
+import gc
 
 import pytest
 from pyopencl import status_code
@@ -64,3 +65,13 @@ def test_a_failure_while_choosing_a_cached_buffer_leaks_none(kind, layer):
         with pytest.raises(xp.DriverError, match="clGetEventInfo"):
             xp.empty(2, "int64", kind=kind)
     assert xp.memory.stats().in_use == 0
+
+
+def test_a_passing_shortage_leaves_no_array_for_the_collector(layer):
+    gc.disable()
+    try:
+        fail_once(layer, "clEnqueueCopy", status_code.MEM_OBJECT_ALLOCATION_FAILURE)
+        same(xp.asarray([1, 2]), [1, 2])
+        assert xp.memory.stats().in_use == 0
+    finally:
+        gc.enable()

@@ -386,15 +386,19 @@ class Pool(Holdings):
         except DeviceMemoryError as error:
             failure = error.with_traceback(None)
         tried_with = None
-        for _ in self._remedies(lambda: self.limit // SMALL_SHARE):
-            if (usage := self._excess(0)) != tried_with:
-                tried_with = usage
-                self._shrink_cache(0)
-                queue.finish()
-                with suppress(DeviceMemoryError):
-                    return command(*arguments)
-        failure.add_note(largest_holders(self.live(), self.clients.usages()))
-        raise failure
+        try:
+            for _ in self._remedies(lambda: self.limit // SMALL_SHARE):
+                if (usage := self._excess(0)) != tried_with:
+                    tried_with = usage
+                    self._shrink_cache(0)
+                    queue.finish()
+                    with suppress(DeviceMemoryError):
+                        return command(*arguments)
+            failure.add_note(largest_holders(self.live(), self.clients.usages()))
+            raise failure
+        finally:
+            # It leads back to this frame, and that cycle would keep the callers' arrays alive.
+            del failure
 
     def _has_room_for_staging(self, added: int, total: int) -> bool:
         if total > self.limit // SMALL_SHARE or (excess := self._excess(added)) > 0:
