@@ -166,7 +166,9 @@ def quick_collections():
 @pytest.mark.parametrize("code", ["MEM_OBJECT_ALLOCATION_FAILURE", "INVALID_OPERATION"])
 def test_any_one_call_may_fail(code, unified_memory):
     code = getattr(status_code, code)
-    device = twin(schedule="gpu", limit=LIMIT, unified_memory=unified_memory)
+    # With the fence a queue keeps counters, which are no block.
+    target = {"has_global_fence": False}
+    device = twin(schedule="gpu", limit=LIMIT, target=target, unified_memory=unified_memory)
     with device, Layer(device.capabilities) as layer:
         work, oracle, failed = Work(xp), Work(np), set()
         for step in STEPS:

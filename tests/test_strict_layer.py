@@ -16,7 +16,7 @@ from clarion._driver.queue import Queue
 pytestmark = pytest.mark.any_schedule
 
 SOURCE = """
-typedef struct { long words[127]; } table;
+typedef struct { long words[31]; } table;
 kernel void nothing(global long *out) {}
 kernel void fits(global long *out, table t) {}
 kernel void overflows(global long *out, char pushes_the_table_along, table t) {}
@@ -39,7 +39,8 @@ def program():
 @pytest.fixture
 def layer():
     apple = masked(xp.get_device().capabilities, "apple")
-    with Layer(replace(apple, max_allocation=MIB), has_64_bit_atomics=False) as layer:
+    small = replace(apple, max_allocation=MIB, max_parameter_size=256)
+    with Layer(small, has_64_bit_atomics=False) as layer:
         yield layer
 
 
@@ -78,9 +79,9 @@ def refused(complaint):
 
 
 def test_the_size_of_arguments_with_their_padding(launch):
-    launch("fits", (1,), (1,), bytes(1016))
-    with refused("1032 bytes of arguments"):
-        launch("overflows", (1,), (1,), np.int8(0), bytes(1016))
+    launch("fits", (1,), (1,), bytes(248))
+    with refused("264 bytes of arguments"):
+        launch("overflows", (1,), (1,), np.int8(0), bytes(248))
 
 
 def test_the_size_of_groups(launch):

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-KIB, MIB = 1 << 10, 1 << 20
+from support import KIB, MIB
 
 _NOT_NVIDIA = {"inline_ptx": False, "double_mma": False, "live_memory": False}
 PROFILES = {
@@ -12,7 +12,7 @@ PROFILES = {
     | {"max_group_size": 256, "local_memory": 32 * KIB, "max_parameter_size": 1024},
     # The real limit is a quarter of the memory. This one is small enough for tests to pass it.
     "arc": _NOT_NVIDIA
-    | {"fp64": False, "unified_memory": False, "svm": "coarse", "max_allocation": 32 * MIB}
+    | {"fp64": False, "unified_memory": False, "svm": "coarse", "max_allocation": 64 * MIB}
     | {"max_group_size": 1024, "local_memory": 64 * KIB, "max_parameter_size": 2048},
     "amd": _NOT_NVIDIA
     | {"unified_memory": False, "svm": "coarse", "usm": False}
