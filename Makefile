@@ -7,7 +7,7 @@ SHARD ?= 1/1
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -q -n auto --dist worksteal
 
-.PHONY: demo bench test test-full test-long test-cases test-gpu-schedule test-intel test-standard names lint driver
+.PHONY: demo bench test test-full test-long test-cases test-gpu-schedule test-strict test-intel test-standard names lint driver
 
 demo: driver ## Solve a heat problem with NumPy and with Clarion. FIELD=yours.npy starts from your data.
 	$(BIN)/python examples/heat.py $(if $(FIELD),"$(FIELD)")
@@ -18,7 +18,7 @@ bench: driver ## Time Clarion beside NumPy, and CuPy and JAX if they are install
 test: driver $(VENV)/.dev
 	$(PYTEST) -m "not cases"
 
-test-full: test-long test-cases test-gpu-schedule test-intel
+test-full: test-long test-cases test-gpu-schedule test-strict test-intel
 
 test-long: driver $(VENV)/.dev ## Soaks, huge arrays, and real programs under the sanitizer.
 	$(PYTEST) --long -m long --shard $(SHARD)
@@ -28,6 +28,12 @@ test-cases: driver $(VENV)/.dev ## The sanitizer on faulty kernels and their cor
 
 test-gpu-schedule: driver $(VENV)/.dev ## The kernels written for GPUs, on whatever device is here.
 	CLARION_SCHEDULE=gpu $(PYTEST) -m "not any_schedule" --shard $(SHARD)
+
+test-strict: driver $(VENV)/.dev ## The core suites, held to the limits of three vendors' GPUs.
+	cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && for device in apple arc amd; do \
+		CLARION_CACHE_DIR="$$cache" POCL_CACHE_DIR="$$cache/pocl" \
+			$(PYTEST) --imitate $$device --shard $(SHARD) || exit; \
+	done
 
 ifeq ($(shell uname -sm),Linux x86_64)
 test-intel: $(VENV)/.dev $(VENV)/.intel ## A second OpenCL compiler and runtime.

@@ -9,6 +9,8 @@ import clarion as xp
 from clarion._engine import runtime
 from clarion.memory import _pool
 
+pytest_plugins = ["strict.plugin"]
+
 
 def pytest_addoption(parser):
     parser.addoption("--long", action="store_true", help="also run the tests marked long")
