@@ -164,7 +164,14 @@ class Queue:
 
     def _unmap(self, memory: Bytes) -> None:
         mapping: Any = memory.base
-        self.wait(call("clEnqueueUnmapMemObject", mapping.release, self._handle))
+        unmap, event = partial(call, "clEnqueueUnmapMemObject", mapping.release, self._handle), None
+        try:
+            self.wait(event := unmap())
+        except DriverError:
+            # The program may go on, and a command on a buffer that is still mapped is undefined.
+            with suppress(DriverError):
+                self.wait(event or unmap())
+            raise
 
     def map(self, buffer: Buffer, offset: int, nbytes: int, reads: bool, writes: bool) -> Bytes:
         """The array's base holds the buffer, and unmaps it when it is dropped."""
@@ -176,9 +183,10 @@ class Queue:
 
     def fill(self, buffer: Buffer, pattern: bytes, nbytes: int | None = None) -> None:
         """Fill the buffer's first ``nbytes``, or all of it."""
-        command = (self._handle, buffer.handle, pattern, 0, nbytes or buffer.nbytes)
         with self._copying:
+            # This may change which of the driver's queues is in use.
             waits = self._prepare((), (buffer,))
+            command = (self._handle, buffer.handle, pattern, 0, nbytes or buffer.nbytes)
             event = call("clEnqueueFillBuffer", self._cl.enqueue_fill_buffer, *command, waits)
             self._note(event, (), (buffer,))
 
@@ -262,7 +270,7 @@ class Queue:
         return not self._in_flight
 
     def is_over(self, event: cl.Event) -> bool:
-        if event.command_execution_status <= 0:
+        if waiting.status_of(event) <= 0:
             return True
         self.flush()
         return False
@@ -279,8 +287,11 @@ class Queue:
     def sweep(self) -> None:
         """Forget the commands that are over. Waiting for a copy lets go of its host memory."""
         with self._throttle:
-            while self._in_flight and self._in_flight[0].command_execution_status == 0:
-                self._in_flight.popleft().wait()
+            while self._in_flight and waiting.status_of(self._in_flight[0]) == 0:
+                try:
+                    self._in_flight.popleft().wait()
+                except Exception as error:
+                    raise_typed("clWaitForEvents", error)
 
     def _prepare(self, reads: Sequence[Buffer], writes: Sequence[Buffer]) -> list[cl.Event] | None:
         """Make room for one more command, and return the events that it must wait for."""
