@@ -176,5 +176,6 @@ def test_ctrl_c_ends_a_wait_for_work_that_never_would():
             assert process.stdout.readline() == "waiting\n"
             process.send_signal(signal.SIGINT)
             assert process.stdout.readline() == "interrupted\n"
+        assert process.stdout.readline() == "[3, 6]\n"
         result = finish(process)
-    assert (result.returncode, result.stdout, result.stderr) == (0, "[3, 6]\n", "")
+    assert (result.returncode, result.stderr) == (0, "")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from clarion._driver.calls import call
 from clarion._driver.device import Device, entered
 from clarion._driver.discovery import devices
+from clarion._driver.waiting import status_of
 
 if TYPE_CHECKING:
     import pyopencl as cl
@@ -68,7 +69,7 @@ class ForeignQueues:
 
     def order_after(self, markers: Markers) -> None:
         """Make every later command of every queue wait for those markers that are not yet over."""
-        pending = [event for _, event in markers if event.command_execution_status > 0]
+        pending = [event for _, event in markers if status_of(event) > 0]
         for queue in self._queues if pending else ():
             call("clEnqueueBarrier", self._cl.enqueue_barrier, queue, pending)
 

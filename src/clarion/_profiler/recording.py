@@ -14,6 +14,7 @@ from clarion._core.callsite import Site, describe
 from clarion._core.errors import DriverError
 from clarion._driver.device import Device
 from clarion._driver.queue import Queue, queued_at, times_of
+from clarion._driver.waiting import status_of
 from clarion.memory._pool import Pool, pools
 
 # An event holds some of the driver's memory, so a long run has their times read as it goes.
@@ -81,7 +82,7 @@ class Recording(Watcher):
 
     def _turns_out_brief(self, likeness: object) -> bool:
         event = self._unjudged.get(likeness)
-        if event is not None and event.command_execution_status <= 0:
+        if event is not None and status_of(event) <= 0:
             self._unjudged.pop(likeness, None)
             with suppress(DriverError):
                 began, ended = times_of(event)
@@ -129,7 +130,7 @@ class Recording(Watcher):
         with self._reading:
             for _ in range(len(self._unread)):
                 entry = queue, event, noted, what, site = self._unread.popleft()
-                if event.command_execution_status > 0:
+                if status_of(event) > 0:
                     self._unread.append(entry)
                     continue
                 # It may have failed, or another thread may have enqueued it as the profile opened.
