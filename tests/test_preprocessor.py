@@ -57,6 +57,7 @@ def text_of(source, options=""):
         ),
         ("#define D defined X\n#define X\n#if D && defined(D) && 1 << 2 + 1 == 8\na\n#endif", "a"),
         ('#define N 4\n#pragma unroll N\n_Pragma("unroll N")', "#pragma unroll 4 #pragma unroll 4"),
+        (r"#if '\n' == 10 && '\x41' == 'A' && '\101' == 65 && '\'' == 39" "\na\n#endif", "a"),
         ('#line 40 "other.cl"\n__LINE__ __FILE__', '40 "other.cl"'),
     ],
 )
@@ -86,7 +87,7 @@ def test_tokens_know_their_places():
         ("#define F(a) a\nF(1, 2)", "takes 1 arguments, not 2"),
         ("#define F(a) a\nF(1", "never closed"),
         ("#defin A", "not a directive"),
-        ("#define F(a) a\n" + "F(" * 2000 + ")" * 2000, "nest too deeply"),
+        ("#define F(a) a\n" + "F(" * 600 + ")" * 600, "nest too deeply"),
     ],
     ids=lambda text: text[:20],
 )

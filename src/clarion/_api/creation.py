@@ -14,7 +14,7 @@ from clarion._compiler.operations import CAST
 from clarion._core import dtypes
 from clarion._core.dtypes import FLOAT64, DType
 from clarion._core.errors import Unsupported
-from clarion._core.layout import Layout, dense_layout
+from clarion._core.layout import Layout, check_dimensions, dense_layout
 from clarion._driver import foreign_objects
 from clarion._driver.buffers import Kind
 from clarion._driver.device import Device
@@ -145,6 +145,7 @@ def array(
     device: DeviceLike = None,
 ) -> Array:
     """Like :func:`asarray`, but a copy by default, with at least ``ndmin`` axes."""
+    check_dimensions(ndmin)
     result = asarray(object, dtype, order, device=device, copy=copy)
     return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
 

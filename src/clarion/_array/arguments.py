@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,21 +11,39 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from clarion._core.dtypes import DType
 from clarion._core.errors import Unsupported
-from clarion._core.layout import Layout, Shape, broadcast_strides, dense_layout, memory_order
+from clarion._core.layout import (
+    MAX_DIMENSIONS,
+    Layout,
+    Shape,
+    broadcast_strides,
+    dense_layout,
+    memory_order,
+)
 from clarion._engine.runtime import Runtime
 from clarion._engine.storage import Handle
 
 ShapeLike: TypeAlias = int | Sequence[int]
 Axes: TypeAlias = int | Sequence[int] | None
 
+# More than an array has dimensions, since some functions take an axis several times.
+_MOST_INTEGERS = 1024
+
 
 def integers(value: Any, name: str) -> Shape:
     """One integer or a sequence of them, as a tuple."""
     is_sequence = isinstance(value, Iterable) and getattr(value, "ndim", 1) > 0
     try:
-        return tuple(map(operator.index, value)) if is_sequence else (operator.index(value),)
+        if not is_sequence:
+            return (operator.index(value),)
+        found = tuple(map(operator.index, islice(value, _MOST_INTEGERS + 1)))
     except TypeError:
         raise TypeError(f"{name} must be an integer or a sequence of them, not {value!r}") from None
+    if len(found) > _MOST_INTEGERS:
+        raise ValueError(
+            f"{name} has more than {_MOST_INTEGERS} entries, "
+            f"and an array has at most {MAX_DIMENSIONS} dimensions"
+        )
+    return found
 
 
 def as_shape(value: Any) -> Shape:

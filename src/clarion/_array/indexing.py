@@ -7,7 +7,7 @@ import numpy as np
 
 from clarion._array.copies import A, from_host, warn_if_imaginary_is_lost, wrap
 from clarion._compiler.operations import CAST
-from clarion._core.layout import Layout, layout_of
+from clarion._core.layout import MAX_DIMENSIONS, Layout, layout_of
 from clarion._engine.scalars import NUMBER_TYPES
 from clarion._engine.storage import Handle
 
@@ -39,7 +39,7 @@ def locate(layout: Layout, key: Any) -> tuple[Layout, int, bool]:
             shift += entry % shape[axis] * strides[axis]
             form += (...,)
             axis += 1
-        elif entry is None:
+        elif entry is None and len(entries) <= MAX_DIMENSIONS:
             form += (None,)
         else:
             return _work_out(layout, entries)

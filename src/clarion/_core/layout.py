@@ -12,6 +12,11 @@ MAX_DIMENSIONS = 64
 _MAX_INTERNED = 1 << 14
 
 
+def check_dimensions(ndim: int) -> None:
+    if ndim > MAX_DIMENSIONS:
+        raise ValueError(f"an array has at most {MAX_DIMENSIONS} dimensions, not {ndim}")
+
+
 class Layout:
     """Shape, strides in bytes and dtype. Make one with :func:`layout_of`.
 
@@ -24,8 +29,7 @@ class Layout:
     def __init__(
         self, shape: Shape, strides: Shape, dtype: DType, writeable: bool, is_scalar: bool
     ) -> None:
-        if len(shape) > MAX_DIMENSIONS:
-            raise ValueError(f"an array has at most {MAX_DIMENSIONS} dimensions, not {len(shape)}")
+        check_dimensions(len(shape))
         self.shape = shape
         self.strides = strides
         self.dtype = dtype
@@ -34,7 +38,8 @@ class Layout:
         self.is_scalar = is_scalar
         self.size = math.prod(shape)
         self.nbytes = self.size * dtype.itemsize
-        if self.nbytes >= 1 << 63:
+        # As in NumPy, the other extents of an empty array count: its strides are made of them.
+        if (self.nbytes or math.prod(filter(None, shape)) * dtype.itemsize) >= 1 << 63:
             raise ValueError(f"array is too big: shape {shape} of {dtype} exceeds 2**63 bytes")
 
     def restrided(self, shape: Shape, strides: Shape) -> "Layout":

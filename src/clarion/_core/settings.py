@@ -7,7 +7,9 @@ from pathlib import Path
 from clarion._core.errors import SettingError
 
 SANITIZER_LEVELS = ("bounds", "all")
-_SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:(%)|(?:([kmgt])(i?))?b?)", re.IGNORECASE)
+_SIZE = re.compile(
+    r"(?=\.?\d)(\d{0,30})(?:\.(\d{0,30}))?\s*(?:(%)|(?:([kmgt])(i?))?b?)", re.IGNORECASE
+)
 
 
 def _text(name: str) -> str:
@@ -82,11 +84,13 @@ def parse_size(size: int | str, total: int, name: str) -> int:
             f"{name}={size!r} is not a size: write a number of bytes, a number with a unit "
             "(64MiB, 1.5 GB) or a share of the memory (80%)"
         )
-    number, percent, prefix, binary = match.groups()
+    whole, decimals, percent, prefix, binary = match.groups("")
+    # In floating point, 2.01 kB would be 2009 bytes.
+    number, scale = int(whole + decimals), 10 ** len(decimals)
     if percent:
-        return int(total * float(number) / 100)
+        return int(total * number // (100 * scale))
     power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
-    return int(float(number) * (1024 if binary else 1000) ** power)
+    return int(number * (1024 if binary else 1000) ** power // scale)
 
 
 def format_size(nbytes: float) -> str:

@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from clarion._compiler.source.files import Options, SourceFile
-from clarion._compiler.source.preprocessor import Answers, Preprocessed, preprocess
+from clarion._compiler.source.preprocessor import Answers, Preprocessed, check_expansion, preprocess
 from clarion._compiler.templates import Templates
 from clarion._core.activity import tell
 from clarion._core.counters import count
 from clarion._core.errors import BuildError, DriverError
+from clarion._driver.binary_cache import key_of
 from clarion._driver.calls import call
 from clarion._driver.programs import Compiler, Kernel, disk_cache, kernel_handle
 
@@ -54,7 +55,13 @@ def read(
     expand: bool,
 ) -> Preprocessed:
     """Preprocess as this compiler would."""
-    return preprocess(source, options, lambda x: ask(compiler, options, x), headers, expand)
+    result = preprocess(source, options, lambda x: ask(compiler, options, x), headers, expand)
+    if not expand and "define" in result.flat:
+        key = key_of("within limits", result.flat)
+        if disk_cache().get(key) is None:
+            check_expansion(result)
+            disk_cache().put(key, b"")
+    return result
 
 
 def ask(compiler: Compiler, options: Options, questions: Collection[str]) -> Answers:

@@ -1,6 +1,5 @@
 """The value of an ``#if`` whose macros have been expanded. Arithmetic is C's, in 64 bits."""
 
-import codecs
 import operator
 import re
 from collections.abc import Callable, Sequence
@@ -8,7 +7,9 @@ from typing import NamedTuple
 
 from clarion._compiler.source.tokens import Location, Token, source_error
 
-_INTEGER = re.compile(r"(0x[\da-f]+|0b[01]+|0[0-7]*|[1-9]\d*)(u?l{0,2}|l{1,2}u)")
+_INTEGER = re.compile(r"(0x[\da-f]+|0b[01]+|0[0-7]*|[1-9]\d{0,19})(u?l{0,2}|l{1,2}u)")
+_CHARACTER = re.compile(r"L?'(?:\\x([\da-fA-F]+)|\\([0-7]{1,3})|\\([^xuU])|([^\\]))")
+_ESCAPES = dict(zip("abefnrtv", "\a\b\x1b\f\n\r\t\v"))
 _PRECEDENCE = {
     symbol: level
     for level, symbols in enumerate(
@@ -104,8 +105,11 @@ class _Parser:
             return _wrapped({"+": value, "-": -value, "~": ~value}[token.text], is_unsigned)
         if token.kind == "name":
             return _Number(int(token.text == "true"))
-        if token.kind == "character":
-            return _Number(ord(codecs.decode(token.text.lstrip("L")[1:-1], "unicode_escape")[0]))
+        if token.kind == "character" and (match := _CHARACTER.match(token.text)):
+            hexadecimal, octal, escaped, plain = match.groups()
+            if hexadecimal or octal:
+                return _wrapped(int(hexadecimal, 16) if hexadecimal else int(octal, 8), False)
+            return _Number(ord(plain or _ESCAPES.get(escaped, escaped)))
         if not (match := _INTEGER.fullmatch(token.text.lower())):
             raise _unexpected(token)
         value = int(match[1], 8 if match[1].isdecimal() and match[1][0] == "0" else 0)
@@ -113,5 +117,5 @@ class _Parser:
 
 
 def _unexpected(token: Token) -> Exception:
-    found = repr(token.text) if token.text else "end"
+    found = repr(token.text[:40]) if token.text else "end"
     return source_error(token.location, f"unexpected {found} in the condition of an #if")

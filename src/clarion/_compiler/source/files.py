@@ -5,8 +5,9 @@ import os
 import re
 import shlex
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
+
+from clarion._compiler.source.limits import MAX_SOURCE_SIZE, LimitError
 
 UNNAMED = "<source>"
 
@@ -19,6 +20,8 @@ class SourceFile(NamedTuple):
 
 
 def source_of(content: str | bytes, name: str = UNNAMED) -> SourceFile:
+    if len(content) > MAX_SOURCE_SIZE:
+        raise LimitError(f"{name} is larger than {MAX_SOURCE_SIZE >> 20} MiB, the limit on source")
     text = content if isinstance(content, str) else _decoded(content)
     # Old editors end a file with Ctrl-Z, and C programs end a string with a zero.
     text = text.removeprefix("\ufeff").rstrip("\0\x1a")
@@ -26,7 +29,8 @@ def source_of(content: str | bytes, name: str = UNNAMED) -> SourceFile:
 
 
 def read_source(path: str | os.PathLike[str]) -> SourceFile:
-    return source_of(Path(path).read_bytes(), os.path.abspath(path))
+    with open(os.fspath(path), "rb") as file:
+        return source_of(file.read(MAX_SOURCE_SIZE + 1), os.path.abspath(path))
 
 
 def _decoded(content: bytes) -> str:
@@ -70,6 +74,8 @@ def parse_options(options: str | Sequence[str]) -> Options:
             flags.append(word)
             continue
         value = word[2:] or next(remaining, "")
+        if word[:2] != "-I":
+            value = " ".join(value.splitlines())
         if not value:
             raise ValueError(f"the build option {word} needs a value")
         if word[:2] == "-I":

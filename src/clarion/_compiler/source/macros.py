@@ -1,13 +1,15 @@
 """Macros and their expansion."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
+from clarion._compiler.source.limits import MAX_EXPANDED_TOKENS, MAX_MACRO_DEPTH, LimitError
 from clarion._compiler.source.tokens import TOKEN, Token, source_error, spelled
 
-MAX_EXPANDED_TOKENS = 4_000_000
-"""Over a whole program. A few lines of macros can otherwise expand until memory runs out."""
 _EVERYTHING_ELSE = "__VA_ARGS__"
+# With # and ##, one token can double in length at every step.
+_CHARACTERS_PER_TOKEN = 8
 
 
 class Macro(NamedTuple):
@@ -81,7 +83,11 @@ class Expander:
     def _substitute(
         self, use: Token, macro: Macro, arguments: dict[str, list[Token]], hidden: frozenset[str]
     ) -> list[Token]:
-        hidden |= {use.text}
+        if len(use.macros) >= MAX_MACRO_DEPTH:
+            message = f"macros nest more than {MAX_MACRO_DEPTH} deep"
+            raise source_error(use.location, message, LimitError)
+        self._spend(use, 1 + len(macro.body) + sum(map(len, arguments.values())))
+        hidden = _with_name(hidden, use.text)
         body, position = macro.body, 0
         expanded: dict[str, list[Token]] = {}
         result: list[Token] = []
@@ -99,6 +105,7 @@ class Expander:
             if token.text == "#" and following in arguments:
                 piece = [piece[0]._replace(kind="string", text=_quoted(arguments[following]))]
                 position += 1
+                self._spend(use, len(piece[0].text) // _CHARACTERS_PER_TOKEN)
             elif token.text in arguments:
                 piece = arguments[token.text]
                 if not is_pasted and following != "##":
@@ -106,20 +113,30 @@ class Expander:
                         expanded[token.text] = list(self.expand(piece))
                     piece = expanded[token.text]
                 piece = _spaced(piece, token.follows_space)
-            if not is_pasted or not left:
+                self._spend(use, len(piece))
+            if not (is_pasted and left and result):
                 result += piece
             elif left[-1].text == "," and macro.is_variadic and token.text in arguments:
                 # GNU C drops the comma before absent variable arguments.
                 result[-1:] = [left[-1], *piece] if piece else []
             elif piece:
                 result[-1:] = [_joined(result[-1], piece[0]), *piece[1:]]
+                self._spend(use, len(result[-len(piece)].text) // _CHARACTERS_PER_TOKEN)
             left, is_pasted = piece or (left if is_pasted else []), False
-        self._produced += len(result) + 1
-        if self._produced > MAX_EXPANDED_TOKENS:
-            message = f"macros expand to more than {MAX_EXPANDED_TOKENS:,} tokens"
-            raise source_error(use.location, message)
         result = _spaced(result, use.follows_space)
         return [Token(*x[:5], x.hidden | hidden if x.hidden else hidden) for x in result]
+
+    def _spend(self, use: Token, tokens: int) -> None:
+        self._produced += tokens
+        if self._produced > MAX_EXPANDED_TOKENS:
+            message = f"macros expand to more than {MAX_EXPANDED_TOKENS:,} tokens"
+            raise source_error(use.location, message, LimitError)
+
+
+@lru_cache(maxsize=1024)
+def _with_name(names: frozenset[str], name: str) -> frozenset[str]:
+    """Tokens share these, which are many times their own size."""
+    return names | {name}
 
 
 def _arguments(use: Token, macro: Macro, source: _Input) -> tuple[dict[str, list[Token]], Token]:
@@ -144,7 +161,9 @@ def _arguments(use: Token, macro: Macro, source: _Input) -> tuple[dict[str, list
 
 
 def _spaced(tokens: list[Token], follows_space: bool) -> list[Token]:
-    return [tokens[0]._replace(follows_space=follows_space), *tokens[1:]] if tokens else []
+    if not tokens or tokens[0].follows_space == follows_space:
+        return tokens
+    return [tokens[0]._replace(follows_space=follows_space), *tokens[1:]]
 
 
 def _joined(left: Token, right: Token) -> Token:

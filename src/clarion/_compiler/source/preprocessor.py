@@ -10,14 +10,16 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from clarion._compiler.source import conditions
-from clarion._compiler.source.files import Options, SourceFile, read_source
+from clarion._compiler.source.files import UNNAMED, Options, SourceFile, read_source
+from clarion._compiler.source.limits import (
+    MAX_INCLUDE_DEPTH,
+    MAX_INCLUDES,
+    MAX_SOURCE_SIZE,
+    LimitError,
+)
 from clarion._compiler.source.macros import Expander, parse_definition
 from clarion._compiler.source.tokens import Lexer, Line, Token, closing, source_error, spelled
 from clarion._core.errors import BuildError
-
-MAX_INCLUDE_DEPTH = 64
-MAX_LINES = 2_000_000
-"""With every included file counted each time."""
 
 Answers: TypeAlias = Mapping[str, str | None]
 Ask: TypeAlias = Callable[[Collection[str]], Answers]
@@ -84,14 +86,27 @@ def preprocess(
             result = attempt.run(source, expand)
             if not attempt.unanswered:
                 return result
+        except LimitError:
+            raise
         except BuildError:
             # It may have come from a wrong guess at an answer.
             if not attempt.unanswered:
                 raise
-        except RecursionError:
-            raise BuildError(f"{source.name}: macros or conditions nest too deeply") from None
         # Each question costs a compile, so it takes in the conditions that were skipped.
         answers |= ask(sorted((attempt.unanswered | attempt.mentioned) - answers.keys()))
+
+
+def check_expansion(read: Preprocessed) -> None:
+    """Raise if macros that are left to the driver go beyond the limits, for a driver has none.
+
+    The device is taken to have no macros, which saves a compile. So other errors mean nothing.
+    """
+    try:
+        _Preprocessor(Options(), {}, {}).run(SourceFile(UNNAMED, read.flat), expand=True)
+    except LimitError as error:
+        raise read.blamed(error, read.flat) from None
+    except BuildError:
+        pass
 
 
 @dataclass
@@ -109,6 +124,7 @@ class _Preprocessor:
         self._included_once: set[str] = set()
         self._flat: list[str] = []
         self._files: list[str] = []
+        self._size = self._includes = 0
         self.unanswered: set[str] = set()
         self.mentioned: set[str] = set()
 
@@ -117,8 +133,12 @@ class _Preprocessor:
             yield from self._read(SourceFile("<options>", "\n".join(self._options.directives)), 0)
             yield from self._read(source, 0)
 
-        tokens = list(self._expander.expand(everything()) if expand else everything())
-        tokens = self._with_pragma_operators(tokens) if expand else []
+        self._size = len(source.text)
+        try:
+            tokens = list(self._expander.expand(everything()) if expand else everything())
+            tokens = self._with_pragma_operators(tokens) if expand else []
+        except RecursionError:
+            raise LimitError(f"{source.name}: macros or conditions nest too deeply") from None
         return Preprocessed(tokens, "\n".join([*self._flat, ""]), self._files)
 
     def _read(self, source: SourceFile, depth: int) -> Iterator[Token]:
@@ -213,7 +233,7 @@ class _Preprocessor:
             yield self._pragma(name, rest)
         elif name.text == "line" or name.kind == "number":
             words = list(self._expander.expand(line.tokens[1 + (name.text == "line") :]))
-            if not words or not words[0].text.isdecimal():
+            if not words or not re.fullmatch(r"[0-9]{1,10}", words[0].text):
                 raise source_error(name.location, "#line needs a line number")
             lexer.shift = int(words[0].text) - line.stop - 1
             lexer.name = words[1].text.strip('"') if words[1:] else lexer.name
@@ -242,12 +262,20 @@ class _Preprocessor:
         if found is None:
             places = ", ".join(self._folders(includer))
             raise source_error(at.location, f"{spelled(words)} was not found in {places}")
+        if os.path.realpath(found.name) in self._included_once:
+            return
+        self._includes += 1
+        self._size += len(found.text)
         if depth >= MAX_INCLUDE_DEPTH:
-            raise source_error(at.location, f"includes nest more than {MAX_INCLUDE_DEPTH} deep")
-        if len(self._flat) > MAX_LINES:
-            raise source_error(at.location, f"includes add up to more than {MAX_LINES:,} lines")
-        if os.path.realpath(found.name) not in self._included_once:
+            excess = f"includes nest more than {MAX_INCLUDE_DEPTH} deep"
+        elif self._includes > MAX_INCLUDES:
+            excess = f"files are included more than {MAX_INCLUDES:,} times"
+        elif self._size > MAX_SOURCE_SIZE:
+            excess = f"includes add up to more than {MAX_SOURCE_SIZE >> 20} MiB"
+        else:
             yield from self._read(found, depth + 1)
+            return
+        raise source_error(at.location, excess, LimitError)
 
     def _find(self, at: Token, words: Sequence[Token], includer: SourceFile) -> SourceFile | None:
         if words and words[0].kind == "name":

@@ -22,6 +22,7 @@ TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+_LONGEST_QUOTE = 500
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
@@ -57,8 +58,10 @@ class Line(NamedTuple):
     stop: int
 
 
-def source_error(location: Location, message: str) -> BuildError:
-    error = BuildError(f"{location}: error: {message}\n{location.text}")
+def source_error(
+    location: Location, message: str, kind: type[BuildError] = BuildError
+) -> BuildError:
+    error = kind(f"{location}: error: {message}\n{location.text[:_LONGEST_QUOTE]}")
     error.log = str(error)
     return error
 
