@@ -7,7 +7,7 @@ SHARD ?= 1/1
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -q -n auto --dist worksteal
 
-.PHONY: demo bench test test-full test-long test-cases test-gpu-schedule test-intel test-standard names lint driver
+.PHONY: demo bench test test-full test-long test-cases test-gpu-schedule test-intel test-install test-standard names lint driver
 
 demo: driver ## Solve a heat problem with NumPy and with Clarion. FIELD=yours.npy starts from your data.
 	$(BIN)/python examples/heat.py $(if $(FIELD),"$(FIELD)")
@@ -18,7 +18,7 @@ bench: driver ## Time Clarion beside NumPy, and CuPy and JAX if they are install
 test: driver $(VENV)/.dev
 	$(PYTEST) -m "not cases"
 
-test-full: test-long test-cases test-gpu-schedule test-intel
+test-full: test-long test-cases test-gpu-schedule test-intel test-install
 
 test-long: driver $(VENV)/.dev ## Soaks, huge arrays, and real programs under the sanitizer.
 	$(PYTEST) --long -m long --shard $(SHARD)
@@ -37,6 +37,9 @@ else
 test-intel:
 	@echo "Skipped: Intel's OpenCL runtime is built for Linux on x86-64 only."
 endif
+
+test-install: driver ## A wheel and a git URL in clean environments, one with the oldest dependencies.
+	$(BIN)/python scripts/check_install.py
 
 test-standard: driver $(VENV)/.dev ## SUITE=a checkout of data-apis/array-api-tests, with its submodule.
 	@test -d "$(SUITE)/array_api_tests" || { echo "Give SUITE=path/to/array-api-tests"; exit 2; }

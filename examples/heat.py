@@ -11,10 +11,14 @@ from typing import Annotated, Any
 
 import numpy as np
 import typer
-from PIL import Image
 from rich.progress import Progress
 
 import clarion as xp
+
+try:
+    from PIL import Image
+except ModuleNotFoundError:
+    sys.exit("this example needs Pillow: pip install 'clarion[examples]'")
 
 # Diffusivity times the time step, over the square of the spacing. Above 0.25 it is unstable.
 RATE = 0.2

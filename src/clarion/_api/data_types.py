@@ -49,6 +49,6 @@ def finfo(dtype: Any, /) -> FloatInfo:
     return FloatInfo(_dtype_of(dtype))
 
 
-def iinfo(dtype: Any, /) -> np.iinfo[Any]:
+def iinfo(dtype: Any, /) -> "np.iinfo[Any]":
     """The limits of an integer dtype, or of an array's."""
     return np.iinfo(_dtype_of(dtype))
