@@ -2,12 +2,14 @@
 
 An entry is a file named by its key, holding ``MAGIC``, the SHA-256 of key and payload, then the
 payload. It appears by rename, so a reader sees all of it or none. Whatever goes wrong here
-costs a compile and nothing else.
+costs a compile and nothing else. An entry is code that will run, so one that another user could
+have written counts as absent.
 """
 
 import hashlib
 import os
 import re
+import stat
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -24,6 +26,13 @@ def key_of(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()
 
 
+def is_private(status: os.stat_result) -> bool:
+    """Whether only this user and root can write to it. Windows has no such bits."""
+    if not hasattr(os, "geteuid"):
+        return True
+    return status.st_uid in (os.geteuid(), 0) and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+
+
 class BinaryCache:
     def __init__(self, root: Path, max_bytes: int = MAX_BYTES) -> None:
         self._folder = root / "kernels"
@@ -34,7 +43,12 @@ class BinaryCache:
     def get(self, key: str) -> bytes | None:
         path = self._folder / key
         try:
-            content = path.read_bytes()
+            if not is_private(self._folder.stat()):
+                return None
+            with open(path, "rb") as file:
+                # The folder may have been replaced since.
+                is_trusted = is_private(os.fstat(file.fileno()))
+                content = file.read() if is_trusted else b""
         except OSError:
             return None
         payload = content[len(_header(key, b"")) :]
@@ -47,6 +61,8 @@ class BinaryCache:
     def put(self, key: str, payload: bytes) -> None:
         with suppress(OSError):
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not is_private(self._folder.stat()):
+                return
             descriptor, draft = tempfile.mkstemp(".tmp", f"{key}.", self._folder)
             try:
                 with open(descriptor, "wb") as file:

@@ -15,6 +15,7 @@ from clarion._core.errors import DriverError, NoDeviceError
 from clarion._driver import programs
 from clarion._driver.calls import call, refuse_calls_after_fork
 from clarion._driver.device import Device, entered
+from clarion._driver.other_caches import writable_caches
 
 if TYPE_CHECKING:
     import pyopencl as cl
@@ -48,7 +49,8 @@ def survey() -> Survey:
     with _lock:
         if _survey is None:
             refuse_calls_after_fork()
-            _survey = search()
+            with writable_caches():
+                _survey = search()
         return _survey
 
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib import resources
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -20,12 +20,15 @@ from clarion._core.dtypes import DType
 from clarion._core.errors import BuildError, DriverError
 from clarion._driver.binary_cache import BinaryCache, key_of
 from clarion._driver.calls import call
+from clarion._driver.other_caches import turn_off_pyopencls_cache
 
 if TYPE_CHECKING:
     import pyopencl as cl
 
     from clarion._compiler.schedule.kernel import KernelSource
     from clarion._driver.device import Device
+
+_Result = TypeVar("_Result")
 
 BYTES: DType = np.dtype("V8")
 """Tells PyOpenCL to pass the bytes of an argument as they are, however many."""
@@ -156,22 +159,29 @@ def exact_options(device: Device) -> str:
 def kernel_handle(program: cl.Program, name: str) -> cl.Kernel:
     import pyopencl as cl
 
-    # For each kernel PyOpenCL generates Python code and stores it, which is not thread-safe.
-    with _kernel_creation:
-        try:
-            return call("clCreateKernel", cl.Kernel, program, name)
-        except OSError as error:
-            error.add_note(
-                "PyOpenCL needs a cache folder that it can write to. "
-                "Set XDG_CACHE_HOME to one, or set PYOPENCL_NO_CACHE=1."
-            )
-            raise
+    return _generating_code(lambda: call("clCreateKernel", cl.Kernel, program, name))
 
 
 def kernel_of(program: cl.Program, name: str, types: Sequence[DType | None]) -> Kernel:
     """``types`` has :data:`BYTES` for each argument that is passed by value."""
     handle = kernel_handle(program, name)
-    with _kernel_creation:
-        # Without the types, PyOpenCL finds out by trial and exception at every launch.
-        handle.set_scalar_arg_dtypes(types)
+    # Without the types, PyOpenCL finds out by trial and exception at every launch.
+    _generating_code(lambda: handle.set_scalar_arg_dtypes(types))
     return Kernel(handle, handle.set_args, threading.RLock())
+
+
+def _generating_code(action: Callable[[], _Result]) -> _Result:
+    """PyOpenCL writes Python for each kernel, and keeps it in a database of pickles.
+
+    That is not thread-safe, and raises almost anything if it is damaged or cannot be written.
+    """
+    import pyopencl as cl
+
+    with _kernel_creation:
+        try:
+            return action()
+        except (DriverError, cl.Error):
+            raise
+        except Exception:
+            turn_off_pyopencls_cache()
+            return action()
