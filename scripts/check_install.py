@@ -37,6 +37,7 @@ class Place:
             **{x: value for x, value in os.environ.items() if not x.startswith(("PYTHON", "GIT_"))},
             "CLARION_CACHE_DIR": str(folder / "cache"),
             "POCL_CACHE_DIR": str(folder / "cache" / "pocl"),
+            "PYOPENCL_NO_CACHE": "1",
             "POCL_WORK_GROUP_SPECIALIZATION": "0",
         }
 
@@ -134,7 +135,7 @@ def check_wheel(place: Place, source: Path) -> None:
 
 def check_git_url(place: Place, source: Path) -> None:
     place.install(f"git+{source.as_uri()}", *oldest_dependencies(place))
-    place.run(place.python, "-X", "faulthandler", ROOT / "tests" / "programs" / "every_chapter.py")
+    place.run(place.python, "-W", "error", ROOT / "tests" / "programs" / "every_chapter.py")
     check_use(place, "The git URL")
 
 

@@ -30,6 +30,8 @@ inputs = np.arange(12, dtype="float32").reshape(3, 4), np.array([5, 1, 4], "int3
 arrays = list(map(xp.asarray, inputs))
 for got, wanted in zip(list(work(xp, *arrays)), work(np, *inputs), strict=True):
     np.testing.assert_allclose(got.get(), wanted, rtol=1e-3, strict=True)
+xp.from_dlpack(host := np.zeros(2, "int32"), copy=False)[0] = 1
+assert host.tolist() == [1, 0]
 assert str(arrays[0]) == str(inputs[0])
 assert 0.4 < xp.random.default_rng(0).random(1000, "float32").mean() < 0.6
 assert xp.counters().host_fallbacks == 0

@@ -31,8 +31,6 @@ class Region(NamedTuple):
             "shape": self.shape,
             "strides": self.strides,
             "typestr": f"|V{self.itemsize}",
-            # NumPy 2.1.0 crashes on a void type without this.
-            "descr": [("", f"|V{self.itemsize}")],
             "data": (_ORIGIN + self.offset, True),
         }
 
