@@ -12,7 +12,7 @@ PYTEST := $(BIN)/python -m pytest -q -n auto --dist worksteal
 demo: driver ## Solve a heat problem with NumPy and with Clarion. FIELD=yours.npy starts from your data.
 	$(BIN)/python examples/heat.py $(if $(FIELD),"$(FIELD)")
 
-bench: driver ## Time Clarion beside NumPy, and CuPy and JAX if they are installed.
+bench: driver ## Time Clarion beside NumPy and the other array libraries that are installed.
 	$(BIN)/clarion bench
 
 test: driver $(VENV)/.dev

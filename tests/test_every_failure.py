@@ -12,7 +12,7 @@ from strict.layer import Layer, driver_error
 from support import KIB, same, twin, whole_numbers
 
 import clarion as xp
-from clarion._engine import executor
+from clarion._engine import bundling
 from clarion._engine.runtime import runtime_of
 from clarion._engine.trie import Node
 from clarion.memory import _pieces, _staging, _transfer
@@ -148,7 +148,7 @@ def check_nothing_leaked(layer):
 @pytest.fixture(autouse=True)
 def small_and_hot(monkeypatch):
     """Small arrays take the paths of large ones, in one thread so that the calls have an order."""
-    monkeypatch.setattr(executor, "_HOT_LAUNCHES", 0)
+    monkeypatch.setattr(bundling, "_HOT_LAUNCHES", 0)
     for module in (_pieces, _staging, _transfer):
         monkeypatch.setattr(module, "PIECE_BYTES", PIECE_BYTES)
         monkeypatch.setattr(module, "THREADS", 1)
