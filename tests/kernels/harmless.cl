@@ -175,5 +175,11 @@ CASE(switch_between_barriers)
     out[ID] = x;
 }
 
+CASE(limits_of_types)
+{
+    scratch[LID] = INT_MIN;
+    out[ID] = LID & 1 ? scratch[LID] : (int)(LONG_MIN >> 32) + SHRT_MIN * FLT_MIN_EXP;
+}
+
 kernel void called(global int *out, int by) { out[ID] += by; }
 CASE(calling_a_kernel) { called(out, in[ID]); }

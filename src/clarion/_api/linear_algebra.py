@@ -12,7 +12,7 @@ from clarion._api import elementwise as ew
 from clarion._api import products, splitting
 from clarion._api.creation import asarray, chosen_dtype, empty, together
 from clarion._api.manipulation import broadcast_to, moveaxis
-from clarion._api.ranges import eye, tril
+from clarion._api.ranges import eye
 from clarion._api.statistics import inexact
 from clarion._array import fallback
 from clarion._array.arguments import Axes, as_axes
@@ -67,7 +67,7 @@ def cholesky(x: Any, /, *, upper: bool = False) -> Array:
     factor = factors.cholesky(_stack(matrix))
     if not (diagonal(factor).real > 0).all():
         raise LinAlgError("Matrix is not positive definite")
-    return tril(factor).reshape(matrix.shape)
+    return factor.copy().reshape(matrix.shape)
 
 
 def solve(x1: Any, x2: Any, /) -> Array:

@@ -59,10 +59,11 @@ def _team(x: Array) -> int:
 
 
 def cholesky(stack: Array) -> Array:
-    """What is above the diagonal means nothing."""
+    """What is above the diagonal is zero."""
     (count, n, _), panel = stack.shape, _panel(stack)
     matrix, out = stack.mT.copy(), empty(stack, stack.shape, stack.dtype)
     group = _group(stack, _SMALL_GROUP if n <= panel == 16 else _LARGEST_GROUP)
+    out[...] = 0
     fields = _fields(stack.dtype, panel, "CONJUGATE(matrix[corner + column * n + row])")
     for first in range(0, n if count else 0, panel):
         stop = min(first + panel, n)

@@ -20,7 +20,7 @@ _ATOMIC = re.compile(r"atom(?:ic)?_(?!work_item_fence)(\w+?)(?:_explicit)?")
 _SECOND_RESULT = re.compile(r"fract|frexp|lgamma_r|modf|remquo|sincos")
 _IMAGE = re.compile(r"(?:read|write)_image(?:f|i|ui|h)")
 _SAME_POINTER = re.compile(r"to_(?:global|local|private)|__builtin_assume_aligned")
-_NO_ACCESS = re.compile(r"printf|prefetch|get_fence")
+_NO_ACCESS = re.compile(r"printf|(?:__builtin_)?prefetch|get_fence")
 _READ = Use.READ | Use.NEEDS_ALL
 
 
