@@ -7,6 +7,7 @@ import numpy as np
 
 from clarion._api import creation, elementwise, indexing, joining, manipulation, products
 from clarion._array import pickling
+from clarion._array.arguments import as_axes
 from clarion._array.array import Array
 
 
@@ -71,7 +72,7 @@ def _einsum(
 
 def _count(x: Array, axis: Any = None, keepdims: bool = False, dtype: Any = float) -> Any:
     """How many elements each result of a reduction stands for."""
-    axes = _axes(x, axis)
+    axes = as_axes(axis, x.ndim)
     count = math.prod(x.shape[n] for n in axes)
     shape = [
         1 if n in axes else size for n, size in enumerate(x.shape) if keepdims or n not in axes
@@ -83,11 +84,7 @@ def _count(x: Array, axis: Any = None, keepdims: bool = False, dtype: Any = floa
 
 def _count_numbers(x: Array, axis: Any = None, **options: Any) -> Any:
     count = (~elementwise.isnan(x)).sum(axis, **options)
-    return count.get()[()] if len(_axes(x, axis)) == x.ndim else count
-
-
-def _axes(x: Array, axis: Any) -> tuple[int, ...]:
-    return np.lib.array_utils.normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim)
+    return count.get()[()] if len(as_axes(axis, x.ndim)) == x.ndim else count
 
 
 def _percentile(x: Array, q: Any, method: str = "linear") -> Any:

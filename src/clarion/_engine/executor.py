@@ -10,6 +10,7 @@ from clarion._compiler.instructions import POSITION_SLOT, View
 from clarion._compiler.plan import Plan, Step
 from clarion._compiler.schedule import tiling
 from clarion._compiler.schedule.bundles import Bundle
+from clarion._core.callsite import Site
 from clarion._core.errors import DeviceMemoryError, DriverError
 from clarion._driver.programs import Kernel
 from clarion._engine import bundling
@@ -114,9 +115,7 @@ class Run:
             return False
         for step in bundle.steps:
             site = tape.sites[step.position]
-            for slot, nbytes in step.allocate:
-                if storages[slot].block is None:
-                    storages[slot].block = pool.block(nbytes, site, "device", True, tape.queue)
+            self._allocate(step, site)
         allocations = [storages[slot].block.allocation for slot in launch.slots]
         self._bundled = (len(receipts), len(receipts) + len(bundle.steps))
         try:
@@ -166,12 +165,16 @@ class Run:
                 spoilt.update(later.launch.writes, later.swap or ())
         return any(slot < 0 and getrefcount(self.storages[slot]) > _HELD_BY_RUN for slot in spoilt)
 
+    def _allocate(self, step: Step, site: Site) -> None:
+        storages, tape = self.storages, self._tape
+        for slot, nbytes in step.allocate:
+            if storages[slot].block is None:
+                storages[slot].block = tape.runtime.pool.block(nbytes, site, writer=tape.queue)
+
     def _launch(self, step: Step, kernel: Kernel) -> None:
         storages, launch, tape, receipts = self.storages, step.launch, self._tape, self._receipts
         pool, site = tape.runtime.pool, tape.sites[step.position]
-        for slot, nbytes in step.allocate:
-            if storages[slot].block is None:
-                storages[slot].block = pool.block(nbytes, site, "device", True, tape.queue)
+        self._allocate(step, site)
         if step.is_second_stage and receipts[-1] is _TILED:
             receipts.append(_TILED)
         elif step.swap is not None and step.swap in self._alike:

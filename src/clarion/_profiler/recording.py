@@ -10,7 +10,7 @@ from time import perf_counter_ns
 from typing import Any, NamedTuple
 
 from clarion._core.activity import Described, Kind, Span, Watcher
-from clarion._core.callsite import Site, describe
+from clarion._core.callsite import Site
 from clarion._core.errors import DriverError
 from clarion._driver.device import Device
 from clarion._driver.queue import Queue, queued_at, times_of
@@ -46,7 +46,7 @@ class Usage:
     def __init__(self) -> None:
         self.samples: list[tuple[int, int]] = []
         self.last = self.listed_at = -1
-        self.holders: Counter[str] = Counter()
+        self.holders: Counter[Site] = Counter()
 
 
 class Recording(Watcher):
@@ -123,7 +123,7 @@ class Recording(Watcher):
             usage.listed_at, by_site = in_use, Counter[Site]()
             for allocation in pool.live():
                 by_site[allocation.site] += allocation.nbytes * (allocation.handle is not None)
-            usage.holders = sum((Counter({describe(*x): n}) for x, n in by_site.items()), Counter())
+            usage.holders = +by_site
 
     def read_times(self) -> None:
         """Of the commands that are over."""

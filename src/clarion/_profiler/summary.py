@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import linecache
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
@@ -48,7 +48,7 @@ class Summary:
     def __init__(self, recording: Recording) -> None:
         recording.read_times()
         self.recording = recording
-        self.line = cache(_line)
+        self.line = cache(lambda site: describe(*site))
         self._launched: dict[Described, Launched] = {}
         self.kernels: dict[str, Total] = defaultdict(Total)
         self.sources: dict[str, str] = {}
@@ -114,7 +114,10 @@ class Summary:
         return [table for table in tables if table.rows]
 
     def holders(self, device: Device) -> Table:
-        largest = self.recording.usage[device].holders.most_common()
+        by_line = Counter[str]()
+        for site, nbytes in self.recording.usage[device].holders.items():
+            by_line[self.line(site)] += nbytes
+        largest = by_line.most_common()
         rows: list[tuple[str, ...]] = [(_short(x), format_size(n), _code(x)) for x, n in largest]
         return Table(
             "Largest holders at the peak", ("line", "size", "code"), frozenset({0, 2}), rows
@@ -154,10 +157,6 @@ def _ranked(totals: dict[str, Total]) -> list[tuple[str, Total, tuple[str, ...]]
         )
         ranked.append((key, total, rates))
     return ranked
-
-
-def _line(site: Site) -> str:
-    return describe(*site)
 
 
 def _short(line: str) -> str:

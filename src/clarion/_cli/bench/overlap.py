@@ -4,12 +4,12 @@ import statistics
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 import clarion as xp
+from clarion._cli.bench import transfers
 from clarion._cli.bench.transfers import Figure
 from clarion._driver.device import Device
 
@@ -28,15 +28,8 @@ kernel void churn(global const uint *x, global uint *y, int rounds) {
 """
 
 
-@dataclass
-class Results:
-    device: str
-    nbytes: int
-    figures: list[Figure] = field(default_factory=list)
-    """Each value is in seconds, and each library is a way of running the work."""
-
-    def are_right(self) -> bool:
-        return all(figure.is_right for figure in self.figures)
+class Results(transfers.Results):
+    """Each figure's value is in seconds, and its library is a way of running the work."""
 
 
 def run(device: Device, nbytes: int, progress: Callable[[str], None]) -> Results:
@@ -85,10 +78,10 @@ class _Pipeline:
 
     def figures(self) -> list[Figure]:
         x = xp.asarray(self._inputs[0])
-        transfers = _median(lambda: [xp.asarray(a).get(out=b) for a, b in self._pairs()])
+        moving = _median(lambda: [xp.asarray(a).get(out=b) for a, b in self._pairs()])
         for _ in range(4):
             kernels = _median(lambda: [self._computed(x).size for _ in range(_CHUNKS)])
-            self._rounds = max(round(self._rounds * transfers / kernels), 1)
+            self._rounds = max(round(self._rounds * moving / kernels), 1)
         kernels = _median(lambda: [self._computed(x).size for _ in range(_CHUNKS)])
         streams: list[AbstractContextManager[Any]] = [xp.Stream() for _ in range(_STREAMS)]
         ways: dict[str, Callable[[], Any]] = {
@@ -97,7 +90,7 @@ class _Pipeline:
             "not blocking, three streams": lambda: self._overlapped(streams),
         }
         found = [Figure("pipeline", way, *self._checked(action)) for way, action in ways.items()]
-        stages = {"its transfers alone": transfers, "its kernels alone": kernels}
+        stages = {"its transfers alone": moving, "its kernels alone": kernels}
         return found + [Figure("pipeline", way, seconds, True) for way, seconds in stages.items()]
 
     def _pairs(self) -> list[tuple[Any, Any]]:
