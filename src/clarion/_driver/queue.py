@@ -287,11 +287,14 @@ class Queue:
     def sweep(self) -> None:
         """Forget the commands that are over. Waiting for a copy lets go of its host memory."""
         with self._throttle:
-            while self._in_flight and waiting.status_of(self._in_flight[0]) == 0:
-                try:
-                    self._in_flight.popleft().wait()
-                except Exception as error:
-                    raise_typed("clWaitForEvents", error)
+            in_flight, count = self._in_flight, len(self._in_flight)
+            # The queue is in order, so one question often does for all.
+            are_over = count > 1 and waiting.status_of(in_flight[count - 1]) == 0
+            for _ in range(count):
+                if not (are_over or waiting.status_of(in_flight[0]) == 0):
+                    break
+                if type(event := in_flight.popleft()) is self._cl.NannyEvent:
+                    call("clWaitForEvents", event.wait)
 
     def _prepare(self, reads: Sequence[Buffer], writes: Sequence[Buffer]) -> list[cl.Event] | None:
         """Make room for one more command, and return the events that it must wait for."""
@@ -301,7 +304,8 @@ class Queue:
             self._set_timing(not self.is_timing)
         foreign = []
         for buffer in reads:
-            if buffer.write is not None and buffer.write[0] is not self:
+            # A queue that has read a buffer since its last write is behind that write already.
+            if self not in buffer.reads and buffer.write and buffer.write[0] is not self:
                 foreign.append(buffer.write)
         for buffer in writes:
             if buffer.write is not None and buffer.write[0] is not self:

@@ -108,128 +108,172 @@ if (first + beside < n) {
 }
 
 //// pivot
-// One group factors the panel, whose `height` rows it copies column by column, with partial
-// pivoting. It goes in Crout's order, which writes each element once. `origins` gets the row that
-// each row was, and `swaps` the row that each of the first changed places with.
+// One group factors a panel of `height` rows, which lies column by column, with partial pivoting.
+// Each work-item holds its rows of a strip of columns in registers. Rows stay where they are until
+// the end. Then `moves` has the row that each of the first came from, and where each of those went.
 $arithmetic
-local number upper[PANEL][PANEL], pivot_row[PANEL];
-local int largest_keys[PANEL], pivots[PANEL];
+enum { ROWS = $rows_each, STRIP = $strip };
+// The pivots' rows. The extra column keeps a column's elements in different banks.
+local number top[PANEL][PANEL + 1];
+local int largest_keys[PANEL], pivots[PANEL], row_at[PANEL], place_of[PANEL];
 const int rows = height;
 panel += get_group_id(0) * height * width;
-origins += get_group_id(0) * height;
+moves += get_group_id(0) * 2 * PANEL;
 swaps += get_group_id(0) * n + first;
-matrix += (get_group_id(0) * n + first) * pitch + first;
-for (int row = item; row < rows; row += GROUP) {
-    origins[row] = row;
-    for (int block = 0; block < size; block += 16) {
-        number values[16];
-        #pragma unroll
-        for (int j = 0; j < 16; ++j)
-            values[j] = matrix[row * pitch + min(block + j, size - 1)];
-        #pragma unroll
-        for (int j = 0; j < 16; ++j)
-            panel[min(block + j, size - 1) * rows + row] = values[j];
-    }
-}
+bool is_free[ROWS];
+#pragma unroll $unrolled
+for (int k = 0; k < ROWS; ++k)
+    is_free[k] = item + k * GROUP < rows;
 for (int j = item; j < PANEL; j += GROUP) {
     largest_keys[j] = INT_MIN;
     pivots[j] = INT_MAX;
+    row_at[j] = place_of[j] = j;
 }
 barrier(CLK_LOCAL_MEM_FENCE);
-for (int done = 0; done < size; ++done) {
-    global number *const column = panel + done * height;
-    const int block = done / 8 * 8;
-    // The column before this one has yet to be divided by its pivot.
-    const number corner = done ? upper[done - 1][done - 1] : 0;
-    real largest = -1;
-    int pivot = done;
-    for (int row = done + item; row < rows; row += GROUP) {
-        number value = column[row], factor = done ? column[row - rows] : 0, known[8];
-        if (done > block) {
-            #pragma unroll
-            for (int j = 0; j < 6; ++j)
-                known[j] = block + j < done - 1 ? panel[(block + j) * rows + row] : 0;
-            #pragma unroll
-            for (int j = 0; j < 6; ++j)
-                value = block + j < done - 1 ? LESS(value, known[j], upper[block + j][done]) : value;
-            column[row - rows] = factor = SIZE(corner) == 0 ? factor : OVER(factor, corner);
-            column[row] = value = LESS(value, factor, upper[done - 1][done]);
-        } else if (done) {
-            // Eight columns at once take what all before them give, which saves reading those.
-            column[row - rows] = SIZE(corner) == 0 ? factor : OVER(factor, corner);
-            number values[8];
-            #pragma unroll
-            for (int k = 0; k < 8; ++k)
-                values[k] = column[min(k, size - 1 - done) * rows + row];
-            for (int earlier = 0; earlier < done; earlier += 8) {
+for (int start = 0; start < size; start += STRIP) {
+    const int stop = min(start + STRIP, size);
+    number values[ROWS][STRIP];
+    #pragma unroll $unrolled
+    for (int k = 0; k < ROWS; ++k) {
+        #pragma unroll
+        for (int j = 0; j < STRIP; ++j)
+            values[k][j] = is_free[k] && start + j < size ? panel[(start + j) * rows + item + k * GROUP] : 0;
+    }
+    $catch_up
+    for (int done = start; done < stop; ++done) {
+        // The strip moves left as it goes, so the column at hand is always its first.
+        real largest = -1;
+        int pivot = 0;
+        #pragma unroll $unrolled
+        for (int k = 0; k < ROWS; ++k) {
+            const real magnitude = is_free[k] ? fmax(SIZE(values[k][0]), (real)0) : -1;
+            pivot = magnitude > largest ? item + k * GROUP : pivot;
+            largest = fmax(magnitude, largest);
+        }
+        // The upper word of a size orders it closely enough.
+        const int key = $upper_word | (largest > 0);
+        atomic_max(largest_keys + done, key);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (key == largest_keys[done])
+            atomic_min(pivots + done, pivot);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        pivot = pivots[done];
+        #pragma unroll $unrolled
+        for (int k = 0; k < ROWS; ++k) {
+            if (pivot == item + k * GROUP) {
+                is_free[k] = false;
                 #pragma unroll
-                for (int j = 0; j < 8; ++j)
-                    known[j] = panel[(earlier + j) * rows + row];
+                for (int j = 0; j < STRIP; ++j)
+                    top[done][min(done + j, (int)PANEL)] = values[k][j];
+            }
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+        number upper[STRIP];
+        #pragma unroll
+        for (int j = 0; j < STRIP; ++j)
+            upper[j] = top[done][min(done + j, stop - 1)];
+        #pragma unroll $unrolled
+        for (int k = 0; k < ROWS; ++k) {
+            if (is_free[k]) {
+                const number factor = SIZE(upper[0]) == 0 ? values[k][0] : OVER(values[k][0], upper[0]);
+                panel[done * rows + item + k * GROUP] = factor;
                 #pragma unroll
-                for (int j = 0; j < 8; ++j) {
-                    #pragma unroll
-                    for (int k = 0; k < 8; ++k)
-                        values[k] = LESS(values[k], known[j], upper[earlier + j][min(done + k, size - 1)]);
-                }
+                for (int j = 1; j < STRIP; ++j)
+                    values[k][j - 1] = LESS(values[k][j], factor, upper[j]);
             }
-            #pragma unroll
-            for (int k = 0; k < 8; ++k) {
-                if (done + k < size)
-                    column[k * rows + row] = values[k];
-            }
-            value = values[0];
         }
-        pivot = SIZE(value) > largest ? row : pivot;
-        largest = SIZE(value) > largest ? SIZE(value) : largest;
-    }
-    // The upper word of a size orders it closely enough.
-    const int key = $upper_word | (largest > 0);
-    atomic_max(largest_keys + done, key);
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-    if (key == largest_keys[done])
-        atomic_min(pivots + done, pivot);
-    barrier(CLK_LOCAL_MEM_FENCE);
-    pivot = pivots[done];
-    if (item < PANEL) {
-        const int own = item ? 0 : origins[done], other = item ? 0 : origins[pivot];
-        for (int j = item; j < size; j += GROUP) {
-            const number kept = panel[j * height + done], moved = panel[j * height + pivot];
-            panel[j * height + pivot] = kept;
-            pivot_row[j] = moved;
-        }
-        if (item == 0) {
-            origins[done] = other;
-            origins[pivot] = own;
-            swaps[done] = pivot;
+        if (item == GROUP - 1) {
+            // Only the first rows are ever displaced.
+            const int place = pivot < size ? place_of[pivot] : pivot, displaced = row_at[done];
+            place_of[displaced] = place;
+            if (place < size)
+                row_at[place] = displaced;
+            if (pivot < size)
+                place_of[pivot] = done;
+            swaps[done] = place != done;
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-    for (int j = item; j < size; j += GROUP) {
-        number value = pivot_row[j];
-        #pragma unroll 8
-        for (int t = j < block + 8 ? block : 0; t < (j > done ? done : 0); ++t)
-            value = LESS(value, pivot_row[t], upper[t][j]);
-        panel[j * height + done] = upper[done][j] = value;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    $finish_pivot_rows
 }
-const number corner = upper[size - 1][size - 1];
-for (int row = size + item; row < rows && SIZE(corner) != 0; row += GROUP)
-    panel[(size - 1) * height + row] = OVER(panel[(size - 1) * height + row], corner);
+for (int at = item; at < PANEL * PANEL; at += GROUP) {
+    const int row = at % PANEL, column = at / PANEL;
+    if (row < size && column < size) {
+        if (place_of[row] >= size)
+            panel[column * rows + place_of[row]] = panel[column * rows + row];
+        panel[column * rows + row] = top[row][column];
+    }
+}
+for (int row = item; row < PANEL; row += GROUP) {
+    moves[row] = pivots[min(row, size - 1)];
+    moves[PANEL + row] = row < size ? place_of[row] : 0;
+}
+
+//// catch_up
+// The strip takes what all the columns before it give.
+for (int earlier = 0; earlier < start; earlier += 4) {
+    #pragma unroll $unrolled
+    for (int k = 0; k < ROWS; ++k) {
+        if (is_free[k]) {
+            number known[4];
+            #pragma unroll
+            for (int i = 0; i < 4; ++i)
+                known[i] = panel[(earlier + i) * rows + item + k * GROUP];
+            #pragma unroll
+            for (int i = 0; i < 4; ++i) {
+                #pragma unroll
+                for (int j = 0; j < STRIP; ++j)
+                    values[k][j] = LESS(values[k][j], known[i], top[earlier + i][min(start + j, size - 1)]);
+            }
+        }
+    }
+}
+
+//// finish_pivot_rows
+// The strip's pivots get the rest of their rows: L to the left, and U to the right.
+for (int at = item; at < STRIP * PANEL; at += GROUP) {
+    const int row = start + at / PANEL, column = at % PANEL;
+    if (row < stop && (column < row || (column >= stop && column < size)))
+        top[row][column] = panel[column * rows + pivots[row]];
+}
+barrier(CLK_LOCAL_MEM_FENCE);
+for (int at = item; at < STRIP * PANEL; at += GROUP) {
+    const int row = start + at / PANEL, column = at % PANEL;
+    if (column >= stop && column < size) {
+        number value = top[row][column];
+        #pragma unroll 4
+        for (int earlier = 0; earlier < start; ++earlier)
+            value = LESS(value, top[row][earlier], top[earlier][column]);
+        top[row][column] = value;
+    }
+}
+barrier(CLK_LOCAL_MEM_FENCE);
+for (int column = stop + item; column < size; column += GROUP) {
+    number solved[STRIP];
+    #pragma unroll
+    for (int j = 0; j < STRIP; ++j) {
+        solved[j] = top[start + j][column];
+        #pragma unroll
+        for (int i = 0; i < j; ++i)
+            solved[j] = LESS(solved[j], top[start + j][start + i], solved[i]);
+    }
+    #pragma unroll
+    for (int j = 1; j < STRIP; ++j)
+        top[start + j][column] = solved[j];
+}
+barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 
 //// eliminate
-// Each work-item has a column from the panel's first on. It swaps its rows as the panel's were
-// swapped, and gives it its part of U. The rows that leave the panel all come from it.
+// Each work-item has a column from the panel's first on. It moves its rows as the panel's were
+// moved, and gives it its part of U.
 $arithmetic
 const long number_in_stack = get_group_id(0) / groups, beside = get_group_id(0) % groups * GROUP + item;
 panel += number_in_stack * height * width;
-origins += number_in_stack * height;
-swaps += number_in_stack * n + first;
-local int sources[PANEL], targets[PANEL], displaced[PANEL];
+moves += number_in_stack * 2 * PANEL;
+local int sources[PANEL], places[PANEL];
 for (int row = item; row < PANEL; row += GROUP) {
-    sources[row] = origins[min(row, size - 1)];
-    targets[row] = swaps[min(row, size - 1)];
-    displaced[row] = origins[targets[row]];
+    sources[row] = moves[row];
+    places[row] = moves[PANEL + row];
 }
 $load_triangle
 global number *const solved = matrix + (number_in_stack * n + first) * pitch + first + beside;
@@ -237,17 +281,24 @@ if (beside < size) {
     for (int row = 0; row <= beside; ++row)
         solved[row * pitch] = panel[beside * height + row];
 } else if (first + beside < pitch) {
-    number rising[PANEL], sinking[PANEL];
+    number rising[PANEL];
     #pragma unroll
-    for (int row = 0; row < PANEL; ++row) {
+    for (int row = 0; row < PANEL; ++row)
         rising[row] = solved[sources[row] * pitch];
-        sinking[row] = solved[displaced[row] * pitch];
+    for (int top = 0; top < size; top += 16) {
+        number sinking[16];
+        #pragma unroll
+        for (int i = 0; i < 16; ++i)
+            sinking[i] = solved[min(top + i, size - 1) * pitch];
+        #pragma unroll
+        for (int i = 0; i < 16; ++i) {
+            if (places[top + i] >= size)
+                solved[places[top + i] * pitch] = sinking[i];
+        }
     }
     #pragma unroll
-    for (int row = 0; row < PANEL; ++row) {
-        solved[targets[row] * pitch] = sinking[row];
+    for (int row = 0; row < PANEL; ++row)
         solved[min(row, size - 1) * pitch] = rising[row];
-    }
     global const number *const given = solved;
     const long given_step = pitch, solved_step = pitch;
     $forward
@@ -267,21 +318,21 @@ if (beside < pitch) {
 }
 
 //// substitute_one
-// One group solves the whole upper triangle for one of those columns, from the last panel up.
+// One group solves the upper triangle from `first` to `end` for one of those columns, last panel first.
 $arithmetic
 enum { LANES = GROUP > PANEL ? GROUP / PANEL : 1 };
 local number parts[PANEL][LANES], rest[PANEL], triangle[PACKED(PANEL, 0)];
 const long given = n + get_group_id(0) % columns;
 matrix += get_group_id(0) / columns * n * pitch;
 out += get_group_id(0) * n;
-for (int stop = n; stop > 0; stop -= PANEL) {
-    const int height = min(stop, (int)PANEL);
+for (int stop = end; stop > first; stop -= PANEL) {
+    const int height = min(stop - (int)first, (int)PANEL);
     // Rows count from the panel's last.
     for (int row = item / LANES; row < height; row += GROUP / LANES) {
         global const number *const line = matrix + (stop - 1 - row) * pitch;
         number part = item % LANES ? 0 : line[given];
         #pragma unroll 8
-        for (int known = stop + item % LANES; known < n; known += LANES)
+        for (int known = stop + item % LANES; known < end; known += LANES)
             part = LESS(part, line[known], out[known]);
         parts[row][item % LANES] = part;
         for (int column = item % LANES; column <= row; column += LANES)

@@ -5,9 +5,10 @@ from __future__ import annotations
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
-from clarion._array.routines.basics import empty, positions
+from clarion._array.routines.basics import empty
 from clarion._array.routines.products import matmul
 from clarion._compiler.scalar.c_types import c_type
+from clarion._compiler.schedule.gpu_tuning import power_of_two
 from clarion._compiler.templates import Templates
 from clarion._core import dtypes
 from clarion._core.dtypes import INT32, DType
@@ -19,13 +20,13 @@ if TYPE_CHECKING:
 _FILE = Templates(__package__, "factors.cl")
 _routine = partial(Routine, _FILE, is_partial=True)
 _cholesky = _routine("cholesky", "matrix", "out", "n first width groups")
-_pivot = _routine("pivot", "matrix", "panel origins swaps", "n first width height pitch")
-_eliminate = _routine(
-    "eliminate", "panel origins swaps", "matrix", "n first width height pitch groups"
-)
+_pivot = _routine("pivot", "", "panel moves swaps", "n first width height")
+_eliminate = _routine("eliminate", "panel moves", "matrix", "n first width height pitch groups")
 _substitute = _routine("substitute", "", "matrix", "n first width pitch groups")
-_substitute_one = _routine("substitute_one", "matrix", "out", "n width pitch columns")
-_PIVOTED_PANEL = 32
+_substitute_one = _routine("substitute_one", "matrix", "out", "n first end width pitch columns")
+_NARROW_PANEL, _ROWS_PER_SOLVE = 32, 512
+# In bytes: half of what a GPU has, which leaves the rest for addresses and the work in hand.
+_ITEM_REGISTERS, _GROUP_REGISTERS = 256, 128 << 10
 # Small groups spread the columns beside a panel over many units. One group has a whole panel.
 _COLUMNS_PER_GROUP, _SMALL_GROUP, _LARGEST_GROUP = 64, 32, 1024
 
@@ -82,35 +83,50 @@ def eliminate(matrix: Array) -> Array:
     ``matrix`` is in C order, and may have more columns, which get the same operations on rows.
     What is left below the diagonal means nothing.
     """
-    (count, n, pitch), size = matrix.shape, _panel(matrix)
-    # A wide panel saves launches, but of wider numbers it would not fit in registers.
-    if n <= _LARGEST_GROUP or matrix.itemsize > 4:
-        size = min(size, _PIVOTED_PANEL)
-    swaps, origins = empty(matrix, (count, n), INT32), empty(matrix, (count * n,), INT32)
+    (count, n, pitch), size = matrix.shape, _pivoted_panel(matrix)
+    swaps, moves = empty(matrix, (count, n), INT32), empty(matrix, (count, 2, size), INT32)
     group, team = _group(matrix, _COLUMNS_PER_GROUP), _team(matrix)
     fields = _fields(matrix.dtype, size, "panel[column * height + row]", has_diagonal=0)
+    strips = fields | _strips(n, team, matrix.itemsize)
     for first in range(0, n if count else 0, size):
         stop, groups = min(first + size, n), -(-(pitch - first) // group)
-        panel = empty(matrix, (count, stop - first, n - first), matrix.dtype)
-        arrays, numbers = (panel, origins, swaps), (n, first, stop - first, n - first, pitch)
-        _pivot(count * team, (matrix, *arrays), numbers, group=team, **fields)
-        numbers_beside = (*numbers, groups)
-        _eliminate(count * groups * group, (*arrays, matrix), numbers_beside, group=group, **fields)
+        panel = matrix[:, first:, first:stop].mT.copy()
+        numbers = (n, first, stop - first, n - first)
+        _pivot(count * team, (panel, moves, swaps), numbers, group=team, **strips)
+        beside = (*numbers, pitch, groups)
+        _eliminate(count * groups * group, (panel, moves, matrix), beside, group=group, **fields)
         if stop < n:
             below = panel[:, :, stop - first :].mT
             matrix[:, stop:, stop:] -= matmul(below, matrix[:, first:stop, stop:])
-    return (swaps != positions(matrix, n) % size).sum(-1)
+    return swaps.sum(-1)
+
+
+def _pivoted_panel(x: Array) -> int:
+    """A wide panel saves launches. Its square must fit in local memory, with room to spare."""
+    widest, room = _panel(x), x._storage.runtime.target.local_memory * 3 // 4
+    fits = widest * widest * x.itemsize <= room
+    return widest if fits and x.shape[1] > 2 * widest else min(widest, _NARROW_PANEL)
+
+
+def _strips(n: int, team: int, itemsize: int) -> dict[str, Any]:
+    """How much of a panel each work-item holds. What is too much for registers is not unrolled."""
+    rows, room = power_of_two(-(-n // team)), min(_ITEM_REGISTERS, _GROUP_REGISTERS // team)
+    strip = 8 if rows * 8 * itemsize <= room else 4
+    unrolled = rows if rows * strip * itemsize <= room else 1
+    return {
+        "rows_each": rows,
+        "strip": strip,
+        "unrolled": unrolled,
+        "catch_up": _FILE.fill("catch_up", unrolled=unrolled),
+        "finish_pivot_rows": _FILE.fill("finish_pivot_rows"),
+    }
 
 
 def substitute(matrix: Array, columns: int) -> Array:
     """Solve what :func:`eliminate` left, for so many of the columns after the square."""
     (count, n, pitch), panel = matrix.shape, _panel(matrix)
     if n > panel and 0 < count * columns <= matrix._storage.runtime.target.compute_units:
-        out, team = empty(matrix, (count, columns, n), matrix.dtype), _team(matrix)
-        fields = _fields(matrix.dtype, panel)
-        numbers = (n, panel, pitch, columns)
-        _substitute_one(count * columns * team, (matrix, out), numbers, group=team, **fields)
-        return out.mT.copy()
+        return _substitute_few(matrix, columns)
     group = _group(matrix, _SMALL_GROUP if panel == 16 else _LARGEST_GROUP)
     groups = -(-(pitch - n) // group)
     fields = _fields(matrix.dtype, panel, "matrix[last - column - row * pitch]")
@@ -123,3 +139,17 @@ def substitute(matrix: Array, columns: int) -> Array:
                 matrix[:, :first, first:stop], matrix[:, first:stop, n:]
             )
     return matrix[:, :, n : n + columns].copy()
+
+
+def _substitute_few(matrix: Array, columns: int) -> Array:
+    """A group has each column, but only near the diagonal: the whole device does the rest."""
+    (count, n, pitch), panel, team = matrix.shape, _panel(matrix), _team(matrix)
+    out, fields = empty(matrix, (count, columns, n), matrix.dtype), _fields(matrix.dtype, panel)
+    for first in reversed(range(0, n, _ROWS_PER_SOLVE)):
+        end = min(first + _ROWS_PER_SOLVE, n)
+        if end < n:
+            rows = matrix[:, first:end]
+            rows[:, :, n : n + columns] -= matmul(rows[:, :, end:n], out[:, :, end:].mT)
+        numbers = (n, first, end, panel, pitch, columns)
+        _substitute_one(count * columns * team, (matrix, out), numbers, group=team, **fields)
+    return out.mT.copy()

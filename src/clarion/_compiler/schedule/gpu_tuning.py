@@ -75,8 +75,8 @@ def tune(
     is_crowded = holders > group and held > BASE_ALIGNMENT and not is_packed
     is_resident = has_phases and holders > 0 and not is_crowded
     group = holders if is_resident else group
-    is_streaming = is_packed and chunk_bytes <= _MAX_STREAMING_CHUNK_BYTES
-    depth = _DEEP if is_resident else _STREAMING if is_streaming else _SHALLOW
+    is_light = chunk_bytes <= _MAX_STREAMING_CHUNK_BYTES
+    depth = _DEEP if is_resident else _STREAMING if is_packed and is_light else _SHALLOW
     if is_resident and chunks > target.group_size * _DEEP:
         depth = ceil_div(chunks, group)
     enough_groups = most_split_groups(target)
@@ -85,10 +85,14 @@ def tune(
     row_groups = ceil_div(nest.rows, group_rows)
     splits = 1
     if may_split and row_groups < enough_groups:
-        if target.has_global_fence and is_streaming and nest.reduced_is_fastest:
-            # Groups that load once and end sweep memory in order, which is 3% faster.
-            depth = _DEEP
-            splits = min(_MAX_SPLITS_PER_LANE * lanes, ceil_div(chunks, depth * lanes))
+        if target.has_global_fence and is_light and nest.reduced_is_fastest:
+            # Groups that load once or twice and end sweep memory in order, which is 3 to 10%
+            # faster. More than 128 bytes in hand would leave room for too few of them.
+            depth = _DEEP if chunk_bytes <= BASE_ALIGNMENT else _STREAMING
+            splits = ceil_div(chunks, depth * lanes)
+            if is_packed and splits * row_groups >= 4 * enough_groups:
+                splits = ceil_div(splits, 2)
+            splits = min(_MAX_SPLITS_PER_LANE * lanes, splits)
         else:
             splits = min(4 * enough_groups // row_groups, chunks // (2 * _CHUNKS_PER_LANE * lanes))
     split_chunks = ceil_div(ceil_div(chunks, max(splits, 1)), lanes) * lanes
