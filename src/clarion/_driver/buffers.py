@@ -45,13 +45,15 @@ class Buffer:
     These outlive any one owner, so a buffer that is reused stays ordered after its former work.
     """
 
-    __slots__ = ("coherent", "handle", "nbytes", "open_map", "reads", "unset", "write")
+    __slots__ = ("coherent", "handle", "in_place", "nbytes", "open_map", "reads", "unset", "write")
 
     def __init__(self, nbytes: int) -> None:
         self.nbytes = nbytes
         self.handle: Any = None
         # The memory itself, where the host may use it without a map.
         self.coherent: Bytes | None = None
+        # Where a CPU's driver was seen to keep it.
+        self.in_place: Bytes | None = None
         self.open_map: OpenMap | None = None
         self.write: tuple[Queue, cl.Event] | None = None
         self.reads: dict[Queue, cl.Event] = {}
@@ -75,7 +77,8 @@ class Buffer:
         """Become the owner of another's memory. The handle comes last: it says that all is set."""
         handle = other.handle
         self.coherent, self.write, self.reads = other.coherent, other.write, other.reads
-        other.handle = other.coherent = other.write = None
+        self.in_place = other.in_place
+        other.handle = other.coherent = other.in_place = other.write = None
         other.reads = {}
         self.handle = handle
 
@@ -92,6 +95,10 @@ class Buffer:
     def wait(self) -> None:
         for queue, event in self.commands():
             queue.wait(event)
+
+    def wait_until_written(self) -> None:
+        if write := self.write:
+            write[0].wait(write[1])
 
 
 def as_kind(kind: Kind) -> Kind:

@@ -277,12 +277,13 @@ class Queue:
 
     def wait(self, event: cl.Event, what: str = "") -> None:
         """Wait for one of this queue's commands, or for one whose queue has been flushed."""
+        if self.is_over(event):
+            # This raises if the command failed.
+            return call("clWaitForEvents", event.wait)
         began = time.perf_counter_ns()
-        if is_pending := not self.is_over(event):
-            waiting.until_over(event, began + self._poll_nanoseconds)
+        waiting.until_over(event, began + self._poll_nanoseconds)
         call("clWaitForEvents", event.wait)
-        if is_pending and watchers:
-            tell("wait", began, what or self.name)
+        return tell("wait", began, what or self.name)
 
     def sweep(self) -> None:
         """Forget the commands that are over. Waiting for a copy lets go of its host memory."""
@@ -305,11 +306,11 @@ class Queue:
         foreign = []
         for buffer in reads:
             # A queue that has read a buffer since its last write is behind that write already.
-            if self not in buffer.reads and buffer.write and buffer.write[0] is not self:
-                foreign.append(buffer.write)
+            if self not in buffer.reads and (write := buffer.write) and write[0] is not self:
+                foreign.append(write)
         for buffer in writes:
-            if buffer.write is not None and buffer.write[0] is not self:
-                foreign.append(buffer.write)
+            if (write := buffer.write) and write[0] is not self:
+                foreign.append(write)
             if buffer.reads:
                 for read in buffer.reads.copy().items():
                     if read[0] is not self:

@@ -30,15 +30,20 @@ def leased(pool: Pool, queue: Queue, allocations: list[Allocation]) -> list[Any]
     stamp, handles = next(pool.clock), []
     pool.leases[queue] = allocations
     for allocation in allocations:
-        if allocation.is_leaving or allocation.handle is None:
-            if any(each.is_borrowed for each in allocations):
-                return None
-            pool.place(allocations, queue)
-            break
-    for allocation in allocations:
+        if allocation.is_leaving or (handle := allocation.handle) is None:
+            return _placed(pool, queue, allocations)
         allocation.stamp = stamp
-        handles.append(allocation.handle)
+        handles.append(handle)
     return handles
+
+
+def _placed(pool: Pool, queue: Queue, allocations: list[Allocation]) -> list[Any] | None:
+    if any(each.is_borrowed for each in allocations):
+        return None
+    pool.place(allocations, queue)
+    for allocation in allocations:
+        allocation.stamp = next(pool.clock)
+    return [each.handle for each in allocations]
 
 
 def launch_on(
@@ -62,9 +67,10 @@ def launch_on(
             arguments.append(pool.retrying(queue, queue.zeros, launch.counters).handle)
         arguments.append(launch.pack(numbers))
         reads, writes = allocations[: launch.read_only], allocations[launch.read_only :]
-        queue.skips_timing = bool(watchers)
-        for watcher in watchers:
-            queue.skips_timing &= not watcher.wants_times(launch, queue)
+        if watchers:
+            queue.skips_timing = True
+            for watcher in watchers:
+                queue.skips_timing &= not watcher.wants_times(launch, queue)
         if kernel.checked is not None:
             bound = {
                 place: Bound(each, 0, each.requested, place >= launch.read_only)

@@ -13,6 +13,7 @@ from clarion._core import dtypes
 from clarion._core.dtypes import INT64, DType
 from clarion._core.layout import Shape, dense_layout, layout_of
 from clarion._engine import host
+from clarion._engine.on_host import call_in_place
 from clarion._engine.runtime import Runtime
 from clarion._engine.storage import Handle
 
@@ -73,6 +74,8 @@ def on_mapped_memory(function: Callable[..., object], out: Array, *inputs: Array
     """``function`` is given NumPy's views of ``out``, which it must fill, and of the inputs."""
     for each in inputs:
         each._storage.check_is_on(out._storage.runtime)
+    if call_in_place(function, (out, *inputs)):
+        return out
     with ExitStack() as stack:
         # The program made no map, so its other threads may go on reading the inputs.
         views = [stack.enter_context(sharing.mapped(each, "r", bars=False)) for each in inputs]

@@ -37,7 +37,8 @@ def matmul(left: Array, right: Array) -> Array:
             f"dimension: {first.shape[-1]} is not {second.shape[-2]}"
         )
     dtype, working = _dtypes(left.dtype, right.dtype, left._storage.runtime.fp64)
-    first, second = (as_dtype(as_dtype(x, dtype), working) for x in (first, second))
+    if not first.dtype is second.dtype is working:
+        first, second = (as_dtype(as_dtype(x, dtype), working) for x in (first, second))
     result = as_dtype(_product(first, second), dtype)
     if left.ndim > 1 and right.ndim > 1:
         return result
