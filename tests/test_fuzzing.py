@@ -18,7 +18,7 @@ from clarion._array.selecting import _Located, has_arrays
 from clarion._compiler.source.declarations import declarations
 from clarion._compiler.source.files import Options, parse_options, source_of
 from clarion._compiler.source.preprocessor import preprocess
-from clarion._core.settings import parse_size
+from clarion._core.sizes import parse_size
 from clarion._driver import discovery
 
 pytestmark = pytest.mark.any_schedule

@@ -51,6 +51,7 @@ from clarion._api.building import (
     triu_indices,
     triu_indices_from,
 )
+from clarion._api.comparisons import allclose, array_equal, isclose
 from clarion._api.composites import (
     cbrt,
     deg2rad,
@@ -71,6 +72,7 @@ from clarion._api.composites import (
     rad2deg,
     radians,
 )
+from clarion._api.contractions import einsum
 from clarion._api.creation import (
     array,
     asanyarray,
@@ -180,6 +182,8 @@ from clarion._api.elementwise import (
 )
 from clarion._api.execution import asnumpy, compute, explain, synchronize
 from clarion._api.files import save, savez
+from clarion._api.grids import fromfunction, indices, ix_, mgrid, ogrid
+from clarion._api.histograms import bincount, histogram
 from clarion._api.indexing import (
     argwhere,
     compress,
@@ -245,9 +249,6 @@ from clarion._api.manipulation import (
     transpose,
 )
 from clarion._api.missing_values import (
-    allclose,
-    array_equal,
-    isclose,
     nan_to_num,
     nanargmax,
     nanargmin,
@@ -264,32 +265,17 @@ from clarion._api.numerics import (
     angle,
     convolve,
     correlate,
-    fromfunction,
     gradient,
-    indices,
     interp,
-    ix_,
     logspace,
-    mgrid,
-    ogrid,
     polyval,
     sinc,
     trapezoid,
     unwrap,
 )
 from clarion._api.numpy_names import ndarray
-from clarion._api.products import (
-    cross,
-    dot,
-    einsum,
-    inner,
-    kron,
-    matmul,
-    outer,
-    tensordot,
-    vdot,
-    vecdot,
-)
+from clarion._api.products import cross, dot, inner, kron, matmul, outer, tensordot, vdot, vecdot
+from clarion._api.quantiles import median, nanmedian, percentile, quantile
 from clarion._api.ranges import arange, eye, identity, linspace, meshgrid, tril, triu
 from clarion._api.reductions import (
     all,
@@ -307,6 +293,7 @@ from clarion._api.reductions import (
     sum,
     var,
 )
+from clarion._api.running_totals import cumprod, cumsum, cumulative_prod, cumulative_sum
 from clarion._api.sorting import (
     argpartition,
     argsort,
@@ -342,22 +329,7 @@ from clarion._api.splitting import (
     unstack,
     vsplit,
 )
-from clarion._api.statistics import (
-    average,
-    bincount,
-    corrcoef,
-    cov,
-    cumprod,
-    cumsum,
-    cumulative_prod,
-    cumulative_sum,
-    histogram,
-    median,
-    nanmedian,
-    percentile,
-    ptp,
-    quantile,
-)
+from clarion._api.statistics import average, corrcoef, cov, ptp
 from clarion._array.array import Array
 from clarion._core.counters import Counters, counters
 from clarion._core.errors import (

@@ -3,6 +3,7 @@
 from numpy.linalg import LinAlgError
 
 from clarion._api import numpy_names as _numpy_names
+from clarion._api.contractions import multi_dot
 from clarion._api.linear_algebra import (
     cholesky,
     cross,
@@ -19,7 +20,7 @@ from clarion._api.linear_algebra import (
     vector_norm,
 )
 from clarion._api.manipulation import matrix_transpose
-from clarion._api.products import matmul, multi_dot, tensordot, vecdot
+from clarion._api.products import matmul, tensordot, vecdot
 
 __all__ = [
     "LinAlgError",

@@ -8,10 +8,17 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clarion._api import elementwise as ew
-from clarion._api.creation import array, asarray, chosen_dtype, empty, ones, together
+from clarion._api.creation import (
+    array,
+    asarray,
+    empty,
+    ones,
+    together,
+    with_common_dtype,
+)
+from clarion._api.grids import mgrid
 from clarion._api.indexing import compress, nonzero
 from clarion._api.joining import concatenate
-from clarion._api.numerics import mgrid
 from clarion._api.ranges import arange, tril
 from clarion._array import fallback, ordering
 from clarion._array.arguments import as_shape
@@ -37,13 +44,8 @@ class _Joiner:
     def _joined(self, items: tuple[Any, ...]) -> Array:
         if not items or any(isinstance(x, str) or has_own_rules(type(x)) for x in items):
             raise Unsupported("there are no directives on the device")
-        parts = together(*(mgrid[x] if isinstance(x, slice) else x for x in items))
-        kinds = [x if type(x) in (int, float, complex) else p.dtype for x, p in zip(items, parts)]
-        dtype = chosen_dtype(parts[0]._storage.runtime, None, np.result_type(*kinds))
-        parts = [
-            array(p if isinstance(x, np.dtype) else x, dtype, copy=None, ndmin=1, device=p.device)
-            for x, p in zip(kinds, parts)
-        ]
+        parts, dtype = with_common_dtype([mgrid[x] if isinstance(x, slice) else x for x in items])
+        parts = [array(each, dtype, copy=None, ndmin=1) for each in parts]
         if self._name == "r_":
             return concatenate(parts)
         return concatenate([x[:, None] if x.ndim == 1 else x for x in parts], -1)

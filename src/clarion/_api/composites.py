@@ -8,6 +8,7 @@ import numpy as np
 from clarion._api import elementwise as ew
 from clarion._api.creation import asarray, chosen_dtype
 from clarion._array.array import Array
+from clarion._array.views import scalar_if_0d
 from clarion._core.errors import Unsupported
 
 
@@ -27,8 +28,7 @@ def _cast(ufunc: np.ufunc, *operands: Any) -> list[Array]:
 
 
 def _where(condition: Any, first: Any, second: Any) -> Array:
-    result = ew.where(condition, first, second)
-    return result if result.ndim else result[()]
+    return scalar_if_0d(ew.where(condition, first, second))
 
 
 def deg2rad(x: Any, /) -> Array:

@@ -8,7 +8,15 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clarion._array import copies, exchange, sharing
-from clarion._array.arguments import ShapeLike, as_device_dtype, as_order, as_shape, axis_order
+from clarion._array.arguments import (
+    ShapeLike,
+    as_device_dtype,
+    as_order,
+    as_shape,
+    axis_order,
+    is_weak,
+    promoted,
+)
 from clarion._array.array import Array
 from clarion._compiler.operations import CAST
 from clarion._core import dtypes
@@ -88,6 +96,20 @@ def together(*values: Any) -> list[Array]:
     """As arrays on one device: that of the first which is an array already."""
     device = next((each.device for each in values if isinstance(each, Array)), None)
     return [each if isinstance(each, Array) else asarray(each, device=device) for each in values]
+
+
+def with_common_dtype(
+    values: Sequence[Any], dtype: DTypeLike | None = None
+) -> tuple[list[Array], DType]:
+    """As :func:`together`, with the dtype that joins them. Python's numbers adapt to it."""
+    arrays = together(*values)
+    runtime = arrays[0]._storage.runtime
+    kinds = [x if is_weak(x) else array.dtype for x, array in zip(values, arrays)]
+    common = chosen_dtype(runtime, dtype, np.result_type(*kinds))
+    return [
+        asarray(x, promoted(runtime, common, x), device=array.device) if is_weak(x) else array
+        for x, array in zip(values, arrays)
+    ], common
 
 
 def _holds_arrays(items: Sequence[Any]) -> bool:
@@ -209,6 +231,11 @@ def chosen_dtype(runtime: Runtime, requested: DTypeLike | None, default: Any = F
     if requested is None:
         return dtypes.narrowed(dtypes.canonical(default), runtime.fp64)
     return as_device_dtype(runtime, requested)
+
+
+def inexact(x: Array) -> DType:
+    """The dtype of the mean of an array."""
+    return x.dtype if x.dtype.kind in "fc" else chosen_dtype(x._storage.runtime, None)
 
 
 def _layout(shape: ShapeLike, dtype: DType, order: str) -> Layout:

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from clarion._api.creation import DeviceLike, asarray, chosen_dtype, empty
+from clarion._api.creation import DeviceLike, asarray, chosen_dtype, empty, inexact
 from clarion._api.joining import pad, roll
 from clarion._api.ranges import arange
-from clarion._api.statistics import inexact
 from clarion._array.arguments import Axes, as_axes, integers
 from clarion._array.array import Array
 from clarion._array.routines.transforms import transform

@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from clarion._api.creation import asarray, chosen_dtype, together, zeros
+from clarion._api.creation import asarray, together, zeros
 from clarion._api.elementwise import where
 from clarion._api.joining import resize, stack
 from clarion._api.ranges import arange
 from clarion._api.splitting import diagonal
 from clarion._array import ordering
-from clarion._array.arguments import as_shape, check_out
+from clarion._array.arguments import as_shape, check_out, is_weak, on_axis, promoted
 from clarion._array.array import Array
+from clarion._array.copies import as_mask
 from clarion._array.reductions import deliver
 from clarion._array.routines import counting
 from clarion._array.routines.basics import where as choose
 from clarion._core.dtypes import BOOL, INT64
 from clarion._core.errors import Unsupported
-from clarion._engine.runtime import runtime_of
 
 
 def _by_mode(indices: Array, extent: int, mode: str) -> Array:
@@ -38,8 +38,8 @@ def take(
     array, chosen = together(x, indices)
     array, axis = ordering.along(array, axis)
     chosen = _by_mode(chosen, array.shape[axis], mode)
-    result = array[(*[slice(None)] * axis, chosen[None])]
-    return deliver(result[(*[slice(None)] * axis, 0)], out)
+    result = array[on_axis(axis, chosen[None])]
+    return deliver(result[on_axis(axis, 0)], out)
 
 
 def put(a: Array, ind: Any, v: Any, mode: str = "raise") -> None:
@@ -104,15 +104,13 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
         raise ValueError(
             f"select was given {len(condlist)} conditions and {len(choicelist)} choices"
         )
-    kinds = [
-        x if type(x) in (int, float, complex) else asarray(x).dtype for x in (*choicelist, default)
+    first, *_ = conditions = together(*condlist)
+    *choices, last = given = [
+        x if is_weak(x) else together(first, x)[1] for x in (*choicelist, default)
     ]
-    result = asarray(
-        default,
-        chosen_dtype(runtime_of(), None, np.result_type(*kinds)),
-        device=together(*condlist)[0].device,
-    )
-    for condition, choice in reversed(list(zip(together(*condlist), choicelist))):
+    dtype = promoted(first._storage.runtime, *(getattr(x, "dtype", x) for x in given))
+    result = asarray(last, dtype, device=first.device)
+    for condition, choice in reversed(list(zip(conditions, choices))):
         if condition.dtype is not BOOL:
             raise TypeError(f"a condition must be boolean, not {condition.dtype}")
         result = where(condition, choice, result)
@@ -158,9 +156,11 @@ def trace(
 def copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     """Assign ``src`` to ``dst``, wherever the condition holds."""
     check_out(dst)
-    own = np.result_type(dst.dtype, src) if type(src) in (int, float, complex) else None
+    own = np.result_type(dst.dtype, src) if is_weak(src) else None
     source = asarray(src, own, device=dst.device).astype(dst.dtype, casting=casting, copy=False)
-    dst[...] = source if where is True else choose(asarray(where, device=dst.device), source, dst)
+    if where is not True:
+        source = choose(as_mask(Array, dst._storage.runtime, where), source, dst)
+    dst[...] = source
 
 
 def putmask(a: Array, /, mask: Any, values: Any) -> None:

@@ -8,21 +8,31 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from clarion._api.creation import asarray, chosen_dtype, empty, empty_like, together
+from clarion._api.creation import (
+    asarray,
+    empty,
+    empty_like,
+    together,
+    with_common_dtype,
+)
 from clarion._api.elementwise import where
 from clarion._api.manipulation import broadcast_to, expand_dims
 from clarion._api.ranges import arange
 from clarion._api.splitting import atleast_1d, atleast_2d, atleast_3d
 from clarion._array import ordering
-from clarion._array.arguments import Axes, ShapeLike, as_axes, as_shape, integers
+from clarion._array.arguments import (
+    Axes,
+    ShapeLike,
+    as_axis,
+    as_shape,
+    check_out,
+    integers,
+    on_axis,
+)
 from clarion._array.array import Array
 from clarion._array.reductions import deliver
 from clarion._core.dtypes import INT64
 from clarion._core.errors import Unsupported
-
-
-def _on_axis(axis: int, start: int | None, stop: int | None) -> tuple[slice, ...]:
-    return (*[slice(None)] * axis, slice(start, stop))
 
 
 def concatenate(
@@ -35,30 +45,26 @@ def concatenate(
     casting: Any = "same_kind",
 ) -> Array:
     """Join arrays along an axis that they have, or end to end if ``axis`` is None."""
-    given = list(arrays)
-    parts = [each.ravel() if axis is None else each for each in together(*given)]
-    if not parts:
+    if not (given := list(arrays)):
         raise ValueError("need at least one array to concatenate")
+    if out is not None:
+        check_out(out)
+        if dtype is not None:
+            raise TypeError("concatenate takes out or dtype, not both")
+    parts, common = with_common_dtype(given, dtype if out is None else out.dtype)
+    parts = [each.ravel() for each in parts] if axis is None else parts
     if not parts[0].ndim:
         raise ValueError("zero-dimensional arrays cannot be concatenated")
-    (axis,), first = as_axes(axis or 0, parts[0].ndim), parts[0]
+    axis, first = as_axis(0 if axis is None else axis, parts[0].ndim), parts[0]
     for each in parts:
         if each.ndim != first.ndim or any(
             a != b for n, (a, b) in enumerate(zip(each.shape, first.shape)) if n != axis
         ):
             raise ValueError(f"shapes {first.shape} and {each.shape} differ outside axis {axis}")
-    if out is not None and dtype is not None:
-        raise TypeError("concatenate takes out or dtype, not both")
-    dtype = out.dtype if dtype is None and out is not None else dtype
-    # Python's numbers adapt to the arrays, as in arithmetic.
-    kinds = [x if type(x) in (int, float, complex) else p.dtype for x, p in zip(given, parts)]
-    common = chosen_dtype(first._storage.runtime, dtype, np.result_type(*kinds))
     shape = (*first.shape[:axis], sum(x.shape[axis] for x in parts), *first.shape[axis + 1 :])
     result, start = empty(shape, common, device=first.device), 0
-    for each, kind in zip(parts, kinds):
-        if not isinstance(kind, np.dtype):
-            each = asarray([kind], np.result_type(common, kind), device=first.device)
-        place = _on_axis(axis, start, start := start + each.shape[axis])
+    for each in parts:
+        place = on_axis(axis, slice(start, start := start + each.shape[axis]))
         result[place] = each.astype(common, casting=casting, copy=False)
     return deliver(result, out)
 
@@ -117,11 +123,11 @@ def roll(x: Any, /, shift: ShapeLike, axis: Axes = None) -> Array:
     axes, shifts = np.broadcast_arrays(integers(axis, "axis"), integers(shift, "shift"))
     result = array
     for each, by in zip(axes.tolist(), shifts.tolist()):
-        (each,) = as_axes(each, array.ndim)
+        each = as_axis(each, array.ndim)
         if by := by % max(array.shape[each], 1):
             source, result = result, empty_like(array)
-            result[_on_axis(each, by, None)] = source[_on_axis(each, None, -by)]
-            result[_on_axis(each, None, by)] = source[_on_axis(each, -by, None)]
+            result[on_axis(each, slice(by, None))] = source[on_axis(each, slice(None, -by))]
+            result[on_axis(each, slice(None, by))] = source[on_axis(each, slice(-by, None))]
     return array.copy("K") if result is array else result
 
 
@@ -152,7 +158,7 @@ def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Array:
         )
     ends = ordering.cumulative("add", counts, 0, INT64, None)
     places = arange(int(ends[-1]) if extent else 0, device=array.device)
-    return array[(*[slice(None)] * axis, ordering.searchsorted(ends, places, "right", None))]
+    return array[on_axis(axis, ordering.searchsorted(ends, places, "right", None))]
 
 
 def resize(a: Any, new_shape: ShapeLike) -> Array:
@@ -187,12 +193,12 @@ def pad(
     for axis, (extent, (before, after)) in enumerate(zip(x.shape, widths)):
         filled = result[(*[slice(None)] * (axis + 1), *middle[axis + 1 :])]
         for side, (start, stop) in enumerate([(-before, 0), (extent, extent + after)]):
-            place = _on_axis(axis, before + start, before + stop)
+            place = on_axis(axis, slice(before + start, before + stop))
             if mode == "constant":
                 filled[place] = values[axis, side]
             elif start < stop:
                 sources = _folded_back(arange(start, stop, device=x.device), extent, mode)
-                filled[place] = filled[(*[slice(None)] * axis, sources + before)]
+                filled[place] = filled[on_axis(axis, sources + before)]
     return result
 
 
@@ -215,12 +221,12 @@ def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any
         raise ValueError(
             f"diff needs an axis and an order of at least 0: shape {array.shape}, n={n}"
         )
-    (axis,) = as_axes(axis, array.ndim)
+    axis = as_axis(axis, array.ndim)
     if n and (prepend is not None or append is not None):
         edge = (*array.shape[:axis], 1, *array.shape[axis + 1 :])
         parts: Sequence[Array] = together(*(x for x in (prepend, array, append) if x is not None))
         array = concatenate([x if x.ndim else broadcast_to(x, edge) for x in parts], axis)
     for _ in range(n):
-        later, earlier = array[_on_axis(axis, 1, None)], array[_on_axis(axis, None, -1)]
+        later, earlier = array[on_axis(axis, slice(1, None))], array[on_axis(axis, slice(None, -1))]
         array = later != earlier if array.dtype.kind == "b" else later - earlier
     return array

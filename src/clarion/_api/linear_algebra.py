@@ -10,15 +10,15 @@ from numpy.typing import NDArray
 
 from clarion._api import elementwise as ew
 from clarion._api import products, splitting
-from clarion._api.creation import asarray, chosen_dtype, empty, together
+from clarion._api.creation import asarray, empty, inexact, together
 from clarion._api.manipulation import broadcast_to, moveaxis
 from clarion._api.ranges import eye
-from clarion._api.statistics import inexact
 from clarion._array import fallback
-from clarion._array.arguments import Axes, as_axes
+from clarion._array.arguments import Axes, as_axes, as_axis, promoted
 from clarion._array.array import Array
 from clarion._array.routines import factors
 from clarion._array.routines.basics import is_host_the_device, on_mapped_memory
+from clarion._array.views import scalar_if_0d
 from clarion._core.dtypes import FLOAT16
 from clarion._core.layout import Shape, broadcast_shape
 
@@ -77,7 +77,7 @@ def solve(x1: Any, x2: Any, /) -> Array:
         return solve(matrix, given[:, None])[..., 0]
     if given.ndim < 2 or _square(matrix).shape[-1] != given.shape[-2]:
         raise ValueError(f"shapes {matrix.shape} and {given.shape} make no system of equations")
-    dtype = chosen_dtype(matrix._storage.runtime, None, np.result_type(matrix.dtype, given.dtype))
+    dtype = promoted(matrix._storage.runtime, matrix.dtype, given.dtype)
     batch = broadcast_shape([matrix.shape[:-2], given.shape[:-2]])
     matrix, given = (
         broadcast_to(x.astype(dtype, copy=False), batch + x.shape[-2:]) for x in (matrix, given)
@@ -164,7 +164,7 @@ def outer(x1: Any, x2: Any, /) -> Array:
 def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
     """The cross products of vectors of three elements."""
     arrays = together(x1, x2)
-    if any(each.shape[as_axes(axis, each.ndim)[0]] != 3 for each in arrays):
+    if any(each.shape[as_axis(axis, each.ndim)] != 3 for each in arrays):
         raise ValueError(
             f"cross takes vectors of 3 elements, not shapes {[x.shape for x in arrays]}"
         )
@@ -201,8 +201,7 @@ def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Array
         found = fallback.on_host(
             Array, "numpy.linalg.matrix_norm", np.linalg.matrix_norm, (array,), options
         )
-        result = asarray(found, device=array.device)
-        return result if result.ndim else result[()]
+        return scalar_if_0d(asarray(found, device=array.device))
     if ord not in (1, -1, math.inf, -math.inf):
         raise ValueError(f"Invalid norm order {ord!r} for matrices")
     sums = vector_norm(array, axis=-2 if abs(ord) == 1 else -1, keepdims=True, ord=1)

@@ -1,4 +1,4 @@
-"""Reductions that pass over NaN, and comparisons within a tolerance."""
+"""Passing over NaN, or replacing it."""
 
 import math
 from typing import Any
@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from clarion._api.creation import asarray, together
-from clarion._api.elementwise import isfinite, isnan, sqrt, where
-from clarion._api.statistics import inexact
+from clarion._api.creation import asarray, inexact
+from clarion._api.elementwise import isnan, sqrt, where
 from clarion._array.arguments import Axes
 from clarion._array.array import Array
 from clarion._array.reductions import deliver
+from clarion._array.views import scalar_if_0d
 from clarion._core.errors import Unsupported
 
 
@@ -54,7 +54,7 @@ def _extreme(name: str, x: Array, axis: Axes, out: Array | None, keepdims: bool)
     )
     if x.dtype.kind in "fc":
         result = where(isnan(x).all(axis, keepdims=keepdims), math.nan, result)
-    return deliver(result if result.ndim else result[()], out)
+    return deliver(scalar_if_0d(result), out)
 
 
 def nanmin(a: Any, axis: Axes = None, out: Array | None = None, keepdims: bool = False) -> Array:
@@ -120,7 +120,7 @@ def nanvar(
     total = (deviations * deviations.conj()).real.sum(axis, dtype, keepdims=keepdims)
     count = (~isnan(x)).sum(axis, keepdims=keepdims) - ddof
     result = where(count > 0, _over(total, count), math.nan)
-    return deliver(result if result.ndim else result[()], out)
+    return deliver(scalar_if_0d(result), out)
 
 
 def nanstd(
@@ -153,28 +153,4 @@ def nan_to_num(
         bounded = where(part == math.inf, largest if posinf is None else posinf, part)
         bounded = where(part == -math.inf, -largest if neginf is None else neginf, bounded)
         part[...] = where(isnan(part), nan, bounded)
-    return result if result.ndim else result[()]
-
-
-def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Array:
-    """Whether each ``abs(a - b)`` is at most ``atol + rtol * abs(b)``."""
-    arrays = together(a, b)
-    x, y = (
-        given if isinstance(given, int | float | complex) else array
-        for given, array in zip((a, b), arrays)
-    )
-    x = x if isinstance(x, Array) or isinstance(y, Array) else arrays[0]
-    y = y.astype(inexact(y), copy=False) if isinstance(y, Array) else y + 0.0
-    result: Array = ((abs(x - y) <= atol + rtol * abs(y)) & isfinite(arrays[1])) | (x == y)
-    return result | (isnan(arrays[0]) & isnan(arrays[1])) if equal_nan else result
-
-
-def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> bool:
-    """Whether :func:`isclose` holds everywhere."""
-    return bool(isclose(a, b, rtol, atol, equal_nan).all())
-
-
-def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
-    """Whether two arrays have the same shape and elements."""
-    x, y = together(a1, a2)
-    return x.shape == y.shape and bool(((x == y) | (isnan(x) & isnan(y) & equal_nan)).all())
+    return scalar_if_0d(result)

@@ -1,4 +1,4 @@
-"""Everyday numerical tools: grids, derivatives, interpolation, convolution and small formulas."""
+"""Everyday numerical tools: derivatives, interpolation, convolution and small formulas."""
 
 import math
 from typing import Any
@@ -7,70 +7,17 @@ import numpy as np
 
 from clarion._api import elementwise as ew
 from clarion._api.composites import rad2deg
-from clarion._api.creation import asarray, chosen_dtype, empty_like, full_like, together
-from clarion._api.joining import diff, pad, stack
-from clarion._api.manipulation import broadcast_arrays, moveaxis
+from clarion._api.creation import asarray, chosen_dtype, empty_like, full_like, inexact, together
+from clarion._api.joining import diff, pad
+from clarion._api.manipulation import moveaxis
 from clarion._api.ranges import arange, linspace
 from clarion._api.sorting import searchsorted
 from clarion._api.splitting import atleast_1d, sliding_window_view
-from clarion._api.statistics import inexact
-from clarion._array.arguments import Axes, as_axes, as_shape
+from clarion._array.arguments import Axes, as_axes, as_axis, on_axis, promoted
 from clarion._array.array import Array
 from clarion._array.reductions import widened
 from clarion._core.dtypes import FLOAT64
 from clarion._core.errors import Unsupported
-
-
-class _Grid:
-    """Index it with slices. A step that is imaginary is a count of points, with both ends."""
-
-    def __init__(self, is_sparse: bool) -> None:
-        self._is_sparse = is_sparse
-
-    def __getitem__(self, key: Any) -> Any:
-        lines = [
-            linspace(x.start or 0, x.stop, int(abs(x.step)))
-            if np.iscomplexobj(x.step)
-            else arange(x.start or 0, x.stop, x.step or 1)
-            for x in (key if isinstance(key, tuple) else (key,))
-        ]
-        if not isinstance(key, tuple):
-            return lines[0]
-        dtype = np.result_type(*(line.dtype for line in lines))
-        return _spread([line.astype(dtype) for line in lines], self._is_sparse)
-
-
-def _spread(lines: list[Array], is_sparse: bool) -> Any:
-    axes = range(len(lines))
-    shaped = [
-        line[tuple(slice(None) if n == axis else None for n in axes)]
-        for axis, line in enumerate(lines)
-    ]
-    return tuple(shaped) if is_sparse else stack(broadcast_arrays(*shaped))
-
-
-mgrid, ogrid = _Grid(is_sparse=False), _Grid(is_sparse=True)
-
-
-def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
-    """For each axis of a shape, every element's index along it."""
-    return _spread([arange(extent, dtype=dtype) for extent in as_shape(dimensions)], sparse)
-
-
-def ix_(*args: Any) -> tuple[Array, ...]:
-    """Indices that choose the cross product of these sequences."""
-    lines = [
-        x.nonzero()[0] if x.dtype.kind == "b" else x if x.size else x.astype(int)
-        for x in together(*args)
-    ]
-    if any(line.ndim != 1 for line in lines):
-        raise ValueError("Cross index must be 1 dimensional")
-    return tuple(_spread(lines, is_sparse=True))
-
-
-def fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
-    """What a function gives for the indices of a shape."""
-    return function(*(indices(shape, dtype) if len(shape) else ()), **kwargs)
 
 
 def logspace(
@@ -144,7 +91,7 @@ def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * mat
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:
     """The integral along an axis by the trapezoidal rule."""
     heights = asarray(y)
-    (axis,) = as_axes(axis, heights.ndim)
+    axis = as_axis(axis, heights.ndim)
     if x is not None:
         places = asarray(x, device=heights.device)
         dx = (
@@ -152,7 +99,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:
             if places.ndim == 1
             else diff(places, axis=axis - heights.ndim)
         )
-    later, earlier = (heights[(*[slice(None)] * axis, x)] for x in (slice(1, None), slice(-1)))
+    later, earlier = (heights[on_axis(axis, x)] for x in (slice(1, None), slice(-1)))
     return (ew.multiply(later + earlier, dx) / 2.0).sum(axis)
 
 
@@ -165,7 +112,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Arr
         )
     runtime = wanted._storage.runtime
     at, places = (each.astype(chosen_dtype(runtime, None)) for each in (wanted.ravel(), places))
-    values = values.astype(chosen_dtype(runtime, None, np.result_type(values.dtype, FLOAT64)))
+    values = values.astype(promoted(runtime, values.dtype, FLOAT64))
     low = (searchsorted(places, at, "right") - 1).clip(0, places.size - 1)
     high, start, first = (low + 1).clip(0, places.size - 1), places[low], values[low]
     last, stop = values[high], places[high]

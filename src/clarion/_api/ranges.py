@@ -10,9 +10,9 @@ from numpy.typing import DTypeLike
 from clarion._api.creation import DeviceLike, asarray, chosen_dtype, full
 from clarion._api.elementwise import floor, where
 from clarion._array import views
+from clarion._array.arguments import promoted
 from clarion._array.array import Array
 from clarion._array.routines.basics import positions_on
-from clarion._core import dtypes
 from clarion._core.dtypes import FLOAT16, FLOAT32, INT64
 from clarion._core.errors import Unsupported
 from clarion._engine.runtime import Runtime, runtime_of
@@ -76,7 +76,7 @@ def linspace(
     if operator.index(num) < 0:
         raise ValueError(f"Number of samples, {num}, must be non-negative.")
     start, stop = _number(start, "start"), _number(stop, "stop")
-    working = dtypes.narrowed(dtypes.canonical(np.result_type(start, stop, 1.0)), runtime.fp64)
+    working = promoted(runtime, start, stop, 1.0)
     start, stop = working.type(start), working.type(stop)
     intervals = num - 1 if endpoint else num
     step = (stop - start) / intervals if intervals > 0 else math.nan

@@ -10,7 +10,7 @@ from clarion._api.elementwise import isnan
 from clarion._api.indexing import flatnonzero
 from clarion._api.joining import concatenate, diff
 from clarion._array import ordering
-from clarion._array.arguments import as_axes
+from clarion._array.arguments import as_axis
 from clarion._array.array import Array
 from clarion._core.dtypes import BOOL, INT64
 from clarion._core.errors import Unsupported
@@ -57,7 +57,7 @@ def argsort(
 
 def _ranks_checked(x: Any, kth: Any, axis: int | None, kind: str) -> Array:
     array, ranks = asarray(x), np.asarray(kth)
-    extent = array.size if axis is None else array.shape[as_axes(axis, array.ndim)[0]]
+    extent = array.size if axis is None else array.shape[as_axis(axis, array.ndim)]
     if kind != "introselect" or ranks.dtype.kind not in "iu" or ranks.ndim > 1:
         raise Unsupported(f"partition takes integers and 'introselect', not {kth!r} and {kind!r}")
     if array.size and ((ranks < -extent) | (ranks >= extent)).any():

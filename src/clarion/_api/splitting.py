@@ -7,7 +7,15 @@ from typing import Any
 from clarion._api.creation import asarray
 from clarion._api.manipulation import flip, moveaxis
 from clarion._array import views
-from clarion._array.arguments import Axes, ShapeLike, as_axes, as_shape, integers
+from clarion._array.arguments import (
+    Axes,
+    ShapeLike,
+    as_axes,
+    as_axis,
+    as_shape,
+    integers,
+    on_axis,
+)
 from clarion._array.array import Array
 from clarion._core.layout import dense_strides, layout_of, reach
 
@@ -40,7 +48,7 @@ def unstack(x: Any, /, *, axis: int = 0) -> tuple[Array, ...]:
 def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array]:
     """Views between these indices, or this many that are as equal as can be."""
     array = asarray(ary)
-    (axis,) = as_axes(axis, array.ndim)
+    axis = as_axis(axis, array.ndim)
     if getattr(indices_or_sections, "ndim", 1) and hasattr(indices_or_sections, "__len__"):
         cuts = [None, *map(operator.index, indices_or_sections), None]
     elif (count := int(indices_or_sections)) > 0:
@@ -48,7 +56,7 @@ def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array
         cuts = [number * size + min(number, longer) for number in range(count + 1)]
     else:
         raise ValueError(f"the number of sections must be larger than 0, not {count}")
-    return [array[(*[slice(None)] * axis, slice(*pair))] for pair in itertools.pairwise(cuts)]
+    return [array[on_axis(axis, slice(*pair))] for pair in itertools.pairwise(cuts)]
 
 
 def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array]:
@@ -106,7 +114,7 @@ def rot90(m: Any, k: int = 1, axes: tuple[int, int] = (0, 1)) -> Array:
 def rollaxis(a: Any, axis: int, start: int = 0) -> Array:
     """A view with one axis moved in front of another."""
     array = asarray(a)
-    (axis,), start = as_axes(axis, array.ndim), start + array.ndim * (start < 0)
+    axis, start = as_axis(axis, array.ndim), start + array.ndim * (start < 0)
     return moveaxis(array, axis, start - (axis < start))
 
 
@@ -129,7 +137,7 @@ def sliding_window_view(x: Any, window_shape: ShapeLike, axis: Axes = None) -> A
     """A read-only view of every window of this shape, whose axes come last."""
     array, window = asarray(x), as_shape(window_shape)
     listed = range(array.ndim) if axis is None else integers(axis, "axis")
-    axes, shape = [as_axes(each, array.ndim)[0] for each in listed], list(array.shape)
+    axes, shape = [as_axis(each, array.ndim) for each in listed], list(array.shape)
     if len(axes) != len(window):
         raise ValueError(f"the window {window} needs an extent for each of {len(axes)} axes")
     for each, extent in zip(axes, window):

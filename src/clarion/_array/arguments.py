@@ -7,8 +7,9 @@ from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from clarion._core import dtypes
 from clarion._core.dtypes import DType
 from clarion._core.errors import Unsupported
 from clarion._core.layout import (
@@ -66,12 +67,32 @@ def as_axes(axis: Axes, ndim: int) -> Shape:
     return normal
 
 
+def as_axis(axis: Any, ndim: int) -> int:
+    """One axis, counted from the front."""
+    return normalize_axis_index(operator.index(axis), ndim)
+
+
+def on_axis(axis: int, index: Any) -> tuple[Any, ...]:
+    """The key that applies an index to one axis."""
+    return (*[slice(None)] * axis, index)
+
+
 def as_device_dtype(runtime: Runtime, requested: Any) -> DType:
     """A dtype that the program names. One that it names for its byte order stays on the host."""
     dtype = runtime.dtype(requested)
     if dtype is not requested and not np.dtype(requested).isnative:
         raise Unsupported(f"dtype {np.dtype(requested).str} has not the device's byte order")
     return dtype
+
+
+def promoted(runtime: Runtime, *operands: Any) -> DType:
+    """NumPy's common dtype of dtypes and Python's numbers, in the precision that a device has."""
+    return dtypes.narrowed(dtypes.canonical(np.result_type(*operands)), runtime.fp64)
+
+
+def is_weak(value: object) -> bool:
+    """Python's numbers adapt to the dtypes that they meet."""
+    return type(value) in (int, float, complex)
 
 
 def check_out(out: object) -> None:

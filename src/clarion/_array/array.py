@@ -1,32 +1,25 @@
-"""The array class."""
+"""The array class: its attributes, indexing and copies. Each other family of methods is a base."""
 
 from __future__ import annotations
 
-import inspect
-import operator
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Literal, NoReturn, SupportsIndex, final
+from collections.abc import Iterator
+from typing import Any, Literal, NoReturn, final
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from clarion._array import (
     copies,
-    dlpack,
     elementwise,
-    exchange,
     function_protocol,
-    pickling,
-    printing,
     selecting,
-    sharing,
     ufunc_protocol,
     views,
 )
-from clarion._array.arguments import Axes, ShapeLike, as_device_dtype, as_shape, axis_order
+from clarion._array.arguments import ShapeLike, as_device_dtype, as_shape, axis_order
 from clarion._array.copies import wrap
+from clarion._array.export_methods import ExportMethods
 from clarion._array.facets import Flags, Flat
 from clarion._array.function_methods import FunctionMethods
 from clarion._array.function_protocol import or_on_host
@@ -37,17 +30,17 @@ from clarion._array.reduction_methods import ReductionMethods
 from clarion._array.reductions import deliver
 from clarion._array.rounding import round_to
 from clarion._array.routines.products import matmul
+from clarion._array.view_methods import ViewMethods
 from clarion._compiler.operations import CAST, UFUNCS
 from clarion._core.dtypes import DType
-from clarion._core.errors import Unsupported
 from clarion._core.layout import Shape
 from clarion._driver.device import Device
-from clarion._engine.runtime import runtime_of
-from clarion._engine.stream import Stream
 
 
 @final
-class Array(NumberMethods, Operators, ReductionMethods, FunctionMethods):
+class Array(
+    NumberMethods, Operators, ViewMethods, ReductionMethods, FunctionMethods, ExportMethods
+):
     """An n-dimensional array on a device, which behaves as NumPy's does.
 
     Make one with :func:`asarray` or another creation function. Operations are recorded, and run
@@ -120,8 +113,6 @@ class Array(NumberMethods, Operators, ReductionMethods, FunctionMethods):
         if write is not None:
             self.flags.writeable = write
 
-    # Views
-
     @property
     def base(self) -> Array | None:
         """The array whose memory a view shows, or None for one that is not a view."""
@@ -135,17 +126,6 @@ class Array(NumberMethods, Operators, ReductionMethods, FunctionMethods):
     @flat.setter
     def flat(self, value: Any) -> None:
         Flat(self)[:] = value
-
-    @or_on_host
-    def view(self, dtype: DTypeLike | None = None, type: Any = None) -> Array:
-        """The same memory, as another dtype if one is given."""
-        if type is None and inspect.isclass(dtype) and issubclass(dtype, np.ndarray):
-            dtype, type = None, dtype
-        if type is not None and type.__name__ != "ndarray":
-            raise Unsupported(f"there is no {type.__name__} on a device")
-        return views.reinterpreted(
-            self, self.dtype if dtype is None else as_device_dtype(self._storage.runtime, dtype)
-        )
 
     def __getitem__(self, key: Any) -> Array:
         try:
@@ -176,6 +156,13 @@ class Array(NumberMethods, Operators, ReductionMethods, FunctionMethods):
             return selecting.assign_to(self, key, value)
         return assign(wrap(Array, self._storage, layout, self._offset + shift), value)
 
+    def item(self, *index: Any) -> Any:
+        """One element as a Python number: the only one, or that at a flat or full index."""
+        if not index:
+            return self._only_element(ValueError).item()
+        key = index[0] if len(index) == 1 else index
+        return (self[key] if isinstance(key, tuple) else self.reshape(-1)[key]).item()
+
     def __delitem__(self, key: Any) -> NoReturn:
         raise ValueError("cannot delete array elements")
 
@@ -193,66 +180,6 @@ class Array(NumberMethods, Operators, ReductionMethods, FunctionMethods):
         matches = self == value
         return isinstance(matches, Array) and bool(matches.any())
 
-    @property
-    def T(self) -> Array:
-        """A view with the axes reversed."""
-        return views.transpose(self)
-
-    @property
-    def mT(self) -> Array:
-        """A view with the last two axes swapped."""
-        return views.matrix_transpose(self)
-
-    @property
-    def real(self) -> Array:
-        """A view of the real parts."""
-        return views.part(self, is_imaginary=False)
-
-    @real.setter
-    def real(self, value: Any) -> None:
-        self.real[...] = value
-
-    @property
-    def imag(self) -> Array:
-        """A view of the imaginary parts, or read-only zeros if the dtype is not complex."""
-        return views.part(self, is_imaginary=True)
-
-    @imag.setter
-    def imag(self, value: Any) -> None:
-        if self.dtype.kind != "c":
-            raise TypeError(f"an array of {self.dtype} has no imaginary part to set")
-        self.imag[...] = value
-
-    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
-        """The same elements in another shape: a view wherever NumPy's would be one."""
-        if not shape:
-            raise TypeError("reshape() needs a shape")
-        extents: ShapeLike = shape[0] if len(shape) == 1 else shape
-        return views.reshape(self, extents, order, copy)
-
-    def transpose(self, *axes: Any) -> Array:
-        """A view with the axes in the order given, or reversed."""
-        order: Sequence[int] | None = axes[0] if len(axes) == 1 else axes or None
-        return views.transpose(self, order)
-
-    def swapaxes(self, axis1: int, axis2: int, /) -> Array:
-        """A view with two axes swapped."""
-        return views.swapaxes(self, axis1, axis2)
-
-    def squeeze(self, axis: Axes = None) -> Array:
-        """A view without these axes of extent 1, or without all such."""
-        return views.squeeze(self, axis)
-
-    def ravel(self, order: str = "C") -> Array:
-        """The elements along one axis: a view if they lie without gaps."""
-        return views.ravel(self, order)
-
-    # Copies
-
-    def flatten(self, order: str = "C") -> Array:
-        """A copy of the elements along one axis."""
-        return views.ravel(self, order, must_copy=True)
-
     def copy(self, order: str = "C") -> Array:
         """A copy, which costs nothing unless it must be stored."""
         return copies.copy(self, None, order, self._layout.is_scalar)
@@ -262,12 +189,6 @@ class Array(NumberMethods, Operators, ReductionMethods, FunctionMethods):
 
     def __deepcopy__(self, memo: object) -> Array:
         return self.copy("K")
-
-    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
-        return Array, (), pickling.state_of(self, operator.index(protocol))
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        pickling.restore(self, state)
 
     @or_on_host
     def astype(
@@ -321,66 +242,6 @@ class Array(NumberMethods, Operators, ReductionMethods, FunctionMethods):
         """Round to this many decimals, ties to even."""
         return deliver(round_to(self, decimals), out)
 
-    # To the host
-
-    def get(self, *, out: NDArray[Any] | None = None, blocking: bool = True) -> NDArray[Any]:
-        """Run what is needed, and copy the elements to ``out`` or to a new NumPy array.
-
-        With ``blocking=False`` the result must not be touched before the next ``synchronize``.
-        """
-        return copies.to_host(self, out, blocking)
-
-    def map(self, mode: str = "rw") -> AbstractContextManager[NDArray[Any]]:
-        """Lend the elements to the host as a NumPy array. See :meth:`clarion.memory.Buffer.map`."""
-        return sharing.mapped(self, mode)
-
-    def to_device(self, device: Device | int | str, /, *, stream: Stream | None = None) -> Array:
-        """This array if it is on ``device``, and otherwise a copy there, made on ``stream``."""
-        if not isinstance(stream, Stream | None):
-            raise TypeError(f"stream must be a clarion.Stream, not {type(stream).__name__}")
-        runtime = runtime_of(device)
-        if runtime is self._storage.runtime:
-            return self
-        with stream or nullcontext():
-            return copies.from_host(Array, runtime, self.get())
-
-    def tobytes(self, order: Any = "C") -> bytes:
-        """The elements as bytes."""
-        return self.get().tobytes(order)
-
-    def __bytes__(self) -> bytes:
-        is_count = not self.shape and self.dtype.kind in "iu"
-        return bytes(int(self)) if is_count else self.tobytes()
-
-    def tofile(self, fid: Any, sep: str = "", format: str = "%s") -> None:
-        """Write the elements to a file, as bytes or as text."""
-        self.get().tofile(fid, sep, format)
-
-    def tolist(self) -> Any:
-        """The elements as nested lists of Python numbers."""
-        return self.get().tolist()
-
-    def item(self, *index: Any) -> Any:
-        """One element as a Python number: the only one, or that at a flat or full index."""
-        if not index:
-            return self._only_element(ValueError).item()
-        key = index[0] if len(index) == 1 else index
-        return (self[key] if isinstance(key, tuple) else self.reshape(-1)[key]).item()
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        if copy is False:
-            raise ValueError("an array on a device cannot become a NumPy array without a copy")
-        return np.asarray(self.get(), dtype)
-
-    @property
-    def __array_interface__(self) -> dict[str, Any]:
-        # For Python code that asks by name, as Pillow does. NumPy itself would prefer it to
-        # `__array__`, and would then overlook `copy=False`.
-        if "__array_interface__" not in sys._getframe(1).f_code.co_names:
-            raise AttributeError("__array_interface__")
-        host = np.asarray(self.get(), order="C")
-        return {**host.__array_interface__, "data": host, "strides": host.strides}
-
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return ufunc_protocol.dispatch(Array, ufunc, method, inputs, options)
 
@@ -397,26 +258,6 @@ class Array(NumberMethods, Operators, ReductionMethods, FunctionMethods):
             raise ValueError(f"the array API standard has no version {api_version!r} up to 2025.12")
         return sys.modules["clarion"]
 
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return dlpack.OPENCL
-
-    def __dlpack__(
-        self,
-        *,
-        stream: Any = None,
-        max_version: Any = None,
-        dl_device: Any = None,
-        copy: bool | None = None,
-    ) -> Any:
-        """Its OpenCL buffer, or with ``dl_device=(1, 0)`` a copy on the CPU."""
-        return dlpack.export(self, stream, max_version, dl_device, copy)
-
-    def to_pyopencl(self, queue: Any, /) -> Any:
-        """A ``pyopencl.array.Array`` over the same memory. The queue is on ``device.context``."""
-        return exchange.to_pyopencl(self, queue)
-
-    # Products
-
     def __matmul__(self, other: Any) -> Array:
         if type(other) is Array:
             return matmul(self, other)
@@ -427,20 +268,6 @@ class Array(NumberMethods, Operators, ReductionMethods, FunctionMethods):
 
     def __imatmul__(self, other: Any) -> Array:
         return deliver((self @ other).astype(self.dtype, casting="same_kind", copy=False), self)
-
-    # Text
-
-    def __repr__(self) -> str:
-        return printing.as_repr(self)
-
-    def _repr_html_(self) -> str:
-        return printing.as_html(self)
-
-    def __str__(self) -> str:
-        return printing.as_str(self)
-
-    def __format__(self, spec: str) -> str:
-        return super().__format__(spec) if self.shape else format(self.get()[()], spec)
 
 
 def _product(first: Any, second: Any, other: Any) -> Array:

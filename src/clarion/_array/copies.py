@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from clarion._array.arguments import axis_order, layout_like
+from clarion._array.arguments import axis_order, layout_like, promoted
 from clarion._compiler.operations import CAST
 from clarion._core import dtypes
 from clarion._core.dtypes import DType
@@ -61,7 +61,7 @@ def from_host(
     if dtype is None and hasattr(data, "dtype"):
         dtype = runtime.dtype(values.dtype)
     elif dtype is None:
-        dtype = dtypes.narrowed(dtypes.canonical(values.dtype), runtime.fp64)
+        dtype = promoted(runtime, values.dtype)
     source, pool = layout_on_host(values), runtime.pool
     values = values.transpose(axis_order(source, order))
     if (
@@ -76,6 +76,20 @@ def from_host(
     else:
         storage = host.upload(runtime, values, dtype, memory, blocking)
     return wrap(kind, storage, layout_like(source, dtype, order))
+
+
+def beside(like: A, value: Any) -> A:
+    """An array as it is, and anything else uploaded to the device of ``like``."""
+    kind = type(like)
+    return value if isinstance(value, kind) else from_host(kind, like._storage.runtime, value)
+
+
+def as_mask(kind: type[A], runtime: Runtime, where: Any) -> A:
+    """NumPy's ``where=``."""
+    where = where if hasattr(where, "dtype") else np.asarray(where, dtypes.BOOL)
+    if where.dtype != dtypes.BOOL:
+        raise TypeError(f"where must be an array of bool, not of {where.dtype}")
+    return where if isinstance(where, kind) else from_host(kind, runtime, where)
 
 
 def layout_on_host(values: NDArray[Any]) -> Layout:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clarion._array import views
+from clarion._array.arguments import promoted
 from clarion._array.copies import from_host, to_host
 from clarion._array.indexing import assign
 from clarion._core import dtypes, settings
@@ -118,7 +119,7 @@ class _Call:
         if not is_for_device:
             return value
         runtime = self._begin(self._runtime or runtime_of())
-        dtype = dtypes.narrowed(dtypes.canonical(value.dtype), runtime.fp64)
+        dtype = promoted(runtime, value.dtype)
         return from_host(self._kind, runtime, value, dtype)
 
     def _begin(self, runtime: Runtime) -> Runtime:

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from clarion._array import copies, elementwise, views
-from clarion._array.arguments import as_axes
+from clarion._array.arguments import as_axis, promoted
 from clarion._array.reductions import accumulator, deliver
 from clarion._array.routines import scans, sorts
 from clarion._array.routines.basics import positions
-from clarion._core import dtypes
 from clarion._core.errors import Unsupported
 
 if TYPE_CHECKING:
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
 def along(x: Array, axis: int | None) -> tuple[Array, int]:
     """An axis of None means the flattened array."""
     x = x.ravel() if axis is None or not x.ndim else x
-    return x, 0 if axis is None else as_axes(axis, x.ndim)[0]
+    return x, 0 if axis is None else as_axis(axis, x.ndim)
 
 
 def cumulative(name: str, x: Array, axis: int | None, dtype: Any, out: Array | None) -> Array:
@@ -83,14 +82,11 @@ def searchsorted(ordered: Array, values: Any, side: str, sorter: Any) -> Array:
     if side not in ("left", "right"):
         raise ValueError(f"side must be 'left' or 'right', not {side!r}")
     runtime = ordered._storage.runtime
-    wanted = elementwise.as_operand(type(ordered), runtime, values)
-    if not isinstance(wanted, type(ordered)):
-        wanted = copies.from_host(type(ordered), runtime, wanted)
-    dtype = dtypes.narrowed(
-        dtypes.canonical(np.result_type(ordered.dtype, wanted.dtype)), runtime.fp64
-    )
+    wanted = copies.beside(ordered, elementwise.as_operand(type(ordered), runtime, values))
+    dtype = promoted(runtime, ordered.dtype, wanted.dtype)
     if dtype.kind == "c":
         raise Unsupported("searchsorted does not take complex numbers")
     ordered = (ordered if sorter is None else ordered[sorter]).astype(dtype, copy=False)
-    result = sorts.search(ordered, wanted.astype(dtype, copy=False), side == "right")
-    return result if result.ndim else result[()]
+    return views.scalar_if_0d(
+        sorts.search(ordered, wanted.astype(dtype, copy=False), side == "right")
+    )

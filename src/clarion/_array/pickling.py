@@ -9,6 +9,7 @@ import numpy as np
 from clarion._array import copies
 from clarion._array.arguments import axis_order
 from clarion._core import dtypes
+from clarion._core.documents import check_version
 from clarion._engine.runtime import runtime_of
 from clarion._engine.storage import Handle
 
@@ -34,11 +35,7 @@ def state_of(x: Handle, protocol: int) -> dict[str, Any]:
 
 
 def restore(x: Handle, state: dict[str, Any]) -> None:
-    if state.get("version") != _VERSION:
-        raise ValueError(
-            f"this pickled array has version {state.get('version')}, and this release of Clarion "
-            f"reads version {_VERSION}"
-        )
+    check_version("pickled array", state.get("version"), _VERSION)
     runtime, axes = runtime_of(), state["axes"]
     stored = np.frombuffer(state["data"], state["dtype"]).reshape([state["shape"][a] for a in axes])
     dtype = dtypes.narrowed(own := dtypes.canonical(stored.dtype), runtime.fp64)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from clarion._array import views
 from clarion._array.copies import to_host
-from clarion._core.settings import format_size
+from clarion._core.sizes import format_size
 from clarion._engine.storage import Handle
 
 

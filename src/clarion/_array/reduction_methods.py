@@ -2,30 +2,23 @@
 
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import DTypeLike
 
 from clarion._array import reductions
 from clarion._array.arguments import Axes
-from clarion._array.copies import A, from_host
+from clarion._array.copies import A, as_mask
 from clarion._array.elementwise import apply
 from clarion._array.function_protocol import or_on_host
 from clarion._array.reductions import deliver
 from clarion._array.views import broadcast_to
 from clarion._compiler.operations import UFUNCS
-from clarion._core.dtypes import BOOL
 from clarion._engine.storage import Handle
 
 
 def _mask(x: A, where: Any) -> A | None:
     if where is True:
         return None
-    if not hasattr(where, "dtype"):
-        where = np.asarray(where, BOOL)
-    mask = where if isinstance(where, Handle) else from_host(type(x), x._storage.runtime, where)
-    if mask._layout.dtype is not BOOL:
-        raise TypeError(f"where must be an array of bool, not of {mask._layout.dtype}")
-    return broadcast_to(mask, x._layout.shape)  # type: ignore[return-value]
+    return broadcast_to(as_mask(type(x), x._storage.runtime, where), x._layout.shape)
 
 
 def _masked(x: A, where: Any, otherwise: Any) -> A:
@@ -46,7 +39,7 @@ def _extreme(name: str, x: A, axis: Axes, keepdims: bool, initial: Any, where: A
     start = None if initial is None else x._layout.dtype.type(initial)
     return _joined(
         f"{name}imum",
-        reductions.min_or_max(name, _masked(x, where, start), axis, keepdims, start),
+        reductions.reduce(name, _masked(x, where, start), axis, keepdims, start),
         start,
     )
 

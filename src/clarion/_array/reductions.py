@@ -5,10 +5,8 @@ import operator
 import warnings
 from typing import Any
 
-import numpy as np
-
 from clarion._array import views
-from clarion._array.arguments import Axes, as_axes, check_out
+from clarion._array.arguments import Axes, as_axes, check_out, promoted
 from clarion._array.copies import A, as_dtype, warn_if_imaginary_is_lost
 from clarion._array.indexing import assign
 from clarion._compiler.operations import CAST, REDUCTIONS, UFUNCS, WHERE
@@ -19,7 +17,7 @@ from clarion._engine.storage import Handle
 from clarion._engine.trie import Reduce
 
 
-def _reduce(name: str, x: A, axis: Axes, keepdims: bool, if_empty: Any = None) -> A:
+def reduce(name: str, x: A, axis: Axes, keepdims: bool, if_empty: Any = None) -> A:
     axes = _axes(x, axis)
     tape, layout = x._storage.runtime.current.tape, x._layout
     count = _count(x, axes)
@@ -84,8 +82,7 @@ def dtype_for(x: Handle, dtype: Any, out: Handle | None, is_mean: bool = False) 
     if dtype is not None or out is None or (is_mean and x._layout.dtype.kind not in "fc"):
         return dtype
     check_out(out)
-    common = np.result_type(x._layout.dtype, out._layout.dtype)
-    return dtypes.narrowed(dtypes.canonical(common), x._storage.runtime.fp64)
+    return promoted(x._storage.runtime, x._layout.dtype, out._layout.dtype)
 
 
 def accumulator(x: Handle, dtype: Any) -> DType:
@@ -96,21 +93,17 @@ def accumulator(x: Handle, dtype: Any) -> DType:
 
 def sum_or_prod(name: str, x: A, axis: Axes, dtype: Any, keepdims: bool) -> A:
     dtype = accumulator(x, dtype)
-    total = _reduce(name, widened(as_dtype(x, dtype)), axis, keepdims, int(name == "prod"))
+    total = reduce(name, widened(as_dtype(x, dtype)), axis, keepdims, int(name == "prod"))
     return as_dtype(total, dtype)
-
-
-def min_or_max(name: str, x: A, axis: Axes, keepdims: bool, if_empty: Any) -> A:
-    return _reduce(name, x, axis, keepdims, if_empty)
 
 
 def any_or_all(name: str, x: A, axis: Axes = None, keepdims: bool = False) -> A:
     """``any`` is the max of the truth values, and ``all`` their min."""
-    return _reduce(name, as_dtype(x, BOOL), axis, keepdims, int(name == "min"))
+    return reduce(name, as_dtype(x, BOOL), axis, keepdims, int(name == "min"))
 
 
 def argmin_or_argmax(name: str, x: A, axis: int | None, keepdims: bool) -> A:
-    return _reduce(name, x, axis if axis is None else operator.index(axis), keepdims)
+    return reduce(name, x, axis if axis is None else operator.index(axis), keepdims)
 
 
 def _inexact(x: Handle, dtype: Any) -> DType:
@@ -126,7 +119,7 @@ def masked(x: A, mask: A | None, otherwise: Any) -> A:
 
 
 def _average(x: A, axis: Axes, keepdims: bool, mask: A | None, ddof: float = 0) -> A:
-    total = _reduce("sum", masked(x, mask, 0), axis, keepdims, 0)
+    total = reduce("sum", masked(x, mask, 0), axis, keepdims, 0)
     divisor: Any = float(max(_count(x, _axes(x, axis)) - ddof, 0))
     if mask is not None:
         count = as_dtype(sum_or_prod("sum", mask, axis, None, keepdims), _inexact(mask, None))

@@ -23,7 +23,7 @@ def round_to(x: A, decimals: int) -> A:
             assign(
                 views.part(result, is_imaginary), round_to(views.part(x, is_imaginary), decimals)
             )
-        return result if x._layout.shape else copy(result, is_scalar=True)
+        return views.scalar_if_0d(result)
     scale = float(f"1e{abs(decimals)}")
     there, back = ("multiply", "divide") if decimals > 0 else ("divide", "multiply")
     whole = round_to(elementwise.apply(type(x), UFUNCS[there], (x, scale)), 0)

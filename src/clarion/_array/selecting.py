@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from clarion._array import copies, views
+from clarion._array.copies import beside
 from clarion._array.indexing import assign, is_advanced, locate
 from clarion._array.routines import counting, moves
 from clarion._array.routines.basics import is_borrowed, positions, reachable, where
@@ -66,7 +67,7 @@ class _Key:
                     f"boolean index did not match indexed array along axis {number}; size of axis "
                     f"is {wanted} but size of corresponding boolean axis is {extent}"
                 )
-        for index in counting.nonzero(_uploaded(x, mask).reshape(mask.shape or 1)):
+        for index in counting.nonzero(beside(x, mask).reshape(mask.shape or 1)):
             self.indices[len(basic)] = index
             basic.append(slice(None) if mask.ndim else None)
 
@@ -93,12 +94,6 @@ def _axes_taken(entry: Any) -> int:
     return 1 if type(entry) is slice or entry.dtype != BOOL else int(entry.ndim)
 
 
-def _uploaded(like: Array, values: Any) -> Array:
-    if isinstance(values, Handle):
-        return values  # type: ignore[return-value]
-    return copies.from_host(type(like), like._storage.runtime, values)
-
-
 class _Located:
     """``is_bad`` is what the device finds of the indices that the host cannot see."""
 
@@ -116,7 +111,7 @@ class _Located:
         for axis, index in parts.indices.items():
             if axis in parts.unproven and (0 not in shape or not index.ndim):
                 index = self._in_range(x, index, parts.unproven[axis], view.shape[axis])
-            places = places + _uploaded(x, index).astype(INT64, copy=False) * (
+            places = places + beside(x, index).astype(INT64, copy=False) * (
                 view.strides[axis] // itemsize
             )
 
@@ -143,8 +138,8 @@ class _Located:
             if lowest < -extent or highest >= extent:
                 bad = lowest if lowest < -extent else highest
                 raise IndexError(f"index {bad} is out of bounds for axis {axis} with size {extent}")
-            return _uploaded(x, index).astype(INT64) % extent
-        wide = _uploaded(x, index).astype(INT64, copy=False)
+            return beside(x, index).astype(INT64) % extent
+        wide = beside(x, index).astype(INT64, copy=False)
         is_outside = (wide < -extent) | (wide >= extent)
         self.is_bad = is_outside.any() if self.is_bad is None else self.is_bad | is_outside.any()
         return where(is_outside, 0, where(wide < 0, wide + extent, wide))
@@ -157,10 +152,9 @@ class _Located:
 
 def select(x: Array, key: Any) -> Array:
     if isinstance(key, Handle) and key._layout.dtype is BOOL and key._layout.shape == x.shape:
-        return counting.chosen(_uploaded(x, key), x)
+        return counting.chosen(beside(x, key), x)
     located = _Located(reachable(x), key)
-    result = moves.gather(located.selection)
-    result = result if result.ndim else result[()]
+    result = views.scalar_if_0d(moves.gather(located.selection))
     located.raise_later(x, result)
     return result
 
@@ -178,17 +172,11 @@ def assign_to(x: Array, key: Any, value: Any) -> None:
     is_mask = getattr(key, "dtype", None) == BOOL and key.shape == x.shape[: key.ndim]
     if is_mask and np.ndim(value) == 0:
         # This fuses, and need not wait to learn how many elements there are.
-        mask = _uploaded(x, key)[(..., *[None] * (x.ndim - key.ndim))]
-        assign(
-            x,
-            where(
-                mask,
-                values_for(x, value, 0)
-                if isinstance(value, Handle)
-                else np.asarray(value, x.dtype)[()],
-                x,
-            ),
+        mask = beside(x, key)[(..., *[None] * (x.ndim - key.ndim))]
+        new = (
+            values_for(x, value, 0) if isinstance(value, Handle) else np.asarray(value, x.dtype)[()]
         )
+        assign(x, where(mask, new, x))
         return
 
     def write(chosen: Selection, may_repeat: bool) -> None:

@@ -141,10 +141,7 @@ class _Ufunc:
             return self._apply(inputs, out, casting)
         if self._name == "matmul":
             return None
-        if (
-            mask := self._array(where if hasattr(where, "dtype") else np.asarray(where, BOOL))
-        ).dtype is not BOOL:
-            raise TypeError(f"where must be an array of bool, not of {mask.dtype}")
+        mask = copies.as_mask(self._kind, self._runtime, where)
         if out is None:
             result = self._apply(inputs, None, casting)
             return choose(mask, result, result.dtype.type(0))

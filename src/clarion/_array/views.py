@@ -8,6 +8,7 @@ from clarion._array.arguments import (
     Axes,
     ShapeLike,
     as_axes,
+    as_axis,
     as_order,
     axis_order,
     integers,
@@ -32,6 +33,11 @@ def view(x: A, layout: Layout, shift: int = 0) -> A:
         base = x._base = None  # type: ignore[attr-defined]
     result._base = x if base is None else base  # type: ignore[attr-defined]
     return result
+
+
+def scalar_if_0d(x: A) -> A:
+    """Where NumPy gives a scalar for a result without axes."""
+    return x if x._layout.shape or x._layout.is_scalar else copy(x, is_scalar=True)
 
 
 def reshape(x: A, shape: ShapeLike, order: str = "C", must_copy: bool | None = None) -> A:
@@ -94,7 +100,7 @@ def transpose(x: A, axes: Sequence[int] | None = None) -> A:
 
 def swapaxes(x: A, first: int, second: int) -> A:
     order = list(range(len(x._layout.shape)))
-    (i,), (j,) = as_axes(first, len(order)), as_axes(second, len(order))
+    i, j = as_axis(first, len(order)), as_axis(second, len(order))
     order[i], order[j] = j, i
     return transpose(x, order)
 

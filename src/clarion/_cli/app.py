@@ -17,7 +17,7 @@ from clarion._cli.run import run_bound
 from clarion._cli.sanitize import run_checked
 from clarion._cli.summary import summarized
 from clarion._core.errors import ClarionError
-from clarion._core.settings import parse_size
+from clarion._core.sizes import parse_size
 from clarion._driver.device import Device
 from clarion._driver.discovery import get_device
 

@@ -4,7 +4,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from clarion._core.settings import format_size
+from clarion._core.sizes import format_size
 from clarion._driver import discovery
 from clarion._driver.device import Device
 

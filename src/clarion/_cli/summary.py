@@ -14,7 +14,7 @@ from clarion._api.execution import synchronize
 from clarion._cli.scripts import flush_output
 from clarion._core.activity import Described, Span, Watcher, watched_by
 from clarion._core.callsite import Site, describe
-from clarion._core.settings import format_size
+from clarion._core.sizes import format_size
 
 _HEADINGS = {
     "kernel": "kernels",

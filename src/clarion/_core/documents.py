@@ -1,9 +1,16 @@
-"""The JSON that users keep, which names its format and its version."""
+"""What users keep, which names its format and its version."""
 
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+
+
+def check_version(noun: str, found: object, version: int) -> None:
+    if found != version:
+        raise ValueError(
+            f"this {noun} has version {found}, and this release of Clarion reads version {version}"
+        )
 
 
 @contextmanager
@@ -12,11 +19,7 @@ def read_document(text: str | bytes, format: str, version: int) -> Iterator[dict
     fields, noun = json.loads(text), format.split()[-1]
     if not isinstance(fields, dict) or fields.get("format") != format:
         raise ValueError(f'this JSON lacks "format": "{format}"')
-    if fields.get("version") != version:
-        raise ValueError(
-            f"this {noun} has version {fields.get('version')}, and this release of Clarion "
-            f"reads version {version}"
-        )
+    check_version(noun, fields.get("version"), version)
     try:
         yield fields
     except (KeyError, TypeError) as error:

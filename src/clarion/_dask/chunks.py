@@ -5,7 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from clarion._api import creation, elementwise, indexing, joining, manipulation, products
+from clarion._api import (
+    contractions,
+    creation,
+    elementwise,
+    indexing,
+    joining,
+    manipulation,
+    products,
+)
 from clarion._array import pickling
 from clarion._array.arguments import as_axes
 from clarion._array.array import Array
@@ -63,7 +71,7 @@ def _einsum(
     arrays = creation.together(*operands)
     if dtype is not None:
         arrays = [each.astype(dtype, casting=casting, copy=False) for each in arrays]
-    return products.einsum(subscripts, *arrays, optimize=optimize)
+    return contractions.einsum(subscripts, *arrays, optimize=optimize)
 
 
 # Dask's variance writes into a count unless that is a number, and a scalar of ours is neither

@@ -17,6 +17,7 @@ from distributed import LocalCluster, Worker, WorkerPlugin
 
 from clarion import memory
 from clarion._core import settings
+from clarion._core.sizes import parse_size
 from clarion._dask.tasks import Scoped
 from clarion._driver import discovery
 from clarion._driver.device import Device
@@ -83,7 +84,7 @@ class DevicePlugin(WorkerPlugin):
         self, devices: Devices = None, *, device_memory_limit: int | str | None = None
     ) -> None:
         if device_memory_limit is not None:
-            settings.parse_size(device_memory_limit, 0, "device_memory_limit")
+            parse_size(device_memory_limit, 0, "device_memory_limit")
         self._devices, self._limit = _names(devices), device_memory_limit
         self._group = uuid.uuid4().hex
         self._worker: Worker | None = None

@@ -28,7 +28,7 @@ from clarion._compiler.schedule.tiling import Box
 from clarion._core.callsite import Site
 from clarion._core.errors import DeviceMemoryError
 from clarion._core.layout import Shape, dense_strides
-from clarion._core.settings import format_size
+from clarion._core.sizes import format_size
 from clarion._engine.launching import launch_on
 from clarion.memory._blocks import Block
 from clarion.memory._transfer import Copy

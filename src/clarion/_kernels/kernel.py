@@ -13,7 +13,7 @@ from clarion._array.indexing import assign
 from clarion._array.routines.basics import is_borrowed
 from clarion._core.errors import MemoryUseError
 from clarion._core.layout import Layout
-from clarion._core.settings import format_size
+from clarion._core.sizes import format_size
 from clarion._driver import user_programs
 from clarion._driver.queue import Sizes
 from clarion._engine import host

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from clarion._core.activity import Cost, Described
 from clarion._core.callsite import Site, describe
-from clarion._core.settings import format_size
+from clarion._core.sizes import format_size
 from clarion._driver.device import Device
 from clarion._profiler.peaks import Peaks, peaks_of
 from clarion._profiler.recording import Recording

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from clarion._core.settings import parse_size
+from clarion._core.sizes import parse_size
 from clarion._driver.device import Device
 from clarion._driver.discovery import get_device
 from clarion.memory._clients import Client

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from clarion._core.callsite import describe
-from clarion._core.settings import format_size
+from clarion._core.sizes import format_size
 from clarion._driver.device import Device
 from clarion.memory._blocks import Allocation
 

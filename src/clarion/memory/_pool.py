@@ -14,7 +14,7 @@ from clarion._core.callsite import Site
 from clarion._core.counters import count
 from clarion._core.dtypes import UINT8
 from clarion._core.errors import DeviceMemoryError
-from clarion._core.settings import format_size
+from clarion._core.sizes import format_size
 from clarion._driver import huge_pages
 from clarion._driver.buffers import Buffer, Bytes, Kind, mechanism_for
 from clarion._driver.device import Device

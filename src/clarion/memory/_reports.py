@@ -11,7 +11,7 @@ from html import escape
 
 from clarion._core.callsite import describe
 from clarion._core.documents import read_document
-from clarion._core.settings import format_size
+from clarion._core.sizes import format_size
 from clarion.memory._blocks import Allocation
 from clarion.memory._clients import ClientUsage
 

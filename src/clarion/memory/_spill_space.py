@@ -12,7 +12,7 @@ import numpy as np
 
 from clarion._core import settings
 from clarion._core.errors import DeviceMemoryError
-from clarion._core.settings import format_size
+from clarion._core.sizes import format_size
 from clarion._driver.buffers import Bytes, Span
 
 # Each file costs two descriptors, so many arrays share one. It is sparse.

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clarion._core.errors import DeviceMemoryError
-from clarion._core.settings import format_size
+from clarion._core.sizes import format_size
 from clarion._driver.buffers import Buffer
 from clarion._driver.capabilities import Capabilities
 from clarion._driver.programs import Compiler

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from clarion._cli.bench import checked, overlap, transfers
 from clarion._cli.bench.tables import figures, new_table, three_digits
-from clarion._core.settings import format_size
+from clarion._core.sizes import format_size
 
 AnyResults = checked.Results | overlap.Results | transfers.Results
 

@@ -1,0 +1,31 @@
+"""Comparing whole arrays, exactly or within a tolerance."""
+
+from typing import Any
+
+from clarion._api.creation import inexact, together
+from clarion._api.elementwise import isfinite, isnan
+from clarion._array.array import Array
+
+
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Array:
+    """Whether each ``abs(a - b)`` is at most ``atol + rtol * abs(b)``."""
+    arrays = together(a, b)
+    x, y = (
+        given if isinstance(given, int | float | complex) else array
+        for given, array in zip((a, b), arrays)
+    )
+    x = x if isinstance(x, Array) or isinstance(y, Array) else arrays[0]
+    y = y.astype(inexact(y), copy=False) if isinstance(y, Array) else y + 0.0
+    result: Array = ((abs(x - y) <= atol + rtol * abs(y)) & isfinite(arrays[1])) | (x == y)
+    return result | (isnan(arrays[0]) & isnan(arrays[1])) if equal_nan else result
+
+
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> bool:
+    """Whether :func:`isclose` holds everywhere."""
+    return bool(isclose(a, b, rtol, atol, equal_nan).all())
+
+
+def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
+    """Whether two arrays have the same shape and elements."""
+    x, y = together(a1, a2)
+    return x.shape == y.shape and bool(((x == y) | (isnan(x) & isnan(y) & equal_nan)).all())
