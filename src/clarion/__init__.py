@@ -85,7 +85,6 @@ from clarion._api.creation import (
     frombuffer,
     full,
     full_like,
-    load,
     ones,
     ones_like,
     zeros,
@@ -181,7 +180,7 @@ from clarion._api.elementwise import (
     where,
 )
 from clarion._api.execution import asnumpy, compute, explain, synchronize
-from clarion._api.files import save, savez
+from clarion._api.files import load, save, savez
 from clarion._api.grids import fromfunction, indices, ix_, mgrid, ogrid
 from clarion._api.histograms import bincount, histogram
 from clarion._api.indexing import (
@@ -324,7 +323,6 @@ from clarion._api.splitting import (
     hsplit,
     rollaxis,
     rot90,
-    sliding_window_view,
     split,
     unstack,
     vsplit,
@@ -675,7 +673,6 @@ __all__ = [
     "sinc",
     "sinh",
     "size",
-    "sliding_window_view",
     "sort",
     "split",
     "sqrt",

@@ -165,7 +165,7 @@ def ravel_multi_index(multi_index: Any, dims: Any) -> Array:
 def _window(length: int, *weights: float) -> Array:
     """A sum of cosines, about the middle."""
     if length <= 1:
-        return ones(max(operator.index(length), 0))
+        return ones(int(length == 1))
     angles = math.pi * arange(1.0 - length, length, 2) / (length - 1)
     terms = (weight * ew.cos(n * angles) for n, weight in enumerate(weights[1:], 1))
     return sum(terms, weights[0])  # type: ignore[return-value]

@@ -1,8 +1,7 @@
 """Making arrays. Fills and ranges take no memory unless they must be stored."""
 
-import os
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -203,24 +202,6 @@ def frombuffer(buffer: Any, dtype: DTypeLike = float, count: int = -1, offset: i
     )
 
 
-def load(
-    file: str | os.PathLike[str],
-    mmap_mode: Literal["r", "r+", "c"] | None = None,
-    *,
-    device: DeviceLike = None,
-) -> Array:
-    """The array in a ``.npy`` file of any size. With ``mmap_mode``, the file is its memory."""
-    if mmap_mode not in (None, "r", "r+", "c"):
-        raise ValueError(f"mmap_mode must be None, 'r', 'r+' or 'c', not {mmap_mode!r}")
-    if not isinstance(file, str | os.PathLike) or os.fspath(file).endswith(".npz"):
-        raise Unsupported(f"load takes the path of a .npy file, not {file!r}: use numpy.load")
-    try:
-        mapped = np.lib.format.open_memmap(file, mmap_mode or "r")
-    except (ValueError, EOFError) as error:
-        raise ValueError(f"cannot read {file} as a .npy file: {error}") from None
-    return asarray(mapped, device=device, copy=mmap_mode is None)
-
-
 def _runtime(device: DeviceLike, like: Any = None) -> Runtime:
     return (
         like._storage.runtime if device is None and isinstance(like, Array) else runtime_of(device)
@@ -241,13 +222,15 @@ def inexact(x: Array) -> DType:
 def _layout(shape: ShapeLike, dtype: DType, order: str) -> Layout:
     shape = as_shape(shape)
     axes = range(len(shape))
-    return dense_layout(shape, dtype, axes if as_order(order, "CF") == "C" else reversed(axes))
+    return dense_layout(
+        shape, dtype, axes if as_order(order or "C", "CF") == "C" else reversed(axes)
+    )
 
 
 def _layout_like(
     x: Any, dtype: DTypeLike | None, order: str, shape: ShapeLike | None, device: DeviceLike
 ) -> tuple[Runtime, Layout]:
-    runtime = _runtime(device, x)
+    runtime, order = _runtime(device, x), order or "K"
     model = x._layout if isinstance(x, Array) else copies.layout_on_host(np.asarray(x))
     axes = axis_order(model, order)
     shape = model.shape if shape is None else as_shape(shape)

@@ -40,15 +40,21 @@ class FloatInfo:
         value = getattr(object.__getattribute__(self, "_info"), name)
         return float(value) if isinstance(value, np.floating) and value.itemsize <= 8 else value
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, FloatInfo) and self.dtype == other.dtype
+
+    def __hash__(self) -> int:
+        return hash(self.dtype)
+
     def __repr__(self) -> str:
         return repr(self._info)
 
 
-def finfo(dtype: Any, /) -> FloatInfo:
+def finfo(dtype: Any) -> FloatInfo:
     """The limits of a floating-point dtype, or of an array's."""
     return FloatInfo(_dtype_of(dtype))
 
 
-def iinfo(dtype: Any, /) -> "np.iinfo[Any]":
+def iinfo(int_type: Any) -> "np.iinfo[Any]":
     """The limits of an integer dtype, or of an array's."""
-    return np.iinfo(_dtype_of(dtype))
+    return np.iinfo(_dtype_of(int_type))

@@ -7,7 +7,7 @@ from typing import Any, Protocol, overload
 import numpy as np
 
 from clarion._api.creation import asarray
-from clarion._array import ufunc_protocol
+from clarion._array import fallback, ufunc_protocol
 from clarion._array.array import Array
 from clarion._array.elementwise import DEVICE_NUMBERS, apply
 from clarion._array.routines import counting
@@ -16,6 +16,7 @@ from clarion._engine import fast_path
 
 _ABSENT: Any = object()
 _PLAIN = DEVICE_NUMBERS | {Array}
+_ATTRIBUTES = ("identity", "nargs", "nin", "nout", "ntypes", "resolve_dtypes", "signature", "types")
 # For each method of a ufunc, the operands and the options that may be given by position.
 _PARAMETERS = {
     "reduce": (["array"], ["axis", "dtype", "out", "keepdims", "initial", "where"]),
@@ -49,7 +50,7 @@ def like_ufunc(function: Any, ufunc: np.ufunc) -> Any:
     function.__name__ = function.__qualname__ = ufunc.__name__
     for method in _PARAMETERS:
         setattr(function, method, partial(_method, ufunc, method))
-    for name in ("identity", "nargs", "nin", "nout", "ntypes", "signature", "types"):
+    for name in _ATTRIBUTES:
         setattr(function, name, getattr(ufunc, name))
     return function
 
@@ -89,6 +90,9 @@ def _method(ufunc: np.ufunc, method: str, /, *arguments: Any, **options: Any) ->
 def _dispatched(
     ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]
 ) -> Any:
+    if options.get("out") is ...:
+        # This asks for an array even where there are no axes.
+        return fallback.mapped(_dispatched(ufunc, method, inputs, options | {"out": None}), asarray)
     options = {name: value for name, value in options.items() if name != "out" or value is not None}
     result = ufunc_protocol.dispatch(Array, ufunc, method, inputs, options)
     return getattr(ufunc, method)(*inputs, **options) if result is NotImplemented else result

@@ -1,10 +1,37 @@
 """Arrays in NumPy's files."""
 
-from typing import Any
+import os
+from typing import Any, Literal
 
 import numpy as np
 
+from clarion._api.creation import DeviceLike, asarray
 from clarion._api.execution import asnumpy
+from clarion._array.array import Array
+from clarion._core.errors import Unsupported
+
+
+def load(
+    file: str | os.PathLike[str],
+    mmap_mode: Literal["r", "r+", "c"] | None = None,
+    *,
+    device: DeviceLike = None,
+) -> Array:
+    """The array in a ``.npy`` file of any size. With ``mmap_mode``, the file is its memory."""
+    if mmap_mode not in (None, "r", "r+", "c"):
+        raise ValueError(f"mmap_mode must be None, 'r', 'r+' or 'c', not {mmap_mode!r}")
+    if not isinstance(file, str | os.PathLike) or _is_archive(file):
+        raise Unsupported(f"load takes the path of a .npy file, not {file!r}: use numpy.load")
+    try:
+        mapped = np.lib.format.open_memmap(file, mmap_mode or "r")
+    except (ValueError, EOFError) as error:
+        raise ValueError(f"cannot read {file} as a .npy file: {error}") from None
+    return asarray(mapped, device=device, copy=mmap_mode is None)
+
+
+def _is_archive(path: str | os.PathLike[str]) -> bool:
+    with open(path, "rb") as file:
+        return file.read(2) == b"PK"
 
 
 def save(file: Any, arr: Any, allow_pickle: bool = True) -> None:

@@ -33,6 +33,7 @@ from clarion._engine.runtime import runtime_of
 # Its methods give NumPy's arrays and ours do not, so a type checker is not told of the kinship.
 _Base: Any = np.random.Generator
 _FILE = Templates(__package__, "generators.cl")
+_lock = threading.Lock()
 
 
 @cache
@@ -267,5 +268,3 @@ def _with_fallback(name: str) -> Any:
 for _name, _theirs in vars(np.random.Generator).items():
     if callable(_theirs) and not _name.startswith("_"):
         setattr(Generator, _name, _with_fallback(_name))
-
-_lock = threading.Lock()

@@ -22,7 +22,7 @@ class _Grid:
         lines = [
             linspace(x.start or 0, x.stop, int(abs(x.step)))
             if np.iscomplexobj(x.step)
-            else arange(x.start or 0, x.stop, x.step or 1)
+            else arange(x.start or 0, x.stop, x.step)
             for x in (key if isinstance(key, tuple) else (key,))
         ]
         if not isinstance(key, tuple):
@@ -45,7 +45,8 @@ mgrid, ogrid = _Grid(is_sparse=False), _Grid(is_sparse=True)
 
 def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
     """For each axis of a shape, every element's index along it."""
-    return _spread([arange(extent, dtype=dtype) for extent in as_shape(dimensions)], sparse)
+    lines = [arange(extent, dtype=dtype) for extent in as_shape(dimensions)]
+    return _spread(lines, sparse) if lines or sparse else arange(0, dtype=dtype)
 
 
 def ix_(*args: Any) -> tuple[Array, ...]:
@@ -61,4 +62,4 @@ def ix_(*args: Any) -> tuple[Array, ...]:
 
 def fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
     """What a function gives for the indices of a shape."""
-    return function(*(indices(shape, dtype) if len(shape) else ()), **kwargs)
+    return function(*indices(shape, dtype), **kwargs)

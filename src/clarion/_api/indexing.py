@@ -135,10 +135,9 @@ def fill_diagonal(a: Array, val: Any) -> None:
     check_out(a)
     if a.ndim < 2 or (a.ndim > 2 and len(set(a.shape)) > 1):
         raise ValueError(f"an array of shape {a.shape} has no main diagonal")
-    count = min(a.shape)
-    a[(arange(count, device=a.device),) * a.ndim] = resize(
-        asarray(val, a.dtype, device=a.device), count
-    )
+    if (values := asarray(val, a.dtype, device=a.device)).size:
+        count = min(a.shape)
+        a[(arange(count, device=a.device),) * a.ndim] = resize(values, count)
 
 
 def trace(

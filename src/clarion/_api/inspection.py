@@ -18,6 +18,7 @@ class Info:
     """What the array API standard lets a program ask of a library."""
 
     def capabilities(self) -> dict[str, Any]:
+        """Which of the standard's optional features there are."""
         return {
             "boolean indexing": True,
             "data-dependent shapes": True,
@@ -25,12 +26,15 @@ class Info:
         }
 
     def default_device(self) -> Device:
+        """The device of new arrays in this thread."""
         return discovery.get_device()
 
     def devices(self) -> tuple[Device, ...]:
+        """Every device, best first."""
         return tuple(discovery.devices())
 
     def default_dtypes(self, *, device: DeviceLike = None) -> dict[str, DType]:
+        """The dtype of each kind that is chosen when none is named."""
         runtime = runtime_of(device)
         return {
             "real floating": chosen_dtype(runtime, None),
@@ -95,7 +99,7 @@ def iterable(y: Any) -> bool:
 
 def isfortran(a: Any) -> bool:
     """Whether it is contiguous in Fortran's order and not in C's."""
-    return bool(a.flags.f_contiguous and not a.flags.c_contiguous)
+    return bool(a.flags.fnc)
 
 
 def common_type(*arrays: Any) -> Any:
@@ -103,12 +107,22 @@ def common_type(*arrays: Any) -> Any:
     return np.common_type(*map(_stand_in, arrays))
 
 
-def shares_memory(a: Any, b: Any, /) -> bool:
-    """Whether two arrays may have an element in common."""
-    if not (isinstance(a, Array) and isinstance(b, Array)):
-        return not isinstance(a, Array) and not isinstance(b, Array) and np.shares_memory(a, b)
-    regions = [aliasing.Region(x.shape, x.strides, x._offset, x.itemsize) for x in (a, b)]
-    return a._storage is b._storage and aliasing.overlap(*regions)
+def shares_memory(a: Any, b: Any, /, max_work: int | None = None) -> bool:
+    """Whether two arrays have an element in common, or ``max_work`` is too little to tell."""
+    if not (isinstance(a, Array) or isinstance(b, Array)):
+        return bool(np.shares_memory(a, b, max_work=max_work))  # type: ignore[arg-type]
+    return _overlap(a, b, -1 if max_work is None else max_work)
 
 
-may_share_memory = shares_memory
+def may_share_memory(a: Any, b: Any, /, max_work: int | None = None) -> bool:
+    """Whether the spans of memory of two arrays overlap. ``max_work`` buys a closer look."""
+    if not (isinstance(a, Array) or isinstance(b, Array)):
+        return bool(np.may_share_memory(a, b, max_work=max_work))  # type: ignore[arg-type]
+    return _overlap(a, b, max_work or 0)
+
+
+def _overlap(a: Any, b: Any, max_work: int) -> bool:
+    if not (isinstance(a, Array) and isinstance(b, Array) and a._storage is b._storage):
+        return False
+    first, second = (aliasing.Region(x.shape, x.strides, x._offset, x.itemsize) for x in (a, b))
+    return aliasing.overlap(first, second, max_work)

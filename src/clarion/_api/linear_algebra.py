@@ -171,13 +171,15 @@ def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
     return products.cross(*arrays, axis=axis)
 
 
-def vector_norm(x: Any, /, *, axis: Axes = None, keepdims: bool = False, ord: float = 2) -> Array:
+def vector_norm(
+    x: Any, /, *, axis: Axes = None, keepdims: bool = False, ord: float | None = 2
+) -> Array:
     """The norm of the elements along these axes, or of all."""
     array = asarray(x)
     array = array.astype(inexact(array), copy=False)
     if isinstance(ord, str):
         raise ValueError(f"Invalid norm order {ord!r} for vectors")
-    if ord == 2:
+    if ord is None or ord == 2:
         return ew.sqrt((array.conj() * array).real.sum(axis, keepdims=keepdims))
     sizes = abs(array)
     if math.isinf(ord):
@@ -213,7 +215,7 @@ def norm(x: Any, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> 
     array = asarray(x)
     axes = as_axes(axis, array.ndim)
     if len(axes) == 1 or (ord is None and (axis is None or len(axes) == 2)):
-        return vector_norm(array, axis=axes, keepdims=keepdims, ord=2 if ord is None else ord)
+        return vector_norm(array, axis=axes, keepdims=keepdims, ord=ord)
     if len(axes) != 2:
         raise ValueError(f"norm takes one axis or two, not {len(axes)}")
     result = matrix_norm(moveaxis(array, axes, (-2, -1)), keepdims=keepdims, ord=ord)

@@ -116,6 +116,8 @@ def nanvar(
 ) -> Array:
     """The variance of the elements that are not NaN."""
     x = asarray(a)
+    if x.dtype.kind not in "fc":
+        return x.var(axis, dtype, out, ddof, keepdims)
     deviations = where(isnan(x), 0, x - nanmean(x, axis, dtype, keepdims=True))
     total = (deviations * deviations.conj()).real.sum(axis, dtype, keepdims=keepdims)
     count = (~isnan(x)).sum(axis, keepdims=keepdims) - ddof

@@ -29,6 +29,8 @@ def logspace(
     dtype: Any = None,
 ) -> Array:
     """Powers of ``base`` whose exponents are evenly spaced."""
+    if np.ndim(base):
+        raise Unsupported("logspace takes one base on the device")
     result = ew.power(base, linspace(start, stop, num, endpoint))
     return result if dtype is None else result.astype(dtype)
 
@@ -110,6 +112,8 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Arr
         raise ValueError(
             f"xp and fp must be vectors of one length, not {places.shape} and {values.shape}"
         )
+    if "c" in (wanted.dtype.kind, places.dtype.kind):
+        raise TypeError(f"x and xp must be real, not {wanted.dtype} and {places.dtype}")
     runtime = wanted._storage.runtime
     at, places = (each.astype(chosen_dtype(runtime, None)) for each in (wanted.ravel(), places))
     values = values.astype(promoted(runtime, values.dtype, FLOAT64))

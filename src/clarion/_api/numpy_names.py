@@ -169,10 +169,13 @@ def is_function(value: Any) -> bool:
     )
 
 
+def _stride_trick(ours: Callable[..., Array]) -> Any:
+    name = ours.__name__
+    return _public(getattr(stride_tricks, name), ours, "clarion", f"lib.stride_tricks.{name}")
+
+
 _STRIDE_TRICKS = _standing_for(
     stride_tricks,
-    **{
-        name: _public(getattr(stride_tricks, name), getattr(splitting, name), "clarion", name)
-        for name in ("as_strided", "sliding_window_view")
-    },
+    as_strided=_stride_trick(splitting.as_strided),
+    sliding_window_view=_stride_trick(splitting.sliding_window_view),
 )

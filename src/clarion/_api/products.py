@@ -16,9 +16,9 @@ from clarion._array.views import scalar_if_0d
 from clarion._core.errors import Unsupported
 
 
-def matmul(x1: Any, x2: Any, /, out: Array | None = None) -> Array:
+def matmul(x1: Any, x2: Any, /) -> Array:
     """The product of matrices, or of stacks of them, which broadcast."""
-    return deliver(products.matmul(*together(x1, x2)), out)
+    return products.matmul(*together(x1, x2))
 
 
 def tensordot(x1: Any, x2: Any, /, axes: Any = 2) -> Array:
@@ -50,7 +50,7 @@ def dot(a: Any, b: Any, out: Array | None = None) -> Array:
     if not (first.ndim and second.ndim):
         return deliver(first * second, out)
     if second.ndim <= 2:
-        return matmul(first, second, out)
+        return deliver(matmul(first, second), out)
     return deliver(tensordot(first, second, (-1, -2)), out)
 
 

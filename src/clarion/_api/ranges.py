@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from clarion._api.creation import DeviceLike, asarray, chosen_dtype, full
 from clarion._api.elementwise import floor, where
 from clarion._array import views
-from clarion._array.arguments import promoted
+from clarion._array.arguments import as_order, promoted
 from clarion._array.array import Array
 from clarion._array.routines.basics import positions_on
 from clarion._core.dtypes import FLOAT16, FLOAT32, INT64
@@ -111,7 +111,7 @@ def eye(
     """An ``N`` by ``M`` matrix with ones on diagonal ``k`` and zeros elsewhere."""
     runtime = runtime_of(device)
     is_one = _diagonals(runtime, N, N if M is None else M) == operator.index(k)
-    return is_one.astype(chosen_dtype(runtime, dtype), order)
+    return is_one.astype(chosen_dtype(runtime, dtype), as_order(order or "C", "CF"))
 
 
 def identity(n: int, dtype: DTypeLike | None = None) -> Array:

@@ -108,8 +108,12 @@ class Array(
         """Whether it is contiguous, and writeable."""
         return Flags(self)
 
-    def setflags(self, write: bool | None = None) -> None:
-        """Set ``flags.writeable``."""
+    def setflags(
+        self, write: bool | None = None, align: bool | None = None, uic: bool | None = None
+    ) -> None:
+        """Set ``flags.writeable``. An array is always aligned, and never writes back."""
+        if uic or not (align or align is None):
+            raise ValueError("only the flag writeable can be changed")
         if write is not None:
             self.flags.writeable = write
 
@@ -182,7 +186,7 @@ class Array(
 
     def copy(self, order: str = "C") -> Array:
         """A copy, which costs nothing unless it must be stored."""
-        return copies.copy(self, None, order, self._layout.is_scalar)
+        return copies.copy(self, None, order or "C", self._layout.is_scalar)
 
     def __copy__(self) -> Array:
         return self.copy("K")
@@ -200,7 +204,7 @@ class Array(
         copy: bool = True,
     ) -> Array:
         """The elements as another dtype. With ``copy=False``, this array if it will do."""
-        target = as_device_dtype(self._storage.runtime, dtype)
+        target, order = as_device_dtype(self._storage.runtime, dtype), order or "K"
         if casting != "unsafe" and not np.can_cast(self.dtype, target, casting):
             raise TypeError(f"Cannot cast from {self.dtype} to {target} under the rule {casting!r}")
         if not copy and target is self.dtype and self._lies_in(order):

@@ -62,9 +62,9 @@ class ExportMethods(Handle):
         is_count = not self._layout.shape and self._layout.dtype.kind in "iu"
         return bytes(self.get().item()) if is_count else self.tobytes()
 
-    def tofile(self, fid: Any, sep: str = "", format: str = "%s") -> None:
+    def tofile(self, file: Any, sep: str = "", format: str = "%s") -> None:
         """Write the elements to a file, as bytes or as text."""
-        self.get().tofile(fid, sep, format)
+        self.get().tofile(file, sep, format)
 
     def tolist(self) -> Any:
         """The elements as nested lists of Python numbers."""

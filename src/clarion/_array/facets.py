@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -21,12 +22,13 @@ _LETTERS = {
     "O": "owndata",
     "W": "writeable",
     "A": "aligned",
+    "X": "writebackifcopy",
 }
 
 
 class Flags:
     __slots__ = ("_array",)
-    aligned = True
+    aligned, writebackifcopy = True, False
 
     def __init__(self, array: Array) -> None:
         self._array = array
@@ -42,6 +44,14 @@ class Flags:
         return self._array._layout.is_dense(reversed(range(self._array.ndim)))
 
     fortran = f_contiguous
+
+    @property
+    def forc(self) -> bool:
+        return self.f_contiguous or self.c_contiguous
+
+    @property
+    def fnc(self) -> bool:
+        return self.f_contiguous and not self.c_contiguous
 
     @property
     def owndata(self) -> bool:
@@ -67,10 +77,10 @@ class Flags:
         return is_allowed and not overlaps_itself(x.shape, x.strides, x.itemsize)
 
     def __getitem__(self, key: str) -> bool:
-        try:
-            return bool(getattr(self, _LETTERS.get(key, key.lower())))
-        except AttributeError:
-            raise KeyError(key) from None
+        name = _LETTERS.get(key, key.lower())
+        if name.startswith("_") or not hasattr(self, name):
+            raise KeyError(key)
+        return bool(getattr(self, name))
 
     def __setitem__(self, key: str, value: bool) -> None:
         if _LETTERS.get(key, key.lower()) != "writeable":
@@ -81,17 +91,32 @@ class Flags:
         return "\n".join(f"  {name.upper()} : {self[name]}" for name in _LETTERS.values())
 
 
+def _compared(comparison: Any) -> Any:
+    return lambda flat, other: comparison(flat.base.reshape(-1), other)
+
+
 class Flat:
     """The elements in C order."""
 
     def __init__(self, array: Array) -> None:
         self._array = array
+        self._visited = 0
+
+    @property
+    def base(self) -> Array:
+        return self._array
 
     def __len__(self) -> int:
         return self._array.size
 
     def __iter__(self) -> Iterator[Array]:
-        return (self._array[index] for index in np.ndindex(self._array.shape))
+        return self
+
+    def __next__(self) -> Array:
+        if self._visited == len(self):
+            raise StopIteration
+        self._visited += 1
+        return self._array[np.unravel_index(self._visited - 1, self._array.shape)]
 
     def __getitem__(self, key: Any) -> Array:
         return self._array.reshape(-1)[key].copy()
@@ -107,11 +132,9 @@ class Flat:
     def copy(self) -> Array:
         return self._array.flatten()
 
-    def __eq__(self, other: object) -> Array:  # type: ignore[override]
-        return self._array.reshape(-1) == other
-
-    def __ne__(self, other: object) -> Array:  # type: ignore[override]
-        return self._array.reshape(-1) != other
+    __eq__, __ne__ = _compared(operator.eq), _compared(operator.ne)
+    __lt__, __le__ = _compared(operator.lt), _compared(operator.le)
+    __gt__, __ge__ = _compared(operator.gt), _compared(operator.ge)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.asarray(self._array, dtype).ravel()

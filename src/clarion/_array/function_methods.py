@@ -43,6 +43,7 @@ class FunctionMethods(Handle):
     trace = _like(np.trace)
     byteswap = _on_host("byteswap")
     getfield = _on_host("getfield")
+    setfield = _on_host("setfield")
     dump = _on_host("dump")
     dumps = _on_host("dumps")
 

@@ -86,6 +86,8 @@ def searchsorted(ordered: Array, values: Any, side: str, sorter: Any) -> Array:
     dtype = promoted(runtime, ordered.dtype, wanted.dtype)
     if dtype.kind == "c":
         raise Unsupported("searchsorted does not take complex numbers")
+    if sorter is not None and np.shape(sorter) != ordered.shape:
+        raise ValueError(f"sorter has shape {np.shape(sorter)}, not {ordered.shape}")
     ordered = (ordered if sorter is None else ordered[sorter]).astype(dtype, copy=False)
     return views.scalar_if_0d(
         sorts.search(ordered, wanted.astype(dtype, copy=False), side == "right")

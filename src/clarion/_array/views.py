@@ -40,11 +40,11 @@ def scalar_if_0d(x: A) -> A:
     return x if x._layout.shape or x._layout.is_scalar else copy(x, is_scalar=True)
 
 
-def reshape(x: A, shape: ShapeLike, order: str = "C", must_copy: bool | None = None) -> A:
+def reshape(x: A, shape: ShapeLike, order: str | None = "C", must_copy: bool | None = None) -> A:
     shape = _infer_extent(integers(shape, "a shape"), x._layout.size)
     if x._layout.is_scalar and not shape:
         return x
-    if order != "C" and means_fortran(x._layout, as_order(order, "CFA")):
+    if order not in ("C", None) and means_fortran(x._layout, as_order(order, "CFA")):
         return transpose(reshape(transpose(x), shape[::-1], "C", must_copy))
     layout = None if must_copy else aliasing.reshaped(x._layout, shape)
     if layout is not None:
@@ -64,9 +64,9 @@ def _infer_extent(shape: Shape, size: int) -> Shape:
     return tuple([size // known if extent < 0 else extent for extent in shape])
 
 
-def ravel(x: A, order: str = "C", must_copy: bool = False) -> A:
+def ravel(x: A, order: str | None = "C", must_copy: bool = False) -> A:
     """Contiguous, as NumPy's is: a view only where ``x`` has no gaps."""
-    axes = axis_order(x._layout, order)
+    axes = axis_order(x._layout, order or "C")
     return reshape(transpose(x, axes), -1, "C", must_copy or not x._layout.is_dense(axes))
 
 

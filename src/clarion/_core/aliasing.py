@@ -36,10 +36,10 @@ class Region(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def overlap(first: Region, second: Region) -> bool:
+def overlap(first: Region, second: Region, max_work: int = _MAX_OVERLAP_WORK) -> bool:
     """Whether two regions may share a byte. Columns and red-black sweeps do not."""
     try:
-        return bool(np.shares_memory(first, second, max_work=_MAX_OVERLAP_WORK))  # type: ignore[arg-type]
+        return bool(np.shares_memory(first, second, max_work=max_work))  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
 

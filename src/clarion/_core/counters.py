@@ -4,9 +4,11 @@ import threading
 from dataclasses import dataclass, fields
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Counters:
     """Totals for the process at one moment. Subtract two to count what happened between."""
+
+    __module__ = "clarion"
 
     kernels_launched: int = 0
     programs_built: int = 0
@@ -16,6 +18,8 @@ class Counters:
     host_fallbacks: int = 0
 
     def __sub__(self, earlier: "Counters") -> "Counters":
+        if not isinstance(earlier, Counters):
+            return NotImplemented
         return Counters(**{name: getattr(self, name) - getattr(earlier, name) for name in _totals})
 
 

@@ -95,10 +95,12 @@ class Allocator:
             self._pool.make_room(nbytes)
             queue = self._pool.device._connect().upload
             held = _Held(self._pool.retrying(queue, self._queues.create, nbytes), nbytes)
-            self._in_use += nbytes
-        held.requested = size
-        self._active_blocks += 1
-        self._active_bytes += size
+            with self._lock:
+                self._in_use += nbytes
+        with self._lock:
+            held.requested = size
+            self._active_blocks += 1
+            self._active_bytes += size
         buffer = self._queues.alias(held.buffer)
         buffer.release = loan = _Loan(held, self)
         buffer.get_sub_region = loan.sub_region

@@ -3,13 +3,16 @@
 import enum
 import threading
 import warnings
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import Protocol
 
 from clarion._core.errors import ClientWarning
 
 
 class Severity(enum.IntEnum):
     """How badly memory is needed."""
+
+    __module__ = "clarion.memory"
 
     LOW = 1
     """Give up what is merely cached."""
@@ -37,7 +40,12 @@ class Client(Protocol):
         """Free about ``nbytes``, if that can be done at this severity."""
 
 
-class ClientUsage(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class ClientUsage:
+    """What a client held at the moment of a snapshot, in bytes."""
+
+    __module__ = "clarion.memory"
+
     name: str
     in_use: int
     cached: int
@@ -78,8 +86,8 @@ class Clients:
         found = []
         for client in self.by_priority:
             try:
-                in_use, cached = client.usage()
-                found.append(ClientUsage(client.name, max(int(in_use), 0), max(int(cached), 0)))
+                in_use, cached = (max(int(each), 0) for each in client.usage())
+                found.append(ClientUsage(name=client.name, in_use=in_use, cached=cached))
             except Exception as error:
                 _report(client, "usage", error)
         return found

@@ -24,6 +24,8 @@ _BLOCKS_SHOWN = 20
 class MemoryStats:
     """A pool at one moment. Sizes are in bytes. ``print`` it for a report."""
 
+    __module__ = "clarion.memory"
+
     in_use: int
     cached: int
     """Released by arrays and kept for reuse."""
@@ -64,6 +66,8 @@ class MemoryStats:
 class BlockInfo:
     """One live block."""
 
+    __module__ = "clarion.memory"
+
     nbytes: int
     kind: str
     state: str
@@ -76,6 +80,8 @@ class BlockInfo:
 class Snapshot:
     """Every live block of a device, largest first. ``print`` it for a table."""
 
+    __module__ = "clarion.memory"
+
     device: str
     stats: MemoryStats
     clients: tuple[ClientUsage, ...]
@@ -83,9 +89,9 @@ class Snapshot:
 
     def __str__(self) -> str:
         clients = [
-            f"client   {name}: {format_size(in_use)} in use, {format_size(cached)} cached"
-            for name, in_use, cached in self.clients
-            if in_use or cached
+            f"client   {x.name}: {format_size(x.in_use)} in use, {format_size(x.cached)} cached"
+            for x in self.clients
+            if x.in_use or x.cached
         ]
         blocks = [
             f"{format_size(each.nbytes):>11}  {each.kind:6}  {each.state:8}  {each.site}"
@@ -102,7 +108,7 @@ class Snapshot:
 
     def to_json(self) -> str:
         """The snapshot as text that :meth:`from_json` of this and every later release reads."""
-        fields = dataclasses.asdict(self) | {"clients": [x._asdict() for x in self.clients]}
+        fields = dataclasses.asdict(self)
         return json.dumps({"format": _FORMAT, "version": _VERSION, **fields}, indent=2)
 
     @classmethod
