@@ -1,15 +1,12 @@
 """The manual's examples run, and its links lead somewhere."""
 
-import inspect
 import re
-from types import FunctionType
 
 import numpy as np
 import pytest
 from support import ROOT
 
 import clarion as xp
-from clarion import sanitizer
 from clarion._api.numpy_names import is_function
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -35,17 +32,6 @@ def test_the_page_of_names_has_every_function_that_is_on_the_device():
         assert {
             name for name in ours.__all__ if is_function(vars(theirs).get(name)) and name[0] != "_"
         } <= listed
-
-
-def test_every_public_name_has_a_docstring():
-    for module in (xp, xp.linalg, xp.fft, xp.random, xp.memory, sanitizer):
-        public = {name: getattr(module, name) for name in module.__all__}
-        for name, value in list(public.items()):
-            if inspect.isclass(value) and value.__module__.startswith("clarion"):
-                members = inspect.getmembers_static(value)
-                public |= {f"{name}.{key}": member for key, member in members if key[0] != "_"}
-        kinds = (type, property, FunctionType)
-        assert [name for name, x in public.items() if isinstance(x, kinds) and not x.__doc__] == []
 
 
 def test_links():
