@@ -107,6 +107,8 @@ def test_what_the_host_serves(monkeypatch, tmp_path):
     monkeypatch.setenv("CLARION_FALLBACK", "silent")
     same(xp.logspace(0, 1, 2, base=[2, 3]), np.logspace(0, 1, 2, base=[2, 3]))
     a = xp.asarray(HOST)
+    same(xp.add.accumulate(a, (0,)), np.add.accumulate(HOST, (0,)))
+    same(xp.add.reduceat(a, [0], (0,)), np.add.reduceat(HOST, [0], (0,)))
     a.tofile(file=tmp_path / "raw")
     assert (tmp_path / "raw").read_bytes() == HOST.tobytes()
     a.setfield(7.0, float)

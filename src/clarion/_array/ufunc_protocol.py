@@ -185,7 +185,7 @@ class _Ufunc:
         x = self._array(array)
         if (
             not x.ndim
-            or axis is None
+            or not hasattr(axis, "__index__")
             or self._name == "subtract"
             or not can_fold(self._name, x.dtype)
         ):
@@ -199,7 +199,7 @@ class _Ufunc:
         x, starts = self._array(array), self._array(indices)
         if self._name not in ("add", "multiply", "maximum", "minimum") or starts.ndim != 1:
             return None
-        if not (x.ndim and starts.size and starts.dtype.kind == "i"):
+        if not (x.ndim and starts.size and starts.dtype.kind == "i" and hasattr(axis, "__index__")):
             return None
         x, axis = ordering.along(x, axis)
         if self._name in ("add", "multiply"):
