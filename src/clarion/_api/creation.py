@@ -1,14 +1,21 @@
 """Making arrays. Fills and ranges take no memory unless they must be stored."""
 
-import os
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from clarion._array import copies, exchange, sharing
-from clarion._array.arguments import ShapeLike, as_device_dtype, as_order, as_shape, axis_order
+from clarion._array.arguments import (
+    ShapeLike,
+    as_device_dtype,
+    as_order,
+    as_shape,
+    axis_order,
+    is_weak,
+    promoted,
+)
 from clarion._array.array import Array
 from clarion._compiler.operations import CAST
 from clarion._core import dtypes
@@ -88,6 +95,20 @@ def together(*values: Any) -> list[Array]:
     """As arrays on one device: that of the first which is an array already."""
     device = next((each.device for each in values if isinstance(each, Array)), None)
     return [each if isinstance(each, Array) else asarray(each, device=device) for each in values]
+
+
+def with_common_dtype(
+    values: Sequence[Any], dtype: DTypeLike | None = None
+) -> tuple[list[Array], DType]:
+    """As :func:`together`, with the dtype that joins them. Python's numbers adapt to it."""
+    arrays = together(*values)
+    runtime = arrays[0]._storage.runtime
+    kinds = [x if is_weak(x) else array.dtype for x, array in zip(values, arrays)]
+    common = chosen_dtype(runtime, dtype, np.result_type(*kinds))
+    return [
+        asarray(x, promoted(runtime, common, x), device=array.device) if is_weak(x) else array
+        for x, array in zip(values, arrays)
+    ], common
 
 
 def _holds_arrays(items: Sequence[Any]) -> bool:
@@ -181,24 +202,6 @@ def frombuffer(buffer: Any, dtype: DTypeLike = float, count: int = -1, offset: i
     )
 
 
-def load(
-    file: str | os.PathLike[str],
-    mmap_mode: Literal["r", "r+", "c"] | None = None,
-    *,
-    device: DeviceLike = None,
-) -> Array:
-    """The array in a ``.npy`` file of any size. With ``mmap_mode``, the file is its memory."""
-    if mmap_mode not in (None, "r", "r+", "c"):
-        raise ValueError(f"mmap_mode must be None, 'r', 'r+' or 'c', not {mmap_mode!r}")
-    if not isinstance(file, str | os.PathLike) or os.fspath(file).endswith(".npz"):
-        raise Unsupported(f"load takes the path of a .npy file, not {file!r}: use numpy.load")
-    try:
-        mapped = np.lib.format.open_memmap(file, mmap_mode or "r")
-    except (ValueError, EOFError) as error:
-        raise ValueError(f"cannot read {file} as a .npy file: {error}") from None
-    return asarray(mapped, device=device, copy=mmap_mode is None)
-
-
 def _runtime(device: DeviceLike, like: Any = None) -> Runtime:
     return (
         like._storage.runtime if device is None and isinstance(like, Array) else runtime_of(device)
@@ -211,16 +214,23 @@ def chosen_dtype(runtime: Runtime, requested: DTypeLike | None, default: Any = F
     return as_device_dtype(runtime, requested)
 
 
+def inexact(x: Array) -> DType:
+    """The dtype of the mean of an array."""
+    return x.dtype if x.dtype.kind in "fc" else chosen_dtype(x._storage.runtime, None)
+
+
 def _layout(shape: ShapeLike, dtype: DType, order: str) -> Layout:
     shape = as_shape(shape)
     axes = range(len(shape))
-    return dense_layout(shape, dtype, axes if as_order(order, "CF") == "C" else reversed(axes))
+    return dense_layout(
+        shape, dtype, axes if as_order(order or "C", "CF") == "C" else reversed(axes)
+    )
 
 
 def _layout_like(
     x: Any, dtype: DTypeLike | None, order: str, shape: ShapeLike | None, device: DeviceLike
 ) -> tuple[Runtime, Layout]:
-    runtime = _runtime(device, x)
+    runtime, order = _runtime(device, x), order or "K"
     model = x._layout if isinstance(x, Array) else copies.layout_on_host(np.asarray(x))
     axes = axis_order(model, order)
     shape = model.shape if shape is None else as_shape(shape)

@@ -141,10 +141,7 @@ class _Ufunc:
             return self._apply(inputs, out, casting)
         if self._name == "matmul":
             return None
-        if (
-            mask := self._array(where if hasattr(where, "dtype") else np.asarray(where, BOOL))
-        ).dtype is not BOOL:
-            raise TypeError(f"where must be an array of bool, not of {mask.dtype}")
+        mask = copies.as_mask(self._kind, self._runtime, where)
         if out is None:
             result = self._apply(inputs, None, casting)
             return choose(mask, result, result.dtype.type(0))
@@ -188,7 +185,7 @@ class _Ufunc:
         x = self._array(array)
         if (
             not x.ndim
-            or axis is None
+            or not hasattr(axis, "__index__")
             or self._name == "subtract"
             or not can_fold(self._name, x.dtype)
         ):
@@ -202,7 +199,7 @@ class _Ufunc:
         x, starts = self._array(array), self._array(indices)
         if self._name not in ("add", "multiply", "maximum", "minimum") or starts.ndim != 1:
             return None
-        if not (x.ndim and starts.size and starts.dtype.kind == "i"):
+        if not (x.ndim and starts.size and starts.dtype.kind == "i" and hasattr(axis, "__index__")):
             return None
         x, axis = ordering.along(x, axis)
         if self._name in ("add", "multiply"):
