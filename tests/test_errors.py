@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import Counted, same, twin
+from support import Counted, failing, same, twin
 
 import clarion as xp
 
@@ -75,6 +75,16 @@ def test_negative_exponents_in_an_array_raise_at_the_next_read():
     for each in spoilt:
         with pytest.raises(ValueError, match="negative integer powers"):
             each.get()
+
+
+def test_a_failed_read_loses_no_pending_error(fresh):
+    x = xp.asarray([2, 3])
+    spoilt = x ** xp.asarray([1, -1])
+    with pytest.raises(xp.DriverError), failing("clEnqueueReadBuffer", -59):
+        spoilt.get()
+    with pytest.raises(ValueError, match="negative integer powers"):
+        spoilt.get()
+    same(x, [2, 3])
 
 
 def test_devices_are_not_mixed_in_secret():

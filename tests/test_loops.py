@@ -6,6 +6,7 @@ import pytest
 from support import Counted, same, synchronize_with_trouble, twin, whole_numbers
 
 import clarion as xp
+from clarion._driver import calls
 from clarion._engine import bundling
 from clarion._engine.runtime import runtime_of
 
@@ -104,3 +105,15 @@ def test_loops_on_an_array_that_does_not_fit():
                 diffuse(array, 3)
             xp.compute(u)
         same(u, host)
+
+
+def test_only_the_first_reader_of_an_upload_waits_for_it(fresh):
+    x, flushes = xp.asarray([1, 2]), []
+    for _ in range(3):
+        names = []
+        with calls.intercept(names.append):
+            xp.compute(y := x + x)
+        flushes.append(names.count("clFlush"))
+        same(y, [2, 4])
+    # The queue of the uploads is flushed for the wait.
+    assert flushes == [2, 1, 1]

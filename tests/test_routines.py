@@ -5,6 +5,8 @@ import pytest
 from support import Counted, agree, edge_values, same, twin, whole_numbers
 
 import clarion as xp
+from clarion._array.routines import factors
+from clarion._driver import calls, in_place
 
 
 def near(got, want, tolerance):
@@ -186,14 +188,29 @@ def test_factors(schedule, dtype):
 
 
 @pytest.mark.long
-def test_factors_of_many_panels():
+@pytest.mark.any_schedule
+@pytest.mark.parametrize("registers", [0, 1 << 20])
+def test_pivoting_with_several_rows_for_each_work_item(registers, monkeypatch):
+    monkeypatch.setattr(factors, "_ITEM_REGISTERS", registers)
+    a = normal(2, 45, 45)
+    with twin(schedule="gpu", target={"group_size": 16}):
+        near(xp.linalg.det(a), np.linalg.det(a), 1e-12)
+
+
+@pytest.mark.long
+def test_factors_of_many_panels(monkeypatch):
     n = 1100 if xp.get_device().kind == "gpu" else 150
+    monkeypatch.setattr(factors, "_ROWS_PER_SOLVE", 100)
     a, b = normal(1, n, n), normal(n, 2)
     positive = a @ a.mT + np.eye(n)
     with twin(schedule="gpu"):
         near(xp.linalg.solve(a, b), np.linalg.solve(a, b), 1e-10)
         near(xp.linalg.solve(a, b[:, 0]), np.linalg.solve(a, b[:, 0]), 1e-10)
         near(xp.linalg.inv(a), np.linalg.inv(a), 1e-10)
+        # Every row moves, and an exact zero shows only if a row and its twin round alike.
+        shuffle = np.eye(n)[np.random.default_rng(0).permutation(n)]
+        same(xp.linalg.det(shuffle[None]), [round(np.linalg.det(shuffle))])
+        same(xp.linalg.slogdet(a[:, [*range(n - 1), 3]]).sign, [0])
         near(xp.linalg.cholesky(positive), np.linalg.cholesky(positive), 1e-13)
 
 
@@ -258,3 +275,24 @@ def test_an_input_can_be_read_while_blas_has_it(monkeypatch):
         a = xp.asarray(host)
         same(a @ a, host @ host)
     np.testing.assert_array_equal(seen, [host, host + 1])
+
+
+@pytest.mark.any_schedule
+@pytest.mark.parametrize("is_in_place", [False, True])
+def test_blas_takes_turns_with_kernels(is_in_place, monkeypatch):
+    host, names = whole_numbers((40, 40)), []
+    with twin(schedule="cpu", unified_memory=True) as device:
+        if not is_in_place:
+            monkeypatch.setattr(in_place, "is_possible", lambda device: False)
+        elif not in_place.is_possible(device):
+            pytest.skip("this driver's buffers must be mapped for each use")
+        a = xp.asarray(host)
+        for _ in range(8):
+            names.clear()
+            with calls.intercept(names.append):
+                a = (a[::-1] @ a.T) % 7
+                a += 1
+                xp.compute(a)
+            host = (host[::-1] @ host.T) % 7 + 1
+        same(a, host)
+    assert names.count("clEnqueueMapBuffer") == (0 if is_in_place else 3)

@@ -99,6 +99,10 @@ def layout_on_host(values: NDArray[Any]) -> Layout:
 def to_host(x: Handle, out: NDArray[Any] | None = None, blocking: bool = True) -> NDArray[Any]:
     """``out``, or a new NumPy array whose axes lie in memory in the order of those of ``x``."""
     layout = x._layout
+    if layout.size == 1 and out is None:
+        element = np.empty(layout.shape, layout.dtype)
+        host.download(x._storage, x._offset, layout.dtype, element, blocking)
+        return element
     order = axis_order(layout if out is None else layout_on_host(_checked(out, layout)), "K")
     # Starting x first leaves its plan the same whether or not a copy follows.
     host.start(x._storage)

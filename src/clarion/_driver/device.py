@@ -69,6 +69,8 @@ class Device:
         return self._connect().context
 
     def _connect(self) -> Connection:
+        if self._connection is not None:
+            return self._connection
         with self._lock:
             if self._connection is None:
                 import pyopencl as cl

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,8 @@ if TYPE_CHECKING:
 
 
 def is_array(value: Any) -> bool:
-    return type(value).__module__ == "pyopencl.array"
+    module = sys.modules.get("pyopencl.array")
+    return module is not None and isinstance(value, module.Array)
 
 
 def settled(array: Any) -> Any:

@@ -5,6 +5,7 @@ import mmap
 from contextlib import suppress
 
 from clarion._core.errors import DriverError
+from clarion._driver import maps
 from clarion._driver.buffers import Buffer
 from clarion._driver.queue import Queue
 
@@ -15,7 +16,7 @@ def advise(buffer: Buffer, queue: Queue) -> None:
     """Call it before anything is written. It is only advice, so a failure is passed over."""
     if buffer.nbytes < _LEAST_BYTES or not hasattr(mmap, "MADV_HUGEPAGE"):
         return
-    with suppress(DriverError), queue.mapped(buffer, 0, buffer.nbytes, False, True) as memory:
+    with suppress(DriverError), maps.mapped(queue, buffer, 0, buffer.nbytes, False, True) as memory:
         skipped = -memory.ctypes.data % mmap.PAGESIZE
         start, length = memory.ctypes.data + skipped, buffer.nbytes - skipped
         ctypes.CDLL(None).madvise(

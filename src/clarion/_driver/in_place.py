@@ -9,6 +9,7 @@ from functools import cache
 
 import numpy as np
 
+from clarion._driver import maps
 from clarion._driver.buffers import Buffer, Bytes, Span
 from clarion._driver.device import Device
 from clarion._driver.queue import Queue
@@ -34,7 +35,7 @@ def is_possible(device: Device) -> bool:
 def memory_of(buffer: Buffer, queue: Queue) -> Bytes:
     """The caller must wait for the commands that use it."""
     if buffer.in_place is None:
-        with queue.mapped(buffer, 0, buffer.nbytes, reads=True, writes=False) as mapped:
+        with maps.mapped(queue, buffer, 0, buffer.nbytes, reads=True, writes=False) as mapped:
             address = mapped.ctypes.data
         buffer.in_place = np.asarray(Span(address, buffer.nbytes, buffer.handle))
     return buffer.in_place

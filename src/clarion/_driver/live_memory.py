@@ -6,6 +6,7 @@ import ctypes
 from ctypes import POINTER, c_int32, c_size_t, c_uint64, c_void_p
 from typing import TYPE_CHECKING
 
+from clarion._driver import maps
 from clarion._driver.buffers import Buffer, Bytes
 from clarion._driver.calls import call, extension_function, failure
 
@@ -32,4 +33,4 @@ def allocate(device: Device, nbytes: int) -> tuple[Buffer, Bytes]:
     if not (pointer := call("clCreateBufferNV", create, connection.context.int_ptr, *request)):
         raise failure("clCreateBufferNV", status.value)
     buffer.handle = cl.Buffer.from_int_ptr(pointer, retain=False)
-    return buffer, connection.upload.map(buffer, 0, nbytes, reads=True, writes=True)
+    return buffer, maps.map_region(connection.upload, buffer, 0, nbytes, reads=True, writes=True)

@@ -7,8 +7,8 @@ import threading
 import time
 import weakref
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import starmap
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -17,8 +17,9 @@ from clarion._core.activity import tell, watchers
 from clarion._core.counters import launch_tally
 from clarion._core.errors import DriverError
 from clarion._driver import waiting
-from clarion._driver.buffers import Buffer, Bytes, OpenMap
+from clarion._driver.buffers import Buffer
 from clarion._driver.calls import announce, call, interceptors, raise_typed
+from clarion._driver.timestamps import QueuePair, timers
 
 if TYPE_CHECKING:
     import pyopencl as cl
@@ -32,32 +33,19 @@ Sizes: TypeAlias = tuple[tuple[int, ...], tuple[int, ...] | None, tuple[int, ...
 MAX_IN_FLIGHT = 128
 """Commands that a queue holds before the host waits for the older half."""
 
-timers: list[object] = []
-"""While this has anything, commands get the device's timestamps, which slow each launch."""
 
-_sharing_maps = threading.RLock()
-
-
-class Queue:
+class Queue(QueuePair):
     """An in-order queue. Each command declares the buffers that it reads and writes."""
 
     def __init__(self, context: cl.Context, name: str, device: cl.Device | None = None) -> None:
-        import pyopencl as cl
-
-        self._cl = cl
+        super().__init__(context, device)
         self.name = name
-        self._handle = self._plain = call("clCreateCommandQueue", cl.CommandQueue, context, device)
-        self._timed: cl.CommandQueue | None = None
-        self.is_timing = self.skips_timing = False
-        self._stamped = Buffer(4)
         self._last_mark: cl.Event | None = None
-        self.device = self._handle.device
-        is_cpu = self.device.type & cl.device_type.CPU
+        is_cpu = self.device.type & self._cl.device_type.CPU
         self._poll_nanoseconds = waiting.POLL_NANOSECONDS["cpu" if is_cpu else "gpu"]
         self._in_flight: deque[cl.Event] = deque()
         self._zeros: Buffer | None = None
         self._throttle = threading.RLock()
-        self._copying = threading.RLock()
         self._launched = launch_tally()
         _queues.add(self)
 
@@ -79,23 +67,21 @@ class Queue:
         name = "clSetKernelArg"
         try:
             # Setting arguments and enqueueing are two calls on an object that threads share.
-            kernel.lock.acquire()
-            if interceptors:
-                announce(name)
-            kernel.set_args(*arguments)
-            name = "clEnqueueNDRangeKernel"
-            if interceptors:
-                announce(name)
-            command = (self._handle, kernel.handle, sizes[0], sizes[1], sizes[2], waits)
-            # No bytecode runs between the enqueue and the append, so Ctrl-C cannot part them.
-            receipts.extend(starmap(self._cl.enqueue_nd_range_kernel, (command,)))
+            with kernel.lock:
+                if interceptors:
+                    announce(name)
+                kernel.set_args(*arguments)
+                name = "clEnqueueNDRangeKernel"
+                if interceptors:
+                    announce(name)
+                command = (self._handle, kernel.handle, sizes[0], sizes[1], sizes[2], waits)
+                # No bytecode runs between the enqueue and the append, so Ctrl-C cannot part them.
+                receipts.extend(starmap(self._cl.enqueue_nd_range_kernel, (command,)))
             self._note(receipts[-1], reads, writes)
         except BaseException as error:
             if len(receipts) > before:
                 self._note(receipts[-1], reads, writes)
             raise_typed(name, error)
-        finally:
-            kernel.lock.release()
         self._launched[0] += 1
 
     def copy(
@@ -109,6 +95,8 @@ class Queue:
         command = partial(self._cl.enqueue_copy, is_blocking=blocking, **place)
         if blocking:
             self.wait_until_usable(reads, writes)
+            # In a profile, this changes to the queue with timestamps.
+            self._prepare((), ())
             event: cl.Event = call(name, command, self._handle, *ends)
         else:
             announce(name)
@@ -128,58 +116,13 @@ class Queue:
 
     def wait_until_usable(self, reads: Sequence[Buffer], writes: Sequence[Buffer]) -> None:
         """Wait on the host. Waiting in a shared queue would hold up other threads' copies."""
-        for event in self._prepare(reads, writes) or ():
-            self.wait(event, "a transfer's array")
-
-    @contextmanager
-    def mapped(
-        self, buffer: Buffer, offset: int, nbytes: int, reads: bool, writes: bool
-    ) -> Iterator[Bytes]:
-        """The memory itself, for a buffer that the host can reach."""
-        buffer.wait()
-        if buffer.coherent is not None:
-            yield buffer.coherent[offset : offset + nbytes]
-            return
-        if not buffer.handle.flags & self._cl.mem_flags.USE_HOST_PTR:
-            memory = self.map(buffer, offset, nbytes, reads, writes)
-            try:
-                yield memory
-            finally:
-                self._unmap(memory)
-            return
-        # NVIDIA's driver cannot have a region of coarse-grained SVM mapped twice.
-        with _sharing_maps:
-            if buffer.open_map is None:
-                buffer.open_map = OpenMap(self.map(buffer, 0, buffer.nbytes, True, True))
-            shared = buffer.open_map
-            shared.users += 1
-        try:
-            yield shared.memory[offset : offset + nbytes]
-        finally:
-            with _sharing_maps:
-                shared.users -= 1
-                if not shared.users:
-                    buffer.open_map = None
-                    self._unmap(shared.memory)
-
-    def _unmap(self, memory: Bytes) -> None:
-        mapping: Any = memory.base
-        unmap, event = partial(call, "clEnqueueUnmapMemObject", mapping.release, self._handle), None
-        try:
-            self.wait(event := unmap())
-        except DriverError:
-            # The program may go on, and a command on a buffer that is still mapped is undefined.
-            with suppress(DriverError):
-                self.wait(event or unmap())
-            raise
-
-    def map(self, buffer: Buffer, offset: int, nbytes: int, reads: bool, writes: bool) -> Bytes:
-        """The array's base holds the buffer, and unmaps it when it is dropped."""
-        kinds = self._cl.map_flags
-        flags = kinds.READ | writes * kinds.WRITE if reads else kinds.WRITE_INVALIDATE_REGION
-        command = (self._handle, buffer.handle, flags, offset, (nbytes,), "uint8")
-        memory: Bytes = call("clEnqueueMapBuffer", self._cl.enqueue_map_buffer, *command)[0]
-        return memory
+        for buffer in reads:
+            if (write := buffer.write) and write[0] is not self:
+                write[0].wait(write[1], "a transfer's array")
+        for buffer in writes:
+            for queue, event in buffer.commands():
+                if queue is not self:
+                    queue.wait(event, "a transfer's array")
 
     def fill(self, buffer: Buffer, pattern: bytes, nbytes: int | None = None) -> None:
         """Fill the buffer's first ``nbytes``, or all of it."""
@@ -228,43 +171,12 @@ class Queue:
     def mark(self, others: Iterable[Queue] = ()) -> cl.Event:
         """An event with timestamps, for the end of all that this queue and the others have now."""
         ends = [last for queue in others if (last := queue._last()) is not None]
-        timed = self._timed_handle()
-        if self._stamped.handle is None:
-            self._stamped.create(timed.context)
-        after = [self._after(self._handle, timed, ends)]
-        # NVIDIA's markers have no timestamps.
-        command = (timed, self._stamped.handle, b"\0", 0, 1, after)
-        event: cl.Event = call("clEnqueueFillBuffer", self._cl.enqueue_fill_buffer, *command)
-        call("clFlush", timed.flush)
-        self._last_mark = event
+        self._last_mark = event = self._stamp_after(ends)
         return event
 
     def hold_until(self, event: cl.Event) -> None:
         barrier = call("clEnqueueBarrier", self._cl.enqueue_barrier, self._handle, [event])
         self._note(barrier, (), ())
-
-    def _timed_handle(self) -> cl.CommandQueue:
-        if self._timed is None:
-            request = (self._plain.context, self.device)
-            timing = self._cl.command_queue_properties.PROFILING_ENABLE
-            self._timed = call("clCreateCommandQueue", self._cl.CommandQueue, *request, timing)
-        return self._timed
-
-    def _after(
-        self, first: cl.CommandQueue, second: cl.CommandQueue, waits: list[cl.Event]
-    ) -> cl.Event:
-        """A marker in ``second`` that follows everything in ``first``."""
-        for handle in dict.fromkeys((first, second)):
-            waits = [call("clEnqueueMarker", self._cl.enqueue_marker, handle, waits or None)]
-            call("clFlush", handle.flush)
-        return waits[0]
-
-    def _set_timing(self, is_timing: bool) -> None:
-        """Timestamps are a property of a driver's queue, so there are two, and one is in use."""
-        with self._copying:
-            handle = self._timed_handle() if is_timing else self._plain
-            self._after(self._handle, handle, [])
-            self._handle, self.is_timing = handle, is_timing
 
     def is_idle(self) -> bool:
         return not self._in_flight
@@ -287,6 +199,8 @@ class Queue:
 
     def sweep(self) -> None:
         """Forget the commands that are over. Waiting for a copy lets go of its host memory."""
+        if not self._in_flight:
+            return
         with self._throttle:
             in_flight, count = self._in_flight, len(self._in_flight)
             # The queue is in order, so one question often does for all.
@@ -338,15 +252,6 @@ class Queue:
                 self.wait(self._in_flight[excess - 1], "room in the queue")
                 for _ in range(excess):
                     self._in_flight.popleft()
-
-
-def times_of(event: cl.Event) -> tuple[int, int]:
-    """When a timed command that is over began and ended, in the device's nanoseconds."""
-    return call("clGetEventProfilingInfo", lambda: (event.profile.start, event.profile.end))
-
-
-def queued_at(event: cl.Event) -> int:
-    return call("clGetEventProfilingInfo", lambda: event.profile.queued)
 
 
 def local_memory(nbytes: int) -> Any:

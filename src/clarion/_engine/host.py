@@ -3,7 +3,7 @@
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -165,16 +165,26 @@ def raise_later_if(condition: Handle, error: Exception, result: Handle | None) -
 
 
 def _resolve_checks(tape: Tape) -> None:
-    checks, tape.checks = tape.checks, []
-    errors = []
-    for condition, error, reference, _ in checks:
+    """They stay pending until all are read, so that a failed read or Ctrl-C loses no error."""
+    if not tape.checks:
+        return
+    checks, errors = tape.checks[:], []
+    for check in checks:
+        condition = check.condition
+        if condition._storage.failure is not None:
+            errors.append(condition._storage.failure.with_traceback(None))
+            continue
         truth = np.empty(1, BOOL)
         start(condition._storage)
         _copy_out(condition._storage, Copy(truth, BOOL, condition._offset, to_device=False))
         if truth[0]:
-            errors.append(error)
-            if reference and (result := reference()) is not None:
+            errors.append(check.error)
+            if check.result and (result := check.result()) is not None:
                 result._storage.settle()
-                result._storage.failure = error
+                result._storage.failure = check.error
+    for check in checks:
+        # Another thread may have read it too.
+        with suppress(ValueError):
+            tape.checks.remove(check)
     if errors:
         raise errors[0]

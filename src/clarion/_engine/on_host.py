@@ -1,8 +1,10 @@
 """Calling a NumPy function on arrays' own memory, where the device is the host."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clarion._driver import in_place
 from clarion._engine import host
@@ -21,7 +23,8 @@ def call_in_place(function: Callable[..., object], arrays: Sequence[Handle]) -> 
         # Another thread's write may give the storage a new block meanwhile.
         blocks.append(storage.block)
         allocations.append(storage.block.allocation)
-    pool, views = runtime.pool, []
+    pool = runtime.pool
+    views: list[NDArray[Any]] = []
     with pool.lease(*allocations):
         for each, allocation in zip(arrays, allocations):
             if allocation.handle is None:

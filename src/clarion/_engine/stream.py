@@ -6,7 +6,7 @@ import weakref
 from typing import Any
 
 from clarion._driver.device import Device
-from clarion._driver.queue import times_of
+from clarion._driver.timestamps import times_of
 from clarion._engine import host
 from clarion._engine.runtime import runtime_of
 from clarion._engine.tape import Tape

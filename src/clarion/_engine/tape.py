@@ -7,9 +7,10 @@ blocks and new objects wherever they can.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from sys import _getframe, getrefcount
 from types import FrameType
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from clarion._compiler.instructions import BASE_ALIGNMENT
 from clarion._compiler.operations import Operation
@@ -46,7 +47,8 @@ def _holders(results: list[Any], count: int) -> tuple[int, ...]:
 (_HELD_BY_TAPE_ALONE,) = _holders(_one_result := [object()], 1)
 
 
-class Check(NamedTuple):
+@dataclass(eq=False, frozen=True)
+class Check:
     """A value that must turn out false, or else the error is raised and the result is spoilt."""
 
     condition: Handle
@@ -220,6 +222,10 @@ class Tape(OneAtATime):
     def _flush(self) -> None:
         run = self._run
         if run is None:
+            if not (self.sites or self.inputs):
+                self.node = self.runtime.root
+                self.queue.flush()
+                return
             executable = self.pending_plan()
             storages, numbers = self.results[: len(self.sites)], self.numbers[:]
             for _ in range(executable.scratch_slots):

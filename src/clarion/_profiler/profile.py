@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from clarion._api.execution import compute, synchronize
 from clarion._core.activity import watched_by
 from clarion._core.errors import ClarionError
-from clarion._driver.queue import timers
+from clarion._driver.timestamps import timers
 from clarion._profiler.recording import Recording
 
 if TYPE_CHECKING:

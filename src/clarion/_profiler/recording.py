@@ -13,7 +13,8 @@ from clarion._core.activity import Described, Kind, Span, Watcher
 from clarion._core.callsite import Site
 from clarion._core.errors import DriverError
 from clarion._driver.device import Device
-from clarion._driver.queue import Queue, queued_at, times_of
+from clarion._driver.queue import Queue
+from clarion._driver.timestamps import queued_at, times_of
 from clarion._driver.waiting import status_of
 from clarion.memory._pool import Pool, pools
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from clarion._core.dtypes import UINT8
 from clarion._core.errors import MemoryUseError
+from clarion._driver import maps
 from clarion._driver.buffers import Bytes
 from clarion._driver.calls import call
 from clarion.memory._blocks import Allocation, Block
@@ -86,7 +87,7 @@ def _open(
         queue = pool.device._connect().download
         with ExitStack() as stack:
             request = (allocation, start, nbytes, reads, writes)
-            yield pool.retrying(queue, lambda: stack.enter_context(queue.mapped(*request)))
+            yield pool.retrying(queue, lambda: stack.enter_context(maps.mapped(queue, *request)))
     else:
         staged = np.empty(nbytes, np.uint8)
         if reads:

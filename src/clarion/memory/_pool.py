@@ -1,69 +1,48 @@
-"""One device's memory: its budget, its cache, and where each allocation's contents are."""
+"""One device's memory: handing out blocks, and putting their contents on the device."""
 
 import itertools
 import random
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from operator import attrgetter
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from clarion._core.activity import tell, watchers
 from clarion._core.callsite import Site
-from clarion._core.counters import count
 from clarion._core.dtypes import UINT8
 from clarion._core.errors import DeviceMemoryError
 from clarion._core.sizes import format_size
 from clarion._driver import huge_pages
-from clarion._driver.buffers import Buffer, Bytes, Kind, mechanism_for
+from clarion._driver.buffers import Bytes, Kind, mechanism_for
 from clarion._driver.device import Device
 from clarion._driver.queue import Queue
 from clarion.memory._blocks import Allocation, Block, size_class
-from clarion.memory._clients import Clients, Severity, asking
-from clarion.memory._holdings import SMALL_SHARE, Holdings
+from clarion.memory._clients import asking
 from clarion.memory._pieces import copy_on_host
-from clarion.memory._reports import MemoryStats, largest_holders
-from clarion.memory._spill_space import SpillSpace
-from clarion.memory._staging import Staging
+from clarion.memory._pressure import Pressure
+from clarion.memory._reports import MemoryStats
+from clarion.memory._residence import POLL_SECONDS
 from clarion.memory._transfer import Copy
 
-_Result = TypeVar("_Result")
-
-_POLL_SECONDS = 2e-3
 _MAX_ATTEMPTS = 10_000
 
 # Not the module's own generator, whose sequence belongs to the program.
 _jitter = random.Random()
 
 
-class Pool(Holdings):
+class Pool(Pressure):
     """Whole buffers in size classes.
 
     A buffer is reused at once, even while commands still use it. It keeps their events, so
     whichever queue writes it next waits for them, and its own queue need not.
-
-    Whoever is about to use allocations lists them in ``leases`` and then reads ``is_leaving``. The
-    spiller sets that and then reads the leases. So one of them always sees the other, and a
-    launch needs no lock.
     """
 
     def __init__(self, device: Device) -> None:
         super().__init__(device)
-        capabilities = device.capabilities
-        self.device = device
-        self.max_allocation = capabilities.max_allocation
-        self.leases: dict[object, Collection[Allocation]] = {}
+        self.max_allocation = device.capabilities.max_allocation
         # The engine's: launches recorded work, and says whether there was any.
         self.start_pending_work: Callable[[], bool] = lambda: False
         self.clock = itertools.count(1)
-        self.clients = Clients()
-        self.staging = Staging(device, self._has_room_for_staging)
-        self.clients.add(self.staging)
-        self._spill_space = SpillSpace(may_use_ram=not capabilities.unified_memory)
-        self._hits = self._misses = self._spills = 0
-
-    # Getting blocks
+        self._hits = self._misses = 0
 
     def block(
         self,
@@ -147,18 +126,6 @@ class Pool(Holdings):
         allocation.unset = None
         allocation.wait()
 
-    @contextmanager
-    def lease(self, *allocations: Allocation) -> Iterator[Sequence[Allocation]]:
-        """Keep the allocations where they are. What this gives may be passed to :meth:`place`."""
-        key = object()
-        try:
-            # The lock lets a spill that has begun finish first.
-            with self._lock:
-                self.leases[key] = allocations
-            yield allocations
-        finally:
-            self.leases.pop(key, None)
-
     def place(self, leased: Sequence[Allocation], queue: Queue) -> None:
         """Put a lease's allocations on the device, all at once, or raise DeviceMemoryError."""
         largest = max(each.nbytes for each in leased)
@@ -174,7 +141,7 @@ class Pool(Holdings):
             # Other threads' leases are in the way, as this one may be in theirs.
             keys = [key for key, each in self.leases.copy().items() if each is leased]
             self.leases.update(dict.fromkeys(keys, ()))
-            time.sleep(_POLL_SECONDS * _jitter.random())
+            time.sleep(POLL_SECONDS * _jitter.random())
             with self._lock:
                 self.leases.update(dict.fromkeys(keys, leased))
         raise self._refusal(needed)
@@ -264,175 +231,21 @@ class Pool(Holdings):
             self.debugger.poison(memory)
         return memory
 
-    # Contents
-
     def copy(self, allocation: Allocation, copy: Copy) -> None:
         """Copy to or from an allocation, wherever its contents are."""
         allocation.unset = None if copy.to_device else allocation.unset
-        with self.lease(allocation):
+        try:
+            # As `lease` does, which would add a fifth to the cost of reading a number.
             with self._lock:
+                self.leases[copy] = (allocation,)
                 home = self.home(allocation, copy.to_device) if allocation.handle is None else None
             if home is None:
                 queue = self.device._connect().upload
                 self.retrying(queue, self._copy, allocation, copy)
             else:
                 copy_on_host(copy.host, copy.dtype, home[copy.offset :], copy.to_device)
-
-    def _copy(self, buffer: Buffer, copy: Copy) -> None:
-        if watchers:
-            # So that a profile does not count the wait for a kernel as the transfer's own time.
-            copy.wait_until_usable(self.device, buffer)
-        began = time.perf_counter_ns()
-        copy.run(self.device, self.staging, buffer)
-        tell("upload" if copy.to_device else "download", began, nbytes=copy.nbytes)
-        count("bytes_uploaded" if copy.to_device else "bytes_downloaded", copy.nbytes)
-
-    def home(self, allocation: Allocation, writes: bool) -> Bytes:
-        """The host memory of a leased allocation that is not on the device."""
-        with self._lock:
-            old = allocation.home
-            allocation.unset = None if writes else allocation.unset
-            if old is not None and (old.flags.writeable or not writes):
-                return old
-            home = self._spill_space.take(allocation.requested)
-            if old is not None:
-                copy_on_host(old, UINT8, home, to_dense=True)
-            allocation.home = home
-            return home
-
-    def evicted(self, allocation: Allocation, writes: bool) -> Bytes:
-        """Spill an allocation that is neither fixed nor mapped, and return its host memory."""
-        while True:
-            with self._lock:
-                if allocation.handle is None or self.spill(allocation):
-                    return self.home(allocation, writes)
-            # Another thread has it on lease, for one launch or one copy.
-            time.sleep(_POLL_SECONDS)
-
-    def spill(self, allocation: Allocation) -> bool:
-        """Move the contents to the host, unless something keeps them on the device."""
-        with self._lock:
-            self._collect()
-            if allocation.handle is None or allocation not in self._live:
-                return False
-            memory = Allocation(
-                allocation.nbytes, allocation.kind, 0, allocation.site, self._released
-            )
-            began = time.perf_counter_ns()
-            memory.is_pooled, reusable_bytes = allocation.is_pooled, allocation.reusable_bytes
-            try:
-                allocation.reusable_bytes, allocation.is_leaving = 0, True
-                if self._is_held(allocation):
-                    return False
-                home = self._spill_space.take(allocation.requested)
-                self._copy(allocation, Copy(home, UINT8, 0, to_device=False))
-                allocation.home = home
-                memory.take_from(allocation)
-            finally:
-                if allocation.handle is not None:
-                    allocation.reusable_bytes, allocation.home = reusable_bytes, None
-                allocation.is_leaving = False
-            self._spills += 1
-            tell("spill", began, nbytes=allocation.requested)
-            if self.debugger:
-                self.debugger.note("spilled", allocation)
-            self._give_up(memory)
-            return True
-
-    def _is_held(self, allocation: Allocation) -> bool:
-        leases = list(self.leases.values())
-        return allocation.is_fixed or bool(allocation.maps) or any(allocation in x for x in leases)
-
-    # Pressure
-
-    def _remedies(self, shortfall: Callable[[], int]) -> Iterator[None]:
-        """Yield at once, and then after each step that may free memory, cheapest first."""
-        yield
-        for severity in Severity:
-            if severity is Severity.CRITICAL:
-                for allocation in sorted(self.live(), key=attrgetter("stamp")):
-                    if self.spill(allocation):
-                        yield
-            for client in self.clients.by_priority:
-                self.clients.ask(client, max(shortfall(), 1), severity)
-                yield
-
-    def _excess(self, nbytes: int) -> int:
-        others = self.clients.total()
-        self.collect()
-        return self._in_use + others + nbytes - self.limit
-
-    def make_room(self, nbytes: int) -> None:
-        """Bring everyone's usage to ``nbytes`` below the limit, or raise DeviceMemoryError."""
-        if nbytes <= self.limit:
-            for _ in self._remedies(lambda: self._excess(nbytes)):
-                if (excess := self._excess(nbytes)) <= 0:
-                    self._shrink_cache(-excess)
-                    return
-        raise self._refusal(nbytes)
-
-    def room(self) -> int:
-        """How much could be had by spilling all that can be."""
-        return self.limit - self._immovable() - sum(x.in_use for x in self.clients.usages())
-
-    def _immovable(self) -> int:
-        resident = [each for each in self.live() if each.handle is not None]
-        return sum(x.nbytes for x in resident if x.is_fixed or x.maps)
-
-    def retrying(self, queue: Queue, command: Callable[..., _Result], *arguments: Any) -> _Result:
-        """Run one driver command. If the driver is short of memory, free more and try again."""
-        try:
-            return command(*arguments)
-        except DeviceMemoryError as error:
-            failure = error.with_traceback(None)
-        tried_with = None
-        try:
-            for _ in self._remedies(lambda: self.limit // SMALL_SHARE):
-                if (usage := self._excess(0)) != tried_with:
-                    tried_with = usage
-                    self._shrink_cache(0)
-                    queue.finish()
-                    with suppress(DeviceMemoryError):
-                        return command(*arguments)
-            failure.add_note(largest_holders(self.live(), self.clients.usages()))
-            raise failure
         finally:
-            # It leads back to this frame, and that cycle would keep the callers' arrays alive.
-            del failure
-
-    def _has_room_for_staging(self, added: int, total: int) -> bool:
-        if total > self.limit // SMALL_SHARE or (excess := self._excess(added)) > 0:
-            return False
-        self._shrink_cache(-excess)
-        return True
-
-    def _refusal(self, nbytes: int, obstacle: str = "") -> DeviceMemoryError:
-        taken = self._excess(0) + self.limit
-        obstacle = obstacle or (
-            f"{format_size(taken)} is in use, and the limit is {format_size(self.limit)}"
-        )
-        return DeviceMemoryError(
-            f"cannot allocate {format_size(nbytes)} on {self.device.name}: {obstacle}\n"
-            + largest_holders(self.live(), self.clients.usages())
-        )
-
-    # Giving memory back
-
-    def trim(self, nbytes: int | None) -> int:
-        self.collect()
-        freed = self._shrink_cache(0 if nbytes is None else max(self._cached() - nbytes, 0))
-        wanted = self.staging.usage()[1] if nbytes is None else nbytes - freed
-        return freed + self.staging.release(wanted, Severity.CRITICAL)
-
-    def set_limit(self, limit: int) -> None:
-        self.limit = limit
-        self.staging.release(sum(self.staging.usage()) - limit // SMALL_SHARE, Severity.CRITICAL)
-        # What cannot be moved stays, and later requests are refused until it is released.
-        with suppress(DeviceMemoryError):
-            self.make_room(0)
-        self._shrink_cache(max(-self._excess(0), 0))
-
-    # Seeing it
+            self.leases.pop(copy, None)
 
     def stats(self) -> MemoryStats:
         with self._lock:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clarion._core.errors import DriverError
+from clarion._driver import maps
 from clarion._driver.buffers import Buffer, Bytes, Span
 from clarion._driver.device import Device
 from clarion.memory._clients import Severity
@@ -58,7 +59,7 @@ class Staging:
         connection, buffer = self._device._connect(), Buffer(nbytes)
         try:
             buffer.create(connection.context, "host buffer")
-            memory = connection.upload.map(buffer, 0, nbytes, reads=True, writes=True)
+            memory = maps.map_region(connection.upload, buffer, 0, nbytes, reads=True, writes=True)
         except DriverError:
             self.failures += 1
             return None

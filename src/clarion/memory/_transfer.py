@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clarion._core.dtypes import DType
+from clarion._driver import maps
 from clarion._driver.buffers import Buffer
 from clarion._driver.device import Device
 from clarion._driver.queue import Queue
@@ -55,7 +56,7 @@ class Copy:
             self._directly(0, host)
         elif device.capabilities.unified_memory or buffer.coherent is not None:
             modes = (not self.to_device, self.to_device)
-            with self._queue.mapped(buffer, self.offset, self.nbytes, *modes) as memory:
+            with maps.mapped(self._queue, buffer, self.offset, self.nbytes, *modes) as memory:
                 copy_on_host(host, self.dtype, memory, self.to_device)
         else:
             self.wait_until_usable(device, buffer)

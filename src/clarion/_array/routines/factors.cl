@@ -211,20 +211,22 @@ for (int row = item; row < PANEL; row += GROUP) {
 
 //// catch_up
 // The strip takes what all the columns before it give.
-for (int earlier = 0; earlier < start; earlier += 4) {
+for (int earlier = 0; earlier < start && item < rows; earlier += 2) {
+    number known[ROWS][2];
     #pragma unroll $unrolled
     for (int k = 0; k < ROWS; ++k) {
-        if (is_free[k]) {
-            number known[4];
-            #pragma unroll
-            for (int i = 0; i < 4; ++i)
-                known[i] = panel[(earlier + i) * rows + item + k * GROUP];
-            #pragma unroll
-            for (int i = 0; i < 4; ++i) {
-                #pragma unroll
-                for (int j = 0; j < STRIP; ++j)
-                    values[k][j] = LESS(values[k][j], known[i], top[earlier + i][min(start + j, size - 1)]);
-            }
+        #pragma unroll
+        for (int i = 0; i < 2; ++i)
+            known[k][i] = is_free[k] ? panel[(earlier + i) * rows + item + k * GROUP] : 0;
+    }
+    #pragma unroll
+    for (int i = 0; i < 2; ++i) {
+        #pragma unroll
+        for (int j = 0; j < STRIP; ++j) {
+            const number upper = top[earlier + i][min(start + j, size - 1)];
+            #pragma unroll $unrolled
+            for (int k = 0; k < ROWS; ++k)
+                values[k][j] = LESS(values[k][j], known[k][i], upper);
         }
     }
 }
