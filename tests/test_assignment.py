@@ -7,10 +7,12 @@ from support import agree, same, whole_numbers
 import clarion as xp
 
 
-def test_overlapping_updates_read_the_old_values(schedule):
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_overlapping_updates_read_the_old_values(is_stored, schedule):
     n = 1 << 18
     v, w = xp.arange(n), xp.arange(n)
-    xp.compute(v, w)
+    if is_stored:
+        xp.compute(v, w)
     v += v[::-1]
     w[3:] = w[:-3]
     same(v, np.full(n, n - 1))

@@ -57,17 +57,38 @@ def test_a_folder_that_cannot_be_written_costs_only_compiles(cold, tmp_path, mon
     assert [built_for_a_sum(), built_for_a_sum()] == [1, 1]
 
 
+# Permissions bind root only once it has given up its capabilities.
+WITHOUT_PRIVILEGES = """
+import ctypes, os
+if os.geteuid() == 0:
+    header, none = (ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()
+    assert ctypes.CDLL(None).capset(header, none) == 0
+"""
+
+
 @pytest.mark.long
 def test_processes_share_a_cold_a_truncated_and_a_read_only_cache(tmp_path):
-    def race():
-        code = "import clarion as xp; print(int(xp.sum(xp.arange(9) ** 2)))"
+    def race(first=""):
+        code = f"{first}import clarion as xp; print(int(xp.sum(xp.arange(9) ** 2)))"
         racers = [start_python("-c", code, CLARION_CACHE_DIR=tmp_path) for _ in range(4)]
         assert [(each.stdout, each.stderr) for each in map(finish, racers)] == [("204\n", "")] * 4
 
+    def contents():
+        return {path: path.read_bytes() for path in folder.iterdir()}
+
+    def truncate():
+        for path in folder.iterdir():
+            os.truncate(path, path.stat().st_size // 2)
+        return contents()
+
+    folder = tmp_path / "kernels"
     race()
-    for path in (tmp_path / "kernels").iterdir():
-        os.truncate(path, path.stat().st_size // 2)
+    damaged = truncate()
     race()
-    for path in [*(tmp_path / "kernels").iterdir(), tmp_path / "kernels"]:
+    assert contents() != damaged
+    # Damaged again, so that each process has something to write.
+    damaged = truncate()
+    for path in [*folder.iterdir(), folder]:
         path.chmod(0o500)
-    race()
+    race(WITHOUT_PRIVILEGES)
+    assert contents() == damaged

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 from pyopencl import status_code
-from support import failing, same, synchronize_with_trouble, whole_numbers
+from support import failing, same, synchronize_with_trouble, twin, whole_numbers
 
 import clarion as xp
 from clarion._driver import programs
@@ -62,6 +62,18 @@ def test_a_passing_shortage_is_retried_and_a_lasting_one_is_a_memory_error(call,
     with failing(call, NO_MEMORY, times=99), pytest.raises(MemoryError, match=call):
         (xp.asarray([0, 1, 2]) + 1).get()
     same(xp.asarray([0, 1, 2]) + 1, [1, 2, 3])
+
+
+def test_a_shortage_at_a_map_is_retried_and_then_is_a_memory_error():
+    with twin(unified_memory=True):
+        x = xp.asarray([0, 1, 2])
+        with failing("clEnqueueMapBuffer", NO_MEMORY), x.map("r") as view:
+            assert view.tolist() == [0, 1, 2]
+        lasting = failing("clEnqueueMapBuffer", NO_MEMORY, times=99)
+        with lasting, pytest.raises(MemoryError, match="clEnqueueMapBuffer"), x.map("r"):
+            pass
+        same(xp.arange(3) + 1, [1, 2, 3])
+        same(x, [0, 1, 2])
 
 
 def test_an_impossible_allocation_leaves_everything_else_usable(fresh):

@@ -94,6 +94,28 @@ def test_a_stalled_stream_holds_up_neither_transfers_nor_reuse_of_memory(fresh):
     np.testing.assert_array_equal([early, late], [host * 3] * 2)
 
 
+def test_a_thread_that_waits_for_heavy_work_holds_up_no_other(fresh):
+    def heavy():
+        with fresh, stream:
+            total = xp.sum(xp.sin(xp.ones(1 << 22)))
+            xp.compute(total)
+            is_started.set()
+            return float(total)
+
+    stream, is_started = xp.Stream(), threading.Event()
+    same(xp.arange(3) * 2, [0, 2, 4])
+    heavy()
+    is_started.clear()
+    with ThreadPoolExecutor(1) as pool:
+        with held_back(stream), xp.Stream():
+            result = pool.submit(heavy)
+            assert is_started.wait(120)
+            for _ in range(30):
+                same(xp.arange(3) * 2, [0, 2, 4])
+            assert not result.done()
+        assert result.result() == pytest.approx(np.sin(1) * (1 << 22), rel=1e-12)
+
+
 def test_buffers_are_passed_over_only_so_often(fresh):
     x, slow, other = xp.asarray(np.arange(LENGTH)), xp.Stream(), xp.Stream()
     with held_back(slow):

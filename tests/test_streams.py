@@ -136,10 +136,11 @@ x = xp.ones(2) + 1
 x.get()
 if os.fork() == 0:
     signal.alarm(60)
-    try:
-        (x * 4).get()
-    except RuntimeError as error:
-        print("spawn" in str(error), flush=True)
+    for operand in (lambda: x, lambda: xp.ones(2)):
+        try:
+            (operand() * 4).get()
+        except RuntimeError as error:
+            print("spawn" in str(error), flush=True)
     os._exit(0)
 print(os.wait()[1], x.tolist())"""
-    assert output_of(code) == "True\n0 [2.0, 2.0]"
+    assert output_of(code) == "True\nTrue\n0 [2.0, 2.0]"
