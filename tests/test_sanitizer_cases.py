@@ -86,6 +86,19 @@ def test_every_kind_that_a_kernel_alone_can_cause_has_several_cases():
 
 
 @pytest.mark.parametrize("level", ["bounds", "all"])
+def test_checked_branches_that_all_end_at_a_barrier_in_a_loop(level):
+    source = """kernel void k(global int *x, int n) {
+        for (int round = 0; round < n; ++round) {
+            if (get_local_id(0) & 1) x[get_local_id(0)] += 2; else atomic_inc(x + 8);
+            barrier(CLK_GLOBAL_MEM_FENCE);
+        }
+    }"""
+    x = xp.zeros(9, "int32")
+    xp.Program(source, sanitize=level).k(8, 8, x, 3)
+    same(x, [0, 6] * 4 + [12])
+
+
+@pytest.mark.parametrize("level", ["bounds", "all"])
 def test_checks_after_a_conditional_barrier_take_each_work_items_own_path(level):
     source = """kernel void k(global int *x, int n) {
         if (n) { barrier(CLK_LOCAL_MEM_FENCE); x[get_local_id(0) * n] = 1; }

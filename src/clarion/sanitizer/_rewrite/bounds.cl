@@ -38,6 +38,17 @@ _CS_APART __attribute__((noduplicate, convergent)) void _cs_join(void) { volatil
 #define _cs_join()
 #endif
 
+// Goes before each barrier. PoCL 5's compiler crashes if, in a loop, every way into a barrier comes
+// from a nested branch, as the checks' do. This is a lone branch that cannot be optimised away.
+_CS_INLINE void _cs_approach(void)
+{
+#if _CS_ON_CPU
+    volatile int never = 0;
+    if (never)
+        never = 0;
+#endif
+}
+
 typedef size_t _cs_event;
 
 // Travels beside each pointer. The bytes from `start` may be read, and written, for these lengths.

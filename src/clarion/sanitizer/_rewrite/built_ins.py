@@ -141,7 +141,7 @@ def _no_access(call: _Call, match: re.Match[str]) -> Value:
 
 def _barrier(call: _Call, match: re.Match[str]) -> Value:
     if not call.work.is_thorough:
-        return _no_access(call, match)
+        return Value(f"(_cs_approach(), {_no_access(call, match).text})")
     flags = call.evaluate()[0]
     return Value(sequenced(call.statements, f"_cs_barrier(_cs, {flags})"))
 

@@ -16,6 +16,7 @@
 //// absent
 _CS_INLINE void _cs_wait(private _cs_context *context, uint site, _cs_event events)
 {
+    _cs_approach();
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 }
 
@@ -277,6 +278,7 @@ _CS_INLINE ulong _cs_next_epoch(private _cs_context *context, ulong stamp)
 
 _CS_INLINE void _cs_barrier(private _cs_context *context, uint flags)
 {
+    _cs_approach();
     barrier(_CS_FENCES);
     if (flags & CLK_LOCAL_MEM_FENCE)
         context->local_stamp = _cs_next_epoch(context, context->local_stamp);
@@ -291,6 +293,7 @@ _CS_INLINE ulong _cs_vote(private _cs_context *context, uint site, ulong value)
     volatile local ulong *const ballot = context->votes + (context->turn ^= 1);
     if (!(context->local_stamp & context->item_mask))
         *ballot = value;
+    _cs_approach();
     barrier(CLK_LOCAL_MEM_FENCE);
     const ulong chosen = *ballot;
     if (_CS_RARELY(chosen != value)) {
@@ -318,6 +321,7 @@ _CS_INLINE void _cs_wait(private _cs_context *context, uint site, _cs_event even
     for (uint number = 0; number < 32 && context->pending >> number; ++number)
         if (context->pending >> number & 1 && context->copy_events[number] & events)
             context->pending ^= 1u << number;
+    _cs_approach();
     barrier(_CS_FENCES);
 }
 
