@@ -23,6 +23,10 @@ _FEATURES = {
     "64-bit atomics": r"\b(atom_\w+|atomic_u?long)\b",
     "inline PTX": r"\b(asm|__asm|__asm__)\b",
 }
+_EXTENSIONS = {
+    "double precision": ["cl_khr_fp64"],
+    "64-bit atomics": ["cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"],
+}
 
 
 class Violation(AssertionError):
@@ -180,11 +184,16 @@ class Layer(ExitStack):
 
     def _look_up(self, original, compiler, kind, options, text):
         self._check_source(text)
-        return original(compiler, kind, options, text)
+        return original(compiler, kind, options, self._without_extensions(text))
 
     def _compile(self, original, compiler, text, options):
         self._check_source(text)
-        return original(compiler, text, options)
+        return original(compiler, self._without_extensions(text), options)
+
+    def _without_extensions(self, text):
+        """So that source which asks for an absent extension is compiled in its other form."""
+        names = [x for feature in self._absent for x in _EXTENSIONS.get(feature, ()) if x in text]
+        return "".join(f"#undef {name}\n#line 1\n" for name in names) + text
 
     def _check_source(self, text):
         for feature in self._absent:

@@ -2,6 +2,7 @@
 
 CORE = [
     "test_imitated::*",
+    "test_imitated_programs::*",
     "test_buffers::*",
     "test_loops::*",
     "test_spilling::*",

@@ -14,7 +14,7 @@ from clarion._driver.buffers import Buffer
 from clarion._driver.queue import Queue, local_memory
 from clarion.sanitizer._findings import Finding, Unchecked
 from clarion.sanitizer._memory import Local, Memory
-from clarion.sanitizer._program import CheckedProgram
+from clarion.sanitizer._program import CannotCheck, CheckedProgram
 from clarion.sanitizer._records import HEADER_WORDS, SITE_WORDS, Grid, Records
 from clarion.sanitizer._rewrite.provenance import Object
 from clarion.sanitizer._rewrite.tree import Space
@@ -25,6 +25,9 @@ _NONE = (1 << 64) - 1
 _NO_CELLS = 128
 # For the votes, and for the gaps that a driver leaves between local variables.
 _LOCAL_SLACK = 1024
+_VOTE_BYTES = 16
+# For the hidden pointers, and for the gaps that a driver leaves between arguments.
+_ARGUMENT_SLACK = 128
 _CHOSEN_GROUP_SIZE = 64
 _SMALL_SHADOW = 64 << 20
 
@@ -80,7 +83,6 @@ class CheckedLaunch:
                 self._shadows.of[object] = Shadow(object.shift, local_cells)
                 local_cells += memory.nbytes >> object.shift
         space = self._place_local_shadow(local_cells * CELL_BYTES)
-        self.kernel = program.kernel(described.name, space, math.prod(self.grid.local or (1,)))
 
         has_svm = any(memory.is_svm for memory in self._given.values())
         words = [has_svm, local_cells, 2 * local_cells * (space is Space.GLOBAL)]
@@ -96,9 +98,16 @@ class CheckedLaunch:
                 words.append(_NONE if flags is None else flags)
         # C has no empty arrays.
         words += [0] * (3 + 2 * program.is_thorough) * (not self._given)
+        description = struct.pack(f"{len(words)}Q", *words)
+        is_crowded = not self._has_room_for(description)
+        group_size = math.prod(self.grid.local or (1,))
+        self.kernel = program.kernel(described.name, space, group_size, is_crowded)
+
         self._report_words = HEADER_WORDS + SITE_WORDS * len(self._rewritten.sites)
         self.arguments.append(self._take("its findings", 8 * self._report_words))
-        self.arguments.append(struct.pack(f"{len(words)}Q", *words))
+        self.arguments.append(
+            self._take("bounds", np.array(words, np.uint64)) if is_crowded else description
+        )
         if program.is_thorough:
             self.arguments += [
                 self._take("races", self._shadows.cells * CELL_BYTES),
@@ -109,11 +118,22 @@ class CheckedLaunch:
             ]
         self._bench.finish()
 
+    def _has_room_for(self, description: bytes) -> bool:
+        sizes = [max(len(x), 8) if isinstance(x, bytes) else 8 for x in self.arguments]
+        needed = sum(sizes) + len(description) + _ARGUMENT_SLACK
+        return needed <= self._bench.capabilities.max_parameter_size
+
     def _place_local_shadow(self, nbytes: int) -> Space:
         """In local memory if it fits, where it is much faster."""
         given = sum(x.nbytes for object, x in self._given.items() if object.space is Space.LOCAL)
-        needed = self._described.local_bytes + given + nbytes + _LOCAL_SLACK
-        fits = needed <= self._bench.capabilities.local_memory or not nbytes
+        room = self._bench.capabilities.local_memory - self._described.local_bytes - given
+        if self._program.is_thorough and 0 <= room < _VOTE_BYTES and self._rewritten.has_votes:
+            raise CannotCheck(
+                self._described.name,
+                f"it fills local memory, of which the level 'all' needs {_VOTE_BYTES} bytes and "
+                "'bounds' none",
+            )
+        fits = nbytes + _LOCAL_SLACK <= room or not nbytes
         # Clearing it there takes a barrier, and PoCL miscompiles some kernels that are given one.
         fits &= not (
             self._bench.is_cpu

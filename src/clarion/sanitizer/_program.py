@@ -83,7 +83,10 @@ class CheckedProgram:
         """PoCL takes OpenCL C 2.0 without them."""
         return user_programs.answer_of(self.bench.compiler, _IS_GENERIC, self._options, 1) == b"\1"
 
-    def kernel(self, name: str, shadow_space: Space, group_size: int) -> programs.Kernel:
+    def kernel(
+        self, name: str, shadow_space: Space, group_size: int, is_crowded: bool
+    ) -> programs.Kernel:
+        """If it ``is_crowded``, it takes the description of its launch in a buffer."""
         rewritten, kernel = self.describe(name)
         # The checks need OpenCL C 1.2, and may cause warnings.
         dropped = ("-Werror", "-cl-std=CL1.0", "-cl-std=CL1.1")
@@ -91,6 +94,7 @@ class CheckedProgram:
         flags += ["-w", f"-D_CS_ON_CPU={int(self.bench.is_cpu)}"]
         flags.append(f"-D_CS_LOCAL_SHADOW=__{shadow_space.name.lower()}")
         flags.append(f"-D_CS_CLEARS_SHADOW={int(shadow_space is Space.LOCAL)}")
+        flags.append(f"-D_CS_IS_CROWDED={int(is_crowded)}")
         if self.bench.capabilities.inline_ptx and group_size > _ALWAYS_LAUNCHABLE:
             # The checks take registers, and the group must still fit.
             most = _NVIDIA_REGISTERS >> (group_size - 1).bit_length()
@@ -102,7 +106,12 @@ class CheckedProgram:
             if isinstance(built := self._built[options], str):
                 raise CannotCheck(name, built)
             if (options, name) not in self._kernels:
-                is_value = [*kernel.is_value, False, True, *[False] * 3 * self.is_thorough]
+                is_value = [
+                    *kernel.is_value,
+                    False,
+                    not is_crowded,
+                    *[False] * 3 * self.is_thorough,
+                ]
                 types = [programs.BYTES if each else None for each in is_value]
                 self._kernels[options, name] = programs.kernel_of(built, name, types)
             return self._kernels[options, name]

@@ -1,6 +1,7 @@
 // What every checked program starts with. Each name begins with _cs, to stay clear of the user's.
-// The build defines _CS_ON_CPU, _CS_LOCAL_SHADOW as the address space of local memory's shadow, and
-// _CS_CLEARS_SHADOW if the host cannot clear that.
+// The build defines _CS_ON_CPU, _CS_LOCAL_SHADOW as the address space of local memory's shadow,
+// _CS_CLEARS_SHADOW if the host cannot clear that, and _CS_IS_CROWDED if the description of a
+// launch does not fit among the arguments.
 
 //// runtime
 #define _CS_THOROUGH $thorough
@@ -14,6 +15,12 @@
 #define _CS_APART static __attribute__((noinline))
 #define _CS_RARELY(condition) __builtin_expect(!!(condition), 0)
 #define _CS_NONE (~(ulong)0)
+#if _CS_IS_CROWDED
+#define _CS_LAUNCH_PARAMETER(type) global const type *restrict _cs_stored_launch
+#define _cs_launch (*_cs_stored_launch)
+#else
+#define _CS_LAUNCH_PARAMETER(type) const type _cs_launch
+#endif
 
 enum { _CS_GLOBAL = 1, _CS_LOCAL, _CS_CONSTANT, _CS_PRIVATE, _CS_GENERIC };
 // In place of an object's number.

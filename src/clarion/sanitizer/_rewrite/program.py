@@ -55,6 +55,10 @@ class Rewritten(NamedTuple):
     objects: list[Object]
 
     @property
+    def has_votes(self) -> bool:
+        return any(site.action in ("barrier", "copy", "wait") for site in self.sites)
+
+    @property
     def has_globals(self) -> bool:
         return any(x.space is Space.GLOBAL and x.size is not None for x in self.objects)
 
@@ -245,7 +249,7 @@ class _Rewriter:
             first += count
 
         launch = f"_cs_launch_{function.name}"
-        hidden = ["global ulong *restrict _cs_records", f"const {launch} _cs_launch"]
+        hidden = ["global ulong *restrict _cs_records", f"_CS_LAUNCH_PARAMETER({launch})"]
         hidden += [_SHADOWS.fill("parameters")] if work.is_thorough else []
         if work.is_thorough:
             has_local = first or any(
