@@ -33,6 +33,7 @@ class LocalMemory:
     __module__ = "clarion"
 
     nbytes: int
+    """More than zero."""
 
     def __post_init__(self) -> None:
         if operator.index(self.nbytes) <= 0:

@@ -38,7 +38,7 @@ def elementwise(
 
 
 class ElementwiseFunction:
-    """What :func:`elementwise` returns. Call it with arrays and numbers, and optionally ``out``."""
+    """A function of arrays, which only :func:`elementwise` makes."""
 
     __module__ = "clarion"
 
@@ -63,6 +63,7 @@ class ElementwiseFunction:
         self._operations: dict[tuple[Runtime, tuple[OperandType, ...]], Operation] = {}
 
     def __call__(self, *operands: Any, out: Array | None = None) -> Array:
+        """Apply it to arrays and numbers, which broadcast. ``out`` takes the result."""
         if len(operands) != len(self._declared):
             raise TypeError(f"{self!r} takes {len(self._declared)} operands, not {len(operands)}")
         arrays = [each for each in (out, *operands) if isinstance(each, Array)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from clarion._array import copies
 from clarion._array.array import Array
@@ -17,20 +17,12 @@ from clarion._core.settings import format_size
 from clarion._driver import user_programs
 from clarion._driver.queue import Sizes
 from clarion._engine import host
-from clarion._kernels.arguments import (
-    LocalMemory,
-    Pointed,
-    checked_sizes,
-    converter,
-)
+from clarion._kernels.arguments import LocalMemory, Pointed, checked_sizes, converter
 from clarion._kernels.build import Build
 from clarion._kernels.host_calls.calls import HIDDEN
 from clarion._kernels.judge import Judge
 from clarion._kernels.launch import Launch
 from clarion._kernels.types import UNKNOWN, base_name
-
-if TYPE_CHECKING:
-    pass
 
 
 @lru_cache(maxsize=1024)
@@ -39,7 +31,7 @@ def _is_contiguous(layout: Layout) -> bool:
 
 
 class Kernel:
-    """One kernel of a :class:`Program`."""
+    """One kernel of a :class:`Program`, which alone makes them. Call it to launch it."""
 
     __module__ = "clarion"
 

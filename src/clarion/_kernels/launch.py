@@ -12,12 +12,7 @@ from clarion._driver import foreign_objects
 from clarion._driver.queue import Queue, Sizes, local_memory
 from clarion._engine.launching import Bound, leased
 from clarion._kernels import offsets
-from clarion._kernels.arguments import (
-    Foreign,
-    Freed,
-    LocalMemory,
-    Pointed,
-)
+from clarion._kernels.arguments import Foreign, Freed, LocalMemory, Pointed
 from clarion._kernels.build import Build
 from clarion._kernels.host_calls.calls import HIDDEN, HostCalls
 from clarion.memory._blocks import Allocation
@@ -148,13 +143,10 @@ class Launch:
 def _for_driver(value: Any) -> Any:
     if isinstance(value, LocalMemory):
         return local_memory(value.nbytes)
-    return (
-        value.handle
-        if isinstance(value, Foreign)
-        else None
-        if isinstance(value, Pointed)
-        else value
-    )
+    if isinstance(value, Foreign):
+        return value.handle
+    # An array that was not bound is empty.
+    return None if isinstance(value, Pointed) else value
 
 
 def _for_sanitizer(value: Any) -> Any:

@@ -33,6 +33,7 @@ class Program:
 
     ``options`` are the compiler's, ``defines`` are macros, and ``include_dirs`` are searched after
     the including file's own folder. ``handlers`` are the functions that kernels may call by name.
+    ``device`` is as for :func:`get_device`; the default is this thread's.
 
     ``sanitize`` is ``"bounds"``, ``"all"`` or False; the default is ``CLARION_SANITIZE``. A checked
     launch waits for its kernel, and raises :class:`SanitizerError` if that has a fault.

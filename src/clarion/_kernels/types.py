@@ -13,25 +13,11 @@ from clarion._driver.programs import Compiler
 from clarion._driver.user_programs import Parameter, answer_of
 
 TEMPLATES = Templates(__package__, "types.cl")
-SCALARS: dict[str, DType] = {
-    name: canonical(code)
-    for name, code in zip(
-        (
-            "char",
-            "uchar",
-            "short",
-            "ushort",
-            "int",
-            "uint",
-            "long",
-            "ulong",
-            "half",
-            "float",
-            "double",
-        ),
-        ("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"),
-    )
-}
+_CODES = {
+    "char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4",
+    "long": "i8", "ulong": "u8", "half": "f2", "float": "f4", "double": "f8",
+}  # fmt: skip
+SCALARS: dict[str, DType] = {name: canonical(code) for name, code in _CODES.items()}
 _OBJECTS = ("image", "sampler_t", "pipe", "queue_t")
 
 

@@ -37,6 +37,7 @@ class Finding:
     __module__ = "clarion.sanitizer"
 
     kind: str
+    """One of :data:`KINDS`."""
     kernel: str | None
     """None for a copy that the host asked for. The place is then in the Python program."""
     file: str
@@ -45,6 +46,7 @@ class Finding:
     work_item: tuple[int, int, int] | None
     """The global id. None if it was found on the host."""
     count: int
+    """How often it happened."""
     message: str
     source: str
     """The line itself."""
@@ -79,7 +81,7 @@ class Finding:
 
 @dataclass(frozen=True, kw_only=True)
 class Unchecked:
-    """A kernel, or a part of one, that ran without checks."""
+    """A kernel, or a part of one, that ran without checks, and why. The place may be unknown."""
 
     __module__ = "clarion.sanitizer"
 

@@ -16,20 +16,20 @@ from clarion._core.callsite import frame_outside
 from clarion.memory import Allocator
 from clarion.sanitizer._tracking import Tracker, rows
 
-_Function = Callable[..., Any]
+Function = Callable[..., Any]
 _HAS_VECTORCALL = 1 << 11
 # Of tp_vectorcall_offset, the sixth field of a type after the header of every object.
 _VECTORCALL_OFFSET = object.__basicsize__ + 5 * ctypes.sizeof(ctypes.c_void_p)
 
 
 class Hooks(ExitStack):
-    def replace(self, owner: Any, *names: str) -> Callable[[_Function], None]:
+    def replace(self, owner: Any, *names: str) -> Callable[[Function], None]:
         """A decorator. The replacement is given the original, then the arguments.
 
         Clarion's own calls go to the original: it follows its memory and kernels by itself.
         """
 
-        def install(replacement: _Function) -> None:
+        def install(replacement: Function) -> None:
             for name in names:
                 original = getattr(owner, name)
                 if name == "__init__":
@@ -54,7 +54,7 @@ class Hooks(ExitStack):
             shortcut.value = None
 
 
-def _hooked(original: _Function, replacement: _Function) -> _Function:
+def _hooked(original: Function, replacement: Function) -> Function:
     @functools.wraps(original)
     def function(*arguments: Any, **options: Any) -> Any:
         frame = frame_outside(["pyopencl"], sys._getframe(1))
@@ -69,11 +69,11 @@ def follow_buffers(hooks: Hooks, tracker: Tracker) -> None:
     native: Any = cl._cl
 
     @hooks.replace(cl.Buffer, "__init__")
-    def _(original: _Function, buffer: Any, *arguments: Any, **options: Any) -> None:
+    def _(original: Function, buffer: Any, *arguments: Any, **options: Any) -> None:
         original(buffer, *arguments, **options)
         tracker.created(buffer)
 
-    def allocate(original: _Function, allocator: Any, size: int) -> Any:
+    def allocate(original: Function, allocator: Any, size: int) -> Any:
         if (buffer := original(allocator, size)) is not None:
             tracker.created(buffer, size)
         return buffer
@@ -83,12 +83,12 @@ def follow_buffers(hooks: Hooks, tracker: Tracker) -> None:
     hooks.replace(Allocator, "allocate", "__call__")(allocate)
 
     @hooks.replace(cl.Buffer, "get_sub_region", "__getitem__")
-    def _(original: _Function, buffer: Any, *arguments: Any, **options: Any) -> Any:
+    def _(original: Function, buffer: Any, *arguments: Any, **options: Any) -> Any:
         region = original(buffer, *arguments, **options)
         tracker.divided(buffer, region)
         return region
 
-    def release(original: _Function, buffer: Any) -> None:
+    def release(original: Function, buffer: Any) -> None:
         tracker.released(buffer)
         original(buffer)
 
@@ -97,7 +97,7 @@ def follow_buffers(hooks: Hooks, tracker: Tracker) -> None:
 
     @hooks.replace(native, "enqueue_map_buffer")
     def _(
-        original: _Function, queue: Any, buf: Any, flags: int, offset: int, *a: Any, **o: Any
+        original: Function, queue: Any, buf: Any, flags: int, offset: int, *a: Any, **o: Any
     ) -> Any:
         writes = bool(flags & ~cl.map_flags.READ)
         if fate := tracker.handle(buf).fate:
@@ -108,7 +108,7 @@ def follow_buffers(hooks: Hooks, tracker: Tracker) -> None:
         return array, event
 
     @hooks.replace(cl.MemoryMap, "release")
-    def _(original: _Function, mapping: Any, *arguments: Any, **options: Any) -> Any:
+    def _(original: Function, mapping: Any, *arguments: Any, **options: Any) -> Any:
         tracker.unmapped(mapping)
         return original(mapping, *arguments, **options)
 
@@ -118,9 +118,9 @@ def follow_buffers(hooks: Hooks, tracker: Tracker) -> None:
 def _follow_copies(hooks: Hooks, tracker: Tracker) -> None:
     """The parameters are named and ordered as in PyOpenCL's own module."""
 
-    def follow(name: str, parameters: str, read: str, written: str, after: _Function) -> None:
+    def follow(name: str, parameters: str, read: str, written: str, after: Function) -> None:
         @hooks.replace(cl._cl, f"_enqueue_{name}")
-        def _(original: _Function, queue: Any, *arguments: Any, **options: Any) -> Any:
+        def _(original: Function, queue: Any, *arguments: Any, **options: Any) -> Any:
             given = dict(zip(parameters.split(), arguments)) | options
             uses = [(given[key], key == written) for key in (read, written) if key]
             if False in [tracker.may_copy(*use) for use in uses]:

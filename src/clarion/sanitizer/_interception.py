@@ -12,7 +12,6 @@ import struct
 import sys
 import weakref
 from collections import deque
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -26,7 +25,7 @@ from clarion._driver.calls import call
 from clarion._driver.capabilities import query
 from clarion._driver.programs import Compiler
 from clarion.sanitizer._findings import Unchecked
-from clarion.sanitizer._hooks import Hooks, follow_buffers
+from clarion.sanitizer._hooks import Function, Hooks, follow_buffers
 from clarion.sanitizer._launch import CheckedLaunch
 from clarion.sanitizer._ledger import Ledger
 from clarion.sanitizer._memory import Local, Memory
@@ -35,7 +34,6 @@ from clarion.sanitizer._records import Grid
 from clarion.sanitizer._tracking import Handle, Tracker, user_line
 from clarion.sanitizer._workbench import Workbench
 
-_Function = Callable[..., Any]
 _NOT_FROM_SOURCE = "its program was built from a binary, or linked from parts"
 # The files that the program opened last, one of which may hold the source that it builds next.
 _opened: deque[str] = deque(maxlen=32)
@@ -60,7 +58,7 @@ class Interception:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._tracker = Tracker(ledger)
-        self.registry: weakref.WeakValueDictionary[int, _Build] = weakref.WeakValueDictionary()
+        self._builds: weakref.WeakValueDictionary[int, _Build] = weakref.WeakValueDictionary()
         """The built programs. Each is held by its Python object and by its kernels."""
         self._benches: weakref.WeakValueDictionary[object, Workbench] = (
             weakref.WeakValueDictionary()
@@ -84,13 +82,13 @@ class Interception:
     # Programs and kernels
 
     def _build(
-        self, original: _Function, program: Any, options: Any = None, *a: Any, **o: Any
+        self, original: Function, program: Any, options: Any = None, *a: Any, **o: Any
     ) -> Any:
         result = original(program, options, *a, **o)
         if (content := vars(program).get("_source")) is not None:
             all_options = program._process_build_options(program.context, options)[0]
             build = _Build(_with_its_path(source_of(content)), os.fsdecode(all_options))
-            self.registry[program.int_ptr] = vars(program)["_clarion"] = build
+            self._builds[program.int_ptr] = vars(program)["_clarion"] = build
             # An included file may change, or go, before the first launch.
             for device in program.devices if "include" in build.source.text else ():
                 self._twin(build, program.context, device).read_now()
@@ -98,21 +96,21 @@ class Interception:
 
     def _shadowed(self, kernel: Any) -> _Shadowed:
         if "_clarion" not in vars(kernel):
-            vars(kernel)["_clarion"] = _Shadowed(self.registry.get(kernel.program.int_ptr))
+            vars(kernel)["_clarion"] = _Shadowed(self._builds.get(kernel.program.int_ptr))
         return vars(kernel)["_clarion"]  # type: ignore[no-any-return]
 
-    def _create_kernel(self, original: _Function, kernel: Any, *a: Any, **o: Any) -> None:
+    def _create_kernel(self, original: Function, kernel: Any, *a: Any, **o: Any) -> None:
         original(kernel, *a, **o)
         # NVIDIA's driver gives a kernel for any name, and refuses every question about it.
         with suppress(cl.Error):
             self._shadowed(kernel)
 
-    def _clone_kernel(self, original: _Function, kernel: Any) -> Any:
+    def _clone_kernel(self, original: Function, kernel: Any) -> Any:
         clone = original(kernel)
         self._shadowed(clone).arguments = dict(self._shadowed(kernel).arguments)
         return clone
 
-    def _all_kernels(self, original: _Function, program: Any) -> Any:
+    def _all_kernels(self, original: Function, program: Any) -> Any:
         kernels = original(program)
         for kernel in kernels:
             self._shadowed(kernel)
@@ -132,30 +130,30 @@ class Interception:
             return value.tobytes() if hasattr(value, "tobytes") else bytes(memoryview(value))
         return value
 
-    def _set_argument(self, original: _Function, kernel: Any, index: int, value: Any) -> None:
+    def _set_argument(self, original: Function, kernel: Any, index: int, value: Any) -> None:
         self._set_arguments(lambda kernel, pair: original(kernel, *pair), kernel, (index, value))
 
-    def _set_arguments(self, original: _Function, kernel: Any, pairs: tuple[Any, ...]) -> None:
+    def _set_arguments(self, original: Function, kernel: Any, pairs: tuple[Any, ...]) -> None:
         noted, safe = list(map(self._noted, pairs[1::2])), list(pairs)
         # A driver may crash on being shown a buffer that it has freed.
         safe[1::2] = [None if _is_freed(x) else value for x, value in zip(noted, pairs[1::2])]
         original(kernel, tuple(safe))
         self._shadowed(kernel).arguments.update(zip(pairs[::2], noted))
 
-    def _set_numbers(self, original: _Function, kernel: Any, triples: tuple[Any, ...]) -> None:
+    def _set_numbers(self, original: Function, kernel: Any, triples: tuple[Any, ...]) -> None:
         original(kernel, triples)
         for index, code, number in zip(triples[::3], triples[1::3], triples[2::3]):
             self._shadowed(kernel).arguments[index] = struct.pack(code, number)
 
     # Launches
 
-    def _create_user_event(self, original: _Function, event: Any, *a: Any, **o: Any) -> None:
+    def _create_user_event(self, original: Function, event: Any, *a: Any, **o: Any) -> None:
         original(event, *a, **o)
         self._user_events.append(event)
 
     def _launch(
         self,
-        original: _Function,
+        original: Function,
         queue: Any,
         kernel: Any,
         global_work_size: Any,
@@ -255,7 +253,7 @@ def _grid(size: Any, local: Any, offset: Any, is_in_groups: bool) -> Grid | None
         return None
 
 
-def _enqueue(original: _Function, queue: Any, launch: CheckedLaunch, wait_for: Any) -> Any:
+def _enqueue(original: Function, queue: Any, launch: CheckedLaunch, wait_for: Any) -> Any:
     kernel = launch.kernel
     try:
         with kernel.lock:

@@ -49,7 +49,8 @@ class Ledger:
                         first, count=first.count + each.count
                     )
 
-    def report(self, and_clear: bool = False) -> Report:
+    def take_report(self) -> Report:
+        """All that was added since the last one."""
         with self._lock:
             report = Report(
                 findings=tuple(self._findings.values()),
@@ -58,8 +59,7 @@ class Ledger:
                 launches=self._launches,
                 suppressed=len(self._suppressed),
             )
-            if and_clear:
-                self._clear()
+            self._clear()
             return report
 
 

@@ -27,7 +27,7 @@ def checking_everything(
 
     def report() -> Report:
         interception.collect(is_last=True)
-        return ledger.report(and_clear=True)
+        return ledger.take_report()
 
     with Hooks() as hooks:
         interception.install(hooks)
