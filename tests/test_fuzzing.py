@@ -1,6 +1,7 @@
-"""Any input to a parser gives NumPy's answer or a typed refusal. No kernel is compiled.
+"""Any input to a parser gives NumPy's answer or a typed refusal.
 
-Each run tries the same few examples. FUZZ_EXAMPLES=20000 searches further, at random.
+Each run tries the same few examples, and fewer where they compile kernels.
+FUZZ_EXAMPLES=20000 searches further, at random.
 """
 
 import os
@@ -10,8 +11,10 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, example, given, settings
+from hypothesis import HealthCheck, assume, example, given, settings
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from support import agree, same, whole_numbers
 
 import clarion as xp
 from clarion._array.selecting import _Located, has_arrays
@@ -29,8 +32,11 @@ fuzz = settings(
     derandomize=not EXAMPLES,
     deadline=None,
     database=None,
-    suppress_health_check=[HealthCheck.too_slow],
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.filter_too_much],
 )
+
+
+fuzz_with_kernels = settings(fuzz, max_examples=int(EXAMPLES or 10))
 
 
 def joined(pieces, most=12, separator=""):
@@ -55,8 +61,12 @@ shapes = st.lists(st.integers(0, 4), max_size=4).map(tuple)
 bounds = st.none() | st.integers(-6, 6) | st.sampled_from([2**63, -(2**63), 10**30, 1.5])
 odd_entries = st.sampled_from([None, ..., np.int8(-1), np.uint64(1), 1.0, "a", 2**62])
 basic_entries = st.integers(-5, 5) | st.builds(slice, bounds, bounds, bounds) | odd_entries
-array_entries = st.sampled_from(
-    [[], [0], [1, -1], [[0], [1]], [7], [0.5], np.array(1), np.zeros((0, 2), int), range(2)]
+array_entries = (
+    st.sampled_from(
+        [[], [0], [1, -1], [[0], [1]], [7], [0.5], np.array(1), np.zeros((0, 2), int), range(2)]
+    )
+    | st.booleans()
+    | arrays(bool, st.lists(st.integers(0, 3), max_size=2).map(tuple))
 )
 
 
@@ -87,6 +97,48 @@ def test_arrays_of_indices_give_numpys_shape(shape, key):
 
 
 @st.composite
+def selections(draw):
+    """A shape, and a key for it that NumPy takes, with masks or arrays of integers."""
+    shape = tuple(draw(st.lists(st.sampled_from([3, 2, 4, 1]), min_size=1, max_size=4)))
+    key, axis = [], 0
+    kinds = st.sampled_from(["mask", "integers", "slice", "integer", None, ..., True])
+    for kind in draw(st.lists(kinds, min_size=1, max_size=4)):
+        rest = shape[axis:]
+        if kind in (None, True) or (kind is ... and not any(x is ... for x in key)):
+            key.append(kind)
+            axis += draw(st.integers(0, len(rest))) if kind is ... else 0
+        elif rest and kind == "mask":
+            key.append(draw(arrays(bool, rest[: draw(st.integers(1, 2))], fill=st.nothing())))
+            axis += key[-1].ndim
+        elif rest and kind is not ...:
+            indices = st.integers(-rest[0], rest[0] - 1)
+            layouts = st.sampled_from([(2,), (3, 1), (1,), (), (0,)])
+            many = arrays(st.sampled_from(["int64", "int8"]), layouts, elements=indices)
+            key.append(draw({"integers": many, "integer": indices}.get(kind, st.slices(rest[0]))))
+            axis += 1
+    key = tuple(key)
+    assume(
+        has_arrays(key) and outcome(lambda: np.zeros(shape)[key], (IndexError,)) is not IndexError
+    )
+    return shape, key
+
+
+@pytest.mark.long
+@fuzz_with_kernels
+@given(selections(), st.booleans())
+def test_masks_and_arrays_of_indices_read_and_write_numpys_elements(selection, is_uploaded):
+    shape, key = selection
+
+    def program(m, x):
+        own = tuple(m.asarray(k) if is_uploaded and isinstance(k, np.ndarray) else k for k in key)
+        yield (chosen := x[own]).copy()
+        x[own] = -1 - np.arange(chosen.size, dtype="int32").reshape(chosen.shape)
+        yield x
+
+    agree(program, np.arange(np.prod(shape), dtype="int32").reshape(shape))
+
+
+@st.composite
 def contractions(draw):
     """Subscripts and shapes that are often right, and otherwise nearly so."""
     pieces = ["i", "j", "k", "I"] * 4 + ["..."] * 3 + [" ", ".", "1", "é", "-", ">", ","]
@@ -107,6 +159,35 @@ def test_einsum_gives_numpys_shape(contraction):
         return shape_from(lambda: m.einsum(subscripts, *operands), (ValueError,))
 
     assert shape_in(xp) == shape_in(np)
+
+
+@st.composite
+def right_contractions(draw):
+    """Subscripts and operands that NumPy takes, with diagonals, ellipses and broadcasting."""
+    extents = {"i": 2, "j": 3, "k": 3, "I": 4}
+    terms, operands = [], []
+    for seed in range(draw(st.sampled_from([2, 1, 3]))):
+        term = draw(st.lists(st.sampled_from(list(extents)), max_size=3))
+        stretched = draw(st.sampled_from([None, None, *extents]))
+        shape = [1 if label == stretched else extents[label] for label in term]
+        if (unnamed := draw(st.sampled_from([None, None, (), (2,), (3, 1), (3, 2)]))) is not None:
+            place = draw(st.integers(0, len(term)))
+            term[place:place], shape[place:place] = ["..."], unnamed
+        terms.append("".join(term))
+        operands.append(whole_numbers(shape, "int32", seed))
+    inputs = ",".join(terms)
+    kept = [label for label in extents if label in inputs and draw(st.booleans())]
+    output = "".join(draw(st.permutations(kept + ["..."] * ("..." in inputs))))
+    return inputs + draw(st.sampled_from([f"->{output}", ""])), operands
+
+
+@pytest.mark.long
+@fuzz_with_kernels
+@given(right_contractions(), st.booleans())
+def test_einsum_gives_numpys_values(contraction, optimize):
+    subscripts, operands = contraction
+    got = xp.einsum(subscripts, *map(xp.asarray, operands), optimize=optimize)
+    same(got, np.einsum(subscripts, *operands))
 
 
 @fuzz
