@@ -128,6 +128,19 @@ def test_one_way_calls(is_live, capsys):
     assert capsys.readouterr().out == "item 001 is 2.5%, ffffffff\n"
 
 
+@live
+def test_shared_memory_may_start_with_anything(monkeypatch):
+    def dirty(*request, allocate=calls.live_memory.allocate):
+        buffer, memory = allocate(*request)
+        memory.view("uint8")[:] = 255
+        return buffer, memory
+
+    monkeypatch.setattr(calls.live_memory, "allocate", dirty)
+    out = xp.zeros(64, "int64")
+    asking(max).ask(64, 64, out)
+    same(out, np.arange(64))
+
+
 def test_without_live_memory(monkeypatch):
     monkeypatch.setattr(calls, "MAX_DEFERRED_CALLS", 8)
     notes = []

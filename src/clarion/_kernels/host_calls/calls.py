@@ -53,6 +53,7 @@ class _Channel:
             self.count = 1 << (_PORTS_PER_UNIT * capabilities.compute_units - 1).bit_length()
             self.ports, memory = live_memory.allocate(device, 8 * PORT_WORDS * (self.count + 1))
             self.shared = memory.view(np.uint64).reshape(-1, PORT_WORDS)
+            self.shared[:] = 0
         else:
             self.count = MAX_DEFERRED_CALLS
             self.ports = Buffer(8 * PORT_WORDS * (self.count + 1))
