@@ -16,7 +16,8 @@ def test_joining_and_views():
         yield from (xp.concatenate([a, a.T @ a]), xp.stack([a, a], -1), xp.hstack([a[0], 1, [2]]))
         yield from (xp.roll(a, (1, -5), (0, 1)), xp.tile(a, (2, 1, 2)), a.repeat(2), xp.diff(a, 2))
         yield xp.pad(a, ((1, 0), (2, 1)), constant_values=((1, 2), (3, 4)))
-        yield from (xp.pad(a, 5, mode) for mode in ("edge", "wrap", "reflect", "symmetric"))
+        for mode in ("edge", "wrap", "reflect", "symmetric"):
+            yield from (xp.pad(a, 5, mode), xp.pad(a[0], (len(a[0]) - 1, len(a[0])), mode))
         yield from (*xp.array_split(a, 3, 1), xp.rot90(a, 3), xp.atleast_3d(a), a.view("int64"))
         yield np.lib.stride_tricks.sliding_window_view(a, (2, 2))
         xp.hsplit(a, 2)[1][...] = 0

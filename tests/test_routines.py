@@ -27,6 +27,7 @@ def test_scans(schedule):
             wide.cumsum(0),
             wide[:0].cumsum(1),
         )
+        yield long[:70_000].reshape(-1, 50, 4).cumsum(1)
         yield xp.cumulative_sum(wide, axis=-1, include_initial=True)
         yield from (xp.cumprod(long | 1), np.maximum.accumulate(wide, 0))
 
@@ -76,13 +77,30 @@ def test_sorts_of_many_tiles(schedule, shape, dtype):
 def test_masks_and_bins_of_many_tiles(schedule):
     def program(xp, a, numbers):
         yield from (a[a > 0.3], a[a > 9], xp.flatnonzero((a > 0)[1:]), xp.bincount(numbers))
-        yield xp.bincount(numbers * 1000)
+        yield from (xp.bincount(numbers * 1000), xp.bincount(numbers, numbers[::-1]))
+        a[a > 0.3] = a[a > 0.3][::-1]
+        yield a.copy()
         for bins in (7, 5000, 20_000, np.array([-1, 0, 0, 0.1, 2, np.inf])):
             yield xp.histogram(a, bins, None if np.ndim(bins) else (-2, 2))[0]
 
     a = normal(40_003)
     a[:6] = [np.nan, np.inf, -2, 2, 0, 0.1]
     agree(program, a, whole_numbers(40_003, "uint16", below=50))
+
+
+@pytest.mark.long
+def test_add_at_takes_the_values_in_turn(schedule):
+    def program(xp, totals, places, values):
+        np.add.at(totals[::-1, 1:], places, values)
+        yield totals
+
+    places = whole_numbers(5000, "int64", below=300)
+    agree(program, normal(300, 3), places, normal(5000, 2))
+    totals = xp.zeros(300)
+    np.add.at(totals, xp.asarray([*places, 300]), 1.0)
+    with pytest.raises(IndexError, match="out of bounds"):
+        totals.get()
+    same(totals, np.zeros(300))
 
 
 def test_searches_and_sets():
@@ -207,10 +225,10 @@ def test_factors_of_many_panels(monkeypatch):
         near(xp.linalg.solve(a, b), np.linalg.solve(a, b), 1e-10)
         near(xp.linalg.solve(a, b[:, 0]), np.linalg.solve(a, b[:, 0]), 1e-10)
         near(xp.linalg.inv(a), np.linalg.inv(a), 1e-10)
-        # Every row moves, and an exact zero shows only if a row and its twin round alike.
+        # Rows move between panels, and then a column has no pivot.
         shuffle = np.eye(n)[np.random.default_rng(0).permutation(n)]
         same(xp.linalg.det(shuffle[None]), [round(np.linalg.det(shuffle))])
-        same(xp.linalg.slogdet(a[:, [*range(n - 1), 3]]).sign, [0])
+        same(xp.linalg.slogdet(a * (np.arange(n) != 70)).sign, [0])
         near(xp.linalg.cholesky(positive), np.linalg.cholesky(positive), 1e-13)
 
 

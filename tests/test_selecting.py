@@ -54,6 +54,28 @@ def test_a_masked_fill_fuses_and_does_not_wait():
     assert (spent.kernels_launched, spent.bytes_downloaded) == (1, 0)
 
 
+def test_a_vector_goes_where_a_mask_is_true():
+    def unshared(view):
+        """Here NumPy reads elements that it has already written."""
+        return view.copy() if isinstance(view, np.ndarray) else view
+
+    def program(xp, a):
+        a[a > 0] = xp.arange(int((a > 0).sum()))
+        yield a.copy()
+        a[a > 99] = []
+        a[xp.ones(a.shape, bool)] = unshared(a.ravel()[::-1])
+        yield a
+        flags = a.ravel() > 0
+        flags[1:][unshared(flags[:-1])] = ~flags[1:][flags[:-1]]
+        yield flags
+
+    agree(program, whole_numbers((4, 5)))
+    x = xp.arange(4)
+    with pytest.raises(ValueError, match="3 input values to the 2 output values"):
+        x[x > 1] = [7, 8, 9]
+    same(x, [0, 1, 2, 3])
+
+
 def test_bad_and_repeated_indices():
     x, i = xp.arange(4), xp.asarray([0, 9])
     with pytest.raises(IndexError, match="out of bounds"):

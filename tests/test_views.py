@@ -15,6 +15,7 @@ VIEWS = {
     "clamped": lambda m, x: x[-9:9, 2:99],
     "empty": lambda m, x: x[:, 3:1],
     "ellipsis and newaxis": lambda m, x: x[None, ..., 2, None],
+    "ellipsis for no axis": lambda m, x: x[1:, ..., 2, ::2],
     "0-d": lambda m, x: x[1, 2, 3, ...],
     "numpy integer": lambda m, x: x[np.int8(2), np.uint64(1) :],
     "array as integer": lambda m, x: x[m.asarray(2) + 0],

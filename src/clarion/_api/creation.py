@@ -93,6 +93,8 @@ def asarray(
 
 def together(*values: Any) -> list[Array]:
     """As arrays on one device: that of the first which is an array already."""
+    if set(map(type, values)) == {Array}:
+        return list(values)
     device = next((each.device for each in values if isinstance(each, Array)), None)
     return [each if isinstance(each, Array) else asarray(each, device=device) for each in values]
 

@@ -12,14 +12,16 @@ from clarion._api.ranges import arange
 from clarion._array.arguments import Axes, as_axes, integers
 from clarion._array.array import Array
 from clarion._array.routines.transforms import transform
-from clarion._core.dtypes import FLOAT32
+from clarion._core.dtypes import FLOAT16, FLOAT32
 
 _Ints = Sequence[int] | None
 
 
 def _rows(x: Any, axis: int) -> Array:
     array = asarray(x)
-    return array.astype(np.result_type(inexact(array), FLOAT32), copy=False).swapaxes(axis, -1)
+    if array.dtype.kind not in "fc" or array.dtype is FLOAT16:
+        array = array.astype(np.result_type(inexact(array), FLOAT32))
+    return array.swapaxes(axis, -1)
 
 
 def _length(n: int | None, default: int) -> int:
@@ -30,11 +32,9 @@ def _length(n: int | None, default: int) -> int:
 
 def _fitted(rows: Array, length: int) -> Array:
     missing = length - rows.shape[-1]
-    return (
-        pad(rows, [(0, 0)] * (rows.ndim - 1) + [(0, missing)])
-        if missing > 0
-        else rows[..., :length]
-    )
+    if missing > 0:
+        return pad(rows, [(0, 0)] * (rows.ndim - 1) + [(0, missing)])
+    return rows[..., :length] if missing else rows
 
 
 def _transformed(rows: Array, norm: str | None, is_inverse: bool) -> Array:

@@ -13,8 +13,10 @@ from clarion._api.sorting import searchsorted, sort
 from clarion._array.array import Array
 from clarion._array.routines import counting
 from clarion._array.routines.basics import positions
-from clarion._core.dtypes import FLOAT32, FLOAT64, INT64, DType
+from clarion._core.dtypes import FLOAT32, FLOAT64, INT64, UINT64, DType
 from clarion._core.errors import Unsupported
+
+_WEIGHTS_PER_PLACE = 128
 
 
 def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
@@ -25,11 +27,11 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
     if np.iscomplexobj(weights):
         raise TypeError("bincount takes real weights, not complex ones")
     numbers = numbers.astype(INT64, copy=False)
-    if numbers.ndim != 1 or operator.index(minlength) < 0 or (numbers < 0).any():
+    # One read finds both: without its sign, a negative number is above all the others.
+    highest = int(numbers.view(UINT64).max()) if numbers.size else -1
+    if numbers.ndim != 1 or operator.index(minlength) < 0 or highest >= 1 << 63:
         raise ValueError("bincount takes a vector and a minlength with no negative number")
-    return _totals(
-        numbers, weights, max(int(numbers.max()) + 1 if numbers.size else 0, minlength), FLOAT64
-    )
+    return _totals(numbers, weights, max(highest + 1, minlength), FLOAT64)
 
 
 def _totals(bins: Array, weights: Any, count: int, dtype: DType) -> Array:
@@ -40,9 +42,13 @@ def _totals(bins: Array, weights: Any, count: int, dtype: DType) -> Array:
     values = asarray(weights, chosen_dtype(bins._storage.runtime, None, dtype), device=bins.device)
     if values.shape != bins.shape:
         raise ValueError(f"weights of shape {values.shape} do not suit the shape {bins.shape}")
-    totals = zeros(count, values.dtype, device=bins.device)
-    np.add.at(totals, bins, values)
-    return totals
+    # On a GPU one work-item adds all that goes to a place, so a full bin gets several places.
+    is_gpu = bins._storage.runtime.target.schedule == "gpu"
+    parts = max(bins.size // (max(count, 1) * _WEIGHTS_PER_PLACE), 1) if is_gpu else 1
+    totals = zeros(parts * count, values.dtype, device=bins.device)
+    places = bins if parts == 1 else positions(bins, bins.size) % parts * count + bins
+    np.add.at(totals, places, values)
+    return totals if parts == 1 else totals.reshape(parts, count).sum(0, values.dtype)
 
 
 def histogram(

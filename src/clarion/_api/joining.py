@@ -196,10 +196,25 @@ def pad(
             place = on_axis(axis, slice(before + start, before + stop))
             if mode == "constant":
                 filled[place] = values[axis, side]
+            elif start < stop and (mirror := _as_slice(start, stop, extent, mode)):
+                filled[place] = filled[on_axis(axis, middle[axis])][on_axis(axis, mirror)]
             elif start < stop:
                 sources = _folded_back(arange(start, stop, device=x.device), extent, mode)
                 filled[place] = filled[on_axis(axis, sources + before)]
     return result
+
+
+def _as_slice(start: int, stop: int, extent: int, mode: str) -> slice | None:
+    """What fills the places before or after an axis, unless it takes the axis more than once."""
+    width, is_before, skipped = stop - start, start < 0, int(mode == "reflect")
+    if mode == "edge" and extent:
+        return slice(0, 1) if is_before else slice(extent - 1, extent)
+    if width + skipped > extent:
+        return None
+    if mode == "wrap":
+        return slice(extent - width, extent) if is_before else slice(0, width)
+    first = width - 1 + skipped if is_before else extent - 1 - skipped
+    return slice(first, first - width if first >= width else None, -1)
 
 
 def _folded_back(places: Array, extent: int, mode: str) -> Array:

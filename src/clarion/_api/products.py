@@ -67,7 +67,8 @@ def inner(a: Any, b: Any, /) -> Array:
 def outer(a: Any, b: Any, out: Array | None = None) -> Array:
     """The product of every element of ``a`` with every element of ``b``."""
     first, second = together(a, b)
-    return multiply(first.ravel()[:, None], second.ravel(), out)
+    column, row = (each if each.ndim == 1 else each.ravel() for each in (first, second))
+    return multiply(column[:, None], row, out)
 
 
 def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:

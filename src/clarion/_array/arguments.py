@@ -32,7 +32,11 @@ _MOST_INTEGERS = 1024
 
 def integers(value: Any, name: str) -> Shape:
     """One integer or a sequence of them, as a tuple."""
-    is_sequence = isinstance(value, Iterable) and getattr(value, "ndim", 1) > 0
+    if type(value) is int:
+        return (value,)
+    is_sequence = type(value) is tuple or (
+        isinstance(value, Iterable) and getattr(value, "ndim", 1) > 0
+    )
     try:
         if not is_sequence:
             return (operator.index(value),)
@@ -60,7 +64,11 @@ def as_axes(axis: Axes, ndim: int) -> Shape:
         return tuple(range(ndim))
     if type(axis) is int and -ndim <= axis < ndim:
         return (axis % ndim,)
-    axes = integers(axis, "axis")
+    return _normalized(integers(axis, "axis"), ndim)
+
+
+@lru_cache(maxsize=1024)
+def _normalized(axes: Shape, ndim: int) -> Shape:
     normal = normalize_axis_tuple(axes, ndim, allow_duplicate=True)
     if len(set(normal)) < len(normal):
         raise ValueError(f"repeated axis in {axes}")

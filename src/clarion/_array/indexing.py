@@ -41,6 +41,9 @@ def locate(layout: Layout, key: Any) -> tuple[Layout, int, bool]:
             axis += 1
         elif entry is None and len(entries) <= MAX_DIMENSIONS:
             form += (None,)
+        elif entry is Ellipsis and (skipped := _spanned(entries, ndim)) >= 0:
+            form += ("...", skipped)
+            axis += skipped
         else:
             return _work_out(layout, entries)
     try:
@@ -51,6 +54,17 @@ def locate(layout: Layout, key: Any) -> tuple[Layout, int, bool]:
         selected, _, is_element = _work_out(layout, entries)
         _remembered[form] = selected, is_element
     return selected, shift, is_element
+
+
+def _spanned(entries: tuple[Any, ...], ndim: int) -> int:
+    """How many axes the ellipsis stands for. Negative if the key is wrong."""
+    ellipses = 0
+    for entry in entries:
+        if entry is Ellipsis:
+            ellipses += 1
+        elif entry is not None:
+            ndim -= 1
+    return ndim if ellipses == 1 else -1
 
 
 def _work_out(layout: Layout, entries: tuple[Any, ...]) -> tuple[Layout, int, bool]:

@@ -3,6 +3,7 @@
 import math
 import operator
 import warnings
+from functools import lru_cache
 from typing import Any
 
 from clarion._array import views
@@ -18,11 +19,12 @@ from clarion._engine.trie import Reduce
 
 
 def reduce(name: str, x: A, axis: Axes, keepdims: bool, if_empty: Any = None) -> A:
-    axes = _axes(x, axis)
     tape, layout = x._storage.runtime.current.tape, x._layout
-    count = _count(x, axes)
+    listed = axis if axis is None or type(axis) is int else _axes(x, axis)
+    how, count = _reduction(layout.shape, listed, bool(keepdims))
     if count > 1:
-        return tape.record(type(x), REDUCTIONS[name], (x,), Reduce(axes, bool(keepdims)))
+        return tape.record(type(x), REDUCTIONS[name], (x,), how)
+    axes = how.axes
 
     # Nothing is left to merge.
     if count == 0 and if_empty is None:
@@ -38,15 +40,24 @@ def reduce(name: str, x: A, axis: Axes, keepdims: bool, if_empty: Any = None) ->
     return tape.record(type(x), CAST, (source,), result)
 
 
+@lru_cache(maxsize=4096)
+def _reduction(shape: Shape, axis: int | Shape | None, keepdims: bool) -> tuple[Reduce, int]:
+    """With how many elements go into each result."""
+    axes = _sorted_axes(len(shape), axis)
+    return Reduce(axes, keepdims), math.prod([shape[each] for each in axes])
+
+
 def _axes(x: Handle, axis: Axes) -> Shape:
-    ndim = len(x._layout.shape)
+    return _sorted_axes(len(x._layout.shape), axis)
+
+
+def _sorted_axes(ndim: int, axis: Axes) -> Shape:
     # NumPy lets a 0-d array be reduced along axis 0 or -1.
     return () if ndim == 0 and axis in (0, -1) else tuple(sorted(as_axes(axis, ndim)))
 
 
-def _count(x: Handle, axes: Shape) -> int:
-    shape = x._layout.shape
-    return math.prod([shape[axis] for axis in axes])
+def _count(x: Handle, axis: Axes) -> int:
+    return _reduction(x._layout.shape, _axes(x, axis), False)[1]
 
 
 def _ufunc(name: str, x: A, *others: Any) -> A:
@@ -120,7 +131,7 @@ def masked(x: A, mask: A | None, otherwise: Any) -> A:
 
 def _average(x: A, axis: Axes, keepdims: bool, mask: A | None, ddof: float = 0) -> A:
     total = reduce("sum", masked(x, mask, 0), axis, keepdims, 0)
-    divisor: Any = float(max(_count(x, _axes(x, axis)) - ddof, 0))
+    divisor: Any = float(max(_count(x, axis) - ddof, 0))
     if mask is not None:
         count = as_dtype(sum_or_prod("sum", mask, axis, None, keepdims), _inexact(mask, None))
         divisor = _ufunc("maximum", _ufunc("subtract", count, float(ddof)), 0.0)
@@ -129,7 +140,7 @@ def _average(x: A, axis: Axes, keepdims: bool, mask: A | None, ddof: float = 0) 
 
 def mean(x: A, axis: Axes, dtype: Any, keepdims: bool, mask: A | None = None) -> A:
     dtype = _inexact(x, dtype)
-    if _count(x, _axes(x, axis)) == 0:
+    if _count(x, axis) == 0:
         warnings.warn("Mean of empty slice", RuntimeWarning, stacklevel=4)
     return as_dtype(_average(widened(as_dtype(x, dtype)), axis, keepdims, mask), dtype)
 
@@ -138,7 +149,7 @@ def var_or_std(
     name: str, x: A, axis: Axes, dtype: Any, ddof: float, keepdims: bool, mask: A | None = None
 ) -> A:
     """In two passes, as NumPy does: a sum of squares less a squared sum would cancel."""
-    if _count(x, _axes(x, axis)) <= ddof:
+    if _count(x, axis) <= ddof:
         warnings.warn("Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=4)
     working = _inexact(x, dtype)
     result = dtypes.component(working) if dtype is None else working

@@ -178,6 +178,15 @@ def assign_to(x: Array, key: Any, value: Any) -> None:
         )
         assign(x, where(mask, new, x))
         return
+    is_vector = is_mask and key.ndim == x.ndim > 0 and np.ndim(value) == 1 and len(value) != 1
+    if (
+        is_vector
+        and x._layout.writeable
+        and x._layout.is_dense(range(x.ndim))
+        and not is_borrowed(x)
+    ):
+        counting.place(beside(x, key), values_for(x, value, 1), x)
+        return
 
     def write(chosen: Selection, may_repeat: bool) -> None:
         moves.scatter(chosen, values_for(x, value, len(chosen.shape)), may_repeat)

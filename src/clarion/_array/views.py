@@ -54,6 +54,7 @@ def reshape(x: A, shape: ShapeLike, order: str | None = "C", must_copy: bool | N
     return view(copy(x, order="C"), dense_layout(shape, x._layout.dtype))
 
 
+@lru_cache(maxsize=4096)
 def _infer_extent(shape: Shape, size: int) -> Shape:
     known = math.prod(extent for extent in shape if extent >= 0)
     unknown = sum(extent < 0 for extent in shape)
@@ -66,8 +67,13 @@ def _infer_extent(shape: Shape, size: int) -> Shape:
 
 def ravel(x: A, order: str | None = "C", must_copy: bool = False) -> A:
     """Contiguous, as NumPy's is: a view only where ``x`` has no gaps."""
-    axes = axis_order(x._layout, order or "C")
-    return reshape(transpose(x, axes), -1, "C", must_copy or not x._layout.is_dense(axes))
+    layout = x._layout
+    axes = axis_order(layout, order or "C")
+    if must_copy or not layout.is_dense(axes):
+        x = copy(transpose(x, axes), order="C")
+    return view(
+        x, layout_of((layout.size,), (layout.dtype.itemsize,), layout.dtype, x._layout.writeable)
+    )
 
 
 def resize(x: A, shape: Shape) -> None:
@@ -102,7 +108,7 @@ def swapaxes(x: A, first: int, second: int) -> A:
     order = list(range(len(x._layout.shape)))
     i, j = as_axis(first, len(order)), as_axis(second, len(order))
     order[i], order[j] = j, i
-    return transpose(x, order)
+    return view(x, x._layout.permuted(order))
 
 
 def matrix_transpose(x: A) -> A:

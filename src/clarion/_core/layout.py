@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import TypeAlias
 
 from clarion._core.dtypes import DType
@@ -47,16 +48,26 @@ class Layout:
         return layout_of(shape, strides, self.dtype, self.writeable)
 
     def permuted(self, axes: Sequence[int]) -> "Layout":
-        shape, strides = self.shape, self.strides
-        return self.restrided(tuple([shape[a] for a in axes]), tuple([strides[a] for a in axes]))
+        return _permuted(self, tuple(axes))
 
     def is_dense(self, order: Iterable[int]) -> bool:
         """Whether the elements lie without gaps, with the axes in ``order``, slowest first."""
-        expected = dense_strides(self.shape, self.dtype.itemsize, order)
-        return self.size == 0 or all(
-            extent == 1 or stride == wanted
-            for extent, stride, wanted in zip(self.shape, self.strides, expected)
-        )
+        return _is_dense(self, tuple(order))
+
+
+@lru_cache(maxsize=4096)
+def _permuted(layout: Layout, axes: Shape) -> Layout:
+    shape, strides = layout.shape, layout.strides
+    return layout.restrided(tuple([shape[a] for a in axes]), tuple([strides[a] for a in axes]))
+
+
+@lru_cache(maxsize=4096)
+def _is_dense(layout: Layout, order: Shape) -> bool:
+    expected = dense_strides(layout.shape, layout.dtype.itemsize, order)
+    return layout.size == 0 or all(
+        extent == 1 or stride == wanted
+        for extent, stride, wanted in zip(layout.shape, layout.strides, expected)
+    )
 
 
 _interned: dict[tuple[Shape, Shape, DType, bool, bool], Layout] = {}
@@ -93,6 +104,11 @@ def dense_layout(
     shape: Shape, dtype: DType, order: Iterable[int] | None = None, is_scalar: bool = False
 ) -> Layout:
     """The layout of a new array. ``order`` lists the axes, slowest first; the default is C's."""
+    return _dense_layout(shape, dtype, order if order is None else tuple(order), is_scalar)
+
+
+@lru_cache(maxsize=4096)
+def _dense_layout(shape: Shape, dtype: DType, order: Shape | None, is_scalar: bool) -> Layout:
     return layout_of(shape, dense_strides(shape, dtype.itemsize, order), dtype, True, is_scalar)
 
 

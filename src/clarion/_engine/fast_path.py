@@ -22,8 +22,8 @@ def unary(operation: Operation, otherwise: _Function) -> _Function:
         storage = x._storage
         tape = storage.runtime.only_tape or storage.runtime.current.tape
         frame = _getframe(1)
-        if frame.f_globals.get("__package__") in OWN_PACKAGES:
-            return otherwise(x, out)
+        while frame.f_globals.get("__package__") in OWN_PACKAGES and frame.f_back is not None:
+            frame = frame.f_back
         try:
             del tape.is_free
             has_turn = True
@@ -34,7 +34,7 @@ def unary(operation: Operation, otherwise: _Function) -> _Function:
                 node = tape.node.children[
                     operation, None, storage.slot, x._layout, x._offset - storage.base
                 ]
-                if node.is_early:
+                if node.is_early or tape.goes_on(frame):
                     result = type(x)()
                     result._storage = storage = tape.results[node.position]
                     result._layout = node.layout
@@ -62,8 +62,8 @@ def binary(
         storage, kind = x._storage, type(y)
         tape = storage.runtime.only_tape or storage.runtime.current.tape
         frame = _getframe(1)
-        if frame.f_globals.get("__package__") in OWN_PACKAGES:
-            return otherwise(x, y)
+        while frame.f_globals.get("__package__") in OWN_PACKAGES and frame.f_back is not None:
+            frame = frame.f_back
         try:
             del tape.is_free
             has_turn = True
@@ -92,7 +92,7 @@ def binary(
                     values = None
                 else:
                     raise KeyError
-                if node.is_early:
+                if node.is_early or tape.goes_on(frame):
                     result = type(x)()
                     result._storage = storage = tape.results[node.position]
                     result._layout = node.layout

@@ -12,7 +12,7 @@ from clarion._compiler.schedule.launches import Launch
 from clarion._compiler.templates import Templates
 from clarion._core import dtypes
 from clarion._core.activity import Cost, watchers
-from clarion._core.callsite import caller
+from clarion._core.callsite import Site, caller
 from clarion._core.dtypes import DType
 from clarion._engine import host
 from clarion._engine.launching import launch_on
@@ -55,37 +55,47 @@ class Routine:
     ) -> None:
         """No array may be empty, or in the caller's own memory. ``group`` is the local size."""
         runtime, count = arrays[0]._storage.runtime, len(self.reads)
-        size = group or runtime.target.group_size
-        source = _source(
-            self, tuple([x._layout.dtype for x in arrays]), size, tuple(fields.items())
-        )
-        constants = struct.pack(
-            f"{len(arrays) + len(numbers)}q", *(x._offset for x in arrays), *numbers
-        )
-        slots = range(count), range(count, len(arrays))
-        launch = Launch(source, -(-items // size), size, *slots, constants, [0], "q")
-        if watchers:
-            is_double = any(dtypes.needs_fp64(x._layout.dtype) for x in arrays)
-            launch.work = Cost(
-                0 if self.is_partial else sum(x._layout.nbytes for x in arrays), flops, is_double
-            )
-        kernel = runtime.kernel(source)
+        types, offsets, cost = [], [], None
         for place, each in enumerate(arrays):
-            each._storage.check_is_on(runtime)
-            host.prepare(each._storage, writes=place >= count)
+            types.append(each._layout.dtype)
+            offsets.append(each._offset)
+            storage = each._storage
+            if storage.runtime is not runtime:
+                storage.check_is_on(runtime)
+            if place >= count or storage.writer is not None or storage.failure is not None:
+                host.prepare(storage, writes=place >= count)
+        if watchers:
+            nbytes = 0 if self.is_partial else sum(x._layout.nbytes for x in arrays)
+            cost = Cost(nbytes, flops, any(map(dtypes.needs_fp64, types)))
+        size = group or runtime.target.group_size
+        form = (tuple(types), size, tuple(fields.items()))
+        launch = _launch_of(self, form, -(-items // size), (*offsets, *numbers), cost)
         tape = runtime.current.tape
-        tape.exclusively(_launch, tape, launch, kernel, arrays)
+        tape.exclusively(_launch, tape, launch, runtime.kernel(launch.source), arrays, caller())
 
 
-def _launch(tape: Tape, launch: Launch, kernel: Any, arrays: Sequence[Handle]) -> None:
-    allocations = [each._storage.block.allocation for each in arrays if each._storage.block]
-    for allocation in allocations:
-        claim(allocation)
-    pool, site = tape.runtime.pool, caller()
+def _launch(tape: Tape, launch: Launch, kernel: Any, arrays: Sequence[Handle], site: Site) -> None:
+    allocations, must_finish = [], tape.runtime.is_eager
+    for each in arrays:
+        assert each._storage.block is not None
+        allocations.append(allocation := each._storage.block.allocation)
+        if allocation.maps or allocation.sharers is not None:
+            claim(allocation)
+            must_finish = True
+    pool = tape.runtime.pool
     is_launched = launch_on(pool, tape.queue, launch, kernel, allocations, [0], [], site)
     assert is_launched, "the caller's own memory must be copied first"
-    must_finish = tape.runtime.is_eager or any(each.sharers is not None for each in allocations)
     (tape.queue.finish if must_finish else tape.queue.flush)()
+
+
+@lru_cache(maxsize=2048)
+def _launch_of(
+    routine: Routine, form: tuple[Any, ...], groups: int, values: Sequence[int], cost: Cost | None
+) -> Launch:
+    types, size, _ = form
+    slots = range(len(routine.reads)), range(len(routine.reads), len(types))
+    constants = struct.pack(f"{len(values)}q", *values)
+    return Launch(_source(routine, *form), groups, size, *slots, constants, [0], "q", work=cost)
 
 
 @lru_cache(maxsize=1024)

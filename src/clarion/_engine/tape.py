@@ -205,6 +205,14 @@ class Tape(OneAtATime):
             return storage.slot, array._layout, array._offset - storage.base, storage.nbytes
         return *self._shared_input(array), 0 if storage.exposures else storage.nbytes
 
+    def goes_on(self, frame: FrameType) -> bool:
+        """Whether the tape would not be cut after one more operation, which makes a new array."""
+        return (
+            len(self.sites) + 1 < _MAX_LENGTH
+            and (frame.f_code, frame.f_lasti) not in self._cut_sites
+            and not self.runtime.is_eager
+        )
+
     def _should_cut(self, site: Site, is_write: bool) -> bool:
         if site in self._cut_sites or self.runtime.is_eager:
             return True

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from clarion._array import copies, sharing
@@ -11,7 +12,7 @@ from clarion._array.arguments import as_shape
 from clarion._compiler.operations import POSITION, WHERE
 from clarion._core import dtypes
 from clarion._core.dtypes import INT64, DType
-from clarion._core.layout import Shape, dense_layout, layout_of
+from clarion._core.layout import Layout, Shape, dense_layout, layout_of
 from clarion._engine import host
 from clarion._engine.on_host import call_in_place
 from clarion._engine.runtime import Runtime
@@ -51,17 +52,29 @@ def reachable(x: Array) -> Array:
 
 def dense(x: Array, dtype: DType | None = None) -> Array:
     """In C order, and in memory that a kernel can be given."""
-    is_ready = dtype in (None, x.dtype) and x._layout.is_dense(range(x.ndim)) and not is_borrowed(x)
+    is_ready = _is_ready(x._layout, dtype) and not is_borrowed(x)
     return x if is_ready else copies.copy(x, dtype, "C")
+
+
+@lru_cache(maxsize=1024)
+def _is_ready(layout: Layout, dtype: DType | None) -> bool:
+    return (dtype is None or dtype is layout.dtype) and layout.is_dense(range(len(layout.shape)))
+
+
+def apart(values: Array, target: Array) -> Array:
+    """Dense, and in other memory than ``target``."""
+    return values.copy() if values._storage is target._storage else dense(values)
 
 
 def as_bits(x: Array) -> Array:
     """The same memory as unsigned integers, so that one kernel serves every dtype of a size."""
-    layout = x._layout
+    return copies.wrap(type(x), x._storage, _as_bits(x._layout), x._offset)
+
+
+@lru_cache(maxsize=1024)
+def _as_bits(layout: Layout) -> Layout:
     dtype = layout.dtype if layout.dtype.itemsize > 8 else dtypes.unsigned(layout.dtype)
-    return copies.wrap(
-        type(x), x._storage, layout_of(layout.shape, layout.strides, dtype), x._offset
-    )
+    return layout_of(layout.shape, layout.strides, dtype)
 
 
 def is_host_the_device(x: Array) -> bool:

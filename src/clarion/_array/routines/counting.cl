@@ -25,7 +25,8 @@ if (item == GROUP - 1)
     counts[get_group_id(0)] = before + own;
 
 //// compact
-// The chosen places are listed in local memory, so that the writes are coalesced.
+// Moves elements between the chosen places and a dense vector. The places are listed in local
+// memory, so that the vector's accesses are coalesced.
 $tile
 local ushort chosen[TILE + 1];
 const long start = get_group_id(0) ? ends[get_group_id(0) - 1] : 0;
@@ -41,7 +42,7 @@ for (int k = 0; k < EACH; ++k) {
 barrier(CLK_LOCAL_MEM_FENCE);
 #pragma unroll 4
 for (int n = item; n < total; n += GROUP)
-    out[start + n] = $element;
+    $move
 
 //// find_bin
 // Most edges are evenly spaced, so a guess is tried before a search. The last bin is closed.

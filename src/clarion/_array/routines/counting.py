@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from clarion._array.routines import scans
-from clarion._array.routines.basics import as_bits, dense, empty
+from clarion._array.routines.basics import apart, as_bits, dense, empty
 from clarion._compiler.templates import Templates
 from clarion._core.dtypes import BOOL, INT32, INT64
 from clarion._engine.routines import Routine
@@ -19,7 +19,7 @@ MOST_TALLIED = (1 << 31) - 1
 
 _FILE = Templates(__package__, "counting.cl")
 _count_chosen = Routine(_FILE, "count_chosen", "mask", "counts", "count")
-_compact = Routine(_FILE, "compact", "mask source ends", "out", "count")
+_compact = Routine(_FILE, "compact", "mask source ends", "out", "count", is_partial=True)
 _tally = Routine(_FILE, "tally", "source edges", "counts", "count span bin_count")
 _MASK_TILE = 4096
 _LOCAL_BINS = (1024, 7168)
@@ -36,23 +36,48 @@ def chosen(mask: Array, source: Array | None = None) -> Array:
 
     It waits for the device, which alone knows how many there are.
     """
-    dtype = INT64 if source is None else source.dtype
-    if not mask.size:
-        return empty(mask, (0,), dtype)
-    mask, group = dense(mask, BOOL), _group_size(mask)
-    # The mask is read four bytes at a time.
-    mask = mask.copy() if mask._offset % 4 else mask
-    tiles, tile = -(-mask.size // _MASK_TILE), _mask_tile(_MASK_TILE // group)
-    values = mask if source is None else as_bits(dense(source))
-    counts = empty(mask, (tiles,), INT64)
-    _count_chosen(tiles * group, (mask, counts), (mask.size,), group=group, tile=tile)
-    ends = scans.scan("add", counts, 0, INT64) if tiles > 1 else counts
-    out = empty(mask, (int(ends[-1:].get()[0]),), dtype)
-    if out.size:
-        element = "first + chosen[n]" if source is None else "source[first + chosen[n]]"
-        arrays = mask, values, ends, as_bits(out)
-        _compact(tiles * group, arrays, (mask.size,), group=group, tile=tile, element=element)
+    counted = _Counted(mask)
+    out = empty(mask, (counted.count,), INT64 if source is None else source.dtype)
+    if source is None:
+        counted.move("out[start + n] = first + chosen[n];", counted.mask, out)
+    elif out.size:
+        counted.move("out[start + n] = source[first + chosen[n]];", dense(source), out)
     return out
+
+
+def place(mask: Array, values: Array, target: Array) -> None:
+    """The reverse, into a dense ``target`` of the mask's shape and the dtype of the vector."""
+    counted = _Counted(apart(mask, target))
+    if values.size != counted.count:
+        raise ValueError(
+            f"boolean array indexing assignment cannot assign {values.size} input values to the "
+            f"{counted.count} output values where the mask is true"
+        )
+    counted.move("out[first + chosen[n]] = source[start + n];", apart(values, target), target)
+
+
+class _Counted:
+    """A mask, with how many elements it chooses up to the end of each of its tiles."""
+
+    def __init__(self, mask: Array) -> None:
+        self.mask, self.count = mask, 0
+        if not mask.size:
+            return
+        mask, group = dense(mask, BOOL), _group_size(mask)
+        # The mask is read four bytes at a time.
+        self.mask = mask = mask.copy() if mask._offset % 4 else mask
+        tiles = -(-mask.size // _MASK_TILE)
+        self._items = tiles * group
+        self._options: dict[str, Any] = {"group": group, "tile": _mask_tile(_MASK_TILE // group)}
+        counts = empty(mask, (tiles,), INT64)
+        _count_chosen(self._items, (mask, counts), (mask.size,), **self._options)
+        self._ends = scans.scan("add", counts, 0, INT64) if tiles > 1 else counts
+        self.count = int(self._ends[-1:].get()[0])
+
+    def move(self, statement: str, source: Array, out: Array) -> None:
+        if self.count:
+            arrays = self.mask, as_bits(source), self._ends, as_bits(out)
+            _compact(self._items, arrays, (self.mask.size,), move=statement, **self._options)
 
 
 @cache

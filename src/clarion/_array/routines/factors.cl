@@ -211,16 +211,16 @@ for (int row = item; row < PANEL; row += GROUP) {
 
 //// catch_up
 // The strip takes what all the columns before it give.
-for (int earlier = 0; earlier < start && item < rows; earlier += 2) {
-    number known[ROWS][2];
+for (int earlier = 0; earlier < start && item < rows; earlier += 4) {
+    number known[ROWS][4];
     #pragma unroll $unrolled
     for (int k = 0; k < ROWS; ++k) {
         #pragma unroll
-        for (int i = 0; i < 2; ++i)
+        for (int i = 0; i < 4; ++i)
             known[k][i] = is_free[k] ? panel[(earlier + i) * rows + item + k * GROUP] : 0;
     }
     #pragma unroll
-    for (int i = 0; i < 2; ++i) {
+    for (int i = 0; i < 4; ++i) {
         #pragma unroll
         for (int j = 0; j < STRIP; ++j) {
             const number upper = top[earlier + i][min(start + j, size - 1)];

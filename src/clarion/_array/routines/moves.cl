@@ -22,14 +22,25 @@ if (id < count && places[id] != LONG_MIN)
 if (id < count)
     kept[id] = places[id] != LONG_MIN && winners[places[id] - lowest] == id ? places[id] : LONG_MIN;
 
-//// fold_at
-// The places are sorted. The first of each stretch folds all of its values in, in their order.
-const long first = id / run, place = id < count ? places[first] : LONG_MIN;
-if (place == LONG_MIN || (first && places[first - 1] == place))
+//// fold_in_turn
+// On a CPU, one work-item is faster than a sort.
+for (long each = 0, at = 0; at < count; ++each, at += run) {
+    for (long k = 0; k < run && places[each] != LONG_MIN; ++k) {
+        const target_t a = target[places[each] + k * step], b = values[at + k];
+        target[places[each] + k * step] = $folded;
+    }
+}
+
+//// fold_sorted
+// The keys are the sorted places, counted from `lowest`. One of `span` is passed over. The first
+// of each stretch folds all of its values in, in their order.
+const long first = id / run, key = id < count ? keys[first] : span;
+if (key == span || (first && keys[first - 1] == key))
     return;
-target_t a = target[place + id % run * step];
-for (long each = first; each < count / run && places[each] == place; ++each) {
+target += lowest + key + id % run * step;
+target_t a = *target;
+for (long each = first; each < count / run && keys[each] == key; ++each) {
     const target_t b = values[order[each] * run + id % run];
     a = $folded;
 }
-target[place + id % run * step] = a;
+*target = a;

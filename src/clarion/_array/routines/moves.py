@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from clarion._array import views
 from clarion._array.routines import sorts
-from clarion._array.routines.basics import as_bits, dense, empty, reachable
+from clarion._array.routines.basics import apart, as_bits, dense, empty, where
 from clarion._array.routines.combining import folded
 from clarion._compiler.templates import Templates
-from clarion._core.dtypes import INT32, INT64
+from clarion._core.dtypes import INT32, INT64, UINT32, UINT64
 from clarion._core.layout import Shape, reach
 from clarion._engine.routines import Routine
 
@@ -27,7 +27,8 @@ _scatter = _routine("scatter", "values places", "target", "count run step value_
 _enter = _routine("enter", "places", "winners", "count lowest")
 _compete = _routine("compete", "places", "winners", "count lowest")
 _drop_losers = _routine("drop_losers", "places winners", "kept", "count lowest")
-_fold_at = _routine("fold_at", "values places order", "target", "count run step")
+_fold_in_turn = _routine("fold_in_turn", "values places", "target", "count run step")
+_fold_sorted = _routine("fold_sorted", "values keys order", "target", "count run step lowest span")
 _MAX_COMPETITORS = (1 << 31) - 1
 
 
@@ -62,7 +63,7 @@ def scatter(chosen: Selection, values: Array, may_repeat: bool) -> None:
     if not chosen.size:
         return
     is_uniform = values.size == 1
-    values = _apart(values if is_uniform else spread, chosen.base)
+    values = apart(values if is_uniform else spread, chosen.base)
     places = dense(chosen.places)
     if may_repeat and not is_uniform and places.size > 1:
         places = _last_of_each(chosen.base, places)
@@ -70,15 +71,17 @@ def scatter(chosen: Selection, values: Array, may_repeat: bool) -> None:
     _scatter(chosen.size, (as_bits(values), places, as_bits(chosen.base)), numbers)
 
 
-def _apart(values: Array, target: Array) -> Array:
-    return values.copy() if values._storage is target._storage else dense(values)
+def _reached(base: Array) -> tuple[int, int]:
+    """Its lowest place, and how many there are from that to its highest."""
+    lowest, highest = (end // base.itemsize for end in reach(base.shape, base.strides))
+    return lowest, highest - lowest + 1
 
 
 def _last_of_each(base: Array, places: Array) -> Array:
     if places.size > _MAX_COMPETITORS:
         raise ValueError(f"an assignment takes at most {_MAX_COMPETITORS:,} indices")
-    lowest, highest = (end // base.itemsize for end in reach(base.shape, base.strides))
-    winners, kept = empty(base, (highest - lowest + 1,), INT32), empty(base, places.shape, INT64)
+    lowest, span = _reached(base)
+    winners, kept = empty(base, (span,), INT32), empty(base, places.shape, INT64)
     numbers = (places.size, lowest)
     _enter(places.size, (places, winners), numbers)
     _compete(places.size, (places, winners), numbers)
@@ -89,10 +92,16 @@ def _last_of_each(base: Array, places: Array) -> Array:
 def fold_at(name: str, chosen: Selection, values: Array) -> None:
     """As ``ufunc.at``: a place that is repeated takes each of its values in turn."""
     spread = views.broadcast_to(values, chosen.shape)
-    if chosen.size:
-        places = chosen.places.ravel()
-        order = sorts.argsort(places)
-        ordered = gather(Selection(reachable(places), order.shape, order))
-        arrays = _apart(spread, chosen.base), ordered, order, chosen.base
-        numbers = (chosen.size, chosen.run, chosen.step)
-        _fold_at(chosen.size, arrays, numbers, folded=folded(name, values.dtype))
+    if not chosen.size:
+        return
+    base, places, fold = chosen.base, chosen.places.ravel(), folded(name, values.dtype)
+    values, numbers = apart(spread, base), (chosen.size, chosen.run, chosen.step)
+    if base._storage.runtime.target.schedule == "cpu":
+        _fold_in_turn(1, (values, dense(places), base), numbers, group=1, folded=fold)
+        return
+    lowest, span = _reached(base)
+    keys = where(places == NOWHERE, span, places - lowest).astype(
+        UINT32 if span < 1 << 32 else UINT64
+    )
+    arrays = values, *sorts.sorted_with_order(keys, span.bit_length()), base
+    _fold_sorted(chosen.size, arrays, (*numbers, lowest, span), folded=fold)

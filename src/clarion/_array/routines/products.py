@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clarion._array.copies import as_dtype, wrap
+from clarion._array.reductions import sum_or_prod
 from clarion._array.routines.basics import empty, is_host_the_device, on_mapped_memory
 from clarion._compiler.operations import PRODUCT
 from clarion._core import dtypes
@@ -25,25 +26,24 @@ _LEAST_FOR_BLAS = 1 << 22
 
 
 def matmul(left: Array, right: Array) -> Array:
-    if not (left.ndim and right.ndim):
+    shape, other = left._layout.shape, right._layout.shape
+    if not (shape and other):
+        raise ValueError(f"matmul takes no 0-d operand: the shapes are {shape} and {other}")
+    if shape[-1] != (terms := other[-min(len(other), 2)]):
         raise ValueError(
-            f"matmul takes no 0-d operand: the shapes are {left.shape} and {right.shape}"
+            f"matmul: shapes {shape} and {other} have a mismatch in their core "
+            f"dimension: {shape[-1]} is not {terms}"
         )
-    first = left[None] if left.ndim == 1 else left
-    second = right[:, None] if right.ndim == 1 else right
-    if first.shape[-1] != second.shape[-2]:
-        raise ValueError(
-            f"matmul: shapes {left.shape} and {right.shape} have a mismatch in their core "
-            f"dimension: {first.shape[-1]} is not {second.shape[-2]}"
-        )
-    dtype, working = _dtypes(left.dtype, right.dtype, left._storage.runtime.fp64)
-    if not first.dtype is second.dtype is working:
-        first, second = (as_dtype(as_dtype(x, dtype), working) for x in (first, second))
-    result = as_dtype(_product(first, second), dtype)
-    if left.ndim > 1 and right.ndim > 1:
-        return result
-    last = [0 if x.ndim == 1 else slice(None) for x in (left, right)]
-    return result[(*[slice(None)] * (result.ndim - 2), *last)]
+    dtype, working = _dtypes(left._layout.dtype, right._layout.dtype, left._storage.runtime.fp64)
+    if not left._layout.dtype is right._layout.dtype is working:
+        left, right = (as_dtype(as_dtype(x, dtype), working) for x in (left, right))
+    if len(other) == 1 and len(shape) <= 2 and not (shape[1:] and _suits_blas(left)):
+        return as_dtype(sum_or_prod("sum", left * right, -1, working, False), dtype)
+    if len(other) == 1:
+        return as_dtype(_product(left, right[:, None]), dtype)[..., 0]
+    if len(shape) == 1:
+        return as_dtype(_product(left[None], right), dtype)[..., 0, :]
+    return as_dtype(_product(left, right), dtype)
 
 
 @lru_cache
@@ -71,7 +71,7 @@ def _product(left: Array, right: Array) -> Array:
     (rows, terms), columns, dtype = left.shape[-2:], right.shape[-1], left.dtype
     is_vector = min(rows, columns) == 1 and not _suits_blas(left if columns == 1 else right)
     if is_vector or terms == 1 or rows * columns * terms <= _MOST_FUSED:
-        return (left[..., None] * right[..., None, :, :]).sum(-2, dtype)
+        return sum_or_prod("sum", left[..., None] * right[..., None, :, :], -2, dtype, False)
     if dtype.kind == "c" or (dtype.kind == "f" and is_host_the_device(left)):
         batch = broadcast_shape([left.shape[:-2], right.shape[:-2]])
         out = empty(left, (*batch, rows, columns), dtype)

@@ -119,3 +119,30 @@ for (int k = 0; k < $each; ++k) {
     if (item + k * GROUP < size)
         out[item + k * GROUP] = tile[item + k * GROUP];
 }
+
+//// by_slabs
+// For short lines that lie close together. A group stages `span` slabs of shape (length, inner),
+// so that its accesses are coalesced, and then each work-item walks a line.
+local out_t tile[$room];
+const int item = get_local_id(0), step = inner, slab = length * inner, pitch = slab | 1;
+const long first = get_group_id(0) * span;
+const int slabs = min(span, count - first);
+source += first * slab;
+out += first * slab;
+#pragma unroll 4
+for (int at = item; at < slabs * slab; at += GROUP)
+    tile[at / slab * pitch + at % slab] = source[at];
+barrier(CLK_LOCAL_MEM_FENCE);
+for (int line = item; line < slabs * step; line += GROUP) {
+    local out_t *const values = tile + line / step * pitch + line % step;
+    out_t a = values[0];
+    #pragma unroll 8
+    for (int at = step; at < slab; at += step) {
+        const out_t b = values[at];
+        values[at] = a = $folded;
+    }
+}
+barrier(CLK_LOCAL_MEM_FENCE);
+#pragma unroll 4
+for (int at = item; at < slabs * slab; at += GROUP)
+    out[at] = tile[at / slab * pitch + at % slab];

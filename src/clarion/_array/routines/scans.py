@@ -24,7 +24,10 @@ _BY_ITEMS, _BY_GROUPS = (
     )
     for name in ("by_items", "by_groups")
 )
-_BYTES_PER_ITEM = 64
+_by_slabs = Routine(_FILE, "by_slabs", "source", "out", "count length inner span")
+_BYTES_PER_ITEM, _STAGED_BYTES = 64, 16 << 10
+# Work-items that walk this many neighbouring lines make accesses that memory serves at full speed.
+_COALESCED = 16
 _SHORTEST_BLOCK = 256
 _ITEMS_PER_UNIT = {"cpu": 1, "gpu": 2048}
 # On a CPU, less than this is not worth a second pass and another core.
@@ -47,7 +50,15 @@ def scan(name: str, x: Array, axis: int, dtype: DType) -> Array:
     length, inner = x.shape[axis], math.prod(x.shape[axis + 1 :])
     lines, is_gpu = x.size // length, target.schedule == "gpu"
     fields: dict[str, Any] = {"folded": folded(name, dtype)}
-    if is_gpu and inner == 1 and length > _SHORTEST_BLOCK:
+    # C widens an integer as NumPy does, which saves a pass.
+    source = dense(x, None if x.dtype.kind in "biu" and dtype.kind in "iu" else dtype)
+    room = _STAGED_BYTES // max(dtype.itemsize, 4)
+    if is_gpu and inner < _COALESCED and length <= _SHORTEST_BLOCK and length * inner < room:
+        slabs, span = lines // inner, room // (length * inner | 1)
+        items = -(-slabs // span) * target.group_size
+        _by_slabs(items, (source, out), (slabs, length, inner, span), room=room, **fields)
+        return out
+    if is_gpu and inner == 1:
         # An odd number, so that neighbouring work-items start in different banks.
         each = _BYTES_PER_ITEM // max(dtype.itemsize, 4) - 1
         each = each if length > 3 * target.group_size else 3
@@ -61,8 +72,6 @@ def scan(name: str, x: Array, axis: int, dtype: DType) -> Array:
     blocks = -(-length // span)
     items = lines * blocks * team
     numbers = (items, length, inner, blocks, span)
-    # C widens an integer as NumPy does, which saves a pass.
-    source = dense(x, None if x.dtype.kind in "biu" and dtype.kind in "iu" else dtype)
     totals = empty(x, (lines // inner, blocks, inner) if blocks > 1 else (1,), dtype)
     if blocks > 1:
         total(items, (source, totals), numbers, **fields)

@@ -62,7 +62,7 @@ def sort(x: Array, is_descending: bool = False) -> Array:
 
     if x.size and is_host_the_device(x):
         return on_mapped_memory(on_host, empty(x, x.shape, x.dtype), x)
-    return _sorted(x, is_descending, has_order=False)[0]
+    return _sorted(x, is_descending, has_values=True, has_order=False)[0]
 
 
 def argsort(x: Array, is_descending: bool = False) -> Array:
@@ -73,7 +73,7 @@ def argsort(x: Array, is_descending: bool = False) -> Array:
             out[...] = values.argsort(kind="stable")
 
     if not (x.size and is_host_the_device(x)):
-        return _sorted(x, is_descending, has_order=True)[1]
+        return _sorted(x, is_descending, has_values=False, has_order=True)[1]
     if x.itemsize == 4 and _LONGEST_RANKED < x.shape[-1] <= 1 << 32:
         # With its position below it each key is unique, and NumPy's fastest sort will do.
         keys = ~_as_ordered_integers(x) if is_descending else _as_ordered_integers(x)
@@ -90,7 +90,14 @@ def _as_ordered_integers(x: Array) -> Array:
     return where(size > 0x7F800000, 0x7FFFFFFF, where(bits > size, -size, size))
 
 
-def _sorted(x: Array, is_descending: bool, has_order: bool) -> tuple[Array, Array]:
+def sorted_with_order(x: Array, bits: int) -> tuple[Array, Array]:
+    """Of unsigned integers that have no more than so many bits, which saves passes."""
+    return _sorted(x, False, has_values=True, has_order=True, bits=max(bits, 1))
+
+
+def _sorted(
+    x: Array, is_descending: bool, has_values: bool, has_order: bool, bits: int = 0
+) -> tuple[Array, Array]:
     length, key, flip = x.shape[-1], _key(x.dtype), -is_descending
     if length <= _LONGEST_RANKED or not x.size:
         out, order = empty(x, x.shape, x.dtype), empty(x, x.shape, INT64)
@@ -108,12 +115,13 @@ def _sorted(x: Array, is_descending: bool, has_order: bool) -> tuple[Array, Arra
     items, tile = rows * tiles * runtime.target.group_size, _tile(x.dtype, each)
     fields = _ranking(runtime.target.has_warps, 1 if runtime.device.kind == "cpu" else each)
     values, order = dense(x), empty(x, (1,), index)
-    for shift in range(0, 8 * x.itemsize, 8):
-        numbers, is_last = (length, flip, tiles, shift), shift == 8 * x.itemsize - 8
+    shifts = range(0, bits or 8 * x.itemsize, 8)
+    for shift in shifts:
+        numbers, is_last = (length, flip, tiles, shift), shift == shifts[-1]
         counts = empty(x, (rows * 256 * tiles,), index)
         _count_digits(items, (as_bits(values), counts), numbers, tile=tile)
         inputs = as_bits(values), order, scans.scan("add", counts, 0, index)
-        keeps_values = not (has_order and is_last)
+        keeps_values = has_values or not is_last
         values = empty(x, x.shape if keeps_values else (1,), x.dtype)
         order = empty(x, x.shape if has_order else (1,), INT64 if is_last else index)
         _distribute(

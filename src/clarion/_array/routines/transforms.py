@@ -21,7 +21,7 @@ from clarion._compiler.scalar.c_types import c_type
 from clarion._compiler.templates import Templates
 from clarion._core import dtypes
 from clarion._core.dtypes import COMPLEX64, DType
-from clarion._core.layout import memory_order
+from clarion._core.layout import Layout, Shape, memory_order
 from clarion._engine.routines import Routine
 
 if TYPE_CHECKING:
@@ -50,10 +50,9 @@ def transform(x: Array, is_inverse: bool, root: int = 0) -> Array:
 
     ``x`` is real or complex, with parts of 32 or 64 bits.
     """
-    dtype, length = dtypes.canonical(np.result_type(x.dtype, COMPLEX64)), x.shape[-1]
+    (dtype, order), length = _form(x._layout), x.shape[-1]
     if not x.size or length == 1:
         return x.astype(dtype)
-    order = memory_order(x.ndim, [x.strides])
     laid_out, axis = views.transpose(x, order), order.index(x.ndim - 1)
     if is_host_the_device(x):
         result = _with_numpy(laid_out, axis, dtype, is_inverse, root)
@@ -66,19 +65,24 @@ def transform(x: Array, is_inverse: bool, root: int = 0) -> Array:
         return scaled
     values, real = dense(laid_out), dtypes.component(dtype)
     for each in passes:
-        factor = np.array(scale if each is passes[-1] else 1, real)
-        numbers = (
-            each.lines,
-            length,
-            inner,
-            each.done,
-            sign,
-            int(factor.view(f"i{real.itemsize}")),
-        )
+        factor = _bits_of(scale if each is passes[-1] else 1, real)
+        numbers = (each.lines, length, inner, each.done, sign, factor)
         source, values = values, empty(x, laid_out.shape, dtype)
         flops = round(5 * x.size * math.log2(x.size / each.lines))
         each.routine(each.items, (source, values), numbers, flops=flops, **each.fields)
     return views.transpose(values, copies.inverse(order))
+
+
+@lru_cache(maxsize=256)
+def _form(layout: Layout) -> tuple[DType, Shape]:
+    """The dtype of the result, and the order of its axes in memory."""
+    dtype = dtypes.canonical(np.result_type(layout.dtype, COMPLEX64))
+    return dtype, memory_order(len(layout.shape), [layout.strides])
+
+
+@lru_cache(maxsize=256)
+def _bits_of(value: float, dtype: DType) -> int:
+    return int(np.array(value, dtype).view(f"i{dtype.itemsize}"))
 
 
 def _with_numpy(x: Array, axis: int, dtype: DType, is_inverse: bool, root: int) -> Array:

@@ -81,7 +81,8 @@ class Jax(Contender):
         self._jax.config.update("jax_enable_x64", case.dtype == "float64")
         bound = case.bound(function, self._jax.numpy)
         # Under `jit` no shape may depend on the data.
-        return bound if function is routines.select else self._jax.jit(bound)
+        is_sized_by_data = function in (routines.select, routines.weighted_bins)
+        return bound if is_sized_by_data else self._jax.jit(bound)
 
     def upload(self, host: NDArray[Any]) -> Any:
         return self._jax.block_until_ready(self._jax.device_put(host, self._device))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from clarion._cli.bench.cases import Case, Input, centred
 
-_SAMPLE_STRIDE = 61
+_SAMPLE_STRIDE, _VALUES_PER_BIN = 61, 16
 # A product in TF32 is ten times further out.
 _LONG_SUM_TOLERANCES = {"float32": 1e-4, "float64": 1e-11}
 
@@ -23,6 +23,10 @@ def select(xp: Any, a: Any) -> Any:
 
 def histogram(xp: Any, a: Any) -> Any:
     return xp.histogram(a, bins=256, range=(0.0, 1.0))[0]
+
+
+def weighted_bins(xp: Any, numbers: Any, weights: Any) -> Any:
+    return xp.bincount(numbers, weights)
 
 
 def sort(xp: Any, a: Any) -> Any:
@@ -55,6 +59,10 @@ def cholesky(xp: Any, a: Any) -> Any:
 
 def solve(xp: Any, a: Any, b: Any) -> Any:
     return xp.linalg.solve(a, b)
+
+
+def _bin_numbers(values: NDArray[Any]) -> NDArray[Any]:
+    return (values * (values.size // _VALUES_PER_BIN)).astype(np.int64)
 
 
 def _whole(values: NDArray[Any]) -> NDArray[Any]:
@@ -91,6 +99,9 @@ def _over_keys(count: int) -> Iterator[Case]:
     yield Case("cumsum", cumsum, (whole,), bytes_moved=2 * nbytes, tolerance=0)
     yield Case("boolean selection", select, (keys,), bytes_moved=3 * nbytes // 2, tolerance=0)
     yield Case("histogram", histogram, (keys,), bytes_moved=nbytes, tolerance=0)
+    numbers = Input((max(count // 8, 1),), "float64", form=_bin_numbers)
+    weighted = (numbers, numbers._replace(seed=1, form=_whole))
+    yield Case("bincount with weights", weighted_bins, weighted, tolerance=0)
     yield Case("sort", sort, (keys,), tolerance=0)
     yield Case("argsort", argsort, (keys,), tolerance=0, observe=_keys_in_order)
 
