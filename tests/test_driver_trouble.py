@@ -47,11 +47,12 @@ def test_a_failed_unmap_leaves_nothing_mapped(layer):
 
 @pytest.mark.parametrize("call", ["clGetEventInfo", "clWaitForEvents"])
 def test_a_failed_question_about_a_command_is_a_driver_error(call, layer):
-    x = xp.asarray([1, 2])
+    x = xp.asarray([1, 2]) + 1
+    xp.compute(x)
     fail_once(layer, call)
     with pytest.raises(xp.DriverError, match=call):
-        xp.asarray([3, 4])
-    same(x, [1, 2])
+        x.get()
+    same(x, [2, 3])
 
 
 @pytest.mark.parametrize("kind", ["device", "host"])

@@ -261,3 +261,14 @@ def test_broadcasting_and_mixed_memory_orders(schedule):
     agree(program, c, np.asfortranarray(c[::-1]), whole_numbers(53, seed=1))
     host = np.arange(6.0).reshape(2, 3)
     same(xp.asarray(host) - xp.asarray(np.asfortranarray(host)), np.zeros((2, 3)))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_cubes_and_fourth_powers(dtype):
+    def program(m, x):
+        yield from (x**3, x**4.0)
+        x **= 3
+        yield x
+
+    ordinary = np.random.default_rng(0).uniform(-30, 30, 500).astype(dtype)
+    agree(program, np.concatenate([edge_values(dtype), ordinary]), ulps=2)

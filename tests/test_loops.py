@@ -2,6 +2,7 @@
 
 import threading
 
+import numpy as np
 import pytest
 from support import Counted, same, synchronize_with_trouble, twin, whole_numbers
 
@@ -117,3 +118,18 @@ def test_only_the_first_reader_of_an_upload_waits_for_it(fresh):
         same(y, [2, 4])
     # The queue of the uploads is flushed for the wait.
     assert flushes == [2, 1, 1]
+
+
+def test_a_loop_of_rolls_and_joins_holds_only_what_it_needs(fresh):
+    def program(m, x):
+        for _ in range(30):
+            x = m.roll(x, (1, -2), (0, 1))
+            x = m.concatenate([x[1:], x[:1]])
+        return x
+
+    host = np.arange(64 * 64).reshape(64, 64)
+    with Counted() as spent:
+        x = program(xp, xp.asarray(host))
+    same(x, program(np, host))
+    assert spent.kernels_launched == 30 * (4 + 2)
+    assert xp.memory.stats().peak <= 4 * host.nbytes

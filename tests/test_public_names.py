@@ -114,7 +114,7 @@ def test_instances_have_nothing_more():
 
 @pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.4.0", reason="signatures are missing")
 def test_the_parameters_that_numpys_functions_lack():
-    found = {}
+    found, added = {}, table("Added parameters")
     for module, theirs in OF_NUMPY.items():
         for name in public(module.__all__) & set(dir(theirs)):
             ours, numpys = getattr(module, name), getattr(theirs, name)
@@ -123,9 +123,12 @@ def test_the_parameters_that_numpys_functions_lack():
             own = inspect.signature(ours).parameters.values()
             named = {x.name for x in own if x.kind in (x.POSITIONAL_OR_KEYWORD, x.KEYWORD_ONLY)}
             named -= UNSIGNED.get(name, set())
-            if more := named - inspect.signature(numpys).parameters.keys():
-                found[f"{module.__name__}.{name}".removeprefix("clarion.")] = more
-    assert found == table("Added parameters")
+            full_name = f"{module.__name__}.{name}".removeprefix("clarion.")
+            # A later NumPy may have one of the added parameters too.
+            shared = inspect.signature(numpys).parameters.keys() - added.get(full_name, set())
+            if more := named - shared:
+                found[full_name] = more
+    assert found == added
 
 
 def test_every_public_name_has_a_docstring():

@@ -14,14 +14,15 @@ from clarion._array.arguments import (
     as_shape,
     axis_order,
     is_weak,
+    layout_like,
     promoted,
 )
 from clarion._array.array import Array
-from clarion._compiler.operations import CAST
+from clarion._compiler.operations import BLANK, CAST
 from clarion._core import dtypes
 from clarion._core.dtypes import FLOAT64, DType
 from clarion._core.errors import Unsupported
-from clarion._core.layout import Layout, check_dimensions, dense_layout
+from clarion._core.layout import Layout, Shape, check_dimensions, dense_layout
 from clarion._driver import foreign_objects
 from clarion._driver.buffers import Kind
 from clarion._driver.device import Device
@@ -250,6 +251,16 @@ def _filled(runtime: Runtime, layout: Layout, value: Any) -> Array:
     if type(value) not in NUMBER_TYPES:
         value = asarray(value, layout.dtype, device=runtime.device)
     return runtime.current.tape.record(Array, CAST, (value,), layout)
+
+
+def blank(like: Array, shape: Shape | None = None, dtype: DType | None = None) -> Array:
+    """For the caller to set every element of. Until that runs it takes no memory, as `empty` would.
+
+    Without a ``shape``, it lies in memory as ``like`` does.
+    """
+    dtype = like.dtype if dtype is None else dtype
+    layout = layout_like(like._layout, dtype, "K") if shape is None else dense_layout(shape, dtype)
+    return like._storage.runtime.current.tape.record(Array, BLANK, (0,), layout)
 
 
 def empty(

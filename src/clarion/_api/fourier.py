@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from clarion._api.creation import DeviceLike, asarray, chosen_dtype, empty, inexact
+from clarion._api.creation import DeviceLike, asarray, blank, chosen_dtype, inexact
 from clarion._api.joining import pad, roll
 from clarion._api.ranges import arange
 from clarion._array.arguments import Axes, as_axes, integers
@@ -73,7 +73,7 @@ def irfft(x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = No
     rows = _rows(x, axis)
     length = _length(n, 2 * (rows.shape[-1] - 1))
     half = _fitted(rows, length // 2 + 1)
-    whole = empty((*rows.shape[:-1], length), rows.dtype, device=rows.device)
+    whole = blank(rows, (*rows.shape[:-1], length))
     whole[..., : length // 2 + 1] = half
     whole[..., length // 2 + 1 :] = half[..., 1 : (length + 1) // 2][..., ::-1].conj()
     return _transformed(whole, norm, True).real.copy().swapaxes(axis, -1)

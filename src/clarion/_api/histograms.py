@@ -11,9 +11,9 @@ from clarion._api.joining import diff
 from clarion._api.ranges import linspace
 from clarion._api.sorting import searchsorted, sort
 from clarion._array.array import Array
-from clarion._array.routines import counting
+from clarion._array.routines import counting, moves
 from clarion._array.routines.basics import positions
-from clarion._core.dtypes import FLOAT32, FLOAT64, INT64, UINT64, DType
+from clarion._core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, UINT64, DType
 from clarion._core.errors import Unsupported
 
 _WEIGHTS_PER_PLACE = 128
@@ -47,7 +47,11 @@ def _totals(bins: Array, weights: Any, count: int, dtype: DType) -> Array:
     parts = max(bins.size // (max(count, 1) * _WEIGHTS_PER_PLACE), 1) if is_gpu else 1
     totals = zeros(parts * count, values.dtype, device=bins.device)
     places = bins if parts == 1 else positions(bins, bins.size) % parts * count + bins
-    np.add.at(totals, places, values)
+    if values.dtype is FLOAT16:
+        np.add.at(totals, places, values)
+    else:
+        # The places are known to be in range.
+        moves.fold_at("add", moves.Selection(totals, bins.shape, places), values)
     return totals if parts == 1 else totals.reshape(parts, count).sum(0, values.dtype)
 
 

@@ -1,8 +1,10 @@
 """Making larger arrays out of smaller ones."""
 
+import itertools
 import math
 import operator
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,8 +12,7 @@ from numpy.typing import DTypeLike
 
 from clarion._api.creation import (
     asarray,
-    empty,
-    empty_like,
+    blank,
     together,
     with_common_dtype,
 )
@@ -33,6 +34,7 @@ from clarion._array.array import Array
 from clarion._array.reductions import deliver
 from clarion._core.dtypes import INT64
 from clarion._core.errors import Unsupported
+from clarion._core.layout import Shape
 
 
 def concatenate(
@@ -62,7 +64,7 @@ def concatenate(
         ):
             raise ValueError(f"shapes {first.shape} and {each.shape} differ outside axis {axis}")
     shape = (*first.shape[:axis], sum(x.shape[axis] for x in parts), *first.shape[axis + 1 :])
-    result, start = empty(shape, common, device=first.device), 0
+    result, start = blank(first, shape, common), 0
     for each in parts:
         place = on_axis(axis, slice(start, start := start + each.shape[axis]))
         result[place] = each.astype(common, casting=casting, copy=False)
@@ -120,15 +122,28 @@ def roll(x: Any, /, shift: ShapeLike, axis: Axes = None) -> Array:
     shift = shift if type(shift) is int else np.asarray(shift).astype(INT64).tolist()
     if axis is None:
         return roll(array.ravel(), sum(integers(shift, "shift")), 0).reshape(array.shape)
-    axes, shifts = np.broadcast_arrays(integers(axis, "axis"), integers(shift, "shift"))
-    result = array
-    for each, by in zip(axes.tolist(), shifts.tolist()):
-        each = as_axis(each, array.ndim)
-        if by := by % max(array.shape[each], 1):
-            source, result = result, empty_like(array)
-            result[on_axis(each, slice(by, None))] = source[on_axis(each, slice(None, -by))]
-            result[on_axis(each, slice(None, by))] = source[on_axis(each, slice(-by, None))]
-    return array.copy("K") if result is array else result
+    pieces = _rolled_pieces(array.shape, integers(axis, "axis"), integers(shift, "shift"))
+    if len(pieces) == 1:
+        return array.copy("K")
+    result = blank(array)
+    for place, source in pieces:
+        result[place] = array[source]
+    return result
+
+
+@lru_cache(maxsize=256)
+def _rolled_pieces(shape: Shape, axes: Shape, shifts: Shape) -> list[tuple[Any, ...]]:
+    """Where each piece goes, and where it comes from."""
+    totals = [0] * len(shape)
+    for axis, by in np.broadcast(axes, shifts):
+        totals[as_axis(axis, len(shape))] += int(by)
+    parts = [
+        [(slice(by, None), slice(None, -by)), (slice(None, by), slice(-by, None))]
+        if (by := total % max(extent, 1))
+        else [(slice(None), slice(None))]
+        for extent, total in zip(shape, totals)
+    ]
+    return [tuple(zip(*each)) for each in itertools.product(*parts)]
 
 
 def tile(x: Any, reps: ShapeLike, /) -> Array:
@@ -187,7 +202,7 @@ def pad(
     values = np.broadcast_to(
         np.asarray(0 if constant_values is None else constant_values), (x.ndim, 2)
     )
-    result = empty([n + sum(w) for n, w in zip(x.shape, widths)], x.dtype, device=x.device)
+    result = blank(x, tuple([n + sum(w) for n, w in zip(x.shape, widths)]))
     middle = [slice(before, before + n) for n, (before, _) in zip(x.shape, widths)]
     result[tuple(middle)] = x
     for axis, (extent, (before, after)) in enumerate(zip(x.shape, widths)):

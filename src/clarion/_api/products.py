@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from clarion._api.creation import together
+from clarion._api.creation import blank, together
 from clarion._api.data_types import result_type
 from clarion._api.elementwise import multiply
 from clarion._api.manipulation import broadcast_arrays, moveaxis
@@ -105,7 +105,7 @@ def cross(a: Any, b: Any, *, axis: int = -1) -> Array:
             f"cross takes vectors of 3 elements, not shapes {first.shape} and {second.shape}"
         )
     first, second = broadcast_arrays(first, second)
-    result = (first * second).copy()
+    result = blank(first, first.shape, (first * second).dtype)
     for k, (i, j) in enumerate([(1, 2), (2, 0), (0, 1)]):
         result[..., k] = first[..., i] * second[..., j] - first[..., j] * second[..., i]
     return moveaxis(result, -1, axis)

@@ -10,6 +10,7 @@ from clarion._array import reductions
 from clarion._array.arguments import check_out
 from clarion._array.copies import A, from_host
 from clarion._compiler.operations import COMPARISONS, UFUNCS, Operation
+from clarion._core.dtypes import FLOAT32, FLOAT64
 from clarion._core.errors import Unsupported
 from clarion._engine import host
 from clarion._engine.runtime import Runtime, runtime_of
@@ -67,6 +68,12 @@ def _power(kind: type[A], runtime: Runtime, base: Any, exponent: Any, out: A | N
         is_exact &= exponent != 0.5 or not base._layout.is_scalar
         if is_exact and exponent in _SPECIAL_POWERS:
             return record(kind, UFUNCS[_SPECIAL_POWERS[exponent]], (base,), out)
+        if exponent in (3, 4) and base._layout.dtype in (FLOAT32, FLOAT64):
+            # This is closer than OpenCL's `pow` need be, and ten times as fast.
+            square = record(kind, UFUNCS["square"], (base,))
+            return record(
+                kind, UFUNCS["multiply"], (square, base if exponent == 3 else square), out
+            )
     if base_kind in "biu" and exponent_kind == "i" and not _is_uint64(base):
         error = ValueError("Integers to negative integer powers are not allowed.")
         if isinstance(exponent, Handle):

@@ -63,6 +63,9 @@ WHERE = Operation("where", _CHEAP, lambda types: [BOOL, *[common_type(types[1:])
 CAST = Operation("cast", _FREE, lambda types: [common_type(types)] * 2)
 """Copies its operand, converted to the dtype of the destination."""
 
+BLANK = Operation("cast", _FREE, CAST.resolve)
+"""A fill that is left out if its result is written later: the writes will cover all of it."""
+
 POSITION = Operation("position", _FREE, lambda types: [INT64])
 """Has no operands, and gives each element its index in C order. Ranges are made from it."""
 

@@ -23,9 +23,10 @@ def call_in_place(function: Callable[..., object], arrays: Sequence[Handle]) -> 
         # Another thread's write may give the storage a new block meanwhile.
         blocks.append(storage.block)
         allocations.append(storage.block.allocation)
-    pool = runtime.pool
+    pool, key = runtime.pool, object()
     views: list[NDArray[Any]] = []
-    with pool.lease(*allocations):
+    try:
+        pool.take_lease(key, allocations)
         for each, allocation in zip(arrays, allocations):
             if allocation.handle is None:
                 return False
@@ -35,11 +36,14 @@ def call_in_place(function: Callable[..., object], arrays: Sequence[Handle]) -> 
             if views:
                 allocation.wait_until_written()
             else:
-                allocation.wait()
+                if allocation.write or allocation.reads:
+                    allocation.wait()
                 allocation.write, allocation.reads, allocation.unset = None, {}, None
             layout = each._layout
             views.append(
                 np.ndarray(layout.shape, layout.dtype, memory, each._offset, layout.strides)
             )
         function(*views)
+    finally:
+        pool.leases.pop(key, None)
     return True

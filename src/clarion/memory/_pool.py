@@ -235,9 +235,8 @@ class Pool(Pressure):
         """Copy to or from an allocation, wherever its contents are."""
         allocation.unset = None if copy.to_device else allocation.unset
         try:
-            # As `lease` does, which would add a fifth to the cost of reading a number.
+            self.take_lease(copy, (allocation,))
             with self._lock:
-                self.leases[copy] = (allocation,)
                 home = self.home(allocation, copy.to_device) if allocation.handle is None else None
             if home is None:
                 queue = self.device._connect().upload

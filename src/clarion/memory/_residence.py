@@ -39,12 +39,16 @@ class Residence(Holdings):
         """Keep the allocations where they are. The pool can place what this gives."""
         key = object()
         try:
-            # The lock lets a spill that has begun finish first.
-            with self._lock:
-                self.leases[key] = allocations
+            self.take_lease(key, allocations)
             yield allocations
         finally:
             self.leases.pop(key, None)
+
+    def take_lease(self, key: object, allocations: Collection[Allocation]) -> None:
+        """For where `lease` would cost too much. The caller pops the key from ``leases``."""
+        # The lock lets a spill that has begun finish first.
+        with self._lock:
+            self.leases[key] = allocations
 
     def _copy(self, buffer: Buffer, copy: Copy) -> None:
         if watchers:

@@ -2,12 +2,15 @@
 // elements. A place of LONG_MIN is passed over.
 
 //// gather
+// Dividing 64 bits takes a CPU longer than the move.
+const long each = run == 1 ? id : id / run;
 if (id < count)
-    out[id] = source[places[id / run] + id % run * step];
+    out[id] = source[places[each] + (id - each * run) * step];
 
 //// scatter
-if (id < count && places[id / run] != LONG_MIN)
-    target[places[id / run] + id % run * step] = values[id * value_step];
+const long each = run == 1 ? id : id / run;
+if (id < count && places[each] != LONG_MIN)
+    target[places[each] + (id - each * run) * step] = values[id * value_step];
 
 //// enter
 if (id < count && places[id] != LONG_MIN)

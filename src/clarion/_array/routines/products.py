@@ -14,7 +14,7 @@ from clarion._array.routines.basics import empty, is_host_the_device, on_mapped_
 from clarion._compiler.operations import PRODUCT
 from clarion._core import dtypes
 from clarion._core.dtypes import BOOL, FLOAT16, FLOAT32, INT32, DType
-from clarion._core.layout import Layout, broadcast_shape
+from clarion._core.layout import Layout, Shape, broadcast_shape
 from clarion._engine.trie import Reduce
 
 if TYPE_CHECKING:
@@ -68,14 +68,14 @@ def _suits_blas(matrix: Array) -> bool:
 
 
 def _product(left: Array, right: Array) -> Array:
-    (rows, terms), columns, dtype = left.shape[-2:], right.shape[-1], left.dtype
+    (rows, terms), columns = left._layout.shape[-2:], right._layout.shape[-1]
+    dtype, has_blas = left._layout.dtype, is_host_the_device(left)
     is_vector = min(rows, columns) == 1 and not _suits_blas(left if columns == 1 else right)
     if is_vector or terms == 1 or rows * columns * terms <= _MOST_FUSED:
         return sum_or_prod("sum", left[..., None] * right[..., None, :, :], -2, dtype, False)
-    if dtype.kind == "c" or (dtype.kind == "f" and is_host_the_device(left)):
-        batch = broadcast_shape([left.shape[:-2], right.shape[:-2]])
-        out = empty(left, (*batch, rows, columns), dtype)
-        if is_host_the_device(left):
+    if dtype.kind == "c" or (dtype.kind == "f" and has_blas):
+        out = empty(left, _shape_of_product(left._layout.shape, right._layout.shape), dtype)
+        if has_blas:
             return on_mapped_memory(_with_blas, out, left, right) if out.size else out
         out.real = _product(left.real, right.real) - _product(left.imag, right.imag)
         out.imag = _product(left.real, right.imag) + _product(left.imag, right.real)
@@ -89,6 +89,11 @@ def _product(left: Array, right: Array) -> Array:
 
 
 @lru_cache(maxsize=1024)
+def _shape_of_product(left: Shape, right: Shape) -> Shape:
+    return (*broadcast_shape([left[:-2], right[:-2]]), left[-2], right[-1])
+
+
+@lru_cache(maxsize=1024)
 def _spread(left: Layout, right: Layout) -> tuple[Layout, Layout, Reduce]:
     """Views that broadcast to (..., rows, terms, columns), and the reduction of the terms."""
     *batch, terms, columns = right.shape
@@ -99,6 +104,6 @@ def _spread(left: Layout, right: Layout) -> tuple[Layout, Layout, Reduce]:
     )
 
 
+@np.errstate(all="ignore")
 def _with_blas(out: NDArray[Any], left: NDArray[Any], right: NDArray[Any]) -> None:
-    with np.errstate(all="ignore"):
-        np.matmul(left, right, out=out)
+    np.matmul(left, right, out=out)

@@ -62,7 +62,7 @@ def solve(xp: Any, a: Any, b: Any) -> Any:
 
 
 def _bin_numbers(values: NDArray[Any]) -> NDArray[Any]:
-    return (values * (values.size // _VALUES_PER_BIN)).astype(np.int64)
+    return np.asarray(values * (values.size // _VALUES_PER_BIN), np.int64)
 
 
 def _whole(values: NDArray[Any]) -> NDArray[Any]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from clarion._compiler.instructions import POSITION_SLOT, Instruction, Param, View
-from clarion._compiler.operations import CAST, POSITION, PRODUCT, TERM
+from clarion._compiler.operations import BLANK, CAST, POSITION, PRODUCT, TERM
 from clarion._compiler.planner.expressions import Expression, cast, leaf, walk
 from clarion._compiler.planner.index_maps import index_map
 from clarion._core.layout import Shape, dense_strides, memory_order
@@ -64,8 +64,11 @@ def make_statements(
 ) -> Iterator[Statement | Swap]:
     # By slot: the latest write, if it was a swap, and the number of its statement.
     swaps: dict[int, tuple[Swap, int]] = {}
+    updated = {x.out.slot for x in map(instructions.__getitem__, reasons) if x.new_bytes is None}
     for number, (position, reason) in enumerate(reasons.items()):
         instruction = instructions[position]
+        if instruction.operation is BLANK and position in updated:
+            continue
         statement = _expand(instructions, reasons, position, reason)
         out, shape = statement.out, statement.shape
         earlier, when = swaps.pop(out.slot, (None, 0))
@@ -123,7 +126,7 @@ def _expand(
 
     def compute(instruction: Instruction, operands: Sequence[View | Param]) -> Expression:
         values = tuple([cast(read(x), dtype) for x, dtype in zip(operands, instruction.dtypes)])
-        if instruction.operation in (CAST, POSITION):
+        if instruction.operation in (BLANK, CAST, POSITION):
             return cast(values[0], instruction.out.dtype)
         if instruction.operation is PRODUCT:
             dtype = instruction.out.dtype

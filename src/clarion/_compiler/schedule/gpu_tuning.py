@@ -83,12 +83,14 @@ def tune(
     lanes = _lanes(nest, chunks, group, enough_groups)
     group_rows = group // lanes
     row_groups = ceil_div(nest.rows, group_rows)
-    splits = 1
-    if may_split and row_groups < enough_groups:
-        if target.has_global_fence and is_light and nest.reduced_is_fastest:
-            # Groups that load once or twice and end sweep memory in order, which is 3 to 10%
-            # faster. More than 128 bytes in hand would leave room for too few of them.
-            depth = _DEEP if chunk_bytes <= BASE_ALIGNMENT else _STREAMING
+    splits, is_split = 1, may_split and row_groups < enough_groups
+    # Groups that load once or twice and end sweep memory in order, which is 3 to 10% faster.
+    # More than 128 bytes in hand would leave room for too few of them.
+    sweeps = target.has_global_fence and is_light and nest.reduced_is_fastest and not has_phases
+    if sweeps and (is_split or chunks > _STREAMING * lanes):
+        depth = _DEEP if chunk_bytes <= BASE_ALIGNMENT else _STREAMING
+    if is_split:
+        if sweeps:
             splits = ceil_div(chunks, depth * lanes)
             if is_packed and splits * row_groups >= 4 * enough_groups:
                 splits = ceil_div(splits, 2)
