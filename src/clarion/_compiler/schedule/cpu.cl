@@ -82,6 +82,18 @@ for (index $i = kept_start; $i < kept_stop; $i += 8) {
     $step
 }
 
+//// map_line_and_tail
+// Narrow elements take longer to test for a tail than to move. This takes longer to compile.
+index $i = kept_start;
+for (; $i + 8 <= kept_stop; $i += 8) {
+    const index count = 8;
+    $step
+}
+if ($i < kept_stop) {
+    const index count = (kept_stop - $i) & 7;
+    $step
+}
+
 //// reduce
 const index item = get_global_id(0) / args.splits, split = get_global_id(0) % args.splits;
 $tiles

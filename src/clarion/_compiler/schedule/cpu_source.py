@@ -18,6 +18,7 @@ _fill = _TEMPLATES.fill
 
 # Merging with each of these in turn leaves the merge of all eight lanes in the first.
 _LANE_EXCHANGES = ("s45670123", "s23016745", "s10325476")
+_MOST_NODES_WRITTEN_TWICE = 40
 _MAX_KEPT_VALUES = _MAX_STAGED = 2
 # Lines that are a power of two apart would compete for one set of the cache.
 _PADDING = 16
@@ -41,13 +42,18 @@ class _CpuWriter(KernelWriter):
         tiles = [self._tile("kept", self.kept, "item")]
         if skeleton == "map":
             tiles += self._stage() if self.spec.variant.is_resident else []
-            line = _fill("map_line", i=self._i, step=self._step(Scope(WIDTH), self.passes[0]))
+            section = "map_line_and_tail" if self._is_narrow_and_short() else "map_line"
+            line = _fill(section, i=self._i, step=self._step(Scope(WIDTH), self.passes[0]))
         else:
             tiles.append(self._tile("reduced", self.reduced, "split"))
             line = self._rows() if skeleton == "rows" else self._columns()
         lines = self._lines("kept", self.kept, line)
         body = _fill("map" if skeleton == "map" else "reduce", tiles=tiles, lines=lines)
         return self.finish(body, [_fill("prelude")])
+
+    def _is_narrow_and_short(self) -> bool:
+        is_narrow = all(access.dtype.itemsize <= 2 for access in self.spec.accesses)
+        return is_narrow and len(self.spec.nodes) <= _MOST_NODES_WRITTEN_TWICE
 
     def _stage(self) -> list[str]:
         side, accesses = self._depth, self.spec.accesses
