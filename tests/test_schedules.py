@@ -49,6 +49,20 @@ def test_maps_write_their_elements_and_no_others(dtype, schedule):
     agree(program, *whole_numbers((2, 70_000), dtype))
 
 
+@pytest.mark.any_schedule
+def test_a_large_map_on_a_cpu_has_a_loop_for_whole_vectors_and_the_same_bits():
+    host = np.random.default_rng(0).normal(size=(400, 335)).astype("float32")
+    with twin(schedule="cpu"):
+        x = xp.asarray(host)
+        few = xp.exp(x[:3, 1:]).get()
+        many = xp.exp(x[:, 1:])
+        assert "count = 8;" in xp.explain(many)
+        same(many[:3], few)
+        x[:, 1:-3] *= 2
+    host[:, 1:-3] *= 2
+    same(x, host)
+
+
 @pytest.mark.parametrize("shape", [(32, 32), (33, 95), (3, 17, 300), (600, 20)])
 def test_transposes(shape, schedule):
     x = whole_numbers(shape)

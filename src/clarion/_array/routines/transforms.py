@@ -67,7 +67,9 @@ def transform(x: Array, is_inverse: bool, root: int = 0) -> Array:
     for each in passes:
         factor = _bits_of(scale if each is passes[-1] else 1, real)
         numbers = (each.lines, length, inner, each.done, sign, factor)
-        source, values = values, empty(x, laid_out.shape, dtype)
+        # In this order, the result before last is dropped first.
+        source = values
+        values = empty(x, laid_out.shape, dtype)
         flops = round(5 * x.size * math.log2(x.size / each.lines))
         each.routine(each.items, (source, values), numbers, flops=flops, **each.fields)
     return views.transpose(values, copies.inverse(order))

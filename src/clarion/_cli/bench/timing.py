@@ -40,10 +40,13 @@ def per_call(start: Callable[[], Any], wait: Callable[[Any], Any], most: int) ->
 
     # It is warm once nothing has been compiled for a while: a hot loop gets kernels of its own.
     quiet: list[float] = []
+    has_built = False
     for _ in range(_MOST_WARMING_CALLS):
         built, seconds = counters().programs_built, batch(1)
         bundling.wait()
-        quiet = [*quiet, seconds] if counters().programs_built == built else []
+        # PoCL compiles a kernel again at its first launch, which may be in the next call.
+        had_built, has_built = has_built, counters().programs_built != built
+        quiet = [] if had_built or has_built else [*quiet, seconds]
         if len(quiet) >= _QUIET_CALLS or sum(quiet) > _QUIET_SECONDS:
             break
     if seconds > _SLOW_CALL_SECONDS:

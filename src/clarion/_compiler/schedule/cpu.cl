@@ -76,22 +76,24 @@ for (index i1 = kept_start; i1 < kept_stop; ++i1) {
         line[i0] = *($address);
 }
 
-//// map_line
-for (index $i = kept_start; $i < kept_stop; $i += 8) {
-    const index count = kept_stop - $i;
-    $step
+//// vectors
+for (index $i = $first; $i < $stop; $i += 8$further) {
+    const index count = $stop - $i;
+    $body
 }
 
-//// map_line_and_tail
-// Narrow elements take longer to test for a tail than to move. This takes longer to compile.
-index $i = kept_start;
-for (; $i + 8 <= kept_stop; $i += 8) {
-    const index count = 8;
-    $step
-}
-if ($i < kept_stop) {
-    const index count = (kept_stop - $i) & 7;
-    $step
+//// vectors_then_tail
+// Without the tests for a tail, a loop is up to twice as fast, and takes longer to compile.
+{
+    index $i = $first;
+    for (; $i + 8 <= $stop; $i += 8$further) {
+        const index count = 8;
+        $body
+    }
+    for (; $i < $stop; $i += 8$further) {
+        const index count = ($stop - $i) & 7;
+        $body
+    }
 }
 
 //// reduce
@@ -115,17 +117,14 @@ for (index $i = kept_start; $i < kept_stop; ++$i) {
 for (index block = reduced_start; block < reduced_stop; block += 128) {
     const index block_stop = LESSER(block + 128, reduced_stop);
     $start
-    for (index $r = block; $r < block_stop; $r += 8, ++v) {
-        const index count = block_stop - $r;
-        $step
-    }
+    $vectors
     $fold
 }
 
 //// strip
-for (index $i = kept_start, v = 0; $i < kept_stop; $i += 8, ++v) {
-    const index count = kept_stop - $i;
-    $body
+{
+    index v = 0;
+    $vectors
 }
 
 //// columns_blocks

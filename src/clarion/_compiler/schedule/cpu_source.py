@@ -18,7 +18,6 @@ _fill = _TEMPLATES.fill
 
 # Merging with each of these in turn leaves the merge of all eight lanes in the first.
 _LANE_EXCHANGES = ("s45670123", "s23016745", "s10325476")
-_MOST_NODES_WRITTEN_TWICE = 40
 _MAX_KEPT_VALUES = _MAX_STAGED = 2
 # Lines that are a power of two apart would compete for one set of the cache.
 _PADDING = 16
@@ -42,8 +41,7 @@ class _CpuWriter(KernelWriter):
         tiles = [self._tile("kept", self.kept, "item")]
         if skeleton == "map":
             tiles += self._stage() if self.spec.variant.is_resident else []
-            section = "map_line_and_tail" if self._is_narrow_and_short() else "map_line"
-            line = _fill(section, i=self._i, step=self._step(Scope(WIDTH), self.passes[0]))
+            line = self._vectors(self._i, self._step(Scope(WIDTH), self.passes[0]))
         else:
             tiles.append(self._tile("reduced", self.reduced, "split"))
             line = self._rows() if skeleton == "rows" else self._columns()
@@ -51,9 +49,22 @@ class _CpuWriter(KernelWriter):
         body = _fill("map" if skeleton == "map" else "reduce", tiles=tiles, lines=lines)
         return self.finish(body, [_fill("prelude")])
 
-    def _is_narrow_and_short(self) -> bool:
-        is_narrow = all(access.dtype.itemsize <= 2 for access in self.spec.accesses)
-        return is_narrow and len(self.spec.nodes) <= _MOST_NODES_WRITTEN_TWICE
+    def _vectors(
+        self, i: str, body: str | list[str], in_block: bool = False, is_hot: bool = True
+    ) -> str:
+        """A loop over the vectors of a tile's line, or of a block. A reduction counts them."""
+        is_twice = is_hot and self.spec.variant.is_packed
+        return _fill(
+            "vectors_then_tail" if is_twice else "vectors",
+            i=i,
+            first="block" if in_block else "kept_start",
+            stop="block_stop" if in_block else "kept_stop",
+            further=", ++v" * bool(self.reduced),
+            body=body,
+        )
+
+    def _strip(self, body: str | list[str], is_hot: bool = False) -> str:
+        return _fill("strip", vectors=self._vectors(self._i, body, is_hot=is_hot))
 
     def _stage(self) -> list[str]:
         side, accesses = self._depth, self.spec.accesses
@@ -115,9 +126,10 @@ class _CpuWriter(KernelWriter):
             row.lines += [f"{place} = {name};" for place, name in zip(keep.values(), names)]
             blocks = _fill(
                 "rows_blocks",
-                r=f"i{self.reduced[-1]}",
                 start=self.start_blocks(scope, work),
-                step=self._step(row, work, mask_tail=True),
+                vectors=self._vectors(
+                    f"i{self.reduced[-1]}", self._step(row, work, mask_tail=True), in_block=True
+                ),
                 fold=self.fold_blocks(scope, work),
             )
             code.append(_fill("rows_pass", lines=self._lines("reduced", self.reduced, blocks)))
@@ -141,7 +153,7 @@ class _CpuWriter(KernelWriter):
                 for array, _ in self.totals(reduction, f"[{self._depth}]"):
                     code.append(f"{scope.type_of(array)} {array.detail};")
                 scope.assign(*zip(*self.totals(reduction, "[v]")))
-            code.append(_fill("strip", i=self._i, body=scope.take()))
+            code.append(self._strip(scope.take()))
             self._compute(scope, self.per_row(scope, work.outputs))
             block = _fill(
                 "columns_block",
@@ -150,12 +162,12 @@ class _CpuWriter(KernelWriter):
                 step=self._step(scope.child(), work),
                 fold=self.fold_blocks(scope, work, "[v]"),
             )
-            blocks = _fill("columns_blocks", strip=_fill("strip", i=self._i, body=block))
+            blocks = _fill("columns_blocks", strip=self._strip(block, is_hot=True))
             code.append(self._lines("reduced", self.reduced, blocks))
             self.name_results(results, work, "[v]")
         self._compute(results, values_of(self.row_stores))
         self._store(results, self.row_stores, self.split_address)
-        return "\n".join([*code, _fill("strip", i=self._i, body=results.take())])
+        return "\n".join([*code, self._strip(results.take())])
 
     def _step(self, scope: Scope, work: Pass, mask_tail: bool = False) -> list[str]:
         """One vector of a pass."""

@@ -19,9 +19,19 @@ _ITEMS_PER_CORE = 8
 # A tile this narrow keeps the lines of a transposed operand in cache until they are used up.
 _TRANSPOSED_LENGTH = 256
 _STAGED_SIDE = 256
+# A loop of its own for whole vectors repays its compile from this many elements, in a short kernel.
+_LEAST_PACKED, _MOST_PACKED_NODES = 1 << 17, 96
 
 
-def tune(nest: Nest, target: Target, may_split: bool, has_phases: bool) -> tuple[Nest, Tuning]:
+def tune(
+    nest: Nest, target: Target, may_split: bool, has_phases: bool, nodes: int
+) -> tuple[Nest, Tuning]:
+    nest, tuning = _tiled(nest, target, may_split, has_phases)
+    is_packed = nest.rows * nest.row_length >= _LEAST_PACKED and nodes <= _MOST_PACKED_NODES
+    return nest, tuning._replace(variant=tuning.variant._replace(is_packed=is_packed))
+
+
+def _tiled(nest: Nest, target: Target, may_split: bool, has_phases: bool) -> tuple[Nest, Tuning]:
     kept, reduced = nest.kept, nest.reduced
     if len(kept) > 1 and kept[-1] < WIDTH and kept[-2] >= 2 * kept[-1]:
         nest = nest.with_kept_axes([*range(len(kept) - 2), len(kept) - 1, len(kept) - 2])

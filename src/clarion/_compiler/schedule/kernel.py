@@ -49,7 +49,10 @@ class Variant(NamedTuple):
     chunk: int = 1
     """Elements that a work-item takes at a time."""
     is_packed: bool = False
-    """Whether those are neighbours, moved by aligned vector accesses."""
+    """Whether those are neighbours, moved by aligned vector accesses.
+
+    Under the CPU schedule, whether whole vectors have a loop apart from the tail's.
+    """
     is_resident: bool = False
     """Whether a row is short enough to be held from one pass to the next."""
     has_tail: bool = True

@@ -124,7 +124,9 @@ class Scheduled:
         weights = [view for view in self._loads + self._outs * 2 if not fused.is_per_row(view)]
         nest = make_nest(fused.shape, fused.axes, self._views, weights)
         if target.schedule == "cpu":
-            self._nest, self.tuning = cpu_tuning.tune(nest, target, may_split, fused.has_phases)
+            self._nest, self.tuning = cpu_tuning.tune(
+                nest, target, may_split, fused.has_phases, len(nodes)
+            )
         elif (accesses := self._product_accesses()) and (
             tuned := product_tuning.tune(nest, self._views, accesses, target, may_split)
         ):
