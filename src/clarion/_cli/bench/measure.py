@@ -15,6 +15,7 @@ from clarion._cli.bench.contenders import Contender, NumPy
 from clarion._cli.bench.peers import described
 from clarion._cli.bench.results import OWN, Results, Row, Timing
 from clarion._core.counters import counters
+from clarion._engine import bundling
 
 _TINY_CALLS_FACTOR = 20
 # Up to this size NumPy gives the expected result even when it is not among the peers.
@@ -63,14 +64,16 @@ class Bench:
         arrays = [self._uploaded(contender, each) for each in case.inputs]
         start, wait = partial(function, *arrays), contender.wait
         wait(None)
-        began = time.perf_counter()
+        built, began = counters().programs_built, time.perf_counter()
         wait(result := start())
         cold = time.perf_counter() - began
         del result
         for _ in range(contender.warm_ups):
             wait(start())
         most = self._calls * (_TINY_CALLS_FACTOR if case.operations else 1)
-        seconds, calls, result = timing.per_call(start, wait, most)
+        bundling.wait()
+        has_built = counters().programs_built != built
+        seconds, calls, result = timing.per_call(start, wait, most, has_built)
         share = row.floor_seconds and row.floor_seconds / seconds
         figures = Timing(seconds, calls, cold, floor_share=share)
         digests = self._digests(case, result, contender.download)

@@ -25,7 +25,10 @@ class Measured(NamedTuple):
     last_result: Any
 
 
-def per_call(start: Callable[[], Any], wait: Callable[[Any], Any], most: int) -> Measured:
+def per_call(
+    start: Callable[[], Any], wait: Callable[[Any], Any], most: int, has_built: bool
+) -> Measured:
+    """``has_built`` is whether the calls before these compiled anything."""
     result = None
 
     def batch(calls: int) -> float:
@@ -40,7 +43,6 @@ def per_call(start: Callable[[], Any], wait: Callable[[Any], Any], most: int) ->
 
     # It is warm once nothing has been compiled for a while: a hot loop gets kernels of its own.
     quiet: list[float] = []
-    has_built = False
     for _ in range(_MOST_WARMING_CALLS):
         built, seconds = counters().programs_built, batch(1)
         bundling.wait()
