@@ -122,3 +122,17 @@ def test_what_the_host_serves(monkeypatch, tmp_path):
 def test_only_counters_are_subtracted_from_counters():
     with pytest.raises(TypeError, match="unsupported operand"):
         xp.counters() - 1
+
+
+def test_numpys_integers_as_counts_of_bins():
+    def program(m, x):
+        yield m.bincount(x, minlength=np.int64(5))
+        yield m.bincount(x, x * 2.0, np.uint8(200))
+        yield m.bincount(x, minlength=x.max() + 3)
+        yield from m.histogram(x * 1.0, np.int64(4))
+
+    agree(program, np.array([0, 1, 1]))
+
+
+def test_irfft_keeps_float16():
+    agree(lambda m, x: [m.fft.irfft(x)], np.array([4, 2], "float16"))

@@ -2,6 +2,7 @@
 
 import itertools
 
+import numpy as np
 import pytest
 from pyopencl import status_code
 from support import failing, same, synchronize_with_trouble, twin, whole_numbers
@@ -104,3 +105,13 @@ def test_trouble_at_any_call_of_a_flush_repeats_and_drops_no_write(trouble, fres
         if not was_reached:
             break
     assert troubled_call > 10
+
+
+def test_a_join_that_cannot_fit_fails_at_the_call_and_loses_nothing(fresh):
+    a = xp.asarray(np.ones((3, 4), "float32"))
+    a += 1
+    kept = a + 2
+    with pytest.raises(MemoryError):
+        xp.pad(a, 1 << 22)
+    same(a, np.full((3, 4), 2, "float32"))
+    same(kept, np.full((3, 4), 4, "float32"))

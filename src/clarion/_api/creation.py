@@ -260,7 +260,11 @@ def blank(like: Array, shape: Shape | None = None, dtype: DType | None = None) -
     """
     dtype = like.dtype if dtype is None else dtype
     layout = layout_like(like._layout, dtype, "K") if shape is None else dense_layout(shape, dtype)
-    return like._storage.runtime.current.tape.record(Array, BLANK, (0,), layout)
+    runtime = like._storage.runtime
+    if layout.nbytes > min(runtime.pool.limit // 2, runtime.pool.max_allocation):
+        # This may fail, and should do so here, where it takes no other work with it.
+        return _allocated(runtime, layout)
+    return runtime.current.tape.record(Array, BLANK, (0,), layout)
 
 
 def empty(

@@ -70,13 +70,15 @@ def rfft(x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = Non
 
 def irfft(x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
     """The inverse of :func:`rfft`. ``n`` is the length of the result."""
-    rows = _rows(x, axis)
+    rows = _rows(array := asarray(x), axis)
     length = _length(n, 2 * (rows.shape[-1] - 1))
     half = _fitted(rows, length // 2 + 1)
     whole = blank(rows, (*rows.shape[:-1], length))
     whole[..., : length // 2 + 1] = half
     whole[..., length // 2 + 1 :] = half[..., 1 : (length + 1) // 2][..., ::-1].conj()
-    return _transformed(whole, norm, True).real.copy().swapaxes(axis, -1)
+    real = _transformed(whole, norm, True).real
+    # NumPy keeps float16 here, and nowhere else in these functions.
+    return real.astype(FLOAT16 if array.dtype is FLOAT16 else real.dtype, "C").swapaxes(axis, -1)
 
 
 def hfft(x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:

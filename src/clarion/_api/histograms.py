@@ -21,7 +21,7 @@ _WEIGHTS_PER_PLACE = 128
 
 def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
     """How often each whole number occurs, or the sum of its weights."""
-    numbers = asarray(x)
+    numbers, minlength = asarray(x), operator.index(minlength)
     if numbers.dtype.kind not in "biu" and numbers.size:
         raise TypeError(f"bincount takes integers, not {numbers.dtype}")
     if np.iscomplexobj(weights):
@@ -29,7 +29,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
     numbers = numbers.astype(INT64, copy=False)
     # One read finds both: without its sign, a negative number is above all the others.
     highest = int(numbers.view(UINT64).max()) if numbers.size else -1
-    if numbers.ndim != 1 or operator.index(minlength) < 0 or highest >= 1 << 63:
+    if numbers.ndim != 1 or minlength < 0 or highest >= 1 << 63:
         raise ValueError("bincount takes a vector and a minlength with no negative number")
     return _totals(numbers, weights, max(highest + 1, minlength), FLOAT64)
 
@@ -75,7 +75,7 @@ def histogram(
             (x.min(), x.max()) if range is None and x.size else (0, 1) if range is None else range
         )
         low, high = map(float, limits)
-        if operator.index(bins) < 1 or not (math.isfinite(high - low) and low <= high):
+        if (bins := operator.index(bins)) < 1 or not (math.isfinite(high - low) and low <= high):
             raise ValueError(f"there cannot be {bins} bins over the range [{low}, {high}]")
         # NumPy computes the edges in the dtype of limits that come from the data.
         number = inexact(x).type if range is None and x.size else float

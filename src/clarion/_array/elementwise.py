@@ -68,7 +68,8 @@ def _power(kind: type[A], runtime: Runtime, base: Any, exponent: Any, out: A | N
         is_exact &= exponent != 0.5 or not base._layout.is_scalar
         if is_exact and exponent in _SPECIAL_POWERS:
             return record(kind, UFUNCS[_SPECIAL_POWERS[exponent]], (base,), out)
-        if exponent in (3, 4) and base._layout.dtype in (FLOAT32, FLOAT64):
+        is_wide = base._layout.dtype in (FLOAT32, FLOAT64)
+        if exponent in (3, 4) and is_wide and (out is None or out._layout.dtype.kind == "f"):
             # This is closer than OpenCL's `pow` need be, and ten times as fast.
             square = record(kind, UFUNCS["square"], (base,))
             return record(

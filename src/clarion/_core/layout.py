@@ -1,6 +1,7 @@
 """How an array's elements lie in memory."""
 
 import math
+import operator
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import TypeAlias
@@ -31,8 +32,9 @@ class Layout:
         self, shape: Shape, strides: Shape, dtype: DType, writeable: bool, is_scalar: bool
     ) -> None:
         check_dimensions(len(shape))
-        self.shape = shape
-        self.strides = strides
+        # NumPy's integers overflow, and would be found again under the equal key of Python's.
+        self.shape = shape = tuple(map(operator.index, shape))
+        self.strides = tuple(map(operator.index, strides))
         self.dtype = dtype
         self.writeable = writeable
         # True where NumPy would hand out an immutable scalar and not a 0-d array.

@@ -18,7 +18,7 @@ _sharing_maps = threading.RLock()
 def mapped(
     queue: Queue, buffer: Buffer, offset: int, nbytes: int, reads: bool, writes: bool
 ) -> Iterator[Bytes]:
-    """The memory itqueue: Queue, for a buffer that the host can reach."""
+    """The memory itself, for a buffer that the host can reach."""
     buffer.wait()
     if buffer.coherent is not None:
         yield buffer.coherent[offset : offset + nbytes]
