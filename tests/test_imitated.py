@@ -72,7 +72,8 @@ def test_resident_rows(length, imitation):
         centred = a - a.max(1, keepdims=True)
         yield centred * centred.sum(1, keepdims=True)
 
-    agree(program, whole_numbers((40, length)))
+    # With fewer rows than compute units, each row is shared out and read twice.
+    agree(program, whole_numbers((max(40, imitation.can.compute_units), length)))
     assert length > 1024 or imitation.launched == {"reduce": 1}
 
 
@@ -101,10 +102,10 @@ def test_bundles_of_more_steps_than_one_table_holds(imitation, fresh, monkeypatc
 
 def test_scans(imitation):
     def program(xp, long, wide):
-        return long.cumsum(), wide.cumsum(0)
+        return long.cumsum(), wide.cumsum(0), wide.cumsum(1)
 
     agree(program, whole_numbers(70_007, "int8"), whole_numbers((700, 3)))
-    reached(imitation, "by_groups totals_by_groups by_items totals_by_items")
+    reached(imitation, "by_groups totals_by_groups by_items totals_by_items by_slabs")
 
 
 def test_sorts(imitation):
@@ -124,7 +125,7 @@ def test_masks_gathers_and_scatters(imitation):
         yield a
 
     agree(program, whole_numbers(9000), whole_numbers(500, "int64", below=100))
-    reached(imitation, "count_chosen compact gather scatter enter compete drop_losers fold_at")
+    reached(imitation, "count_chosen compact gather scatter enter compete drop_losers fold_sorted")
 
 
 def test_histograms(imitation):

@@ -50,7 +50,8 @@ def test_each_sort_of_check(nbytes, program):
 
 
 def test_a_kernel_that_fills_local_memory(imitation):
-    nbytes = imitation.can.local_memory
+    # NVIDIA's driver counts a few bytes for any kernel.
+    nbytes = imitation.can.local_memory - 8
     assert found(mirrored, xp.Program(MIRROR, sanitize="bounds"), nbytes, 2)
     with pytest.warns(xp.UncheckedWarning, match="local memory.*'bounds'"):
         mirrored(xp.Program(MIRROR, sanitize="all"), nbytes)

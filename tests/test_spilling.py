@@ -196,6 +196,18 @@ def test_what_cannot_be_tiled_says_so():
         same(parts[0][3, 3] + 1, 2 + 0j)
 
 
+@pytest.mark.parametrize(
+    "call", [xp.cumsum, xp.sort, xp.fft.fft, lambda x: x[x > 0], lambda x: x[[1, 5]]]
+)
+def test_a_routine_that_does_not_fit_says_so(call):
+    host = whole_numbers(80 * KIB)
+    with twin(limit="256KiB", schedule="gpu"):
+        x = xp.asarray(host)
+        with pytest.raises(MemoryError, match="cannot be tiled"):
+            call(x).get()
+        same(x, host)
+
+
 @pytest.mark.parametrize("way_out", ["free", "drop"])
 def test_an_array_is_never_given_up_for_want_of_memory(way_out):
     with twin(limit="1MiB"):

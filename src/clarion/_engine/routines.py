@@ -14,6 +14,7 @@ from clarion._core import dtypes
 from clarion._core.activity import Cost, watchers
 from clarion._core.callsite import Site, caller
 from clarion._core.dtypes import DType
+from clarion._core.errors import DeviceMemoryError
 from clarion._engine import host
 from clarion._engine.launching import launch_on
 from clarion._engine.storage import Handle
@@ -83,7 +84,11 @@ def _launch(tape: Tape, launch: Launch, kernel: Any, arrays: Sequence[Handle], s
             claim(allocation)
             must_finish = True
     pool = tape.runtime.pool
-    is_launched = launch_on(pool, tape.queue, launch, kernel, allocations, [0], [], site)
+    try:
+        is_launched = launch_on(pool, tape.queue, launch, kernel, allocations, [0], [], site)
+    except DeviceMemoryError as error:
+        error.add_note("This work cannot be tiled: its arrays must be on the device all at once.")
+        raise
     assert is_launched, "the caller's own memory must be copied first"
     (tape.queue.finish if must_finish else tape.queue.flush)()
 

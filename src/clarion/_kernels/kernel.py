@@ -13,7 +13,6 @@ from clarion._array.indexing import assign
 from clarion._array.routines.basics import is_borrowed
 from clarion._core.errors import MemoryUseError
 from clarion._core.layout import Layout
-from clarion._core.sizes import format_size
 from clarion._driver import user_programs
 from clarion._driver.queue import Sizes
 from clarion._engine import host
@@ -122,8 +121,8 @@ class Kernel:
             raise error.__class__(f"argument {name} of {self._signature()}: {error}") from None
         if local_bytes > (most := self._build.runtime.device.capabilities.local_memory):
             raise ValueError(
-                f"{self._name} needs {format_size(local_bytes)} of local memory, and this device "
-                f"has {format_size(most)}"
+                f"{self._name} needs {local_bytes:,} bytes of local memory, of which the driver "
+                f"counts {self._local_bytes:,} for the kernel itself, and this device has {most:,}"
             )
         return values
 
