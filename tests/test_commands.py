@@ -82,7 +82,9 @@ def test_bench_lists_the_choices_for_an_unknown_name(option, message):
 def test_bench_times_transfers(tmp_path):
     result = clarion("bench", "--memory", "9MiB", "--json", tmp_path / "figures.json")
     assert result.returncode == 0, result.stderr
-    figures = json.loads((tmp_path / "figures.json").read_text())["figures"]
+    saved = json.loads((tmp_path / "figures.json").read_text())
+    assert (saved["format"], saved["version"]) == ("clarion bench", 1)
+    figures = saved["figures"]
     assert len([each for each in figures if each["library"] == "Clarion" and each["is_right"]]) == 7
     assert "streamed sum" in result.stdout
 

@@ -13,10 +13,13 @@ from clarion._cli.bench import chart, suite, tables
 from clarion._cli.bench.results import Results
 from clarion._driver.device import Device
 
+_JSON_VERSION = 1
+
 
 def save_json(path: Path | None, results: Any) -> None:
     if path is not None:
-        path.write_text(json.dumps(dataclasses.asdict(results), indent=2) + "\n")
+        document = {"format": "clarion bench", "version": _JSON_VERSION}
+        path.write_text(json.dumps(document | dataclasses.asdict(results), indent=2) + "\n")
 
 
 def run_sections(

@@ -64,7 +64,6 @@ class Planning:
 @dataclass
 class Results:
     device: str
-    format: int = 1
     sizes: dict[str, int] = field(default_factory=dict)
     section_seconds: dict[str, float] = field(default_factory=dict)
     bytes_per_second: float | None = None

@@ -126,7 +126,7 @@ def _cupy(device: Device, host: NDArray[Any]) -> Iterator[Figure]:
         try:
             import cupy
             import cupyx
-        except ModuleNotFoundError:
+        except ImportError:
             return
         pinned = cupyx.empty_pinned(host.shape, host.dtype)
         yield from _transfers("CuPy", cupy, pinned, host, cupy.cuda.runtime.deviceSynchronize)

@@ -4,11 +4,9 @@ In registers a float16 is a float32 that was rounded to half precision, and a co
 two reals. So no device needs half arithmetic, and complex arithmetic vectorises.
 """
 
-from typing import TypeAlias
-
 import numpy as np
 
-from clarion._compiler.scalar.ir import Value, select
+from clarion._compiler.scalar.ir import Parts, Value, select
 from clarion._core import dtypes
 from clarion._core.dtypes import (
     BOOL,
@@ -23,9 +21,6 @@ from clarion._core.dtypes import (
     UINT64,
     DType,
 )
-
-Parts: TypeAlias = tuple[Value, ...]
-"""One element: a single value, or a real and an imaginary part."""
 
 # The exponent biases of float32 and float16 differ by 112, and their fractions by 13 bits.
 _REBIAS = 112 << 23

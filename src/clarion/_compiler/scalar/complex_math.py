@@ -8,17 +8,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from clarion._compiler.scalar.casts import Parts
-from clarion._compiler.scalar.ir import Operand, Value, call, select
+from clarion._compiler.scalar.ir import Operand, Parts, Value, call, choose, select
 from clarion._compiler.scalar.real_math import is_finite, is_inf, is_nan
 from clarion._core.dtypes import INT32
 
 # NumPy multiplies out whole exponents below this, which keeps 1j ** 2 exact.
 _MAX_MULTIPLIED_EXPONENT = 100
-
-
-def choose(condition: Value, if_true: tuple[Operand, ...], if_false: Parts) -> Parts:
-    return tuple(select(condition, x, y) for x, y in zip(if_true, if_false))
 
 
 def _copysign(magnitude: Operand, sign: Value) -> Value:

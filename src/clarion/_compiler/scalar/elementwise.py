@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 
 from clarion._compiler.operations import TERM
 from clarion._compiler.scalar import complex_math, real_math
-from clarion._compiler.scalar.casts import Parts, cast, round_to_half
+from clarion._compiler.scalar.casts import cast, round_to_half
 from clarion._compiler.scalar.formulas import Formula, in_registers
-from clarion._compiler.scalar.ir import Value
+from clarion._compiler.scalar.ir import Parts, Value, choose
 from clarion._core.dtypes import BOOL, FLOAT16, DType
 
 _LOGICAL: dict[str, Callable[..., Value]] = {
@@ -30,7 +30,7 @@ def apply(name: str, operands: Sequence[Parts], dtype: DType | None = None) -> P
         return (round_to_half(result) if dtype is FLOAT16 else result,)
     name = "multiply" if name == TERM else name
     if name == "where":
-        return complex_math.choose(operands[0][0], operands[1], operands[2])
+        return choose(operands[0][0], operands[1], operands[2])
     if name in _LOGICAL:
         return (_LOGICAL[name](*(cast(each, BOOL)[0] for each in operands)),)
     if len(operands[0]) == 2:

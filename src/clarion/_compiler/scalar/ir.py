@@ -12,6 +12,8 @@ from typing import Any, TypeAlias
 from clarion._core.dtypes import BOOL, DType, unsigned
 
 Operand: TypeAlias = "Value | float"
+Parts: TypeAlias = tuple["Value", ...]
+"""One element: a single value, or a real and an imaginary part."""
 
 
 class Graph:
@@ -158,6 +160,10 @@ def select(condition: Value, if_true: Operand, if_false: Operand) -> Value:
     assert isinstance(model, Value), "one side must give the dtype"
     args = (condition, model.like(if_true), model.like(if_false))
     return model.graph.make("select", model.dtype, args)
+
+
+def choose(condition: Value, if_true: tuple[Operand, ...], if_false: Parts) -> Parts:
+    return tuple(select(condition, x, y) for x, y in zip(if_true, if_false))
 
 
 def call(function: str, first: Value, *others: Operand) -> Value:

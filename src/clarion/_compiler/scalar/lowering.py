@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from clarion._compiler.operations import ARG_REDUCTIONS, REDUCTIONS
 from clarion._compiler.scalar import casts
-from clarion._compiler.scalar.casts import Parts
 from clarion._compiler.scalar.elementwise import apply
-from clarion._compiler.scalar.ir import Graph, Value
+from clarion._compiler.scalar.ir import Graph, Parts, Value
 from clarion._compiler.scalar.reducers import Reducer, reducer
 from clarion._core.dtypes import BOOL, DType
 

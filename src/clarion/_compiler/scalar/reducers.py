@@ -8,10 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from clarion._compiler.operations import ARG_REDUCTIONS
-from clarion._compiler.scalar.casts import Parts
-from clarion._compiler.scalar.complex_math import choose
 from clarion._compiler.scalar.elementwise import apply
-from clarion._compiler.scalar.ir import Value, select
+from clarion._compiler.scalar.ir import Parts, Value, choose, select
 from clarion._compiler.scalar.real_math import is_finite
 
 _MERGES = {"sum": "add", "prod": "multiply", "min": "minimum", "max": "maximum"}

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from clarion._compiler.scalar.c_types import c_type
-from clarion._compiler.scalar.complex_math import choose
 from clarion._compiler.scalar.emit import Scope
-from clarion._compiler.scalar.ir import Value, required
+from clarion._compiler.scalar.ir import Value, choose, required
 from clarion._compiler.scalar.lowering import Pass, Store
 from clarion._compiler.schedule.cpu_tuning import WIDTH
 from clarion._compiler.schedule.kernel import OTHER, UNIT, ZERO, KernelSource, KernelSpec

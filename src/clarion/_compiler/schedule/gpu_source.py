@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from clarion._compiler.scalar.c_types import c_type
-from clarion._compiler.scalar.complex_math import choose
 from clarion._compiler.scalar.emit import Scope
-from clarion._compiler.scalar.ir import Value
+from clarion._compiler.scalar.ir import Value, choose
 from clarion._compiler.scalar.lowering import Pass, Store
 from clarion._compiler.schedule.gpu_tuning import SQUARE
 from clarion._compiler.schedule.kernel import OTHER, UNIT, KernelSource, KernelSpec

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 from clarion._compiler.scalar.c_types import c_type
-from clarion._compiler.scalar.casts import Parts, memory_type, param_type, part_count
+from clarion._compiler.scalar.casts import memory_type, param_type, part_count
 from clarion._compiler.scalar.emit import Scope, helper_definitions
-from clarion._compiler.scalar.ir import Value, required
+from clarion._compiler.scalar.ir import Parts, Value, required
 from clarion._compiler.scalar.lowering import Pass, Reduction, Store, lower, param_names
 from clarion._compiler.scalar.reducers import add_compensated
 from clarion._compiler.schedule.kernel import (
