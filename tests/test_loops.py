@@ -1,5 +1,6 @@
 """What loops save: launches that are bundled, and copies of edges that are already there."""
 
+import gc
 import threading
 
 import numpy as np
@@ -133,3 +134,27 @@ def test_a_loop_of_rolls_and_joins_holds_only_what_it_needs(fresh):
     same(x, program(np, host))
     assert spent.kernels_launched == 30 * (4 + 2)
     assert xp.memory.stats().peak <= 4 * host.nbytes
+
+
+def eliminate(a):
+    for k in range(len(a) - 1):
+        a[k + 1 :, k + 1 :] -= a[k + 1 :, k, None] * a[k, k + 1 :]
+
+
+def test_shrinking_slices_are_planned_without_compiles_or_garbage(fresh):
+    first, second = (whole_numbers((side, side), "int32") for side in (15, 13))
+    a, b = xp.asarray(first), xp.asarray(second)
+    eliminate(a)
+    xp.synchronize()
+    gc.collect()
+    gc.disable()
+    try:
+        with Counted() as spent:
+            eliminate(b)
+            xp.compute(b)
+        assert (spent.programs_built, gc.collect()) == (0, 0)
+    finally:
+        gc.enable()
+    for array, host in ((a, first), (b, second)):
+        eliminate(host)
+        same(array, host)

@@ -14,8 +14,8 @@ from clarion._compiler.operations import CAST, REDUCTIONS, UFUNCS, WHERE
 from clarion._core import dtypes
 from clarion._core.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, UINT64, DType
 from clarion._core.layout import Shape, dense_layout
+from clarion._engine.outcomes import Reduce
 from clarion._engine.storage import Handle
-from clarion._engine.trie import Reduce
 
 
 def reduce(name: str, x: A, axis: Axes, keepdims: bool, if_empty: Any = None) -> A:

@@ -39,6 +39,8 @@ class Step:
     @property
     def slots(self) -> list[int]:
         """Those of the launch, and those that only tiles would need yet."""
+        if self.work is self.launch.work:
+            return self.launch.slots
         views = [view for views in views_of(self.work) for view in views]
         return list(dict.fromkeys([*self.launch.slots, *(view.slot for view in views)]))
 

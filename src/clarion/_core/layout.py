@@ -119,6 +119,8 @@ def memory_order(ndim: int, all_strides: Sequence[Shape]) -> Shape:
 
     A stride of zero has no say, and C order wins where the operands disagree.
     """
+    if ndim < 2:
+        return (0,) * ndim
     fastest_first: list[int] = []
     for axis in reversed(range(ndim)):
         place = len(fastest_first)
@@ -134,7 +136,9 @@ def memory_order(ndim: int, all_strides: Sequence[Shape]) -> Shape:
 
 
 def broadcast_shape(shapes: Sequence[Shape]) -> Shape:
-    ndim = max(map(len, shapes), default=0)
+    if len(distinct := set(shapes) - {()}) <= 1:
+        return distinct.pop() if distinct else ()
+    ndim = max(map(len, shapes))
     result = [1] * ndim
     for shape in shapes:
         for axis, extent in enumerate(shape, ndim - len(shape)):
@@ -149,6 +153,8 @@ def broadcast_shape(shapes: Sequence[Shape]) -> Shape:
 def broadcast_strides(layout: Layout, shape: Shape) -> Shape:
     """The strides that read ``layout`` as an array of ``shape``: zero wherever it has extent 1."""
     added = len(shape) - len(layout.shape)
+    if added >= 0 and layout.shape == shape[added:] and 1 not in layout.shape:
+        return (0,) * added + layout.strides
     if added < 0 or any(have not in (1, want) for have, want in zip(layout.shape, shape[added:])):
         raise ValueError(
             f"could not broadcast input array from shape {layout.shape} into shape {shape}"

@@ -15,7 +15,7 @@ from clarion._compiler.operations import PRODUCT
 from clarion._core import dtypes
 from clarion._core.dtypes import BOOL, FLOAT16, FLOAT32, INT32, DType
 from clarion._core.layout import Layout, Shape, broadcast_shape
-from clarion._engine.trie import Reduce
+from clarion._engine.outcomes import Reduce
 
 if TYPE_CHECKING:
     from clarion._array.array import Array

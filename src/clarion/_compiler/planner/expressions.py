@@ -26,9 +26,11 @@ class Expression:
         self.operands = operands
         self.leaf = leaf
         # How many reductions must finish, one after the other, before this is known.
-        self.phase: int = max([each.phase for each in operands], default=0) + (
-            operation in REDUCTIONS
-        )
+        phase = 0
+        for operand in operands:
+            if operand.phase > phase:
+                phase = operand.phase
+        self.phase: int = phase + (operation in REDUCTIONS)
 
 
 def leaf(source: View | Param) -> Expression:
@@ -42,16 +44,16 @@ def cast(value: Expression, dtype: DType) -> Expression:
 def walk(roots: Iterable[Expression]) -> list[Expression]:
     """Every expression under the roots, once, operands first."""
     seen: dict[Expression, None] = {}
-
-    def visit(expression: Expression) -> None:
-        for operand in expression.operands:
-            if operand not in seen:
-                visit(operand)
-        seen[expression] = None
-
-    for root in roots:
-        visit(root)
+    _visit(roots, seen)
     return list(seen)
+
+
+def _visit(expressions: Iterable[Expression], seen: dict[Expression, None]) -> None:
+    for expression in expressions:
+        if expression not in seen:
+            if expression.operands:
+                _visit(expression.operands, seen)
+            seen[expression] = None
 
 
 class Rewriter:

@@ -1,14 +1,16 @@
 """Which results get a statement of their own, and which are computed where they are read."""
 
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
-from clarion._compiler.instructions import POSITION_SLOT, Instruction, Param, Target, View
+from clarion._compiler.instructions import Instruction, Param, Target, View
 from clarion._compiler.operations import PRODUCT
 from clarion._compiler.planner import limits
 from clarion._compiler.planner.index_maps import index_map
-from clarion._core.aliasing import Region, overlap
+from clarion._core.aliasing import overlap
+from clarion._core.layout import Shape
 
 # A value that is read more than once is recomputed only if it is this cheap.
 _MAX_RECOMPUTED_COST = 4
@@ -22,7 +24,8 @@ class _Tree(NamedTuple):
     cost: int
     views: int
     numbers: int
-    reads: frozenset[tuple[int, Region]]
+    reads: frozenset[tuple[View, Shape]]
+    """Of the storages that the tape writes."""
 
 
 def choose_statements(
@@ -66,11 +69,13 @@ class _Inliner:
                 for operand in instruction.operands:
                     if isinstance(operand, View):
                         self._uses[operand.slot].add((position, operand))
+        for positions in self._writes.values():
+            positions.reverse()
         return needed[::-1]
 
     def _grow(self, instruction: Instruction) -> _Tree:
         """Inline this instruction's operands, less the largest while they do not fit a kernel."""
-        rank = sum(extent > 1 for extent in instruction.shape)
+        rank = len(instruction.shape) - instruction.shape.count(1)
         while True:
             tree = self._measure(instruction)
             arguments = limits.most_parameter_bytes(rank, tree.views + 1, tree.numbers)
@@ -89,7 +94,7 @@ class _Inliner:
 
     def _measure(self, instruction: Instruction) -> _Tree:
         operations, cost, views, numbers = 1, instruction.operation.cost, 0, 0
-        reads: set[tuple[int, Region]] = set()
+        reads: set[tuple[View, Shape]] = set()
         for operand in set(instruction.operands):
             if isinstance(operand, Param):
                 numbers += 1 + (operand.dtype.kind == "c")
@@ -101,8 +106,8 @@ class _Inliner:
                 reads |= inner.reads
             else:
                 views += 1
-                if operand.slot != POSITION_SLOT:
-                    reads.add((operand.slot, operand.region(instruction.shape)))
+                if operand.slot in self._writes:
+                    reads.add((operand, instruction.shape))
         return _Tree(operations, cost, views, numbers, frozenset(reads))
 
     def _why_illegal(self, position: int, tree: _Tree) -> str | None:
@@ -115,23 +120,25 @@ class _Inliner:
             return "it is a reduction"
         if position in self._writes:
             return "it is later updated in place"
-        uses = self._uses[position]
-        for reader, view in uses:
+        last_use = 0
+        for reader, view in self._uses[position]:
+            last_use = max(last_use, reader)
             shape = self._instructions[reader].shape
             is_whole = view == instruction.out and shape == instruction.shape
             if not is_whole and index_map(instruction, view, shape) is None:
                 return "it is read through a reshape that joins axes"
-        last_use = max(reader for reader, _ in uses)
-        for slot, region in tree.reads:
-            for writer in self._writes.get(slot, ()):
+        for view, shape in tree.reads:
+            writers = self._writes[view.slot]
+            for writer in writers[bisect(writers, position) : bisect(writers, last_use - 1)]:
                 write = self._instructions[writer]
-                if position < writer < last_use and overlap(region, write.out.region(write.shape)):
+                if overlap(view.region(shape), write.out.region(write.shape)):
                     return "its input is overwritten before it is read"
         return None
 
     def _why_wasteful(self, position: int, tree: _Tree) -> str | None:
-        if any(self._instructions[x].operation is PRODUCT for x, _ in self._uses[position]):
-            return "a matrix product reads it many times"
+        for reader, _ in self._uses[position]:
+            if self._instructions[reader].operation is PRODUCT:
+                return "a matrix product reads it many times"
         if tree.cost <= _MAX_RECOMPUTED_COST and tree.views <= _MAX_RECOMPUTED_LOADS:
             return None
         (reader, view), *others = self._uses[position]

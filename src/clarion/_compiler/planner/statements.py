@@ -28,10 +28,17 @@ class Statement:
         self.value = value
         nodes = walk([value])
         self.nodes = len(nodes)
-        self.is_product = any(node.operation == TERM for node in nodes)
-        self.views = [node.leaf for node in nodes if isinstance(node.leaf, View)]
+        self.is_product = False
+        self.views: list[View] = []
+        self.params: list[Param] = []
+        for node in nodes:
+            if node.leaf is None:
+                self.is_product |= node.operation == TERM
+            elif isinstance(node.leaf, View):
+                self.views.append(node.leaf)
+            else:
+                self.params.append(node.leaf)
         self.loads = [view for view in self.views if view.slot != POSITION_SLOT]
-        self.params = [node.leaf for node in nodes if isinstance(node.leaf, Param)]
 
 
 class Swap(NamedTuple):
@@ -100,40 +107,57 @@ def _expand(
     instructions: Sequence[Instruction], stored: dict[int, str], position: int, reason: str
 ) -> Statement:
     root = instructions[position]
-    long_axes = [axis for axis, extent in enumerate(root.shape) if extent > 1]
-    shape = tuple([root.shape[axis] for axis in long_axes])
-    expanded: dict[View | Param, Expression] = {}
+    root = _squeezed(root) if 1 in root.shape else root
+    value = _Expander(instructions, stored, root.shape).compute(root, root.operands)
+    return Statement(position, reason, root.shape, root.axes, root.out, value)
+
+
+def _squeezed(instruction: Instruction) -> Instruction:
+    long_axes = [axis for axis, extent in enumerate(instruction.shape) if extent > 1]
 
     def squeeze(view: View) -> View:
         return view.with_strides(tuple([view.strides[axis] for axis in long_axes]))
 
-    def read(source: View | Param) -> Expression:
-        if source not in expanded:
-            expanded[source] = leaf(source) if isinstance(source, Param) else read_view(source)
-        return expanded[source]
+    return instruction._replace(
+        shape=tuple([instruction.shape[axis] for axis in long_axes]),
+        operands=tuple([squeeze(x) if isinstance(x, View) else x for x in instruction.operands]),
+        out=squeeze(instruction.out),
+        axes=tuple([long_axes.index(axis) for axis in instruction.axes if axis in long_axes]),
+    )
 
-    def read_view(view: View) -> Expression:
-        if view.slot < 0 or view.slot == POSITION_SLOT or view.slot in stored:
+
+class _Expander:
+    """Turns operands into expressions over one shape, entering the results that are not stored."""
+
+    def __init__(
+        self, instructions: Sequence[Instruction], stored: dict[int, str], shape: Shape
+    ) -> None:
+        self._instructions, self._stored, self._shape = instructions, stored, shape
+        self._slots = range(len(instructions))
+        self._expanded: dict[View | Param, Expression] = {}
+
+    def compute(self, instruction: Instruction, operands: Sequence[View | Param]) -> Expression:
+        values = []
+        for source, dtype in zip(operands, instruction.dtypes):
+            if (value := self._expanded.get(source)) is None:
+                value = self._expanded[source] = self._read(source)
+            values.append(cast(value, dtype))
+        dtype = instruction.out.dtype
+        if instruction.operation in (BLANK, CAST, POSITION):
+            return cast(values[0], dtype)
+        if instruction.operation is PRODUCT:
+            return Expression("sum", dtype, (Expression(TERM, dtype, tuple(values)),))
+        result = Expression(instruction.operation.name, instruction.dtypes[-1], tuple(values))
+        return cast(result, dtype)
+
+    def _read(self, view: View | Param) -> Expression:
+        if isinstance(view, Param) or view.slot in self._stored or view.slot not in self._slots:
             return leaf(view)
-        producer = instructions[view.slot]
-        if view == producer.out and shape == producer.shape:
-            return compute(producer, producer.operands)
-        mapping = index_map(producer, view, shape)
+        producer = self._instructions[view.slot]
+        if view == producer.out and self._shape == producer.shape:
+            return self.compute(producer, producer.operands)
+        mapping = index_map(producer, view, self._shape)
         assert mapping is not None, "affine maps compose"
         operands = [mapping.apply(x) if isinstance(x, View) else x for x in producer.operands]
-        value = compute(producer, operands)
+        value = self.compute(producer, operands)
         return Expression(mapping.part, view.dtype, (value,)) if mapping.part else value
-
-    def compute(instruction: Instruction, operands: Sequence[View | Param]) -> Expression:
-        values = tuple([cast(read(x), dtype) for x, dtype in zip(operands, instruction.dtypes)])
-        if instruction.operation in (BLANK, CAST, POSITION):
-            return cast(values[0], instruction.out.dtype)
-        if instruction.operation is PRODUCT:
-            dtype = instruction.out.dtype
-            return Expression("sum", dtype, (Expression(TERM, dtype, values),))
-        result = Expression(instruction.operation.name, instruction.dtypes[-1], values)
-        return cast(result, instruction.out.dtype)
-
-    value = compute(root, [squeeze(x) if isinstance(x, View) else x for x in root.operands])
-    axes = tuple([long_axes.index(axis) for axis in root.axes if axis in long_axes])
-    return Statement(position, reason, shape, axes, squeeze(root.out), value)

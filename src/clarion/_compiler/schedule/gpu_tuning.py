@@ -36,7 +36,7 @@ def tune(
     accumulator_bytes: int,
 ) -> Tuning:
     shape = nest.kept + nest.reduced
-    is_wide = max(math.prod(shape), *nest.spans) >= target.narrow_limit
+    is_wide = max(math.prod(shape), nest.span) >= target.narrow_limit
     in_memory = [each for each in zip(views, nest.strides) if each[0].slot != POSITION_SLOT]
     group = target.group_size
 

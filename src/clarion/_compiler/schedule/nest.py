@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from operator import mul
 from typing import NamedTuple
 
 from clarion._compiler.instructions import POSITION_SLOT, View
@@ -26,10 +27,10 @@ class Nest(NamedTuple):
         return math.prod(self.reduced)
 
     @property
-    def spans(self) -> list[int]:
-        """How many elements lie between each view's first and its last."""
-        shape = self.kept + self.reduced
-        return [sum(abs(s) * (n - 1) for n, s in zip(shape, each)) for each in self.strides]
+    def span(self) -> int:
+        """The most elements that lie between a view's first and its last."""
+        lasts = [extent - 1 for extent in self.kept + self.reduced]
+        return max([sum(map(mul, map(abs, each), lasts)) for each in set(self.strides)])
 
     def with_kept_axes(self, order: Sequence[int]) -> "Nest":
         def reordered(items: Shape) -> Shape:
@@ -50,10 +51,15 @@ def axis_cost(axis: int, views: Iterable[View]) -> tuple[int, int]:
 
 def make_nest(shape: Shape, axes: Shape, views: Sequence[View], weights: Sequence[View]) -> Nest:
     """``weights`` are the views whose traffic counts, each as often as it should count."""
-    strides = [[stride // view.dtype.itemsize for stride in view.strides] for view in views]
     if not shape:
         # One element: let it share the kernel of a contiguous array.
         return Nest((1,), (), [(1,)] * len(views), False)
+    if len(shape) == 1:
+        steps = [view.strides[0] // view.dtype.itemsize for view in views]
+        if axes:
+            return Nest((1,), shape, [(0, step) for step in steps], True)
+        return Nest(shape, (), [(step,) for step in steps], False)
+    strides = [[stride // view.dtype.itemsize for stride in view.strides] for view in views]
     costs = [axis_cost(axis, weights) for axis in range(len(shape))]
     order = sorted(range(len(shape)), key=lambda axis: costs[axis], reverse=True)
 

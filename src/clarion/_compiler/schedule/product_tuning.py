@@ -74,7 +74,7 @@ def tune(
     splits = ceil_div(terms, split_terms)
 
     blocking = Blocking(left, right, runs[0], runs[1], tall, wide, items_across, uses_mma)
-    is_wide = max(nest.rows * splits, terms, *nest.spans) >= target.narrow_limit
+    is_wide = max(nest.rows * splits, terms, nest.span) >= target.narrow_limit
     variant = Variant("product", group, is_wide, depth=depth, blocking=blocking)
     arguments = {"tiles": tiles(), "split_terms": split_terms}
     return nest, Tuning(variant, tiles() * splits, arguments, splits)
