@@ -146,7 +146,9 @@ def test_shrinking_slices_are_planned_without_compiles_or_garbage(fresh):
     a, b = xp.asarray(first), xp.asarray(second)
     eliminate(a)
     xp.synchronize()
-    gc.collect()
+    # The kernels of earlier tests' devices take several collections to go.
+    while gc.collect():
+        pass
     gc.disable()
     try:
         with Counted() as spent:
