@@ -75,8 +75,8 @@ class Jax(Contender):
     def prepare(self, case: Case) -> Function | None:
         function = case.function
         # It cannot write into a slice, and has no views.
-        is_slicing = function in (workloads.slices, workloads.slices_of_two_axes)
-        if is_slicing or function.__module__ == simulations.__name__:
+        with_views = (workloads.elimination, workloads.slices, workloads.slices_of_two_axes)
+        if function in with_views or function.__module__ == simulations.__name__:
             return None
         self._jax.config.update("jax_enable_x64", case.dtype == "float64")
         bound = case.bound(function, self._jax.numpy)

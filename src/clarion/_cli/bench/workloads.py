@@ -1,11 +1,14 @@
 """Fused kernels, and tiny operations. Each library runs them with its own namespace as ``xp``."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
 from clarion._cli.bench.cases import Case, several
 
-_SLICES = 100
+_SLICES, _SIDE = 100, 32
+# More than a cache of plans can hold.
+_paddings = itertools.cycle(range(2048))
 
 
 def chain(xp: Any, a: Any, b: Any) -> Any:
@@ -102,11 +105,22 @@ def slices_of_two_axes(xp: Any, a: Any) -> Any:
     return view
 
 
+def elimination(xp: Any, a: Any) -> Any:
+    """Gauss's, whose slices shrink. Rows have another pitch in each call, so no layout repeats."""
+    u = xp.empty((_SIDE, _SIDE + next(_paddings)), a.dtype)[:, :_SIDE]
+    u[...] = a + _SIDE * xp.eye(_SIDE, dtype=a.dtype)
+    for k in range(_SIDE - 1):
+        u[k + 1 :, k:] -= u[k + 1 :, k, None] / u[k, k] * u[k, k:]
+    return u
+
+
 def tiny(size: int) -> Iterator[Case]:
     """On inputs so small that only the host's work counts, whatever the size."""
     pair = several(2, (16,))
     yield Case("chain of ten, in a loop", hundred_chains, pair, operations=1000)
     yield Case("chain of ten, each launched", ten_operations, pair, operations=10)
     yield Case("one operation, launched alone", add, pair, operations=1)
+    square = several(1, (_SIDE, _SIDE))
+    yield Case("a loop over new shapes", elimination, square, operations=4 * (_SIDE - 1))
     yield Case("slicing, a[1:-1]", slices, pair[:1], operations=_SLICES)
     yield Case("slicing, a[1:-1, 2:]", slices_of_two_axes, several(1, (8, 8)), operations=_SLICES)
