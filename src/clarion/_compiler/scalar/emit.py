@@ -31,7 +31,21 @@ def _helper(value: Value, width: int) -> str | None:
         return None
     if value.detail in _HELPERS:
         return str(value.detail)
-    return _REPLACED.get((value.detail, c_type(value.dtype, width)))
+    type_name = c_type(value.dtype, width)
+    otherwise = "whole_with_avx512" if type_name == "double8" else None
+    return _REPLACED.get((value.detail, type_name), otherwise)
+
+
+def _helper_fields(value: Value, width: int) -> dict[str, str]:
+    type_name, names = c_type(value.dtype, width), "xyz"[: len(value.args)]
+    lists = {"parameters": type_name + " {}", "whole": "{}", "lower": "{}.lo", "upper": "{}.hi"}
+    return {
+        "name": f"{value.detail}_{type_name}",
+        "function": value.detail,
+        "type": type_name,
+        "any": "ANY" if width > 1 else "",
+        **{field: ", ".join(map(form.format, names)) for field, form in lists.items()},
+    }
 
 
 def _is_scalar_logic(value: Value, width: int) -> bool:
@@ -47,9 +61,8 @@ def helper_definitions(values: Iterable[Value], width: int) -> list[str]:
             body = value.detail.definition
             definitions[value.detail] = _HELPERS.fill("once", name=value.detail, body=body)
         elif section := _helper(value, width):
-            function, type_name = value.detail, c_type(value.dtype, width)
-            fields = {"name": f"{function}_{type_name}", "function": function, "type": type_name}
-            body = _HELPERS.fill(section, any="any" if width > 1 else "", **fields)
+            fields = _helper_fields(value, width)
+            body = _HELPERS.fill(section, **fields)
             definitions[fields["name"]] = _HELPERS.fill("once", name=fields["name"], body=body)
     return list(definitions.values())
 

@@ -43,9 +43,21 @@ static inline __attribute__((always_inline)) float8 $name(float8 x)
 
 //// by_halves
 // With AVX-512, PoCL's pow of a double8 can be wrong, and its fmod can take minutes.
-static inline __attribute__((always_inline)) double8 $name(double8 x, double8 y)
+static inline __attribute__((always_inline)) double8 $name($parameters)
 {
-    return (double8)($function(x.lo, y.lo), $function(x.hi, y.hi));
+    return (double8)($function($lower), $function($upper));
+}
+
+//// whole_with_avx512
+// On AMD's Zen 4, PoCL 3 compiles without AVX-512 but links its library for AVX-512. The two pass
+// 64 bytes differently, so such a call crashes the compiler or gives a wrong value.
+static inline __attribute__((always_inline)) double8 $name($parameters)
+{
+#if defined(__x86_64__) && !defined(__AVX512F__)
+    return (double8)($function($lower), $function($upper));
+#else
+    return $function($whole);
+#endif
 }
 
 //// inline_exp

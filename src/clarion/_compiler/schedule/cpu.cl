@@ -32,6 +32,8 @@
 #define STORE(T, p, value) vstore8(value, 0, p);
 #define CONVERT(T, value) convert_##T(value)
 #endif
+// No mask of 64 bytes goes to a built-in function: see whole_with_avx512 in helpers.cl.
+#define ANY(mask) any(CONVERT(int8, mask))
 // One core alone keeps too few loads in flight to reach the memory's speed.
 #if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
 #define PREFETCH(p, bytes) __builtin_prefetch((const void *)((size_t)(p) + (bytes)), 0, 2);
