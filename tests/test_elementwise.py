@@ -1,5 +1,6 @@
 """Every elementwise function, in every dtype, on the values where it could go wrong."""
 
+import platform
 import random
 from itertools import permutations
 
@@ -21,6 +22,7 @@ from support import (
 )
 
 import clarion as xp
+from clarion._driver.programs import Compiler
 
 EXACT_UNARY = """
     abs bitwise_invert ceil conj floor imag isfinite isinf isnan logical_not negative positive real
@@ -182,6 +184,24 @@ def test_a_function_gives_the_same_bits_in_a_vector_and_in_its_tail(schedule):
 def test_a_huge_or_nan_angle_does_not_disturb_its_neighbours():
     x = np.float32([1e-3, -1e-6, 1e20, 0.5, 1e-3, 2, 3, 4, 1e-3, np.nan, np.inf, 1e-6])
     agree(lambda m, x: [m.sin(x), m.cos(x), m.tan(x)], x, ulps=5)
+
+
+def test_without_avx512_no_built_in_function_gets_64_bytes(tmp_path, monkeypatch):
+    """PoCL 3 gets such calls wrong on AMD's Zen 4. Here they fail to build on any x86."""
+    device = xp.get_device()
+    is_pocl = device.platform == "Portable Computing Language"
+    if not (is_pocl and device.capabilities.fp64 and platform.machine() == "x86_64"):
+        pytest.skip("needs PoCL on x86-64")
+    wide = ["double8 exp(double8)", "double8 atan2(double8, double8)", "int any(long8)"]
+    prefix = "#undef __AVX512F__\n" + "".join(
+        f"__attribute__((overloadable, unavailable)) {each};\n" for each in wide
+    )
+    build = Compiler.compile
+    monkeypatch.setattr(Compiler, "compile", lambda x, text, flags: build(x, prefix + text, flags))
+    with twin(schedule="cpu"):
+        monkeypatch.setenv("CLARION_CACHE_DIR", str(tmp_path))
+        agree(lambda m, x: [m.exp(x), m.atan2(x, 2 - x)], np.linspace(-3, 3, 21), ulps=6)
+        agree(lambda m, n: [3**n], np.arange(21))
 
 
 @pytest.mark.parametrize("seed", [18, *(pytest.param(n, marks=pytest.mark.long) for n in range(8))])
