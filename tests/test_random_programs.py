@@ -8,7 +8,7 @@ MODES = [("cpu", 0), ("gpu", 0), ("cpu", 1), ("gpu", 1)]
 
 
 @pytest.mark.parametrize(("schedule", "eager"), MODES)
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, 1, pytest.param(2, marks=pytest.mark.long)])
 def test_random_programs_give_numpys_values(seed, schedule, eager):
     with twin(schedule=schedule, eager=eager):
         Program(seed).run(length=30)

@@ -186,6 +186,9 @@ def test_tensor_products():
 
 
 @pytest.mark.parametrize("dtype", ["float64", pytest.param("complex64", marks=pytest.mark.long)])
+@pytest.mark.parametrize(
+    "schedule", ["cpu", pytest.param("gpu", marks=pytest.mark.long)], indirect=True
+)
 def test_factors(schedule, dtype):
     a, b = normal(2, 45, 45, dtype=dtype), normal(45, 3, dtype=dtype)
     tolerance, x, positive = 2e4 * np.finfo(dtype).eps, xp.asarray(a), a @ a.conj().mT
