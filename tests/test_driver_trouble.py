@@ -49,6 +49,8 @@ def test_a_failed_unmap_leaves_nothing_mapped(layer):
 def test_a_failed_question_about_a_command_is_a_driver_error(call, layer):
     x = xp.asarray([1, 2]) + 1
     xp.compute(x)
+    # A kernel that still ran would be waited for twice, and one failure would go unnoticed.
+    xp.synchronize()
     fail_once(layer, call)
     with pytest.raises(xp.DriverError, match=call):
         x.get()
