@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -44,6 +45,8 @@ class Kernel:
     lock: threading.RLock
     checked: Any = None
     """Under the sanitizer, what to launch in its place. It then has no handle of its own."""
+    max_group_size: int = sys.maxsize
+    """The driver's limit for this kernel, which may be below the device's. See `group_limit`."""
 
 
 class Compiler:
@@ -167,7 +170,20 @@ def kernel_of(program: cl.Program, name: str, types: Sequence[DType | None]) -> 
     handle = kernel_handle(program, name)
     # Without the types, PyOpenCL finds out by trial and exception at every launch.
     _generating_code(lambda: handle.set_scalar_arg_dtypes(types))
-    return Kernel(handle, handle.set_args, threading.RLock())
+    limit = group_limit(handle, handle.context.devices[0])
+    return Kernel(handle, handle.set_args, threading.RLock(), max_group_size=limit)
+
+
+def group_limit(handle: cl.Kernel, device: cl.Device) -> int:
+    """``CL_KERNEL_WORK_GROUP_SIZE``: the most work-items in a group of this kernel.
+
+    NVIDIA's driver may report less than it can launch.
+    """
+    import pyopencl as cl
+
+    query = (cl.kernel_work_group_info.WORK_GROUP_SIZE, device)
+    limit: Any = call("clGetKernelWorkGroupInfo", handle.get_work_group_info, *query)
+    return int(limit)
 
 
 def _generating_code(action: Callable[[], _Result]) -> _Result:
