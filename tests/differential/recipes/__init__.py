@@ -1,0 +1,1 @@
+"""The recipes, in a module for each topic. Every module here is imported."""
