@@ -4,20 +4,25 @@ from __future__ import annotations
 
 import math
 import operator
-import threading
+from contextlib import nullcontext
 from functools import cache, update_wrapper
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from clarion._api import bit_generators
+from clarion._api import draw_arguments as given
 from clarion._api import elementwise as ew
-from clarion._api.creation import asarray, chosen_dtype
+from clarion._api.bit_generators import Philox
+from clarion._api.creation import chosen_dtype, zeros
+from clarion._api.draw_arguments import check, on_device, shape_of
 from clarion._api.indexing import take
+from clarion._api.joining import concatenate
 from clarion._api.ranges import arange
-from clarion._api.sorting import argsort, searchsorted
-from clarion._array import fallback, function_protocol
-from clarion._array.arguments import as_shape, check_out
+from clarion._api.sorting import argsort, searchsorted, sort, unique
+from clarion._array import fallback, function_protocol, ordering
+from clarion._array.arguments import as_axis, as_device_dtype, as_shape, check_out
 from clarion._array.array import Array
 from clarion._array.elementwise import apply
 from clarion._array.reductions import deliver
@@ -27,13 +32,15 @@ from clarion._compiler.scalar.formulas import COST, Formula
 from clarion._compiler.source.tokens import Lexer
 from clarion._compiler.templates import Templates
 from clarion._core.dtypes import FLOAT32, FLOAT64, INT64, UINT64, DType, is_supported
-from clarion._core.layout import Shape, broadcast_shape
+from clarion._core.layout import Shape
 from clarion._engine.runtime import runtime_of
 
 # Its methods give NumPy's arrays and ours do not, so a type checker is not told of the kinship.
 _Base: Any = np.random.Generator
 _FILE = Templates(__package__, "generators.cl")
-_lock = threading.Lock()
+# A sample without replacement shuffles the population, unless that is large and the sample is a
+# small part of it.
+_MOST_SHUFFLED, _SMALL_PART = 1 << 17, 1 / 8
 
 
 @cache
@@ -49,23 +56,22 @@ def _operation(name: str, dtype: DType) -> Operation:
     return Operation(Formula.of(tokens), COST, lambda types: [*[UINT64] * len(types), dtype])
 
 
-def _shape_of(size: Any, *parameters: Any) -> Shape:
-    common = broadcast_shape([np.shape(each) for each in parameters])
-    if size is not None and broadcast_shape([common, as_shape(size)]) != as_shape(size):
-        raise ValueError(f"parameters of shape {common} do not suit the size {size}")
-    return common if size is None else as_shape(size)
-
-
-def _check(is_bad: Any, message: str) -> None:
-    if np.any(is_bad):
-        raise ValueError(message)
-
-
 def _population(a: Any) -> int:
     try:
         return operator.index(a)
     except TypeError:
         raise ValueError(f"a must be a sequence or an integer, not {a!r}") from None
+
+
+def _as_array(values: Any) -> Any:
+    return values if isinstance(values, Array) else np.asarray(values)
+
+
+def _taken(values: Any, chosen: Array, axis: int) -> Any:
+    """Strings and the like stay on the host."""
+    if is_supported(values.dtype):
+        return take(values, chosen, axis)
+    return np.take(values, chosen.get(), axis)
 
 
 def default_rng(seed: Any = None) -> Generator:
@@ -76,52 +82,47 @@ def default_rng(seed: Any = None) -> Generator:
 class Generator(_Base):  # type: ignore[misc]
     """Draws on the current device. Its other methods are NumPy's, through the host fallback.
 
-    The key and the counter are the state of ``bit_generator``, which can be saved and restored.
+    Every draw depends on the state of ``bit_generator`` alone, which can be saved and restored.
+    As in NumPy, a bit generator that is given as the seed is shared, not copied.
     """
 
     __module__ = "clarion.random"
 
     def __init__(self, seed: Any = None) -> None:
         seed = fallback.mapped(seed, lambda x: x.tolist() if isinstance(x, Array) else x)
-        source = np.random.default_rng(seed).bit_generator
-        bits = np.random.Philox(source.seed_seq)  # type: ignore[arg-type]
-        state = bits.state
-        state["state"]["key"][0] = source.random_raw()
-        bits.state = state
-        super().__init__(bits)
+        bits = np.random.default_rng(seed).bit_generator
+        has_state = isinstance(seed, np.random.BitGenerator | _Base | np.random.RandomState)
+        super().__init__(bits if has_state else Philox.seeded_by(bits))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restored, (self.bit_generator,)
+        return Generator, (self.bit_generator,)
 
     def spawn(self, n_children: int) -> list[Any]:
         """Generators that are independent of this one and of each other."""
-        return [Generator(each) for each in self.bit_generator.spawn(n_children)]
-
-    def _advance(self, count: int) -> tuple[np.uint64, int]:
-        """The key, and the first of this many counters."""
-        with _lock:
-            state: Any = self.bit_generator.state
-            key, first = state["state"]["key"][0], int(state["state"]["counter"][0])
-            state["state"]["counter"][0] = first + count
-            self.bit_generator.state = state
-        return key, first
+        children = self.bit_generator.spawn(n_children)
+        return [Generator(Philox.seeded_by(x) if isinstance(x, Philox) else x) for x in children]
 
     def _draw(self, name: str, dtype: DType, shape: Shape, *more: Any) -> Array:
-        key, first = self._advance(count := math.prod(shape))
-        counters = arange(count).reshape(shape) + first
-        return apply(Array, _operation(name, dtype), (counters, key, *more))
+        positions = arange(count := math.prod(shape)).reshape(shape)
+        first, key, next_key = bit_generators.reserve(self.bit_generator, count)
+        counters = positions + first.view(INT64)
+        keys = key if next_key is None else ew.where(counters < 0, key, next_key)
+        return apply(Array, _operation(name, dtype), (counters, keys, *more))
 
     def _reals(self, name: str, size: Any, dtype: DTypeLike | None, out: Array | None) -> Array:
-        if out is not None:
-            check_out(out)
-            if size is not None and as_shape(size) != out.shape:
-                raise ValueError(f"size {size} must match the shape of out, {out.shape}")
-        chosen = chosen_dtype(
-            runtime_of(), dtype if out is None or dtype is not None else out.dtype
-        )
+        chosen = chosen_dtype(runtime_of(), dtype)
         if chosen not in (FLOAT32, FLOAT64):
             raise TypeError(f"random reals are float32 or float64, not {chosen}")
-        return deliver(self._draw(name, chosen, _shape_of(size if out is None else out.shape)), out)
+        if out is None:
+            return self._draw(name, chosen, shape_of(size))
+        check_out(out)
+        if not (out.flags.writeable and out.flags.forc):
+            raise ValueError("out must be contiguous and writeable")
+        if out.dtype is not chosen:
+            raise TypeError(f"out has dtype {out.dtype}, and the numbers are {chosen}: pass dtype=")
+        if size is not None and as_shape(size) != out.shape:
+            raise ValueError(f"size {size} must match the shape of out, {out.shape}")
+        return deliver(self._draw(name, chosen, out.shape), out)
 
     def random(
         self, size: Any = None, dtype: DTypeLike | None = None, out: Array | None = None
@@ -137,18 +138,29 @@ class Generator(_Base):  # type: ignore[misc]
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Array:
         """Uniform from ``low`` up to ``high``."""
-        draws = self.random(_shape_of(size, low, high))
-        return ew.add(draws * ew.subtract(high, low, dtype=draws.dtype), low)
+        low, high = given.real(low), given.real(high)
+        shape = shape_of(size, low, high)
+        if isinstance(low, Array) or isinstance(high, Array):
+            low, high = on_device(low), on_device(high)
+        with np.errstate(all="ignore"):
+            span = high - low
+        is_finite = abs(span) <= float(np.finfo(chosen_dtype(runtime_of(), None)).max)
+        if given.holds_anywhere(np.logical_not(is_finite) | given.is_negative(span)):
+            if not np.all(is_finite):
+                raise OverflowError("high - low range exceeds valid bounds")
+            raise ValueError("high - low < 0")
+        return ew.add(self.random(shape) * on_device(span), on_device(low))
 
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Array:
         """Normal, with this mean and deviation."""
-        _check(np.less(scale, 0), "scale < 0")
-        return ew.add(self.standard_normal(_shape_of(size, loc, scale)) * scale, loc)
+        loc, scale = given.real(loc), given.scale(scale, "scale")
+        draws = self.standard_normal(shape_of(size, loc, scale))
+        return ew.add(draws * on_device(scale), on_device(loc))
 
     def exponential(self, scale: Any = 1.0, size: Any = None) -> Array:
         """Exponential, with this mean."""
-        _check(np.less(scale, 0), "scale < 0")
-        return ew.multiply(self._reals("exponential", _shape_of(size, scale), None, None), scale)
+        scale = given.scale(scale, "scale")
+        return ew.multiply(self.standard_exponential(shape_of(size, scale)), on_device(scale))
 
     def standard_exponential(self, size: Any = None, dtype: DTypeLike | None = None) -> Array:
         """Exponential, with mean 1."""
@@ -167,40 +179,40 @@ class Generator(_Base):  # type: ignore[misc]
         endpoint: bool = False,
     ) -> Array:
         """Uniform from ``low`` up to ``high``, or from 0 up to ``low``."""
-        low, high = (0, low) if high is None else (low, high)
-        target = runtime_of().dtype(dtype)
-        lowest, highest = (
-            (0, 1) if target.kind == "b" else (np.iinfo(target).min, np.iinfo(target).max)
-        )
-        shape = _shape_of(size, low, high)
-        first, last = (asarray(x, INT64) if np.ndim(x) else int(x) for x in (low, high))
-        last = last - (not endpoint)
-        _check((first > last) & (0 not in shape), "low >= high")
-        _check((first < lowest) | (last > highest), f"the range is out of bounds for {target}")
-        start, span = (
-            x.astype(UINT64) if isinstance(x, Array) else np.uint64(x % (1 << 64))
-            for x in (first, last - first + 1)
-        )
-        return (self._draw("below", UINT64, shape, span) + start).astype(target)
+        target = as_device_dtype(runtime_of(), dtype)
+        if target.kind not in "biu":
+            raise TypeError(f"random integers cannot have the dtype {target}")
+        if size is not None and 0 in as_shape(size):
+            return zeros(size, target)
+        low, high = map(given.bound, (0, low) if high is None else (low, high))
+        shape = shape_of(size, low, high)
+        start, span = given.start_and_span(low, high, bool(endpoint), target)
+        return ew.add(self._draw("below", UINT64, shape, span), start).astype(target)
+
+    def _order(self, count: int) -> Array:
+        return argsort(self._draw("bits", UINT64, (count,)))
 
     def permutation(self, x: Any, axis: int = 0) -> Any:
         """A shuffled copy along an axis, or a shuffled ``arange(x)``."""
-        if not np.ndim(x):
-            return argsort(self._draw("bits", UINT64, as_shape(x)))
-        if not isinstance(x, Array) and not is_supported(np.asarray(x).dtype):
-            return np.take(x, self.permutation(np.shape(x)[axis]).get(), axis)
-        array = asarray(x)
-        with array.device:
-            return take(array, self.permutation(array.shape[axis]), axis)
+        is_scalar = isinstance(x, Array) and x._layout.is_scalar
+        if isinstance(x, int | np.integer) or (is_scalar and x.dtype.kind in "iu"):
+            return self._order(max(operator.index(x), 0))
+        values = _as_array(x)
+        count = values.shape[as_axis(axis, values.ndim)]
+        with values.device if isinstance(values, Array) else nullcontext():
+            return _taken(values, self._order(count), axis)
 
     def shuffle(self, x: Any, axis: int = 0) -> None:
         """Shuffle an array along an axis, or a list, in place."""
-        if isinstance(x, Array | np.ndarray):
-            x[:] = self.permutation(x, axis)
+        count = len(x)
+        if isinstance(x, Array):
+            x[...] = self.permutation(x, axis)
+        elif isinstance(x, np.ndarray):
+            x[...] = np.take(x, self._order(x.shape[as_axis(axis, x.ndim)]).get(), axis)
         elif axis:
             raise NotImplementedError("the axis of shuffle is for arrays, not for a list")
         else:
-            for place, item in enumerate([x[n] for n in self.permutation(len(x)).tolist()]):
+            for place, item in enumerate([x[n] for n in self._order(count).tolist()]):
                 x[place] = item
 
     def choice(
@@ -216,38 +228,47 @@ class Generator(_Base):  # type: ignore[misc]
 
         They come in random order, which ``shuffle=False`` allows but does not need.
         """
-        count, shape = np.shape(a)[axis] if np.ndim(a) else _population(a), _shape_of(size)
-        _check(not replace and math.prod(shape) > count, "the sample is larger than the population")
+        values, shape = _as_array(a), shape_of(size)
+        count, wanted = values.shape[axis] if values.ndim else _population(a), math.prod(shape)
+        check(count <= 0 < wanted, "a must be positive or not empty, unless no samples are taken")
+        check(not replace and wanted > count, "the sample is larger than the population")
         if p is not None:
-            p = asarray(p, chosen_dtype(runtime_of(), None))
-            _check(p.shape != (count,), f"p needs {count} probabilities, and has shape {p.shape}")
-            _check(
-                (p < 0).any() | ~(abs(p.sum() - 1) < 1e-4),
-                "probabilities must be non-negative and sum to 1",
-            )
-            _check(
-                not replace and (p > 0).sum() < math.prod(shape),
-                "too few probabilities are not zero",
-            )
+            p = given.probabilities(p, count, 0 if replace else wanted)
         if not replace:
-            order = (
-                self.permutation(count) if p is None else argsort(self.exponential(size=count) / p)
-            )
-            chosen = order[: math.prod(shape)].reshape(shape)[()]
+            chosen = self._distinct(count, wanted, p).reshape(shape)
+            chosen = chosen[()] if size is None else chosen
         elif p is None:
-            chosen = self.integers(max(count, not math.prod(shape)), size=size)
+            chosen = self.integers(count, size=size)
         else:
             ends = p.cumsum()
+            if ends.dtype is FLOAT32:
+                # Rounding in a parallel sum must not give a share to a probability of zero.
+                ends = ordering.cumulative("maximum", ew.where(p > 0, ends, 0), 0, None, None)
             chosen = searchsorted(ends / ends[-1], self.random(size), "right")
-        if np.ndim(a) and not isinstance(a, Array) and not is_supported(np.asarray(a).dtype):
-            return np.take(a, chosen.get(), axis)
-        return take(a, chosen, axis) if np.ndim(a) else chosen
+        return _taken(values, chosen, axis) if values.ndim else chosen
+
+    def _distinct(self, count: int, wanted: int, p: Array | None) -> Array:
+        """``wanted`` different numbers below ``count``, in random order."""
+        if p is not None:
+            # The first to arrive in a race. One that is very slow still beats one that never runs.
+            times = ew.minimum(self.exponential(size=count) / p, np.finfo(p.dtype).max)
+            return argsort(ew.where(p > 0, times, math.inf))[:wanted]
+        if count <= _MOST_SHUFFLED or wanted > count * _SMALL_PART:
+            return self._order(count)[:wanted]
+        chosen = zeros(0, INT64)
+        while (missing := wanted - chosen.size) > 0:
+            # Draw about twice as many spare numbers as will be repeats, and drop the repeats.
+            drawn = self.integers(count, size=missing + missing * wanted // count + 8)
+            chosen = concatenate([chosen, drawn])
+            chosen = chosen[sort(unique(chosen, return_index=True)[1])[:wanted]]
+        return chosen
 
 
-def _restored(bits: np.random.BitGenerator) -> Generator:
-    generator = Generator.__new__(Generator)
-    np.random.Generator.__init__(generator, bits)
-    return generator
+def _restored(saved: np.random.Philox) -> Generator:
+    """Stored pickles name this function."""
+    bits = Philox(saved.seed_seq)  # type: ignore[arg-type]
+    bits.state = saved.state
+    return Generator(bits)
 
 
 def _with_fallback(name: str) -> Any:

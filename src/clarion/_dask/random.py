@@ -1,9 +1,11 @@
 """What ``dask.array.random`` draws from. It finds Clarion by the package of these classes."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from clarion._api.draw_arguments import on_device, real, shape_of
 from clarion._api.generators import Generator
 from clarion._api.numpy_names import on_host
 
@@ -21,13 +23,20 @@ class RandomState:
         self.random_sample = generator.random
         self.standard_normal = generator.standard_normal
         self.normal = generator.normal
-        self.uniform = generator.uniform
         self.exponential = generator.exponential
         self.randint = generator.integers
         self.choice = generator.choice
 
+    def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+        """Unlike a generator's, it takes bounds in either order."""
+        low, high = on_device(real(low)), on_device(real(high))
+        return self.random_sample(shape_of(size, low, high)) * (high - low) + low
+
+    @cached_property
+    def _numpys(self) -> np.random.RandomState:
+        return np.random.RandomState(self._seed)
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        method = getattr(np.random.RandomState(self._seed), name)
-        return on_host(f"numpy.random.RandomState.{name}", method)
+        return on_host(f"numpy.random.RandomState.{name}", getattr(self._numpys, name))
