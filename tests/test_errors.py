@@ -65,16 +65,14 @@ def test_bad_calls(call, message):
     same(x, host)
 
 
-def test_negative_exponents_in_an_array_raise_at_the_next_read():
+def test_negative_exponents_in_an_array_raise_when_the_result_is_read():
     x, exponents = xp.asarray([2, 3]), xp.asarray([1, -1])
     spoilt = [x**exponents, 3**exponents]
-    with pytest.raises(ValueError, match="negative integer powers") as raised:
-        x.get()
-    assert "test_errors.py" in "".join(raised.value.__notes__)
     same(x + 1, [3, 4])
     for each in spoilt:
-        with pytest.raises(ValueError, match="negative integer powers"):
+        with pytest.raises(ValueError, match="negative integer powers") as raised:
             each.get()
+        assert "test_errors.py" in "".join(raised.value.__notes__)
 
 
 def test_a_failed_read_loses_no_pending_error(fresh):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from clarion._array.array import Array
 from clarion._engine import explain as explanations
-from clarion._engine import host
+from clarion._engine import host, unraised  # noqa: F401  It registers an exit handler.
 from clarion._engine.runtime import open_runtimes
 from clarion._engine.storage import Storage
 from clarion._engine.tape import Tape

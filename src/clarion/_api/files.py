@@ -26,6 +26,8 @@ def load(
         mapped = np.lib.format.open_memmap(file, mmap_mode or "r")
     except (ValueError, EOFError) as error:
         raise ValueError(f"cannot read {file} as a .npy file: {error}") from None
+    if mmap_mode and not mapped.dtype.isnative:
+        raise Unsupported(f"the device cannot use the byte order of {mapped.dtype.str} in place")
     return asarray(mapped, device=device, copy=mmap_mode is None)
 
 

@@ -27,6 +27,11 @@ from clarion._engine.stream import Stream
 class ExportMethods(Handle):
     __slots__ = ()
 
+    flush = sharing.memmap_attribute("flush", "Call it to write a mapped file's changes to disk.")
+    filename = sharing.memmap_attribute("filename", "The path of a mapped file.")
+    mode = sharing.memmap_attribute("mode", "How a file is mapped: 'r', 'r+', 'w+' or 'c'.")
+    offset = sharing.memmap_attribute("offset", "Where in a mapped file the map starts, in bytes.")
+
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         return type(self), (), pickling.state_of(self, operator.index(protocol))
 

@@ -144,10 +144,10 @@ class _Located:
         self.is_bad = is_outside.any() if self.is_bad is None else self.is_bad | is_outside.any()
         return where(is_outside, 0, where(wide < 0, wide + extent, wide))
 
-    def raise_later(self, x: Array, result: Array | None) -> None:
+    def raise_later(self, x: Array, result: Array, spoils: bool) -> None:
         if self.is_bad is not None:
             error = IndexError(f"an array of indices is out of bounds for the shape {x.shape}")
-            host.raise_later_if(self.is_bad, error, result)
+            host.raise_later_if(self.is_bad, error, result, spoils)
 
 
 def select(x: Array, key: Any) -> Array:
@@ -155,7 +155,7 @@ def select(x: Array, key: Any) -> Array:
         return counting.chosen(beside(x, key), x)
     located = _Located(reachable(x), key)
     result = views.scalar_if_0d(moves.gather(located.selection))
-    located.raise_later(x, result)
+    located.raise_later(x, result, spoils=True)
     return result
 
 
@@ -205,7 +205,7 @@ def update(x: Array, key: Any, write: Callable[[Selection, bool], None]) -> None
         chosen = chosen._replace(places=where(located.is_bad, NOWHERE, chosen.places))
     write(chosen, located.key.may_repeat)
     assign(x, target)
-    located.raise_later(x, None)
+    located.raise_later(x, x, spoils=False)
 
 
 def has_arrays(key: Any) -> bool:

@@ -16,6 +16,7 @@ from clarion._engine.runtime import Runtime
 from clarion._engine.storage import Handle, Storage
 from clarion.memory import Buffer
 from clarion.memory._buffer import borrow
+from clarion.memory._mapped_files import memmap_under
 from clarion.memory._mapping import parse_mode
 
 
@@ -38,11 +39,25 @@ def borrowed(kind: type[A], runtime: Runtime, values: NDArray[Any]) -> A:
         raise ValueError(f"the byte order of {values.dtype.str} cannot be used without a copy")
     dtype = runtime.dtype(values.dtype)
     layout = layout_of(values.shape, values.strides, dtype, values.flags.writeable)
-    if not values.size:
-        return wrap(kind, Storage(runtime, 0), layout)
-    block, offset = borrow(runtime.pool, values)
-    _check_aligned(dtype, *values.strides)
-    return wrap(kind, host.exposed(runtime, block), layout, offset)
+    storage, offset = Storage(runtime, 0), 0
+    if values.size:
+        block, offset = borrow(runtime.pool, values)
+        _check_aligned(dtype, *values.strides)
+        storage = host.exposed(runtime, block)
+    if (memmap := memmap_under(values)) is not None:
+        storage.memmap = memmap
+    return wrap(kind, storage, layout, offset)
+
+
+def memmap_attribute(name: str, doc: str) -> property:
+    """A member of ``numpy.memmap``, which only an array in a mapped file has."""
+
+    def attribute(x: Handle) -> Any:
+        if not hasattr(x._storage, "memmap"):
+            raise AttributeError(f"only an array in a mapped file has the attribute {name!r}")
+        return getattr(x._storage.memmap, name)
+
+    return property(attribute, doc=doc)
 
 
 def _check_aligned(dtype: DType, *distances: int) -> None:

@@ -13,6 +13,7 @@ from importlib.machinery import SourceFileLoader
 from types import ModuleType
 
 from clarion._core.errors import SettingError
+from clarion._engine import unraised
 
 _INTERRUPTED = 130
 
@@ -66,6 +67,8 @@ def _run(argv: Sequence[str], folder: str, main: Callable[[], object]) -> int:
         status = 1
     # The program is not over before its threads and its exit handlers are.
     vars(threading)["_shutdown"]()
+    if unraised.report():
+        status = status or 1
     atexit._run_exitfuncs()
     return status
 

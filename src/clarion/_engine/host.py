@@ -1,28 +1,31 @@
-"""Where the host meets the tape: new memory, uploads, downloads, waits and deferred errors."""
+"""Where the host meets the tape: new memory, uploads, downloads, waits and their errors."""
 
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clarion._core.callsite import caller, describe
-from clarion._core.dtypes import BOOL, DType
+from clarion._core.dtypes import DType
 from clarion._driver.buffers import Bytes, Kind, Span, as_kind
 from clarion._driver.queue import Queue
+from clarion._engine import deferred
+from clarion._engine.deferred import Check
 from clarion._engine.runtime import Runtime
 from clarion._engine.storage import Handle, Storage
-from clarion._engine.tape import Check, Tape
-from clarion.memory import _mapping
+from clarion._engine.tape import Tape
+from clarion.memory import _mapped_files, _mapping
 from clarion.memory._blocks import Block
 from clarion.memory._transfer import Copy
 
 # A tape keeps its inputs alive. It is flushed before it can hold this much that is otherwise dead.
 _MAX_BYTES_HELD = 256 << 20
-_MAX_PENDING_CHECKS = 64
+# The latest checks are left unread, since reading them would wait for the device.
+_UNREAD_CHECKS = 32
 
 
 def allocate(
@@ -65,11 +68,14 @@ def upload(
     return storage
 
 
-def backed_by(runtime: Runtime, contiguous: NDArray[Any]) -> Storage:
-    """A storage that reads this memory until its first write."""
-    storage = Storage(runtime, contiguous.nbytes)
-    memory = Span(contiguous.ctypes.data, contiguous.nbytes, contiguous, writeable=False)
-    storage.block = runtime.pool.borrowing(np.asarray(memory), caller())
+def backed_by(runtime: Runtime, mapped: NDArray[Any]) -> Storage:
+    """A copy of contiguous, read-only mapped memory, made only when it or the file is written."""
+    storage, pool = Storage(runtime, mapped.nbytes), runtime.pool
+    memory = Span(mapped.ctypes.data, mapped.nbytes, mapped, writeable=False)
+    storage.block = block = pool.borrowing(np.asarray(memory), caller())
+    _mapped_files.watch(mapped, block, pool.stop_borrowing)
+    if not _mapped_files.is_protected(block):
+        pool.stop_borrowing(block)
     return storage
 
 
@@ -88,7 +94,10 @@ def mapped(
 ) -> Iterator[Bytes]:
     try:
         storage.exposures += 1
-        prepare(storage, writes=bars)
+        if bars:
+            prepare(storage, writes=True)
+        else:
+            start(storage)
         assert storage.block is not None
         pool = storage.runtime.pool
         with _mapping.mapped(pool, storage.block, offset, nbytes, reads, writes, bars) as memory:
@@ -106,40 +115,30 @@ def start(storage: Storage) -> None:
 
 
 def prepare(storage: Storage, writes: bool) -> None:
-    """Launch whatever must come before a kernel that is on no tape."""
+    """Before others use a storage: launch what must come first, and raise its errors."""
     if writes:
         storage.settle()
     start(storage)
+    if storage.checks:
+        deferred.verify(storage.checks)
+        storage.checks = deferred.remaining(storage.checks)
 
 
 def download(
     storage: Storage, offset: int, dtype: DType, out: NDArray[Any], blocking: bool = True
 ) -> None:
     """Fill ``out`` with the elements that lie in C order from ``offset``."""
-    start(storage)
-    own = storage.runtime.current.tape
-    for tape in storage.runtime.tapes:
-        if tape.checks and (tape is own or _concerns(tape, storage)):
-            _resolve_checks(tape)
-    background = None if blocking else own.transfer_queue(to_device=False)
-    _copy_out(storage, Copy(out, dtype, offset, False, background))
-
-
-def _concerns(tape: Tape, storage: Storage) -> bool:
-    """Another thread's stream keeps its errors, and its waits, unless it wrote what is read."""
-    write = storage.block.allocation.write if storage.block else None
-    is_writer = write is not None and write[0] is tape.queue
-    return is_writer or any(check.thread == threading.get_ident() for check in tape.checks)
-
-
-def _copy_out(storage: Storage, copy: Copy) -> None:
-    if copy.nbytes:
+    prepare(storage, writes=False)
+    runtime = storage.runtime
+    background = None if blocking else runtime.current.tape.transfer_queue(to_device=False)
+    if out.size:
         assert storage.block is not None
         _mapping.claim(storage.block.allocation)
-        storage.runtime.pool.copy(storage.block.allocation, copy)
+        runtime.pool.copy(storage.block.allocation, Copy(out, dtype, offset, False, background))
 
 
-def wait_for(tapes: Sequence[Tape]) -> None:
+def wait_for(tapes: Sequence[Tape], any_thread: bool = False) -> None:
+    """Then raise the first error that this thread's operations caused, unless a read has."""
     for tape in tapes:
         tape.flush()
     for tape in tapes:
@@ -148,43 +147,52 @@ def wait_for(tapes: Sequence[Tape]) -> None:
         for queue in (*tape.transfer_queues, connection.upload, connection.download):
             if not queue.is_idle():
                 queue.finish()
-        _resolve_checks(tape)
+    if checks := [each for tape in tapes for each in _read_checks(tape, all_but=0)]:
+        thread = threading.current_thread()
+        deferred.verify([each for each in checks if any_thread or each.thread is thread])
 
 
-def raise_later_if(condition: Handle, error: Exception, result: Handle | None) -> None:
-    """Raise by the next host read if a 0-d bool that only the device can compute is true.
+def raise_later_if(
+    condition: Handle, error: Exception, result: Handle | None, spoils: bool = True
+) -> None:
+    """Have reads of ``result``, and of all that is made from it, raise if a 0-d bool is true.
 
-    After that, any use of ``result`` raises too.
+    Without ``spoils``, the result is an existing array that the device leaves unchanged then.
     """
     tape = condition._storage.runtime.current.tape
     error.add_note(f"The operation was called at {describe(*caller())}")
-    spoilt = weakref.ref(result) if result is not None else None
-    tape.checks.append(Check(condition, error, spoilt, threading.get_ident()))
-    if len(tape.checks) > _MAX_PENDING_CHECKS:
-        _resolve_checks(tape)
+    check = Check(condition, error, spoils)
+    tape.checks[check] = None
+    if result is not None and result._storage.exposures:
+        # Others read this memory without asking us.
+        deferred.verify([check])
+    elif result is not None:
+        tape.exclusively(tape.attach, result._storage, frozenset([check]))
+    if len(tape.checks) > 2 * _UNREAD_CHECKS:
+        _read_checks(tape, all_but=_UNREAD_CHECKS)
 
 
-def _resolve_checks(tape: Tape) -> None:
-    """They stay pending until all are read, so that a failed read or Ctrl-C loses no error."""
-    if not tape.checks:
-        return
-    checks, errors = tape.checks[:], []
-    for check in checks:
-        condition = check.condition
-        if condition._storage.failure is not None:
-            errors.append(condition._storage.failure.with_traceback(None))
-            continue
-        truth = np.empty(1, BOOL)
-        start(condition._storage)
-        _copy_out(condition._storage, Copy(truth, BOOL, condition._offset, to_device=False))
-        if truth[0]:
-            errors.append(check.error)
-            if check.result and (result := check.result()) is not None:
-                result._storage.settle()
-                result._storage.failure = check.error
-    for check in checks:
-        # Another thread may have read it too.
-        with suppress(ValueError):
-            tape.checks.remove(check)
-    if errors:
-        raise errors[0]
+def _read_checks(tape: Tape, all_but: int) -> list[Check]:
+    """Read a tape's older checks, which frees their flags. Return those that are still to raise."""
+    checks = list(tape.checks)
+    for check in checks[: max(len(checks) - all_but, 0)]:
+        check.read()
+        if check.was_raised or not check.has_failed:
+            tape.checks.pop(check, None)
+    return [each for each in checks if each.has_failed and not each.was_raised]
+
+
+def pass_on_checks(sources: Iterable[Handle], results: Iterable[Handle]) -> None:
+    """For work that is on no tape. What writes any of these arrays has been launched."""
+    if checks := deferred.remaining(x for each in sources for x in each._storage.checks):
+        for result in results:
+            tape = result._storage.runtime.current.tape
+            tape.exclusively(tape.attach, result._storage, checks)
+
+
+def check_update(target: Handle, *sources: Handle) -> None:
+    """Before a kernel that is on no tape writes an existing array: raise its sources' errors."""
+    for each in (target, *sources):
+        start(each._storage)
+    if checks := [x for each in sources for x in each._storage.checks]:
+        deferred.verify(deferred.blocking_update(checks, target._storage.checks))

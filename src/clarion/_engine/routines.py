@@ -56,15 +56,20 @@ class Routine:
     ) -> None:
         """No array may be empty, or in the caller's own memory. ``group`` is the local size."""
         runtime, count = arrays[0]._storage.runtime, len(self.reads)
-        types, offsets, cost = [], [], None
+        types, offsets, cost, has_checks = [], [], None, False
         for place, each in enumerate(arrays):
             types.append(each._layout.dtype)
             offsets.append(each._offset)
             storage = each._storage
             if storage.runtime is not runtime:
                 storage.check_is_on(runtime)
-            if place >= count or storage.writer is not None or storage.failure is not None:
-                host.prepare(storage, writes=place >= count)
+            if place >= count:
+                storage.settle()
+            if storage.writer is not None or storage.failure is not None:
+                host.start(storage)
+            has_checks = has_checks or bool(storage.checks)
+        if has_checks:
+            host.pass_on_checks(arrays, arrays[count:])
         if watchers:
             nbytes = 0 if self.is_partial else sum(x._layout.nbytes for x in arrays)
             cost = Cost(nbytes, flops, any(map(dtypes.needs_fp64, types)))

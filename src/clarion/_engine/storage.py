@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from clarion._core.layout import Layout
 from clarion.memory._blocks import Block
 
 if TYPE_CHECKING:
+    from clarion._engine.deferred import Check
     from clarion._engine.runtime import Runtime
     from clarion._engine.tape import Tape
+
+NO_CHECKS: frozenset[Check] = frozenset()
 
 
 class Storage:
@@ -22,14 +27,19 @@ class Storage:
         "__weakref__",
         "base",
         "block",
+        "checks",
         "exposures",
         "failure",
         "known_to",
+        "memmap",
         "nbytes",
         "runtime",
         "slot",
         "writer",
     )
+
+    memmap: np.memmap[Any, Any]
+    """Set only if its memory is that of a ``numpy.memmap``."""
 
     def __init__(
         self, runtime: Runtime, nbytes: int, writer: Tape | None = None, slot: int = 0
@@ -39,6 +49,8 @@ class Storage:
         self.block: Block | None = None
         # Why its value could not be computed.
         self.failure: Exception | None = None
+        # The errors that its value may depend on. They are complete once it has no writer.
+        self.checks = NO_CHECKS
         # The tape that has yet to write it.
         self.writer = writer
         # One tape that uses it keeps the slot and the base here, which saves that tape a lookup.

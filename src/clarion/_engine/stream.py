@@ -32,7 +32,7 @@ class Stream:
 
     def synchronize(self) -> None:
         """Start this stream's pending work, and wait for all of its work and transfers."""
-        host.wait_for([self._tape])
+        host.wait_for([self._tape], any_thread=True)
 
     def record(self) -> Event:
         """Start this stream's pending work, and return the event of its end."""

@@ -7,7 +7,7 @@ blocks and new objects wherever they can.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from functools import partial
 from sys import _getframe, getrefcount
 from types import FrameType
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -17,11 +17,13 @@ from clarion._compiler.operations import Operation
 from clarion._core.callsite import OWN_PACKAGES, Site, describe
 from clarion._core.layout import Layout
 from clarion._driver.queue import Queue
+from clarion._engine import deferred
+from clarion._engine.deferred import Check, Dependencies
 from clarion._engine.executor import Executable, Run
 from clarion._engine.storage import Handle, Storage
 from clarion._engine.trie import Node
 from clarion._engine.turns import OneAtATime
-from clarion.memory._buffer import is_writeable
+from clarion.memory._buffer import may_change
 from clarion.memory._mapping import claim
 
 if TYPE_CHECKING:
@@ -47,21 +49,18 @@ def _holders(results: list[Any], count: int) -> tuple[int, ...]:
 (_HELD_BY_TAPE_ALONE,) = _holders(_one_result := [object()], 1)
 
 
-@dataclass(eq=False, frozen=True)
-class Check:
-    """A value that must turn out false, or else the error is raised and the result is spoilt."""
-
-    condition: Handle
-    error: Exception
-    result: Callable[[], Handle | None] | None
-    thread: int
-
-
 class _Conflict(Exception):
     """A tape must be flushed first, which is not done during a turn on another."""
 
     def __init__(self, tape: Tape) -> None:
         self.tape = tape
+
+
+class _Unchecked(Exception):
+    """A write must wait for these checks, which is not done during a turn."""
+
+    def __init__(self, checks: list[Check]) -> None:
+        self.checks = checks
 
 
 class Tape(OneAtATime):
@@ -71,7 +70,8 @@ class Tape(OneAtATime):
         self.queue = Queue(runtime.device._connect().context, name)
         # By whether they upload: where its transfers wait when the host does not wait for them.
         self._transfer_queues: dict[bool, Queue] = {}
-        self.checks: list[Check] = []
+        # Those of its operations' checks that are unread, or have failed and were never raised.
+        self.checks: dict[Check, None] = {}
         # The storage for each position's result. A result is live if anything else refers to
         # its storage. The storage of a dead one serves the next tape too.
         self.results = [Storage(runtime, 0, self, slot) for slot in range(_MAX_LENGTH)]
@@ -85,6 +85,7 @@ class Tape(OneAtATime):
         self.numbers: list[float] = [0]
         self.sites: list[Site] = []
         self._run: Run | None = None
+        self._dependencies: Dependencies | None = None
         self.node = self.runtime.root
         self.bytes_created = 0
         # Others may use memory that they can reach as soon as an operation on it has returned.
@@ -110,8 +111,10 @@ class Tape(OneAtATime):
             result: _Array = self.exclusively(self._record, kind, operation, operands, into, site)
             return result
         except _Conflict as conflict:
-            other = conflict.tape
-        other.flush()
+            remedy: Callable[[], None] = conflict.tape.flush
+        except _Unchecked as unchecked:
+            remedy = partial(deferred.verify, unchecked.checks)
+        remedy()
         return self.record(kind, operation, operands, into)
 
     def _record(
@@ -137,6 +140,8 @@ class Tape(OneAtATime):
             numbers += convert(operands[place])
 
         if is_write:
+            if self._dependencies and (checks := self._dependencies.blocking(node)):
+                raise _Unchecked(checks)
             result: _Array = into
             result._storage.writer = self
         else:
@@ -170,7 +175,9 @@ class Tape(OneAtATime):
             and storage not in inputs
         ):
             slot, base = ~len(inputs), array._offset & -BASE_ALIGNMENT
-            # The call above let other threads run.
+            if storage.checks:
+                self._inherit(storage, slot)
+            # The calls above let other threads run.
             if storage.known_to is None:
                 storage.known_to, storage.slot, storage.base = self, slot, base
                 inputs[storage] = (slot, base)
@@ -183,7 +190,7 @@ class Tape(OneAtATime):
         if storage.exposures and storage.block is not None:
             allocation = storage.block.allocation
             claim(allocation)
-            self._must_finish |= allocation.is_borrowed and is_writeable(storage.block)
+            self._must_finish |= allocation.is_borrowed and may_change(storage.block)
             self._must_finish |= allocation.sharers is not None
         if storage not in inputs:
             storage.check_is_on(self.runtime)
@@ -191,9 +198,30 @@ class Tape(OneAtATime):
                 raise _Conflict(writer)
             if storage.failure is not None:
                 raise storage.failure.with_traceback(None)
+            if storage.checks:
+                self._inherit(storage, ~len(inputs))
             inputs[storage] = (~len(inputs), array._offset & -BASE_ALIGNMENT)
         slot, base = inputs[storage]
         return slot, array._layout, array._offset - base
+
+    def _inherit(self, storage: Storage, slot: int) -> None:
+        storage.checks = deferred.remaining(storage.checks)
+        self._depend(slot, storage.checks)
+
+    def _depend(self, slot: int, checks: frozenset[Check]) -> None:
+        if checks:
+            self._dependencies = self._dependencies or Dependencies()
+            self._dependencies.add(slot, checks)
+
+    def attach(self, storage: Storage, checks: frozenset[Check]) -> None:
+        """Make a storage depend on checks. Call it through :meth:`exclusively`."""
+        if storage in self.inputs:
+            self._depend(self.inputs[storage][0], checks)
+        if storage.writer is self and storage not in self.inputs and not self.is_stalled:
+            # If this result is dropped, its storage is reused, and must not have the checks then.
+            self._depend(storage.slot, checks)
+        else:
+            storage.checks = deferred.remaining(storage.checks | checks)
 
     def _target(self, array: Handle) -> tuple[int, Layout, int, int]:
         storage = array._storage
@@ -242,6 +270,11 @@ class Tape(OneAtATime):
             for storage, (_, base) in reversed(self.inputs.items()):
                 storages.append(storage)
                 numbers.append(base)
+            if self._dependencies:
+                self._dependencies.follow(self.node)
+                for slot in (*executable.live, *range(-len(self.inputs), 0)):
+                    if checks := self._dependencies.of(slot):
+                        storages[slot].checks = deferred.remaining(storages[slot].checks | checks)
             run = Run(self, executable, storages, numbers)
             self._run, self.node = run, _BLOCKED
         run.finish()

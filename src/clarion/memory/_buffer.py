@@ -18,7 +18,7 @@ from clarion._core.errors import MemoryUseError
 from clarion._driver.buffers import Bytes, Kind, Mechanism, Span, as_kind, mechanism_for
 from clarion._driver.device import Device
 from clarion._driver.discovery import get_device
-from clarion.memory import _mapping
+from clarion.memory import _mapped_files, _mapping
 from clarion.memory._blocks import Block
 from clarion.memory._pool import Pool, pool_of, pools
 
@@ -203,7 +203,13 @@ def borrow(pool: Pool, array: NDArray[Any]) -> tuple[Block, int]:
     block = _wrapped.get((pool, low, high))
     if block is None or is_writeable(block) != whole.flags.writeable:
         block = _wrapped[pool, low, high] = _borrowed(pool, whole)
+        _mapped_files.watch(array, block, _run_pending_work)
     return block, array.ctypes.data - low
+
+
+def _run_pending_work(block: Block) -> None:
+    if block.user and (user := block.user()):
+        user.settle()
 
 
 def _whole_of(array: NDArray[Any]) -> NDArray[Any]:
@@ -224,6 +230,13 @@ def _borrowed(pool: Pool, array: NDArray[Any]) -> Block:
     block = pool.borrowing(memory, caller())
     block.allocation.is_borrowed, block.allocation.kind = True, "host"
     return block
+
+
+def may_change(block: Block) -> bool:
+    """Whether the caller can change a borrowed block's memory without our knowing."""
+    owner = block.allocation.home.base.owner.base  # type: ignore[union-attr]
+    is_constant = isinstance(owner, memoryview) and type(owner.obj) is bytes
+    return not (is_constant or _mapped_files.is_protected(block))
 
 
 def is_writeable(block: Block) -> bool:

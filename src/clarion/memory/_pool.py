@@ -107,6 +107,12 @@ class Pool(Pressure):
         block.allocation.home, block.allocation.unset = memory, None
         return block
 
+    def stop_borrowing(self, block: Block) -> None:
+        """Copy the contents of such a block to memory of our own, unless that has been done."""
+        with self._lock:
+            if block.allocation.home is not None:
+                self.home(block.allocation, writes=True)
+
     def adopting(self, handle: Any, site: Site) -> Block:
         """A block over another library's buffer. It counts against the limit."""
         block = self.block(handle.size, site, pooled=False)

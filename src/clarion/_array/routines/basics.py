@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from clarion._array import copies, sharing
 from clarion._array.arguments import as_shape
@@ -87,10 +89,22 @@ def on_mapped_memory(function: Callable[..., object], out: Array, *inputs: Array
     """``function`` is given NumPy's views of ``out``, which it must fill, and of the inputs."""
     for each in inputs:
         each._storage.check_is_on(out._storage.runtime)
-    if call_in_place(function, (out, *inputs)):
-        return out
+    try:
+        if not call_in_place(function, (out, *inputs)):
+            _call_on_maps(function, out, inputs)
+    except np.linalg.LinAlgError:
+        # The matrix may be singular only because an earlier operation failed.
+        for each in inputs:
+            host.prepare(each._storage, writes=False)
+        raise
+    for each in inputs:
+        if each._storage.checks:
+            host.pass_on_checks([each], [out])
+    return out
+
+
+def _call_on_maps(function: Callable[..., object], out: Array, inputs: Sequence[Array]) -> None:
     with ExitStack() as stack:
         # The program made no map, so its other threads may go on reading the inputs.
         views = [stack.enter_context(sharing.mapped(each, "r", bars=False)) for each in inputs]
         function(stack.enter_context(sharing.mapped(out, "w")), *views)
-    return out

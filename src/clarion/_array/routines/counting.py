@@ -9,6 +9,7 @@ from clarion._array.routines import scans
 from clarion._array.routines.basics import apart, as_bits, dense, empty
 from clarion._compiler.templates import Templates
 from clarion._core.dtypes import BOOL, INT32, INT64
+from clarion._engine import host
 from clarion._engine.routines import Routine
 
 if TYPE_CHECKING:
@@ -53,7 +54,9 @@ def place(mask: Array, values: Array, target: Array) -> None:
             f"boolean array indexing assignment cannot assign {values.size} input values to the "
             f"{counted.count} output values where the mask is true"
         )
-    counted.move("out[first + chosen[n]] = source[start + n];", apart(values, target), target)
+    values = apart(values, target)
+    host.check_update(target, values)
+    counted.move("out[first + chosen[n]] = source[start + n];", values, target)
 
 
 class _Counted:

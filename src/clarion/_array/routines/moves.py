@@ -12,6 +12,7 @@ from clarion._array.routines.combining import folded
 from clarion._compiler.templates import Templates
 from clarion._core.dtypes import INT32, INT64, UINT32, UINT64
 from clarion._core.layout import Shape, reach
+from clarion._engine import host
 from clarion._engine.routines import Routine
 
 if TYPE_CHECKING:
@@ -65,6 +66,7 @@ def scatter(chosen: Selection, values: Array, may_repeat: bool) -> None:
     is_uniform = values.size == 1
     values = apart(values if is_uniform else spread, chosen.base)
     places = dense(chosen.places)
+    host.check_update(chosen.base, values, places)
     if may_repeat and not is_uniform and places.size > 1:
         places = _last_of_each(chosen.base, places)
     numbers = (chosen.size, chosen.run, chosen.step, int(not is_uniform))
@@ -96,6 +98,7 @@ def fold_at(name: str, chosen: Selection, values: Array) -> None:
         return
     base, places, fold = chosen.base, chosen.places.ravel(), folded(name, values.dtype)
     values, numbers = apart(spread, base), (chosen.size, chosen.run, chosen.step)
+    host.check_update(base, values, places)
     if base._storage.runtime.target.schedule == "cpu":
         _fold_in_turn(1, (values, dense(places), base), numbers, group=1, folded=fold)
         return
