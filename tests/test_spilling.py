@@ -6,6 +6,7 @@ import itertools
 import os
 import signal
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -25,6 +26,7 @@ from support import (
 
 import clarion as xp
 from clarion.memory._pool import pool_of
+from clarion.memory._spill_space import SpillSpace
 
 
 @pytest.fixture(params=["to RAM", "to disk"])
@@ -222,6 +224,34 @@ def test_an_array_is_never_given_up_for_want_of_memory(way_out):
         else:
             del x
             same(xp.arange(3), [0, 1, 2])
+
+
+@pytest.mark.parametrize("reads_first", [True, False])
+@pytest.mark.parametrize("share_a_kernel", [False, True])
+def test_dropping_arrays_makes_room_though_their_updates_are_pending(
+    reads_first, share_a_kernel, schedule, monkeypatch
+):
+    size, taken, take = 64 * KIB, [], SpillSpace.take
+
+    def take_from_a_small_disk(space, nbytes):
+        if sum(x().nbytes for x in taken if x() is not None) + nbytes > 8 * size + 512:
+            raise xp.DeviceMemoryError("the disk is full")
+        home = take(space, nbytes)
+        taken.append(weakref.ref(home))
+        return home
+
+    monkeypatch.setattr(SpillSpace, "take", take_from_a_small_disk)
+    with twin(schedule=schedule, limit=4 * size + 512):
+        step = xp.asarray(np.int32(1)) if share_a_kernel else 1
+        arrays = [xp.asarray(np.full(size // 4, k, "int32")) for k in range(12)]
+        for k in range(12):
+            arrays[k] += step
+        for _ in range(2 * reads_first):
+            with pytest.raises(MemoryError):
+                arrays[0].get()
+        del arrays[3:8]
+        for x, k in zip(arrays, [0, 1, 2, 8, 9, 10, 11], strict=True):
+            same(x, np.full(size // 4, k + 1, "int32"))
 
 
 def test_many_threads_wait_for_each_others_leases():

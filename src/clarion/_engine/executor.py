@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from clarion._compiler.instructions import POSITION_SLOT, View
 from clarion._compiler.plan import Plan, Step
+from clarion._compiler.planner.expressions import Fused
 from clarion._compiler.schedule import tiling
 from clarion._compiler.schedule.bundles import Bundle
 from clarion._core.callsite import Site
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from clarion._engine.tape import Tape
 
 _TILED, _FAILED, _NEEDLESS = "tiled", "failed", "needless"
-# The references of a run, its tape and getrefcount itself.
+# The references of a run, its tape and getrefcount itself. The planner's own storages have fewer.
 _HELD_BY_RUN = 3
 
 
@@ -55,6 +56,7 @@ class Run:
         "_exchange",
         "_has_failed",
         "_numbers",
+        "_pruned",
         "_receipts",
         "_tape",
         "_tiled",
@@ -80,6 +82,8 @@ class Run:
         self._alike: tuple[tuple[int, int], ...] = ()
         # A step that is being run in tiles.
         self._tiled: tuple[Step, Tiled] | None = None
+        # By a step's number: what is left of its work, once arrays that it writes are dropped.
+        self._pruned: dict[int, Fused] = {}
 
     def finish(self) -> None:
         executable, receipts = self.executable, self._receipts
@@ -89,6 +93,7 @@ class Run:
         if receipts:
             self._settle(steps[len(receipts) - 1])
         if self._has_failed:
+            self._prune()
             for step in steps[len(receipts) :]:
                 self._retry(step)
             return
@@ -98,14 +103,49 @@ class Run:
                 executable.kernels = self._tape.runtime.kernels(sources)
             if executable.bundles is None:
                 bundling.note_run(executable, self._numbers, self._tape.runtime)
-            bundles = executable.bundles or {}
+            bundles = {} if self._pruned else executable.bundles or {}
             while (done := len(receipts)) < len(steps):
                 if done not in bundles or not self._launch_bundle(*bundles[done]):
                     self._launch(steps[done], executable.kernels[done])
         except DriverError as error:
-            self._has_failed = True
-            self._blame(error, steps[min(len(receipts), len(steps) - 1)])
-            raise
+            if not (isinstance(error, DeviceMemoryError) and self._prune()):
+                self._has_failed = True
+                self._blame(error, steps[min(len(receipts), len(steps) - 1)])
+                raise
+        else:
+            return
+        self.finish()
+
+    def _prune(self) -> bool:
+        """Give up the work on arrays that the program has dropped. Return if that freed memory."""
+        storages, steps, done = self.storages, self.executable.steps, len(self._receipts)
+        slots = range(-len(self._tape.inputs), len(storages) - len(self._tape.inputs))
+        needed = {slot for slot in slots if self._is_held(slot)}
+        for number in reversed(range(done, len(steps))):
+            step = steps[number]
+            work, swapped = self._pruned.get(number, step.work), step.swap or ()
+            if needed.isdisjoint((*step.launch.writes, *swapped)):
+                self._pruned[number] = work._replace(stores=[])
+                continue
+            stores = [store for store in work.stores if store[0].slot in needed]
+            is_whole = step.work is step.launch.work and not (swapped or step.is_second_stage)
+            has_begun = self._tiled and self._tiled[0] is step and self._tiled[1].has_begun
+            if is_whole and not has_begun and len(stores) < len(step.work.stores):
+                self._pruned[number] = work = work._replace(stores=stores)
+                needed.update(view.slot for views in tiling.views_of(work) for view in views)
+            else:
+                needed.update(step.slots, swapped)
+        if done in self._pruned and self._tiled:
+            tiled = self._tiled[1]
+            self._tiled = self._tiled if tiled.has_begun and self._pruned[done].stores else None
+        dropped = [x for x in slots if x not in needed and storages[x].block is not None]
+        for slot in dropped:
+            storages[slot].block = None
+        return bool(dropped)
+
+    def _is_held(self, slot: int) -> bool:
+        """Whether the program can still see a storage's memory."""
+        return getrefcount(self.storages[slot]) > _HELD_BY_RUN or self.storages[slot].exposures > 0
 
     def _launch_bundle(self, bundle: Bundle, kernel: Kernel) -> bool:
         """Return False if its steps must go one by one."""
@@ -163,7 +203,7 @@ class Run:
         for later in self.executable.steps[len(self._receipts) :]:
             if not spoilt.isdisjoint(later.slots):
                 spoilt.update(later.launch.writes, later.swap or ())
-        return any(slot < 0 and getrefcount(self.storages[slot]) > _HELD_BY_RUN for slot in spoilt)
+        return any(slot < 0 and self._is_held(slot) for slot in spoilt)
 
     def _allocate(self, step: Step, site: Site) -> None:
         storages, tape = self.storages, self._tape
@@ -175,7 +215,9 @@ class Run:
         storages, launch, tape, receipts = self.storages, step.launch, self._tape, self._receipts
         pool, site = tape.runtime.pool, tape.sites[step.position]
         self._allocate(step, site)
-        if step.is_second_stage and receipts[-1] is _TILED:
+        if self._pruned and len(receipts) in self._pruned:
+            self._in_tiles(step)
+        elif step.is_second_stage and receipts[-1] is _TILED:
             receipts.append(_TILED)
         elif step.swap is not None and step.swap in self._alike:
             receipts.append(_NEEDLESS)
@@ -198,14 +240,15 @@ class Run:
 
     def _in_tiles(self, step: Step) -> None:
         """The first of two stages does the work of both."""
-        if self._tiled is None or self._tiled[0] is not step:
-            self._tiled = (step, self._tile(step))
-        self._tiled[1].finish()
+        if (work := self._pruned.get(len(self._receipts), step.work)).stores:
+            if self._tiled is None or self._tiled[0] is not step:
+                self._tiled = (step, self._tile(step, work))
+            self._tiled[1].finish()
         self._receipts.append(_TILED)
         self._tiled = None
 
-    def _tile(self, step: Step) -> Tiled:
-        tape, work = self._tape, step.work
+    def _tile(self, step: Step, work: Fused) -> Tiled:
+        tape = self._tape
         places: dict[int, int] = {}
 
         def absolute(view: View) -> View:

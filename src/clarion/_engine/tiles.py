@@ -77,6 +77,11 @@ class Tiled:
         self._tiles: dict[int, _Tile] = {}
         self._finished = 0
 
+    @property
+    def has_begun(self) -> bool:
+        """Whether anything has been written, so that the work cannot start again."""
+        return bool(self._finished or self._rest or any(x._receipts for x in self._tiles.values()))
+
     def slots(self) -> Slots:
         """Slots that follow those of the blocks."""
         slots = Slots(())
