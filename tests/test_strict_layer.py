@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pyopencl as cl
 import pytest
-from strict.layer import Layer, Violation
+from strict.layer import HAS_SVM_NAMES, Layer, Violation
 from strict.profiles import PROFILES, masked
 from support import KIB, MIB, same, twin
 
@@ -92,6 +92,14 @@ def test_the_size_of_groups(launch):
         launch("nothing", (32, 17), (16, 16))
 
 
+@pytest.mark.skipif("xp.get_device().capabilities.inline_ptx", reason="NVIDIA's limit is no limit")
+def test_a_kernels_own_limit_on_groups(launch, monkeypatch):
+    monkeypatch.setattr(programs, "group_limit", lambda kernel, device: 64)
+    launch("nothing", (16, 8), (8, 8))
+    with refused("groups of 128, where 64 are allowed"):
+        launch("nothing", (16, 8), (16, 8))
+
+
 def test_local_memory_is_what_is_declared_and_what_is_given(launch):
     launch("staged", (1,), (1,), cl.LocalMemory(15 * KIB))
     with refused("bytes of local memory"):
@@ -164,6 +172,7 @@ def test_a_queue_is_flushed_before_another_waits_for_it(launch, queue, buffer):
         command()
 
 
+@pytest.mark.skipif(not HAS_SVM_NAMES, reason="this PyOpenCL was built for OpenCL 1.2")
 def test_masked_svm(layer, queue):
     with refused("SVM on a device that has none"):
         cl.SVMAllocation(queue.context, 64, 0, cl.svm_mem_flags.READ_WRITE)

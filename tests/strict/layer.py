@@ -13,9 +13,11 @@ import pyopencl as cl
 
 from clarion._compiler.source.files import Options, SourceFile
 from clarion._compiler.source.preprocessor import preprocess
-from clarion._driver import calls
+from clarion._driver import calls, programs
+from clarion._driver.foreign_objects import is_svm
 from clarion._driver.programs import Compiler
 
+HAS_SVM_NAMES = cl.get_cl_header_version() >= (2, 0)
 _POINTER_BYTES = 8
 _WRITING = cl.map_flags.WRITE | cl.map_flags.WRITE_INVALIDATE_REGION
 _FEATURES = {
@@ -66,7 +68,7 @@ class Layer(ExitStack):
 
     def __enter__(self):
         for call, owner, name, replacement in [
-            ("clSVMAlloc", cl, "SVMAllocation", self._allocate_svm),
+            *[("clSVMAlloc", cl, "SVMAllocation", self._allocate_svm)] * HAS_SVM_NAMES,
             ("clEnqueueNDRangeKernel", cl, "enqueue_nd_range_kernel", self._launch),
             ("clEnqueueCopy", cl, "enqueue_copy", self._copy),
             ("clEnqueueFillBuffer", cl, "enqueue_fill_buffer", self._fill),
@@ -167,7 +169,7 @@ class Layer(ExitStack):
         for end in (target, source):
             if isinstance(end, cl.MemoryObjectHolder):
                 self._check_unmapped(end, writes=end is target)
-            elif not isinstance(end, cl.SVMPointer):
+            elif not is_svm(end):
                 self._require(memoryview(end).nbytes, "an empty copy")
         self._check_waits(queue, options.get("wait_for"))
         event = original(queue, target, source, **options)
@@ -210,7 +212,7 @@ class Layer(ExitStack):
             kernel.strict_declared = kernel.get_work_group_info(*query)
         total = 0
         for each in arguments:
-            is_pointer = isinstance(each, cl.MemoryObjectHolder | cl.LocalMemory | cl.SVMPointer)
+            is_pointer = isinstance(each, cl.MemoryObjectHolder | cl.LocalMemory) or is_svm(each)
             size = _POINTER_BYTES if is_pointer or each is None else memoryview(each).nbytes
             alignment = min(size & -size, _POINTER_BYTES)
             total = -(-total // alignment) * alignment + size
@@ -227,7 +229,7 @@ class Layer(ExitStack):
         name = re.sub(r"_[0-9a-f]{16}$", "", kernel.function_name)
         self._require(math.prod(size), f"an empty launch of {name}")
         if group is not None:
-            items, most = math.prod(group), self.can.max_group_size
+            items, most = math.prod(group), self._group_limit(kernel, queue.device)
             self._require(items <= most, f"{name} has groups of {items}, where {most} are allowed")
             is_whole = not any(whole % part for whole, part in zip(size, group))
             self._require(is_whole, f"{name}'s size {size} is no multiple of its group {group}")
@@ -241,6 +243,13 @@ class Layer(ExitStack):
         event = original(queue, kernel, size, group, offset, wait_for, **options)
         self.launched[name] += 1
         return self._enqueued(queue, event)
+
+    def _group_limit(self, kernel, device):
+        if not hasattr(kernel, "strict_group_limit"):
+            # NVIDIA's driver reports less than it launches.
+            is_binding = "cl_nv_compiler_options" not in device.extensions
+            kernel.strict_group_limit = programs.group_limit(kernel, device) if is_binding else None
+        return min(self.can.max_group_size, kernel.strict_group_limit or math.inf)
 
     # Queues
 

@@ -33,7 +33,7 @@ def _facts(device: Device) -> list[tuple[str, str]]:
         "denormals": can.denormals,
         "correct rounding": can.correct_rounding,
         "SVM": can.svm is not None,
-        "USM": can.usm,
+        "USM buffers": can.usm,
         "sub-groups": can.subgroups,
         "inline PTX": can.inline_ptx,
     }

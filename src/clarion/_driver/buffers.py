@@ -61,7 +61,9 @@ class Buffer:
         # have. Any write that it does not see makes this None.
         self.unset: Any = None
 
-    def create(self, context: cl.Context, mechanism: Mechanism = "buffer") -> None:
+    def create(
+        self, context: cl.Context, mechanism: Mechanism = "buffer", svm_flags: int = 0
+    ) -> None:
         import pyopencl as cl
 
         flags, memory = int(cl.mem_flags.READ_WRITE), None
@@ -69,7 +71,7 @@ class Buffer:
             flags |= cl.mem_flags.ALLOC_HOST_PTR
         elif mechanism != "buffer":
             flags |= cl.mem_flags.USE_HOST_PTR
-            memory = _shared_memory(context, mechanism, self.nbytes)
+            memory = _shared_memory(context, mechanism, self.nbytes, svm_flags)
             self.coherent = None if mechanism == "coarse SVM" else memory
         self.handle = call("clCreateBuffer", cl.Buffer, context, flags, self.nbytes, memory)
 
@@ -130,13 +132,13 @@ class Span:
         }
 
 
-def _shared_memory(context: cl.Context, mechanism: Mechanism, nbytes: int) -> Bytes:
+def _shared_memory(context: cl.Context, mechanism: Mechanism, nbytes: int, flags: int) -> Bytes:
     import pyopencl as cl
 
     if mechanism.endswith("USM"):
         block = usm.Allocation(context, nbytes, _ALIGNMENT, is_shared=mechanism == "shared USM")
         return np.asarray(Span(block.address, nbytes, block))
-    flags = int(cl.svm_mem_flags.READ_WRITE)
+    flags |= cl.svm_mem_flags.READ_WRITE
     if mechanism == "fine SVM":
         flags |= cl.svm_mem_flags.SVM_FINE_GRAIN_BUFFER
     svm = call("clSVMAlloc", cl.SVMAllocation, context, nbytes, _ALIGNMENT, flags)

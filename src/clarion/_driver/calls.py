@@ -6,9 +6,10 @@ Here a failure becomes a typed exception, and tests can watch, fail or stall any
 import ctypes
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from ctypes import c_char_p, c_void_p
 from functools import cache
+from pathlib import Path
 from typing import Any, NoReturn, TypeAlias, TypeVar
 
 from clarion._core.errors import BuildError, DeviceMemoryError, DriverError
@@ -89,15 +90,26 @@ def failure(name: str, code: int) -> DriverError:
 @cache
 def extension_function(platform: int, name: str, signature: tuple[Any, ...]) -> Any:
     """A function that PyOpenCL lacks. ``signature`` has the ctypes of its result and arguments."""
-    import pyopencl as cl
-
-    # A lookup in PyOpenCL's own module reaches the loader that it was linked with.
-    lookup = ctypes.CDLL(cl._cl.__file__).clGetExtensionFunctionAddressForPlatform
+    lookup = _loader_function("clGetExtensionFunctionAddressForPlatform")
     lookup.restype, lookup.argtypes = c_void_p, (c_void_p, c_char_p)
     address = lookup(platform, name.encode())
     if not address:
         raise DriverError(f"the driver lists an extension, but not its function {name}")
     return ctypes.CFUNCTYPE(*signature)(address)
+
+
+def _loader_function(name: str) -> Any:
+    """A function of the OpenCL loader that PyOpenCL was linked with."""
+    import pyopencl as cl
+
+    # On Linux and macOS a lookup in a module also searches the libraries that it needs. On Windows
+    # it does not: the loader is a renamed copy that came with the wheel, or else the system's.
+    module = Path(cl._cl.__file__)
+    bundled = sorted(module.parent.parent.glob("pyopencl.libs/[Oo]pen[Cc][Ll]*.dll"))
+    for library in (module, *bundled, "OpenCL.dll"):
+        with suppress(OSError, AttributeError):
+            return getattr(ctypes.CDLL(str(library)), name)
+    raise DriverError(f"cannot find the OpenCL loader that {module} uses, to call {name}")
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""What a device can do, found by query and never from its name."""
+"""What a device can do, found by query."""
 
 from __future__ import annotations
 
@@ -7,6 +7,12 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import pyopencl as cl
+
+POCL, INTEL_CPU, RUSTICL = "Portable Computing Language", "Intel(R) OpenCL", "rusticl"
+"""The names of platforms, for the behaviour that no query reveals."""
+
+# Bits of CL_DEVICE_SVM_CAPABILITIES, which PyOpenCL does not name when built for OpenCL 1.2.
+_SVM_FINE_GRAIN_BUFFER, _SVM_ATOMICS = 1 << 1, 1 << 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +37,7 @@ class Capabilities:
     svm: str | None
     """Shared virtual memory: ``"fine"``, ``"coarse"`` or ``None``."""
     usm: bool
+    """Intel's unified shared memory, on a driver that is known to let a buffer wrap it."""
     live_memory: bool
     """The host can share memory with a kernel while it runs."""
     subgroups: bool
@@ -43,18 +50,20 @@ class Capabilities:
 def query(device: cl.Device) -> Capabilities:
     import pyopencl as cl
 
-    def optional(name: cl.device_info) -> int:
+    def optional(name: str) -> int:
+        """Zero if the driver or PyOpenCL lacks the query. On macOS both are OpenCL 1.2's."""
         try:
-            return int(device.get_info(name))  # type: ignore[call-overload, no-any-return]
-        except cl.Error:
+            return int(getattr(device, name))
+        except (cl.Error, AttributeError):
             return 0
 
     extensions = set(device.extensions.split())
-    svm = optional(cl.device_info.SVM_CAPABILITIES)
-    fine = svm & cl.device_svm_capabilities.FINE_GRAIN_BUFFER
-    is_coherent = bool(
-        fine and (svm & cl.device_svm_capabilities.ATOMICS or device.type & cl.device_type.CPU)
-    )
+    svm = optional("svm_capabilities")
+    fine = svm & _SVM_FINE_GRAIN_BUFFER
+    # Without atomics, fine-grained SVM need only be up to date before and after a kernel.
+    is_coherent = bool(fine and svm & _SVM_ATOMICS)
+    # The extension leaves open whether a buffer may wrap USM, and every launch of ours needs one.
+    wraps_usm = device.platform.name.strip() == INTEL_CPU and bool(device.type & cl.device_type.CPU)
     single = device.single_fp_config
     return Capabilities(
         compute_units=device.max_compute_units,
@@ -67,12 +76,12 @@ def query(device: cl.Device) -> Capabilities:
         fp16="cl_khr_fp16" in extensions,
         denormals=bool(single & cl.device_fp_config.DENORM),
         correct_rounding=bool(single & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
-        unified_memory=bool(optional(cl.device_info.HOST_UNIFIED_MEMORY)),
+        unified_memory=bool(optional("host_unified_memory")),
         svm="fine" if fine else "coarse" if svm else None,
-        usm="cl_intel_unified_shared_memory" in extensions,
+        usm=wraps_usm and "cl_intel_unified_shared_memory" in extensions,
         live_memory=is_coherent or "cl_nv_create_buffer" in extensions,
         subgroups=bool(extensions & {"cl_khr_subgroups", "cl_intel_subgroups"}),
         inline_ptx="cl_nv_compiler_options" in extensions,
         double_mma="cl_nv_device_attribute_query" in extensions
-        and optional(cl.device_info.COMPUTE_CAPABILITY_MAJOR_NV) in (9, 10),
+        and optional("compute_capability_major_nv") in (9, 10),
     )

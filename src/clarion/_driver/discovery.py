@@ -14,13 +14,15 @@ from clarion._core import settings
 from clarion._core.errors import DriverError, NoDeviceError
 from clarion._driver import programs
 from clarion._driver.calls import call, refuse_calls_after_fork
+from clarion._driver.capabilities import INTEL_CPU, POCL
 from clarion._driver.device import Device, entered
 from clarion._driver.other_caches import writable_caches
 
 if TYPE_CHECKING:
     import pyopencl as cl
 
-_POCL = "Portable Computing Language"
+# Best last. Intel's compiles faster than PoCL. Others may be simulators or software renderers.
+_KNOWN_CPU_DRIVERS = {POCL: 1, INTEL_CPU: 2}
 _POCL_WITHOUT_DEVICE = ", as when it cannot write its cache: set XDG_CACHE_HOME or POCL_CACHE_DIR"
 _ADVICE = """\
 Install one of:
@@ -73,7 +75,7 @@ def search() -> Survey:
                 found.devices += [call("clGetDeviceInfo", Device, handle) for handle in handles]
                 seen.add(identity)
                 if not handles:
-                    hint = _POCL_WITHOUT_DEVICE if identity[0] == _POCL else ""
+                    hint = _POCL_WITHOUT_DEVICE if identity[0] == POCL else ""
                     found.skipped.append(f"platform {number}: {identity[0]} has no device{hint}")
         except DriverError as error:
             found.skipped.append(f"platform {number}: {error}")
@@ -86,12 +88,16 @@ def _identify(platform: cl.Platform) -> tuple[str, str]:
 
 
 def _merit(device: Device) -> tuple[int, ...]:
-    capabilities = device.capabilities
+    """float64 comes before speed, since NumPy's default dtype needs it."""
+    can = device.capabilities
     if device.kind == "gpu":
-        return (2, not capabilities.unified_memory, capabilities.compute_units)
-    # A vendor's CPU driver compiles faster than PoCL, and a newer PoCL makes faster code.
-    version = [int(part) for part in re.findall(r"\d+", device.driver_version)[:2]]
-    return (device.kind == "cpu", device.platform != _POCL, *version)
+        return (2, not can.unified_memory, can.fp64, can.compute_units)
+    rank = _KNOWN_CPU_DRIVERS.get(device.platform, 0)
+    return (device.kind == "cpu", can.fp64, rank, *_version(device))
+
+
+def _version(device: Device) -> tuple[int, ...]:
+    return tuple(int(part) for part in re.findall(r"\d+", device.driver_version)[:2])
 
 
 def fault(device: Device) -> str | None:
@@ -105,7 +111,7 @@ def fault(device: Device) -> str | None:
 
 def _find_fault(device: Device) -> str | None:
     # The bundled PoCL links each kernel with ld, and aborts the process if there is none.
-    is_old_pocl = device.platform == _POCL and _merit(device)[2:] < (4,)
+    is_old_pocl = device.platform == POCL and _version(device) < (4,)
     if is_old_pocl and device.kind == "cpu" and shutil.which("ld") is None:
         return "it needs the linker `ld`, which is not on PATH; install binutils"
     try:
@@ -177,7 +183,7 @@ def _matching(wanted: str, available: list[Device]) -> list[Device]:
 
 
 def _searchable_name(device: Device) -> str:
-    alias = " pocl" if device.platform == _POCL else ""
+    alias = " pocl" if device.platform == POCL else ""
     return f"{device.name} {device.platform}{alias}".lower()
 
 

@@ -17,6 +17,13 @@ def is_array(value: Any) -> bool:
     return module is not None and isinstance(value, module.Array)
 
 
+def is_svm(value: Any) -> bool:
+    import pyopencl as cl
+
+    # The class is absent when PyOpenCL was built for OpenCL 1.2, as it is on macOS.
+    return isinstance(value, getattr(cl, "SVMPointer", ()))
+
+
 def settled(array: Any) -> Any:
     """An array's memory, once the work on it is over. None if it is empty."""
     call("clWaitForEvents", array.finish)
@@ -71,9 +78,8 @@ def as_argument(
             return None, 0, None
         value, offset, nbytes = value.base_data, value.offset, value.nbytes
     is_opaque = isinstance(value, cl.Image | cl.Sampler | cl.Pipe)
-    if is_opaque != is_object or not (
-        is_opaque or isinstance(value, cl.MemoryObjectHolder | cl.SVMPointer)
-    ):
+    is_memory = isinstance(value, cl.MemoryObjectHolder) or is_svm(value)
+    if is_opaque != is_object or not (is_opaque or is_memory):
         return None
     if getattr(value, "context", context) != context:
         raise ValueError(
@@ -86,7 +92,7 @@ def placement(memory: Any) -> tuple[int | None, int, bool, bool]:
     """The buffer that it is a part of, or None for SVM; where in that; may it be read; written."""
     import pyopencl as cl
 
-    if isinstance(memory, cl.SVMPointer):
+    if is_svm(memory):
         return None, memory.svm_ptr, True, True
     whole, flags = memory, memory.flags
     # For a buffer over SVM, Intel's driver names a parent that it then does not know.

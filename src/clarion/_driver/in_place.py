@@ -11,17 +11,17 @@ import numpy as np
 
 from clarion._driver import maps
 from clarion._driver.buffers import Buffer, Bytes, Span
+from clarion._driver.capabilities import INTEL_CPU, POCL
 from clarion._driver.device import Device
 from clarion._driver.queue import Queue
 
-_PLATFORMS = ("Portable Computing Language", "Intel(R) OpenCL")
 _PROBE_BYTES = 512
 
 
 @cache
 def is_possible(device: Device) -> bool:
     is_host = device.kind == "cpu" and device.capabilities.unified_memory
-    if not is_host or device.platform not in _PLATFORMS:
+    if not is_host or device.platform not in (POCL, INTEL_CPU):
         return False
     queue, probe = device._connect().download, Buffer(_PROBE_BYTES)
     probe.create(device.context)

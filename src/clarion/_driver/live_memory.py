@@ -23,7 +23,7 @@ def allocate(device: Device, nbytes: int) -> tuple[Buffer, Bytes]:
 
     connection, buffer = device._connect(), Buffer(nbytes)
     if device.capabilities.svm == "fine":
-        buffer.create(connection.context, "fine SVM")
+        buffer.create(connection.context, "fine SVM", cl.svm_mem_flags.SVM_ATOMICS)
         assert buffer.coherent is not None
         return buffer, buffer.coherent
     # NVIDIA has no fine-grained SVM, but can keep a buffer on the host and map it in place.

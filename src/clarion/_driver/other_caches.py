@@ -1,6 +1,7 @@
 """PoCL and PyOpenCL keep caches of their own, and fail without them."""
 
 import os
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,7 +18,7 @@ def writable_caches() -> Iterator[None]:
     if not _can_write_to("pytools"):
         turn_off_pyopencls_cache()
     spare = None
-    if os.name == "posix" and _SETTING not in os.environ and not _can_write_to("pocl/kcache"):
+    if sys.platform != "win32" and _SETTING not in os.environ and not _can_write_to("pocl/kcache"):
         with suppress(OSError):
             spare = os.environ[_SETTING] = _spare_folder()
     try:

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     import pyopencl as cl
 
     from clarion._compiler.schedule.kernel import KernelSource
+    from clarion._driver.capabilities import Capabilities
     from clarion._driver.device import Device
 
 _Result = TypeVar("_Result")
@@ -184,6 +185,11 @@ def group_limit(handle: cl.Kernel, device: cl.Device) -> int:
     query = (cl.kernel_work_group_info.WORK_GROUP_SIZE, device)
     limit: Any = call("clGetKernelWorkGroupInfo", handle.get_work_group_info, *query)
     return int(limit)
+
+
+def fits_group(kernel: Kernel, items: int, capabilities: Capabilities) -> bool:
+    """Whether to try groups of this many work-items. NVIDIA's own figure is too low to go by."""
+    return items <= kernel.max_group_size or capabilities.inline_ptx
 
 
 def _generating_code(action: Callable[[], _Result]) -> _Result:

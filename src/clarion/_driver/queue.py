@@ -41,8 +41,7 @@ class Queue(QueuePair):
         super().__init__(context, device)
         self.name = name
         self._last_mark: cl.Event | None = None
-        is_cpu = self.device.type & self._cl.device_type.CPU
-        self._poll_nanoseconds = waiting.POLL_NANOSECONDS["cpu" if is_cpu else "gpu"]
+        self._poll_nanoseconds = waiting.poll_nanoseconds(self.device)
         self._in_flight: deque[cl.Event] = deque()
         self._zeros: Buffer | None = None
         self._throttle = threading.RLock()
@@ -189,11 +188,13 @@ class Queue(QueuePair):
 
     def wait(self, event: cl.Event, what: str = "") -> None:
         """Wait for one of this queue's commands, or for one whose queue has been flushed."""
-        if self.is_over(event):
+        if not self._poll_nanoseconds:
+            self.flush()
+        elif self.is_over(event):
             # This raises if the command failed.
             return call("clWaitForEvents", event.wait)
         began = time.perf_counter_ns()
-        waiting.until_over(event, began + self._poll_nanoseconds)
+        waiting.until_over(event, self._poll_nanoseconds)
         call("clWaitForEvents", event.wait)
         return tell("wait", began, what or self.name)
 

@@ -5,22 +5,34 @@ from __future__ import annotations
 import os
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from clarion._driver.calls import raise_typed
+from clarion._driver.capabilities import RUSTICL
 
 if TYPE_CHECKING:
     import pyopencl as cl
 
 # Waking from another thread's wait takes about 0.1 ms, so a short wait is spent polling. A GPU's
 # driver would spin anyway, but on a CPU that takes a core from the kernel.
-POLL_NANOSECONDS = {"cpu": 200_000, "gpu": 20_000_000}
+_POLL_NANOSECONDS = {"cpu": 200_000, "gpu": 20_000_000}
 # On Windows a signal does not end the wait for a lock.
 _SIGNAL_SECONDS = 0.1
 
 _let_others_run = getattr(os, "sched_yield", lambda: time.sleep(0))
 _waiters: set[threading.Thread] = set()
+
+
+def poll_nanoseconds(device: cl.Device) -> int:
+    """How long a wait polls for a command's status. Zero if it must not ask even once."""
+    import pyopencl as cl
+
+    if not device.type & cl.device_type.CPU:
+        return _POLL_NANOSECONDS["gpu"]
+    # Rusticl answers only when the kernel has ended, and PyOpenCL asks with the GIL held.
+    return 0 if device.platform.name == RUSTICL else _POLL_NANOSECONDS["cpu"]
 
 
 def status_of(event: cl.Event) -> int:
@@ -31,18 +43,22 @@ def status_of(event: cl.Event) -> int:
         raise_typed("clGetEventInfo", error)
 
 
-def until_over(event: cl.Event, poll_until: int) -> None:
+def until_over(event: cl.Event, poll_for: int) -> None:
     """Return when the driver's wait would not block, or at once where no signal can come."""
     if threading.current_thread() is not threading.main_thread():
         return
-    while status_of(event) > 0:
-        if time.perf_counter_ns() > poll_until:
-            _on_another_thread(event)
+    poll_until = time.perf_counter_ns() + poll_for
+    while time.perf_counter_ns() < poll_until:
+        if status_of(event) <= 0:
             return
         _let_others_run()
+    on_another_thread(event)
 
 
-def _on_another_thread(event: cl.Event) -> None:
+def on_another_thread(
+    event: cl.Event, meanwhile: Callable[[], None] = lambda: None, every: float = _SIGNAL_SECONDS
+) -> None:
+    """Wait without asking the driver anything, and call ``meanwhile`` ``every`` so many seconds."""
     is_over = threading.Lock()
     is_over.acquire()
 
@@ -61,8 +77,8 @@ def _on_another_thread(event: cl.Event) -> None:
         # No thread can be started while the interpreter exits.
         _waiters.discard(waiter)
         return
-    while not is_over.acquire(timeout=_SIGNAL_SECONDS):
-        pass
+    while not is_over.acquire(timeout=every):
+        meanwhile()
 
 
 def join_waiters() -> None:

@@ -13,7 +13,7 @@ from clarion._array.indexing import assign
 from clarion._array.routines.basics import is_borrowed
 from clarion._core.errors import MemoryUseError
 from clarion._core.layout import Layout
-from clarion._driver import user_programs
+from clarion._driver import programs, user_programs
 from clarion._driver.queue import Sizes
 from clarion._engine import host
 from clarion._kernels.arguments import LocalMemory, Pointed, checked_sizes, converter
@@ -69,7 +69,7 @@ class Kernel:
         values = self._converted(arguments)
         if 0 in sizes[0]:
             return
-        stand_ins = self._substitute_copies(values)
+        stand_ins = self._substitute_copies(values, sizes)
         for each in values:
             if type(each) is Pointed:
                 host.prepare(each.array._storage, each.writes)
@@ -98,8 +98,18 @@ class Kernel:
                 f"the local size {sizes[1]} exceeds the {most} work-items that this "
                 "device allows in a group"
             )
+        if not self._fits_group(sizes, has_offsets=False):
+            raise ValueError(
+                f"the local size {sizes[1]} exceeds the {build.kernel(self._name).max_group_size} "
+                f"work-items that this device allows in a group of {self._name}"
+            )
         self._last_sizes = (key, sizes)
         return sizes
+
+    def _fits_group(self, sizes: Sizes, has_offsets: bool) -> bool:
+        """The build that takes offsets is another kernel to the driver, with a limit of its own."""
+        kernel, device = self._build.kernel(self._name, has_offsets), self._build.runtime.device
+        return programs.fits_group(kernel, math.prod(sizes[1] or ()), device.capabilities)
 
     def _converted(self, arguments: Sequence[Any]) -> list[Any]:
         if len(arguments) != self._count:
@@ -126,12 +136,12 @@ class Kernel:
             )
         return values
 
-    def _substitute_copies(self, values: list[Any]) -> list[tuple[Array, Array]]:
+    def _substitute_copies(self, values: list[Any], sizes: Sizes) -> list[tuple[Array, Array]]:
         """Where a kernel cannot be given an array's own memory. Return those to copy back."""
         made: dict[object, Array] = {}
         written: dict[object, tuple[Array, Array]] = {}
         for position, each in enumerate(values):
-            if type(each) is Pointed and not self._can_point_at(each):
+            if type(each) is Pointed and not self._can_point_at(each, sizes):
                 array = each.array
                 key = (array._storage, array._layout, array._offset)
                 made[key] = copy = made[key] if key in made else copies.copy(array, order="C")
@@ -139,13 +149,13 @@ class Kernel:
                 written |= {key: (array, copy)} if each.writes else {}
         return list(written.values())
 
-    def _can_point_at(self, pointed: Pointed) -> bool:
+    def _can_point_at(self, pointed: Pointed, sizes: Sizes) -> bool:
         array = pointed.array
         return not array._layout.size or (
             _is_contiguous(array._layout)
             and not is_borrowed(array)
             and array._offset % pointed.alignment == 0
-            and (not array._offset or self._build.takes_offsets)
+            and (not array._offset or (self._build.takes_offsets and self._fits_group(sizes, True)))
         )
 
     def _signature(self) -> str:

@@ -74,7 +74,7 @@ def _launcher(
     for buffer in buffers:
         buffer.create(device.context)
         queue.fill(buffer, struct.pack("f", 0.3))
-    group = runtime_of(device).target.group_size
+    group = min(runtime_of(device).target.group_size, kernel.max_group_size)
 
     def best_seconds(items: int, number: int) -> float:
         grid = (-(-items // group) * group,), (group,), None

@@ -23,6 +23,7 @@ from clarion._core.errors import DriverError
 from clarion._driver import user_programs
 from clarion._driver.calls import call
 from clarion._driver.capabilities import query
+from clarion._driver.foreign_objects import is_svm
 from clarion._driver.programs import Compiler
 from clarion.sanitizer._findings import Unchecked
 from clarion.sanitizer._hooks import Function, Hooks, follow_buffers
@@ -71,13 +72,17 @@ class Interception:
         follow_buffers(hooks, self._tracker)
         hooks.replace(cl.Program, "build")(self._build)
         hooks.replace(cl.Kernel, "__init__")(self._create_kernel)
-        hooks.replace(cl.Kernel, "clone")(self._clone_kernel)
         hooks.replace(cl._cl._Program, "all_kernels")(self._all_kernels)
-        hooks.replace(cl.Kernel, "set_arg", "_set_arg_buf", "_set_arg_svm")(self._set_argument)
+        hooks.replace(cl.Kernel, "set_arg", "_set_arg_buf")(self._set_argument)
         hooks.replace(cl.Kernel, "_set_arg_multi", "_set_arg_buf_multi")(self._set_arguments)
         hooks.replace(cl.Kernel, "_set_arg_buf_pack_multi")(self._set_numbers)
         hooks.replace(cl.UserEvent, "__init__")(self._create_user_event)
         hooks.replace(cl._cl, "enqueue_nd_range_kernel")(self._launch)
+        # On macOS, PyOpenCL is built for OpenCL 1.2.
+        if cl.get_cl_header_version() >= (2, 0):
+            hooks.replace(cl.Kernel, "_set_arg_svm")(self._set_argument)
+        if cl.get_cl_header_version() >= (2, 1):
+            hooks.replace(cl.Kernel, "clone")(self._clone_kernel)
 
     # Programs and kernels
 
@@ -123,9 +128,9 @@ class Interception:
             return self._tracker.handle(value)
         if isinstance(value, cl.LocalMemory):
             return Local(value.size)
-        if isinstance(value, cl.SVMPointer):
+        if is_svm(value):
             place = {"root": "svm", "origin": value.svm_ptr, "nbytes": value.size or 1 << 60}
-            return Memory(handle=value, is_svm=True, **place)  # type: ignore[arg-type]
+            return Memory(handle=value, is_svm=True, **place)
         with suppress(TypeError):
             return value.tobytes() if hasattr(value, "tobytes") else bytes(memoryview(value))
         return value

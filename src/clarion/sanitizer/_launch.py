@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clarion._driver.buffers import Buffer
+from clarion._driver.programs import fits_group
 from clarion._driver.queue import Queue, local_memory
 from clarion.sanitizer._findings import Finding, Unchecked
 from clarion.sanitizer._memory import Local, Memory
@@ -102,6 +103,14 @@ class CheckedLaunch:
         is_crowded = not self._has_room_for(description)
         group_size = math.prod(self.grid.local or (1,))
         self.kernel = program.kernel(described.name, space, group_size, is_crowded)
+        if not fits_group(self.kernel, group_size, self._bench.capabilities):
+            raise CannotCheck(
+                described.name,
+                f"with its checks the driver allows groups of {self.kernel.max_group_size} "
+                f"work-items, not {group_size}",
+            )
+        if space is Space.GLOBAL and local_cells and self.grid.local is None:
+            self._choose_local_size()
 
         self._report_words = HEADER_WORDS + SITE_WORDS * len(self._rewritten.sites)
         self.arguments.append(self._take("its findings", 8 * self._report_words))
@@ -143,11 +152,14 @@ class CheckedLaunch:
         # Each build of a program has program-scope variables of its own, so it must have one.
         if not self._program.is_thorough or (fits and not self._rewritten.has_globals):
             return Space.LOCAL
-        if self.grid.local is None and nbytes:
-            first, *others = self.grid.size
-            size = max(n for n in range(1, _CHOSEN_GROUP_SIZE + 1) if first % n == 0)
-            self.grid = self.grid._replace(local=(size, *[1] * len(others)))
         return Space.GLOBAL
+
+    def _choose_local_size(self) -> None:
+        """Each group has a shadow of its local memory, so their number must be known."""
+        first, *others = self.grid.size
+        most = min(_CHOSEN_GROUP_SIZE, self.kernel.max_group_size)
+        size = max(n for n in range(1, most + 1) if first % n == 0)
+        self.grid = self.grid._replace(local=(size, *[1] * len(others)))
 
     def _take(self, purpose: str, content: Any) -> Any:
         if content is None or (isinstance(content, int) and not content):

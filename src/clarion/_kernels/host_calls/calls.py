@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 import threading
-import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,7 +14,7 @@ from numpy.typing import NDArray
 
 from clarion._compiler.source.tokens import Token, source_error
 from clarion._core.errors import HostCallError
-from clarion._driver import live_memory
+from clarion._driver import live_memory, waiting
 from clarion._driver.buffers import Buffer
 from clarion._driver.device import Device
 from clarion._driver.queue import Queue
@@ -35,7 +34,7 @@ PATIENCE = {"cpu": 1 << 26, "gpu": 1 << 17}
 _TICKETS, _GAVE_UP, _PORTS, _PATIENCE, _TURNS = 0, 2, 3, 4, 8
 _POSTED, _ANSWERED = 1, 2
 _PORTS_PER_UNIT = 32
-_LONGEST_PAUSE = 0.002
+_PULSE_SECONDS = 0.002
 
 
 def headers(device: Device) -> dict[str, str]:
@@ -200,10 +199,12 @@ class HostCalls:
 
 def _wait_with_pulse(queue: Queue, event: Any, shared: NDArray[np.uint64] | None) -> None:
     """The pulse tells a waiting kernel that the host is alive, however slow a handler is."""
-    pause = _LONGEST_PAUSE / 64
-    while not queue.is_over(event):
+
+    def pulse() -> None:
         if shared is not None:
             shared[0, 1] += 1
-        time.sleep(pause)
-        pause = min(2 * pause, _LONGEST_PAUSE)
+
+    # A status query may block until the kernel ends, with the GIL that its handlers need.
+    queue.flush()
+    waiting.on_another_thread(event, pulse, _PULSE_SECONDS)
     queue.wait(event)
