@@ -24,7 +24,7 @@ def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = Non
         return asarray(x, device=device, copy=copy)
     where = x.__dlpack_device__()[0]
     if where == dlpack.OPENCL[0]:
-        return asarray(dlpack.over_opencl(Array, runtime_of(device), x), copy=copy)
+        return asarray(dlpack.over_opencl(Array, runtime_of(device), x, copy), copy=copy)
     is_on_cpu = where == dlpack.CPU[0]
-    values = np.from_dlpack(x) if is_on_cpu else np.from_dlpack(x, device="cpu", copy=copy)
+    values = dlpack.over_cpu(x, copy) if is_on_cpu else np.from_dlpack(x, device="cpu", copy=copy)
     return asarray(values, device=device, copy=copy)

@@ -8,6 +8,7 @@ import ctypes
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clarion._array import copies, exchange
 from clarion._array.copies import A
@@ -16,8 +17,10 @@ from clarion._engine.runtime import Runtime
 from clarion._engine.storage import Handle
 
 CPU, OPENCL = (1, 0), (4, 0)
+_VERSIONED = b"dltensor_versioned"
 # By the capsule's name, how far into its struct the tensor lies.
-_TENSOR_AT = {b"dltensor": 0, b"dltensor_versioned": 16 + 2 * ctypes.sizeof(ctypes.c_void_p)}
+_TENSOR_AT = {b"dltensor": 0, _VERSIONED: 16 + 2 * ctypes.sizeof(ctypes.c_void_p)}
+_IS_COPIED = 1 << 1
 
 
 class _Tensor(ctypes.Structure):
@@ -33,14 +36,21 @@ class _Tensor(ctypes.Structure):
     )
 
 
-def _tensor_in(capsule: Any) -> _Tensor:
+def _opened(capsule: Any) -> tuple[_Tensor, ctypes.c_uint64]:
+    """Its tensor and its flags. A capsule from before DLPack 1.0 has no flags, so they are zero."""
     name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
     pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
     name = name_of(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
     if name not in _TENSOR_AT:
         raise BufferError(f"the capsule {name!r} is no DLPack tensor that is still unused")
     address = pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name)
-    return _Tensor.from_address(address + _TENSOR_AT[name])
+    address += _TENSOR_AT[name]
+    flags = ctypes.c_uint64.from_address(address - 8) if name == _VERSIONED else ctypes.c_uint64()
+    return _Tensor.from_address(address), flags
+
+
+def _is_read_only(x: Handle) -> bool:
+    return x._layout.is_scalar or not x._layout.writeable
 
 
 class _Phantom:
@@ -51,7 +61,7 @@ class _Phantom:
             "shape": layout.shape,
             "strides": layout.strides,
             "typestr": layout.dtype.str,
-            "data": (buffer.int_ptr, not layout.writeable),
+            "data": (buffer.int_ptr, _is_read_only(x)),
         }
 
 
@@ -62,19 +72,23 @@ def export(x: Handle, stream: Any, max_version: Any, device: Any, copy: bool | N
             "an array is exported to OpenCL, or as a copy to the CPU, and with no stream; "
             f"asked for device {wanted}, copy={copy}, stream={stream!r}"
         )
+    if copy is None:
+        copy = wanted == CPU or is_borrowed(x) or x._layout.is_scalar
     if wanted == CPU:
-        return copies.to_host(x).__dlpack__(max_version=max_version)
-    if not x._layout.size:
-        capsule = np.empty(x._layout.shape, x._layout.dtype).__dlpack__(max_version=max_version)
-        _tensor_in(capsule).data = None
+        shown = copies.to_host(x)
+    elif x._layout.size:
+        x = copies.copy(x) if copy else x
+        shown = np.asarray(_Phantom(x, exchange.shared(x, None)))
     else:
-        if copy or (copy is None and is_borrowed(x)) or x._layout.is_scalar:
-            x = copies.copy(x)
-        capsule = np.asarray(_Phantom(x, exchange.shared(x, None))).__dlpack__(
-            max_version=max_version
-        )
-        _tensor_in(capsule).byte_offset = x._offset
-    _tensor_in(capsule).device_type = OPENCL[0]
+        shown = np.empty(x._layout.shape, x._layout.dtype)
+        shown.flags.writeable = copy or not _is_read_only(x)
+    capsule = shown.__dlpack__(max_version=max_version)
+    tensor, flags = _opened(capsule)
+    # NumPy has set the read-only flag, but knows nothing of our copy.
+    flags.value |= _IS_COPIED if copy else 0
+    if wanted == OPENCL:
+        tensor.device_type = OPENCL[0]
+        tensor.data, tensor.byte_offset = (tensor.data, x._offset) if shown.size else (None, 0)
     return capsule
 
 
@@ -86,12 +100,23 @@ class _OnCpu:
         return self._capsule
 
 
-def over_opencl(kind: type[A], runtime: Runtime, producer: Any) -> A:
+def _capsule_of(producer: Any, copy: bool | None) -> Any:
     try:
         capsule = producer.__dlpack__(max_version=(1, 0))
     except TypeError:
         capsule = producer.__dlpack__()
-    tensor = _tensor_in(capsule)
+    if copy is False and _opened(capsule)[1].value & _IS_COPIED:
+        raise BufferError("copy=False, but the other library can only give a copy of this array")
+    return capsule
+
+
+def over_cpu(producer: Any, copy: bool | None) -> NDArray[Any]:
+    return np.from_dlpack(_OnCpu(_capsule_of(producer, copy)))
+
+
+def over_opencl(kind: type[A], runtime: Runtime, producer: Any, copy: bool | None) -> A:
+    capsule = _capsule_of(producer, copy)
+    tensor, _ = _opened(capsule)
     handle, offset = tensor.data, tensor.byte_offset
     tensor.device_type, tensor.device_id = CPU
     phantom = np.from_dlpack(_OnCpu(capsule))
