@@ -19,7 +19,7 @@ A_SUM = "print(int(xp.sum(xp.arange(9) ** 2)))"
 
 
 def test_without_a_linker_the_bundled_driver_is_refused_and_does_not_abort(tmp_path):
-    bundled = [x for x in xp.devices() if x.platform == discovery._POCL and x.driver_version < "4"]
+    bundled = [x for x in xp.devices() if x.platform == discovery.POCL and x.driver_version < "4"]
     if not bundled:
         pytest.skip("only old versions of PoCL run the linker")
     code = f"import clarion as xp; {A_SUM}"

@@ -7,25 +7,34 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from clarion._driver import pocl_cache
 from clarion._driver.binary_cache import is_private
-
-_SETTING = "POCL_CACHE_DIR"
+from clarion._driver.pocl_cache import SETTING
 
 
 @contextmanager
 def writable_caches() -> Iterator[None]:
-    """For the start of the drivers. If the home folder will not do, PoCL gets a temporary one."""
-    if not _can_write_to("pytools"):
-        turn_off_pyopencls_cache()
-    spare = None
-    if sys.platform != "win32" and _SETTING not in os.environ and not _can_write_to("pocl/kcache"):
+    """For the start of the drivers. If its usual folder will not do, PoCL gets a temporary one."""
+    chosen, nearest = os.environ.get(SETTING), _nearest(pocl_cache.usual_folder())
+    if _is_writable(nearest):
+        # Once PyOpenCL is imported, PoCL may have started in its usual folder.
+        needs_spare = "pyopencl" not in sys.modules and not pocl_cache.has_room(nearest)
+    else:
+        needs_spare = chosen is None
+    if needs_spare and sys.platform != "win32":
         with suppress(OSError):
-            spare = os.environ[_SETTING] = _spare_folder()
+            os.environ[SETTING] = _spare_folder()
     try:
+        pocl_cache.in_use()
+        caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+        if not _is_writable(_nearest(Path(caches, "pytools").absolute())):
+            turn_off_pyopencls_cache()
         yield
     finally:
-        if spare is not None:
-            del os.environ[_SETTING]
+        if chosen is None:
+            os.environ.pop(SETTING, None)
+        else:
+            os.environ[SETTING] = chosen
 
 
 def turn_off_pyopencls_cache() -> None:
@@ -34,11 +43,13 @@ def turn_off_pyopencls_cache() -> None:
     vars(cl)["_PYOPENCL_NO_CACHE"] = True
 
 
-def _can_write_to(cache: str) -> bool:
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    usual = Path(caches, cache).absolute()
-    nearest = next(each for each in (usual, *usual.parents) if os.path.exists(each))
-    return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
+def _nearest(path: Path) -> Path:
+    """The path, or its nearest parent that exists."""
+    return next((each for each in (path, *path.parents) if os.path.exists(each)), path)
+
+
+def _is_writable(folder: Path) -> bool:
+    return folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)
 
 
 def _spare_folder() -> str:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from importlib import resources
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -19,21 +19,26 @@ from clarion._core.activity import tell
 from clarion._core.counters import count
 from clarion._core.dtypes import DType
 from clarion._core.errors import BuildError, DriverError
+from clarion._driver import pocl_cache
 from clarion._driver.binary_cache import BinaryCache, key_of
 from clarion._driver.calls import call
+from clarion._driver.capabilities import POCL, Capabilities
 from clarion._driver.other_caches import turn_off_pyopencls_cache
 
 if TYPE_CHECKING:
     import pyopencl as cl
 
     from clarion._compiler.schedule.kernel import KernelSource
-    from clarion._driver.capabilities import Capabilities
     from clarion._driver.device import Device
+    from clarion._driver.queue import Sizes
 
 _Result = TypeVar("_Result")
 
 BYTES: DType = np.dtype("V8")
 """Tells PyOpenCL to pass the bytes of an argument as they are, however many."""
+
+# An entry in PoCL's cache is recognised by its kernels, so a text that is only checked gets one.
+_LEAST_KERNEL = "\nkernel void clarion_check(global char *x) {}\n"
 
 _cache_in = cache(BinaryCache)
 _kernel_creation = threading.Lock()
@@ -48,6 +53,8 @@ class Kernel:
     """Under the sanitizer, what to launch in its place. It then has no handle of its own."""
     max_group_size: int = sys.maxsize
     """The driver's limit for this kernel, which may be below the device's. See `group_limit`."""
+    before_launch: Callable[[Sizes], None] | None = None
+    """Raises if the driver would have to compile for these sizes, and cannot."""
 
 
 class Compiler:
@@ -57,6 +64,7 @@ class Compiler:
         self.context = context
         self.device = device
         platform = device.platform
+        self.pocl_cache = pocl_cache.in_use() if platform.name == POCL else None
         # Everything that a compiled binary may depend on.
         self._identity = "\n".join(
             (platform.name, platform.version, device.name, device.version, device.driver_version)
@@ -66,31 +74,41 @@ class Compiler:
         return key_of(kind, self._identity, options, text)
 
     def compile(self, text: str, options: str) -> cl.Program:
-        return self._build(options, "clCreateProgramWithSource", text)
+        return self._build(text, options)
 
     def check(self, text: str, options: str) -> None:
         """Raise BuildError unless the text builds. That it does is remembered."""
         key = self.key("builds", options, text)
         if disk_cache().get(key) is None:
-            self.compile(text, options)
+            self.compile(text + _LEAST_KERNEL, options)
             disk_cache().put(key, b"")
 
     def load(self, binary: bytes | None, options: str) -> cl.Program | None:
         if binary:
             # A driver may refuse its own earlier binary.
             with suppress(DriverError):
-                return self._build(options, "clCreateProgramWithBinary", [self.device], [binary])
+                return self._build(binary, options)
         return None
 
     def binary(self, program: cl.Program) -> bytes:
+        if self.pocl_cache:
+            self.pocl_cache.require_room()
         return call("clGetProgramInfo", lambda: bytes(program.binaries[0]))
 
-    def _build(self, options: str, create: str, *content: object) -> cl.Program:
+    def _build(self, content: str | bytes, options: str) -> cl.Program:
+        build = partial(self._build_in_driver, content, options)
+        return self.pocl_cache.build(content, build) if self.pocl_cache else build()
+
+    def _build_in_driver(self, content: str | bytes, options: str) -> cl.Program:
         import pyopencl as cl
 
+        create: Any = partial(cl._cl._Program, self.context)
         # Program.build would add a second cache, and whatever PYOPENCL_BUILD_OPTIONS asks for,
         # which may be fast math. The object beneath it does neither.
-        program = call(create, cl._cl._Program, self.context, *content)
+        if isinstance(content, str):
+            program = call("clCreateProgramWithSource", create, content)
+        else:
+            program = call("clCreateProgramWithBinary", create, [self.device], [content])
         try:
             call("clBuildProgram", program._build, options.encode(), [self.device])
         except BuildError as error:
@@ -138,7 +156,7 @@ def build(device: Device, sources: Sequence[KernelSource]) -> list[Kernel]:
                 disk.put(compiler.key("kernel", options, source.text), key.encode())
         tell("compile", began, ", ".join(missing))
     return [
-        kernel_of(programs[source.name], source.name, [None] * source.buffers + [BYTES])
+        kernel_of(compiler, programs[source.name], source.name, [None] * source.buffers + [BYTES])
         for source in sources
     ]
 
@@ -163,16 +181,26 @@ def exact_options(device: Device) -> str:
 def kernel_handle(program: cl.Program, name: str) -> cl.Kernel:
     import pyopencl as cl
 
-    return _generating_code(lambda: call("clCreateKernel", cl.Kernel, program, name))
+    handle = _generating_code(lambda: call("clCreateKernel", cl.Kernel, program, name))
+    # This object pins the program's entry in PoCL's cache.
+    vars(handle)["clarion_program"] = program
+    return handle
 
 
-def kernel_of(program: cl.Program, name: str, types: Sequence[DType | None]) -> Kernel:
+def kernel_of(
+    compiler: Compiler, program: cl.Program, name: str, types: Sequence[DType | None]
+) -> Kernel:
     """``types`` has :data:`BYTES` for each argument that is passed by value."""
     handle = kernel_handle(program, name)
     # Without the types, PyOpenCL finds out by trial and exception at every launch.
     _generating_code(lambda: handle.set_scalar_arg_dtypes(types))
-    limit = group_limit(handle, handle.context.devices[0])
-    return Kernel(handle, handle.set_args, threading.RLock(), max_group_size=limit)
+    return Kernel(
+        handle,
+        handle.set_args,
+        threading.RLock(),
+        max_group_size=group_limit(handle, compiler.device),
+        before_launch=compiler.pocl_cache.launch_check() if compiler.pocl_cache else None,
+    )
 
 
 def group_limit(handle: cl.Kernel, device: cl.Device) -> int:

@@ -61,6 +61,8 @@ class Queue(QueuePair):
 
         Its event is appended to ``receipts`` if and only if it was enqueued, whatever is raised.
         """
+        if kernel.before_launch:
+            kernel.before_launch(sizes)
         waits = self._prepare(reads, writes)
         before = len(receipts)
         name = "clSetKernelArg"

@@ -108,7 +108,9 @@ class Build:
                 ]
                 kinds = [programs.BYTES if x else None for x in is_value + [True] * has_offsets]
                 program = self._shifted if has_offsets else self._native
-                self._kernels[name, has_offsets] = programs.kernel_of(program, name, kinds)
+                self._kernels[name, has_offsets] = programs.kernel_of(
+                    self._compiler, program, name, kinds
+                )
             return self._kernels[name, has_offsets]
 
     def with_reader(self, variable: Declaration) -> Build:

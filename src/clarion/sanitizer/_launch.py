@@ -111,6 +111,9 @@ class CheckedLaunch:
             )
         if space is Space.GLOBAL and local_cells and self.grid.local is None:
             self._choose_local_size()
+        # Here, so that a full disk is not taken for a refusal of the checks.
+        if self.kernel.before_launch:
+            self.kernel.before_launch(self.grid)
 
         self._report_words = HEADER_WORDS + SITE_WORDS * len(self._rewritten.sites)
         self.arguments.append(self._take("its findings", 8 * self._report_words))

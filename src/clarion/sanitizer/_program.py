@@ -113,7 +113,9 @@ class CheckedProgram:
                     *[False] * 3 * self.is_thorough,
                 ]
                 types = [programs.BYTES if each else None for each in is_value]
-                self._kernels[options, name] = programs.kernel_of(built, name, types)
+                self._kernels[options, name] = programs.kernel_of(
+                    self.bench.compiler, built, name, types
+                )
             return self._kernels[options, name]
 
     def _build(self, rewritten: Rewritten, options: str) -> cl.Program | str:
