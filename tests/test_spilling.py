@@ -249,8 +249,8 @@ def test_dropping_arrays_makes_room_though_their_updates_are_pending(
         for _ in range(2 * reads_first):
             with pytest.raises(MemoryError):
                 arrays[0].get()
-        del arrays[3:8]
-        for x, k in zip(arrays, [0, 1, 2, 8, 9, 10, 11], strict=True):
+        del arrays[:5]
+        for x, k in zip(arrays, range(5, 12), strict=True):
             same(x, np.full(size // 4, k + 1, "int32"))
 
 

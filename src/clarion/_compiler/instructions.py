@@ -87,3 +87,14 @@ class Target(NamedTuple):
     """Whether kernels may use NVIDIA's instruction for products of float64 matrices."""
     narrow_limit: int = (1 << 31) - (1 << 20)
     """Indices below this are 32 bits wide. The slack is for those that overshoot a loop's end."""
+    launch_budget: int = 0
+    """The most work for one launch, counted in additions, or zero for any amount."""
+
+    def within(self, limit: int) -> "Target":
+        """For a kernel whose groups may have only this many work-items."""
+        return self._replace(
+            group_size=min(self.group_size, 1 << limit.bit_length() - 1),
+            largest_group_size=0,
+            has_warps=False,
+            has_double_mma=False,
+        )

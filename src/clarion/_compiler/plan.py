@@ -10,6 +10,7 @@ from clarion._compiler.planner.inlining import choose_statements
 from clarion._compiler.planner.statements import Slots, Swap, make_statements
 from clarion._compiler.schedule.gaps import schedule_gap_copy
 from clarion._compiler.schedule.launches import Launch
+from clarion._compiler.schedule.slices import slices
 from clarion._compiler.schedule.stages import schedule
 from clarion._compiler.schedule.tiling import views_of
 
@@ -96,8 +97,11 @@ def _steps(kernel: Group | Swap, needed: list[int], slots: Slots, target: Target
         return
     fused = Fused(kernel.shape, kernel.axes, [kernel.stores[slot] for slot in needed])
     stored = {each.position: each.reason for each in kernel.statements if each.out.slot in needed}
-    (first, _), *rest = schedule(fused, slots, target)
-    yield Step(first, max(stored), kernel.reason, fused, stored)
-    for launch, work in rest:
-        reason = "it combines the partial results of the kernel before it"
-        yield Step(launch, max(stored), reason, work, is_second_stage=True)
+    position, reason = max(stored), kernel.reason
+    for part in slices(fused, slots, target):
+        (first, _), *rest = schedule(part, slots, target)
+        yield Step(first, position, reason, part, stored)
+        for launch, work in rest:
+            reason = "it combines the partial results of the kernel before it"
+            yield Step(launch, position, reason, work, is_second_stage=True)
+        reason, stored = "one launch of all that work would keep a display waiting too long", {}

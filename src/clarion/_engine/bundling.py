@@ -27,12 +27,16 @@ def note_run(executable: Executable, numbers: Sequence[float], runtime: Runtime)
     if not is_hot or any(thread.is_alive() for thread in _building):
         return
     executable.bundles = {}
-    found = {} if runtime.is_checked else find_bundles(executable.steps, numbers, runtime.target)
+    found = {} if runtime.is_checked else find_bundles(executable.steps, numbers, executable.target)
 
     def build() -> None:
         with suppress(DriverError, OSError):
             kernels = runtime.kernels([bundle.launch.source for bundle in found.values()])
-            executable.bundles = dict(zip(found, zip(found.values(), kernels)))
+            executable.bundles = {
+                first: (bundle, kernel)
+                for (first, bundle), kernel in zip(found.items(), kernels)
+                if runtime.exceeded_limit([bundle.launch], [kernel]) is None
+            }
 
     if found:
         _in_background(build)

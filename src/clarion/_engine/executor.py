@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 from sys import getrefcount
 from typing import TYPE_CHECKING, Any
 
-from clarion._compiler.instructions import POSITION_SLOT, View
-from clarion._compiler.plan import Plan, Step
+from clarion._compiler.instructions import POSITION_SLOT, Instruction, Target, View
+from clarion._compiler.plan import Step, make_plan
 from clarion._compiler.planner.expressions import Fused
 from clarion._compiler.schedule import tiling
 from clarion._compiler.schedule.bundles import Bundle
@@ -16,6 +16,7 @@ from clarion._core.errors import DeviceMemoryError, DriverError
 from clarion._driver.programs import Kernel
 from clarion._engine import bundling
 from clarion._engine.launching import launch_on
+from clarion._engine.storage import Storage
 from clarion._engine.tiles import Tiled
 
 if TYPE_CHECKING:
@@ -29,9 +30,13 @@ _HELD_BY_RUN = 3
 class Executable:
     """A plan for one set of live results, and the kernel of each step once all are built."""
 
-    __slots__ = ("addressed_like", "bundles", "kernels", "live", "runs", "scratch_slots", "steps")
-
-    def __init__(self, plan: Plan, live: Collection[int]) -> None:
+    def __init__(
+        self, instructions: Sequence[Instruction], live: Collection[int], target: Target
+    ) -> None:
+        plan = make_plan(instructions, live, target)
+        self.instructions, self.target = instructions, target
+        # The plan that runs in its place, if one of its kernels does not allow its group size.
+        self.narrower: Executable | None = None
         self.steps = plan.steps
         self.scratch_slots = plan.scratch_slots
         self.addressed_like = plan.addressed_like
@@ -87,7 +92,7 @@ class Run:
 
     def finish(self) -> None:
         executable, receipts = self.executable, self._receipts
-        steps = executable.steps
+        steps, kernels = executable.steps, executable.kernels
         if self._bundled[1]:
             self._settle_bundle()
         if receipts:
@@ -98,15 +103,15 @@ class Run:
                 self._retry(step)
             return
         try:
-            if executable.kernels is None:
-                sources = [step.launch.source for step in steps]
-                executable.kernels = self._tape.runtime.kernels(sources)
+            if kernels is None:
+                kernels = self._build()
+                executable, steps = self.executable, self.executable.steps
             if executable.bundles is None:
                 bundling.note_run(executable, self._numbers, self._tape.runtime)
             bundles = {} if self._pruned else executable.bundles or {}
             while (done := len(receipts)) < len(steps):
                 if done not in bundles or not self._launch_bundle(*bundles[done]):
-                    self._launch(steps[done], executable.kernels[done])
+                    self._launch(steps[done], kernels[done])
         except DriverError as error:
             if not (isinstance(error, DeviceMemoryError) and self._prune()):
                 self._has_failed = True
@@ -115,6 +120,23 @@ class Run:
         else:
             return
         self.finish()
+
+    def _build(self) -> Sequence[Kernel]:
+        """Build the plan's kernels. If one needs smaller groups, change to a plan with those."""
+        runtime = self._tape.runtime
+        while (old := self.executable).kernels is None:
+            if old.narrower is None:
+                launches = [step.launch for step in old.steps]
+                kernels = runtime.kernels([launch.source for launch in launches])
+                if (limit := runtime.exceeded_limit(launches, kernels)) is None:
+                    old.kernels = kernels
+                    break
+                old.narrower = Executable(old.instructions, old.live, old.target.within(limit))
+            results, storages = len(old.instructions), self.storages[:]
+            scratch = [Storage(runtime, 0) for _ in range(old.narrower.scratch_slots)]
+            storages[results : results + old.scratch_slots] = scratch
+            self.executable, self.storages = old.narrower, storages
+        return old.kernels
 
     def _prune(self) -> bool:
         """Give up the work on arrays that the program has dropped. Return if that freed memory."""

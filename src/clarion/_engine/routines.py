@@ -1,10 +1,11 @@
 """Hand-written kernels over whole arrays, for work that is neither a map nor a reduction."""
 
 import struct
-from collections.abc import Sequence
-from functools import lru_cache
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import lru_cache, wraps
+from typing import Any, ParamSpec, TypeVar
 
+from clarion._compiler.instructions import Target
 from clarion._compiler.scalar.c_types import c_type
 from clarion._compiler.scalar.casts import memory_type, part_count
 from clarion._compiler.schedule.kernel import KernelSource, named_source
@@ -22,6 +23,9 @@ from clarion._engine.tape import Tape
 from clarion.memory._mapping import claim
 
 _TEMPLATES = Templates(__package__, "routines.cl")
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 
 class Routine:
@@ -73,11 +77,43 @@ class Routine:
         if watchers:
             nbytes = 0 if self.is_partial else sum(x._layout.nbytes for x in arrays)
             cost = Cost(nbytes, flops, any(map(dtypes.needs_fp64, types)))
-        size = group or runtime.target.group_size
+        size = group or target_for(self.file, arrays[0]).group_size
         form = (tuple(types), size, tuple(fields.items()))
         launch = _launch_of(self, form, -(-items // size), (*offsets, *numbers), cost)
-        tape = runtime.current.tape
-        tape.exclusively(_launch, tape, launch, runtime.kernel(launch.source), arrays, caller())
+        tape, kernel = runtime.current.tape, runtime.kernel(launch.source)
+        if kernel.max_group_size < size and (limit := runtime.exceeded_limit([launch], [kernel])):
+            target = target_for(self.file, arrays[0])
+            if (narrower := target.within(limit)) != target:
+                runtime.routine_targets[self.file] = narrower
+                raise _GroupTooLarge
+        tape.exclusively(_launch, tape, launch, kernel, arrays, caller())
+
+
+class _GroupTooLarge(Exception):
+    """A routine's kernel was not launched, and its file's target has been narrowed."""
+
+
+def target_for(file: Templates, x: Handle) -> Target:
+    """What a file's routines must size their groups by, on the device of ``x``."""
+    runtime = x._storage.runtime
+    return runtime.routine_targets.get(file) or runtime.target
+
+
+def within_group_limits(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Start a function again whenever one of its routines turns out to need smaller groups.
+
+    So it may change an array that it was given only with its last new kernel.
+    """
+
+    @wraps(function)
+    def fitted(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
+        while True:
+            try:
+                return function(*arguments, **options)
+            except _GroupTooLarge:
+                pass
+
+    return fitted
 
 
 def _launch(tape: Tape, launch: Launch, kernel: Any, arrays: Sequence[Handle], site: Site) -> None:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import threading
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from clarion._compiler.instructions import Target
-from clarion._compiler.plan import make_plan
 from clarion._compiler.schedule.kernel import KernelSource
+from clarion._compiler.schedule.launches import Launch
 from clarion._core import dtypes, settings
 from clarion._core.dtypes import DType
 from clarion._driver import programs
@@ -29,6 +29,9 @@ MAX_TRIE_WEIGHT = 1 << 15
 MAX_KERNELS = 2048
 _PREFERRED_GROUP_SIZE = 256
 _LEAST_PARAMETER_SIZE = 1024
+# The additions that one compute unit may do in a launch. The weakest, an execution unit of Intel's
+# integrated GPUs, has a peak of eight times as many a second. NVIDIA's have 16 times its lanes.
+_UNIT_BUDGET, _NVIDIA_UNIT_BUDGET = 1 << 30, 1 << 34
 
 
 class _Current(threading.local):
@@ -46,8 +49,11 @@ class Runtime:
         self.fp64 = capabilities.fp64
         self.is_eager = settings.eager()
         self.pool = pool_of(device)
+        schedule = settings.schedule() or ("cpu" if device.kind == "cpu" else "gpu")
+        unit_budget = _NVIDIA_UNIT_BUDGET if capabilities.inline_ptx else _UNIT_BUDGET
         self.target = Target(
-            schedule=settings.schedule() or ("cpu" if device.kind == "cpu" else "gpu"),
+            schedule=schedule,
+            launch_budget=capabilities.compute_units * unit_budget if schedule == "gpu" else 0,
             compute_units=capabilities.compute_units,
             group_size=1
             << min(capabilities.max_group_size, _PREFERRED_GROUP_SIZE).bit_length() - 1,
@@ -74,6 +80,8 @@ class Runtime:
                 has_double_mma=False,
                 has_warps=False,
             )
+        # For each file of routines that has a kernel with a lower group-size limit than `target`'s.
+        self.routine_targets: dict[object, Target] = {}
         self.root = Node()
         self._trie_weight = 0
         self._kernels: OrderedDict[str, Kernel] = OrderedDict()
@@ -126,9 +134,8 @@ class Runtime:
     def plan(self, node: Node, live: frozenset[int]) -> Executable:
         executable = node.plans.get(live)
         if executable is None:
-            plan = make_plan(node.instructions(), live, self.target)
-            executable = node.plans[live] = Executable(plan, live)
-            self._weigh(len(plan.steps))
+            executable = node.plans[live] = Executable(node.instructions(), live, self.target)
+            self._weigh(len(executable.steps))
         self._weigh(1)
         return executable
 
@@ -150,6 +157,20 @@ class Runtime:
             while len(self._kernels) > MAX_KERNELS:
                 self._kernels.popitem(last=False)
         return [ready[source.name] for source in sources]
+
+    def exceeded_limit(self, launches: Iterable[Launch], kernels: Iterable[Kernel]) -> int | None:
+        """The lowest group size that any of these kernels allows, if its launch has more.
+
+        A kernel that needs many registers may allow less than its device does.
+        """
+        limits = [
+            kernel.max_group_size
+            for launch, kernel in zip(launches, kernels)
+            if kernel.max_group_size < launch.sizes[1][0]
+        ]
+        # NVIDIA's driver answers 256 for every kernel, and runs it at the size that it requires.
+        is_nvidia = self.device.capabilities.inline_ptx
+        return min((x for x in limits if not (is_nvidia and x >= 256)), default=None)
 
     def _build(self, sources: Sequence[KernelSource]) -> list[Kernel]:
         if self._ledger is None:

@@ -262,20 +262,7 @@ class Tape(OneAtATime):
                 self.node = self.runtime.root
                 self.queue.flush()
                 return
-            executable = self.pending_plan()
-            storages, numbers = self.results[: len(self.sites)], self.numbers[:]
-            for _ in range(executable.scratch_slots):
-                storages.append(Storage(self.runtime, 0))
-            # Both are indexed by slot, and the inputs' slots count down from the end.
-            for storage, (_, base) in reversed(self.inputs.items()):
-                storages.append(storage)
-                numbers.append(base)
-            if self._dependencies:
-                self._dependencies.follow(self.node)
-                for slot in (*executable.live, *range(-len(self.inputs), 0)):
-                    if checks := self._dependencies.of(slot):
-                        storages[slot].checks = deferred.remaining(storages[slot].checks | checks)
-            run = Run(self, executable, storages, numbers)
+            run = self._new_run()
             self._run, self.node = run, _BLOCKED
         run.finish()
         for slot in run.executable.live:
@@ -293,6 +280,22 @@ class Tape(OneAtATime):
             self.queue.finish()
         else:
             self.queue.flush()
+
+    def _new_run(self) -> Run:
+        executable = self.pending_plan()
+        storages, numbers = self.results[: len(self.sites)], self.numbers[:]
+        for _ in range(executable.scratch_slots):
+            storages.append(Storage(self.runtime, 0))
+        # Both are indexed by slot, and the inputs' slots count down from the end.
+        for storage, (_, base) in reversed(self.inputs.items()):
+            storages.append(storage)
+            numbers.append(base)
+        if self._dependencies:
+            self._dependencies.follow(self.node)
+            for slot in (*executable.live, *range(-len(self.inputs), 0)):
+                if checks := self._dependencies.of(slot):
+                    storages[slot].checks = deferred.remaining(storages[slot].checks | checks)
+        return Run(self, executable, storages, numbers)
 
     @property
     def is_stalled(self) -> bool:

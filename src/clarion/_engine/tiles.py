@@ -23,12 +23,15 @@ from clarion._compiler.instructions import POSITION_SLOT, View
 from clarion._compiler.planner.expressions import Fused
 from clarion._compiler.planner.statements import Slots
 from clarion._compiler.schedule import tiling
+from clarion._compiler.schedule.launches import Launch
+from clarion._compiler.schedule.slices import slices
 from clarion._compiler.schedule.stages import Stages, schedule
 from clarion._compiler.schedule.tiling import Box
 from clarion._core.callsite import Site
 from clarion._core.errors import DeviceMemoryError
 from clarion._core.layout import Shape, dense_strides
 from clarion._core.sizes import format_size
+from clarion._driver.programs import Kernel
 from clarion._engine.launching import launch_on
 from clarion.memory._blocks import Block
 from clarion.memory._transfer import Copy
@@ -51,6 +54,7 @@ class Tiled:
     ) -> None:
         self.tape, self.blocks, self.numbers, self.site = tape, blocks[:], numbers, site
         self.pool = pool = tape.runtime.pool
+        self.target = tape.runtime.target
         self._most = min(max(pool.room() // _SHARE, _MIN_TILE_BYTES), pool.max_allocation)
         # Work that needs this work's results.
         self._later: list[Fused] = []
@@ -148,7 +152,7 @@ class _Tile:
             lambda view: self._in_place(view) if view.slot == POSITION_SLOT else loads[view],
             lambda view: self._moved(view, self._downloads),
         )
-        self._launches = schedule(fused, self._slots, whole.tape.runtime.target)
+        self._launches, self._kernels = self._scheduled(fused)
         self._blocks = dict(enumerate(whole.blocks)) | {
             slot: whole.pool.block(nbytes, whole.site)
             for slot, nbytes in enumerate(self._slots.nbytes)
@@ -156,6 +160,16 @@ class _Tile:
         }
         self._receipts: list[Any] = []
         self._prefetched: Future[None] | None = None
+
+    def _scheduled(self, fused: Fused) -> tuple[list[Launch], list[Kernel]]:
+        whole, runtime = self._whole, self._whole.tape.runtime
+        while True:
+            parts = slices(fused, self._slots, whole.target)
+            launches = [x for part in parts for x, _ in schedule(part, self._slots, whole.target)]
+            kernels = runtime.kernels([launch.source for launch in launches])
+            if (limit := runtime.exceeded_limit(launches, kernels)) is None:
+                return launches, kernels
+            whole.target = whole.target.within(limit)
 
     def _in_place(self, view: View) -> View:
         split = self._box.split * self._whole.split_bytes.get(view.slot, 0)
@@ -190,8 +204,7 @@ class _Tile:
             if failure is not None:
                 raise failure
         self._copy(self._uploads, to_device=True)
-        for launch, _ in self._launches[len(self._receipts) :]:
-            (kernel,) = tape.runtime.kernels([launch.source])
+        for launch, kernel in list(zip(self._launches, self._kernels))[len(self._receipts) :]:
             allocations = [self._blocks[slot].allocation for slot in launch.slots]
             numbers, site = self._whole.numbers, self._whole.site
             launch_on(pool, tape.queue, launch, kernel, allocations, numbers, self._receipts, site)

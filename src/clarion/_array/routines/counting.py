@@ -10,7 +10,7 @@ from clarion._array.routines.basics import apart, as_bits, dense, empty
 from clarion._compiler.templates import Templates
 from clarion._core.dtypes import BOOL, INT32, INT64
 from clarion._engine import host
-from clarion._engine.routines import Routine
+from clarion._engine.routines import Routine, target_for, within_group_limits
 
 if TYPE_CHECKING:
     from clarion._array.array import Array
@@ -28,10 +28,11 @@ _GROUPS_PER_UNIT, _SHORTEST_SPAN = 8, 1 << 13
 
 
 def _group_size(x: Array) -> int:
-    target = x._storage.runtime.target
+    target = target_for(_FILE, x)
     return target.group_size if target.schedule == "gpu" else 1
 
 
+@within_group_limits
 def chosen(mask: Array, source: Array | None = None) -> Array:
     """The elements of ``source`` where a mask of its shape is true, or else their flat positions.
 
@@ -46,6 +47,7 @@ def chosen(mask: Array, source: Array | None = None) -> Array:
     return out
 
 
+@within_group_limits
 def place(mask: Array, values: Array, target: Array) -> None:
     """The reverse, into a dense ``target`` of the mask's shape and the dtype of the vector."""
     counted = _Counted(apart(mask, target))
@@ -96,6 +98,7 @@ def nonzero(x: Array) -> tuple[Array, ...]:
     return (flat, *reversed(found))
 
 
+@within_group_limits
 def tally(x: Array, bins: int, edges: Array | None = None) -> Array:
     """How many elements fall in each bin, of which there is at least one.
 

@@ -35,14 +35,14 @@ for (long each = 0, at = 0; at < count; ++each, at += run) {
 }
 
 //// fold_sorted
-// The keys are the sorted places, counted from `lowest`. One of `span` is passed over. The first
-// of each stretch folds all of its values in, in their order.
-const long first = id / run, key = id < count ? keys[first] : span;
-if (key == span || (first && keys[first - 1] == key))
+// The keys are the sorted places, counted from `lowest`. One of `span` is passed over. Among the
+// keys from `start` to `stop`, the first of each stretch folds all of its values in, in order.
+const long first = start + id / run, key = first < stop ? keys[first] : span;
+if (key == span || (first > start && keys[first - 1] == key))
     return;
 target += lowest + key + id % run * step;
 target_t a = *target;
-for (long each = first; each < count / run && keys[each] == key; ++each) {
+for (long each = first; each < stop && keys[each] == key; ++each) {
     const target_t b = values[order[each] * run + id % run];
     a = $folded;
 }

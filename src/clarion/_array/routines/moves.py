@@ -13,7 +13,7 @@ from clarion._compiler.templates import Templates
 from clarion._core.dtypes import INT32, INT64, UINT32, UINT64
 from clarion._core.layout import Shape, reach
 from clarion._engine import host
-from clarion._engine.routines import Routine
+from clarion._engine.routines import Routine, within_group_limits
 
 if TYPE_CHECKING:
     from clarion._array.array import Array
@@ -29,8 +29,14 @@ _enter = _routine("enter", "places", "winners", "count lowest")
 _compete = _routine("compete", "places", "winners", "count lowest")
 _drop_losers = _routine("drop_losers", "places winners", "kept", "count lowest")
 _fold_in_turn = _routine("fold_in_turn", "values places", "target", "count run step")
-_fold_sorted = _routine("fold_sorted", "values keys order", "target", "count run step lowest span")
+_fold_sorted = _routine(
+    "fold_sorted", "values keys order", "target", "start stop run step lowest span"
+)
 _MAX_COMPETITORS = (1 << 31) - 1
+# One work-item folds all that goes to a place. Past this many values, a launch could last long
+# enough for a display's watchdog.
+_LONGEST_FOLD = 1 << 18
+_FEW_LAUNCHES = 4
 
 
 class Selection(NamedTuple):
@@ -50,6 +56,7 @@ class Selection(NamedTuple):
         return self.places.size * self.run
 
 
+@within_group_limits
 def gather(chosen: Selection) -> Array:
     out = empty(chosen.base, chosen.shape, chosen.base.dtype)
     if chosen.size:
@@ -58,6 +65,7 @@ def gather(chosen: Selection) -> Array:
     return out
 
 
+@within_group_limits
 def scatter(chosen: Selection, values: Array, may_repeat: bool) -> None:
     """``values`` has the dtype of the base, and broadcasts to the selection's shape."""
     spread = views.broadcast_to(values, chosen.shape)
@@ -91,6 +99,7 @@ def _last_of_each(base: Array, places: Array) -> Array:
     return kept
 
 
+@within_group_limits
 def fold_at(name: str, chosen: Selection, values: Array) -> None:
     """As ``ufunc.at``: a place that is repeated takes each of its values in turn."""
     spread = views.broadcast_to(values, chosen.shape)
@@ -106,5 +115,15 @@ def fold_at(name: str, chosen: Selection, values: Array) -> None:
     keys = where(places == NOWHERE, span, places - lowest).astype(
         UINT32 if span < 1 << 32 else UINT64
     )
-    arrays = values, *sorts.sorted_with_order(keys, span.bit_length()), base
-    _fold_sorted(chosen.size, arrays, (*numbers, lowest, span), folded=fold)
+    keys, order = sorts.sorted_with_order(keys, span.bit_length())
+    count, each = keys.size, _LONGEST_FOLD
+    if count > _FEW_LAUNCHES * each and not (keys[each:] == keys[:-each]).any():
+        each = count
+    for start in range(0, count, each):
+        stop = min(start + each, count)
+        _fold_sorted(
+            (stop - start) * chosen.run,
+            (values, keys, order, base),
+            (start, stop, chosen.run, chosen.step, lowest, span),
+            folded=fold,
+        )
