@@ -141,8 +141,6 @@ def test_nditer_writes_to_the_array_itself():
         yield a
 
     agree(program, HOST[:2, :2])
-    with pytest.raises(TypeError, match="single elements"):
-        xp.nditer(xp.ones(2), ["external_loop"], ["readwrite"])
 
 
 def test_views_know_their_base():

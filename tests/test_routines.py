@@ -50,7 +50,6 @@ def test_sorts_are_stable_with_nan_last(schedule, dtype):
     for axis in (0, 1):
         same(xp.sort(a, axis), np.sort(host, axis, stable=True))
         same(a.argsort(axis), host.argsort(axis, stable=True))
-    same(xp.argsort(a, descending=True), 1000 - host[:, ::-1].argsort(stable=True)[:, ::-1])
     a[1].sort()
     host[1].sort(stable=True)
     same(a, host)
@@ -66,11 +65,9 @@ def test_sorts_of_many_tiles(schedule, shape, dtype):
     host = generator.choice(values, shape)
     same(xp.sort(host), np.sort(host, stable=True))
     same(xp.argsort(host), host.argsort(stable=True))
-    backwards = host[..., ::-1]
-    same(xp.sort(host, descending=True), np.sort(backwards, stable=True)[..., ::-1])
-    same(
-        xp.argsort(host, descending=True), shape[-1] - 1 - backwards.argsort(stable=True)[..., ::-1]
-    )
+    order = (-host if host.dtype.kind == "f" else ~host).argsort(stable=True)
+    same(xp.sort(host, descending=True), np.take_along_axis(host, order, -1))
+    same(xp.argsort(host, descending=True), order)
 
 
 @pytest.mark.long

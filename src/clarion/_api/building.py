@@ -16,12 +16,11 @@ from clarion._api.creation import (
     together,
     with_common_dtype,
 )
-from clarion._api.grids import mgrid
 from clarion._api.indexing import compress, nonzero
 from clarion._api.joining import concatenate
-from clarion._api.ranges import arange, tril
-from clarion._array import fallback, ordering
-from clarion._array.arguments import as_shape
+from clarion._api.ranges import arange, as_whole, linspace, tril
+from clarion._array import fallback
+from clarion._array.arguments import as_axis, as_shape
 from clarion._array.array import Array
 from clarion._array.function_protocol import has_own_rules
 from clarion._core.dtypes import BOOL, INT64
@@ -44,11 +43,19 @@ class _Joiner:
     def _joined(self, items: tuple[Any, ...]) -> Array:
         if not items or any(isinstance(x, str) or has_own_rules(type(x)) for x in items):
             raise Unsupported("there are no directives on the device")
-        parts, dtype = with_common_dtype([mgrid[x] if isinstance(x, slice) else x for x in items])
+        parts, dtype = with_common_dtype(
+            [_range_of(x) if isinstance(x, slice) else x for x in items]
+        )
         parts = [array(each, dtype, copy=None, ndmin=1) for each in parts]
         if self._name == "r_":
             return concatenate(parts)
         return concatenate([x[:, None] if x.ndim == 1 else x for x in parts], -1)
+
+
+def _range_of(key: slice) -> Any:
+    if np.iscomplexobj(key.step):
+        return linspace(0 if key.start is None else key.start, key.stop, int(abs(key.step)))
+    return arange(key.start, key.stop, key.step)
 
 
 r_, c_ = _Joiner("r_"), _Joiner("c_")
@@ -75,13 +82,22 @@ def block(arrays: Any) -> Array:
     return joined(arrays, depths[0]) if depths[0] else array(arrays)
 
 
+def _along(arr: Any, axis: int | None) -> tuple[Array, int]:
+    x = asarray(arr)
+    return (x.ravel(), 0) if axis is None else (x, as_axis(axis, x.ndim))
+
+
 def delete(arr: Any, obj: Any, axis: int | None = None) -> Array:
     """A copy without the slices along an axis that an index chooses."""
-    x, axis = ordering.along(asarray(arr), axis)
-    if isinstance(obj, bool | np.bool):
+    x, axis = _along(arr, axis)
+    if not isinstance(obj, slice | Array):
+        index = np.asarray(obj)
+        obj = index if index.size or isinstance(obj, np.ndarray) else index.astype(INT64)
+    if not isinstance(obj, slice) and obj.dtype == BOOL and obj.shape != (x.shape[axis],):
         raise ValueError(f"a boolean index needs an element for each of {x.shape[axis]}")
     is_kept = ones(x.shape[axis], BOOL, device=x.device)
-    is_kept[obj if isinstance(obj, slice | int | list | Array) else np.asarray(obj)] = False
+    is_one = isinstance(obj, np.ndarray) and obj.size == 1 and obj.dtype.kind in "iu"
+    is_kept[obj.item() if is_one else obj] = False
     return compress(is_kept, x, axis)
 
 
@@ -89,7 +105,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Array:
     """A copy with values in front of one index along an axis."""
     if isinstance(obj, slice) or np.ndim(obj) or isinstance(obj, bool):
         raise Unsupported("insert takes one index on the device")
-    x, axis = ordering.along(asarray(arr), axis)
+    x, axis = _along(arr, axis)
     place, extent = operator.index(obj), x.shape[axis]
     if not -extent <= place <= extent:
         raise IndexError(f"index {place} is out of bounds for axis {axis} with size {extent}")
@@ -105,7 +121,8 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Array:
 
 def tri(N: int, M: int | None = None, k: int = 0, dtype: DTypeLike = float) -> Array:
     """A matrix with ones at and below diagonal ``k``."""
-    return tril(ones((N, N if M is None else M), dtype), k)
+    shape = [max(as_whole(extent), 0) for extent in (N, N if M is None else M)]
+    return tril(ones(shape, dtype), k)
 
 
 def tril_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Array, ...]:
@@ -115,7 +132,7 @@ def tril_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Array, ...]:
 
 def triu_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Array, ...]:
     """The indices at and above diagonal ``k`` of an ``n`` by ``m`` matrix."""
-    return nonzero(~tri(n, m, k - 1, BOOL))
+    return nonzero(~tri(n, m, as_whole(k) - 1, BOOL))
 
 
 def diag_indices(n: int, ndim: int = 2) -> tuple[Array, ...]:
@@ -153,6 +170,8 @@ def ravel_multi_index(multi_index: Any, dims: Any) -> Array:
     indices, shape = together(*multi_index), as_shape(dims)
     if not shape or len(indices) != len(shape) or any(x.dtype.kind not in "iu" for x in indices):
         raise Unsupported(f"the shape {shape} needs an array of integers for each axis")
+    if math.prod(shape) >= 2**63:
+        raise ValueError(f"the shape {shape} has too many elements for an index")
     flat: Any = 0
     is_bad: Any = False
     for index, extent in zip(indices, shape):
@@ -162,9 +181,9 @@ def ravel_multi_index(multi_index: Any, dims: Any) -> Array:
     return flat  # type: ignore[no-any-return]
 
 
-def _window(length: int, *weights: float) -> Array:
+def _window(length: float, *weights: float) -> Array:
     """A sum of cosines, about the middle."""
-    if length <= 1:
+    if (length := float(length)) <= 1:
         return ones(int(length == 1))
     angles = math.pi * arange(1.0 - length, length, 2) / (length - 1)
     terms = (weight * ew.cos(n * angles) for n, weight in enumerate(weights[1:], 1))

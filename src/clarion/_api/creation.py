@@ -1,6 +1,7 @@
 """Making arrays. Fills and ranges take no memory unless they must be stored."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,7 +21,7 @@ from clarion._array.arguments import (
 from clarion._array.array import Array
 from clarion._compiler.operations import BLANK, CAST
 from clarion._core import dtypes
-from clarion._core.dtypes import FLOAT64, DType
+from clarion._core.dtypes import FLOAT64, INT64, DType
 from clarion._core.errors import Unsupported
 from clarion._core.layout import Layout, Shape, check_dimensions, dense_layout
 from clarion._driver import foreign_objects
@@ -100,6 +101,22 @@ def together(*values: Any) -> list[Array]:
     return [each if isinstance(each, Array) else asarray(each, device=device) for each in values]
 
 
+def as_integers(values: Any, name: str, casting: Any) -> Any:
+    """Indices or counts as int64, left on the host if they are there.
+
+    As in NumPy, an array must cast under this rule, while numbers and lists are truncated.
+    """
+    is_array = isinstance(values, np.ndarray | Array)
+    if not is_array:
+        return np.array(values.item() if isinstance(values, np.generic) else values, INT64)
+    is_scalar = isinstance(values, Array) and values._layout.is_scalar
+    if not (is_scalar or np.can_cast(values.dtype, INT64, casting)):
+        raise TypeError(
+            f"{name} of {values.dtype} cannot be cast to int64 under the rule {casting!r}"
+        )
+    return values.astype(INT64, copy=False)
+
+
 def with_common_dtype(
     values: Sequence[Any], dtype: DTypeLike | None = None
 ) -> tuple[list[Array], DType]:
@@ -149,7 +166,9 @@ def _stacked(items: Sequence[Any], dtype: DType | None, order: str, device: Devi
     shapes = list(dict.fromkeys(row.shape for row in rows))
     if len(shapes) > 1:
         raise ValueError(f"the requested array has an inhomogeneous shape: parts are {shapes}")
-    common = np.result_type(*{row.dtype for row in rows}) if dtype is None else dtype
+    # NumPy promotes in order, by pairs: int8, uint8 and then float16 make float32.
+    kinds = dict.fromkeys(row.dtype for row in rows)
+    common = reduce(np.promote_types, kinds) if dtype is None else dtype
     layout = _layout(
         (len(rows), *shapes[0]), chosen_dtype(runtime, None, common), "F" if order == "F" else "C"
     )
@@ -248,8 +267,15 @@ def _allocated(runtime: Runtime, layout: Layout, kind: Kind = "device") -> Array
 
 
 def _filled(runtime: Runtime, layout: Layout, value: Any) -> Array:
+    """Unlike an assignment, NumPy's fills cast whatever is not a Python integer."""
+    dtype = layout.dtype
     if type(value) not in NUMBER_TYPES:
-        value = asarray(value, layout.dtype, device=runtime.device)
+        values = value if isinstance(value, Array) else np.asarray(value)
+        while values.ndim > len(layout.shape) and len(values) == 1:
+            values = values[0]
+        value = asarray(values, dtype, device=runtime.device)
+    elif type(value) is not int and (dtype.kind in "iu" or np.iscomplexobj(value)):
+        value = np.asarray(value).astype(dtype)[()]
     return runtime.current.tape.record(Array, CAST, (value,), layout)
 
 

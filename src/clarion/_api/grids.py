@@ -1,5 +1,6 @@
 """Grids of indices and of coordinates."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,9 +8,11 @@ import numpy as np
 from clarion._api.creation import together
 from clarion._api.joining import stack
 from clarion._api.manipulation import broadcast_arrays
-from clarion._api.ranges import arange, linspace
-from clarion._array.arguments import as_shape
+from clarion._api.ranges import arange
+from clarion._array.arguments import as_shape, promoted
 from clarion._array.array import Array
+from clarion._core.dtypes import DType
+from clarion._engine.runtime import runtime_of
 
 
 class _Grid:
@@ -19,16 +22,30 @@ class _Grid:
         self._is_sparse = is_sparse
 
     def __getitem__(self, key: Any) -> Any:
-        lines = [
-            linspace(x.start or 0, x.stop, int(abs(x.step)))
-            if np.iscomplexobj(x.step)
-            else arange(x.start or 0, x.stop, x.step)
-            for x in (key if isinstance(key, tuple) else (key,))
-        ]
-        if not isinstance(key, tuple):
+        if isinstance(key, slice) and not np.iscomplexobj(key.step):
+            return arange(key.start, key.stop, key.step)
+        slices = [_numbers_of(each) for each in ((key,) if isinstance(key, slice) else key)]
+        sizes = [x for start, stop, step in slices for x in (start, stop, abs(step))]
+        dtype = promoted(runtime_of(), 0, *sizes)
+        lines = [_line(start, stop, step, dtype) for start, stop, step in slices]
+        if isinstance(key, slice):
             return lines[0]
-        dtype = np.result_type(*(line.dtype for line in lines))
-        return _spread([line.astype(dtype) for line in lines], self._is_sparse)
+        return _spread([x if self._is_sparse else x.astype(dtype) for x in lines], self._is_sparse)
+
+
+def _numbers_of(key: slice) -> tuple[Any, ...]:
+    given = (0 if key.start is None else key.start, key.stop, 1 if key.step is None else key.step)
+    return tuple(x.get()[()] if isinstance(x, Array) else x for x in given)
+
+
+def _line(start: Any, stop: Any, step: Any, dtype: DType) -> Any:
+    """In NumPy's arithmetic for grids, whose last bits are not those of a range."""
+    if np.iscomplexobj(step):
+        count = int(abs(step))
+        step = 1 if count == 1 else (stop - start) / float(count - 1)
+    else:
+        count = math.ceil((stop - start) / step)
+    return arange(count, dtype=dtype) * step + start
 
 
 def _spread(lines: list[Array], is_sparse: bool) -> Any:
@@ -51,13 +68,11 @@ def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
 
 def ix_(*args: Any) -> tuple[Array, ...]:
     """Indices that choose the cross product of these sequences."""
-    lines = [
-        x.nonzero()[0] if x.dtype.kind == "b" else x if x.size else x.astype(int)
-        for x in together(*args)
-    ]
+    lines = together(*args)
     if any(line.ndim != 1 for line in lines):
         raise ValueError("Cross index must be 1 dimensional")
-    return tuple(_spread(lines, is_sparse=True))
+    lines = [x if x.size or hasattr(own, "dtype") else x.astype(int) for x, own in zip(lines, args)]
+    return tuple(_spread([x.nonzero()[0] if x.dtype.kind == "b" else x for x in lines], True))
 
 
 def fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:

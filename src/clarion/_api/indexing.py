@@ -1,43 +1,46 @@
 """Choosing elements by index or by condition."""
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from clarion._api.creation import asarray, together, zeros
+from clarion._api.creation import as_integers, asarray, together, zeros
 from clarion._api.elementwise import where
 from clarion._api.joining import resize, stack
+from clarion._api.manipulation import broadcast_to
 from clarion._api.ranges import arange
 from clarion._api.splitting import diagonal
 from clarion._array import ordering
-from clarion._array.arguments import as_shape, check_out, is_weak, on_axis, promoted
+from clarion._array.arguments import as_axis, as_shape, check_out, is_weak, on_axis, promoted
 from clarion._array.array import Array
 from clarion._array.copies import as_mask
 from clarion._array.reductions import deliver
 from clarion._array.routines import counting
 from clarion._array.routines.basics import where as choose
 from clarion._core.dtypes import BOOL, INT64
-from clarion._core.errors import Unsupported
+
+_MODES = {None: "raise", 0: "clip", 1: "wrap", 2: "raise"}
 
 
-def _by_mode(indices: Array, extent: int, mode: str) -> Array:
-    if mode not in ("raise", "wrap", "clip"):
+def _by_mode(indices: Any, extent: int, mode: Any) -> Any:
+    """Indices that are on the host stay there, so that a bad one is reported at once."""
+    if (mode := _MODES.get(mode, mode)) not in ("raise", "wrap", "clip"):
         raise ValueError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
-    if indices.dtype.kind not in "biu" and indices.size:
-        raise TypeError(f"indices must be integers, not {indices.dtype}")
-    wide = indices.astype(INT64, copy=False)
-    return wide % extent if mode == "wrap" else wide.clip(0, extent - 1) if mode == "clip" else wide
+    if mode == "raise" or not extent:
+        return indices
+    return indices % extent if mode == "wrap" else indices.clip(0, extent - 1)
 
 
 def take(
     x: Any, indices: Any, /, axis: int | None = None, out: Array | None = None, mode: str = "raise"
 ) -> Array:
     """The elements at these indices along an axis, or of the flattened array."""
-    array, chosen = together(x, indices)
+    array = together(x, indices)[0] if isinstance(indices, Array) else asarray(x)
     array, axis = ordering.along(array, axis)
-    chosen = _by_mode(chosen, array.shape[axis], mode)
+    chosen = _by_mode(as_integers(indices, "indices", "same_kind"), array.shape[axis], mode)
     result = array[on_axis(axis, chosen[None])]
     return deliver(result[on_axis(axis, 0)], out)
 
@@ -45,7 +48,9 @@ def take(
 def put(a: Array, ind: Any, v: Any, mode: str = "raise") -> None:
     """Write values, repeated as needed, at indices into the flattened array."""
     check_out(a)
-    chosen = _by_mode(asarray(ind, device=a.device).ravel(), a.size, mode)
+    chosen = _by_mode(as_integers(ind, "indices", "safe").ravel(), a.size, mode)
+    if chosen.size and not a.size:
+        raise IndexError("cannot replace elements of an empty array")
     if (values := asarray(v, a.dtype, device=a.device)).size:
         a.flat[chosen] = resize(values, chosen.shape)
 
@@ -53,7 +58,7 @@ def put(a: Array, ind: Any, v: Any, mode: str = "raise") -> None:
 def take_along_axis(x: Any, indices: Any, /, axis: int | None = -1) -> Array:
     """For each line along an axis, the elements at that line's own indices."""
     array, chosen = together(x, indices)
-    array, axis = ordering.along(array, axis)
+    array, axis = (array.ravel(), 0) if axis is None else (array, as_axis(axis, array.ndim))
     return ordering.take_along(array, chosen, axis)
 
 
@@ -62,9 +67,10 @@ def put_along_axis(arr: Array, indices: Any, values: Any, axis: int | None) -> N
     check_out(arr)
     chosen = asarray(indices, device=arr.device)
     if axis is None:
-        arr.flat[chosen] = values
+        (chosen,) = ordering.key_along(arr.reshape(-1), chosen, 0)
+        arr.flat[chosen] = broadcast_to(asarray(values, arr.dtype, device=arr.device), chosen.shape)
     else:
-        arr[ordering.key_along(arr, chosen, ordering.along(arr, axis)[1])] = values
+        arr[ordering.key_along(arr, chosen, as_axis(axis, arr.ndim))] = values
 
 
 def nonzero(x: Any, /) -> tuple[Array, ...]:
@@ -119,7 +125,7 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
 
 def diag(v: Any, k: int = 0) -> Array:
     """A diagonal of a matrix, or the matrix that has a vector as that diagonal."""
-    array = asarray(v)
+    array, k = asarray(v), operator.index(k)
     if array.ndim not in (1, 2):
         raise ValueError(f"diag takes a vector or a matrix, not the shape {array.shape}")
     if array.ndim == 2:
@@ -155,7 +161,7 @@ def trace(
 def copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     """Assign ``src`` to ``dst``, wherever the condition holds."""
     check_out(dst)
-    own = np.result_type(dst.dtype, src) if is_weak(src) else None
+    own = promoted(dst._storage.runtime, dst.dtype, src) if is_weak(src) else None
     source = asarray(src, own, device=dst.device).astype(dst.dtype, casting=casting, copy=False)
     if where is not True:
         source = choose(as_mask(Array, dst._storage.runtime, where), source, dst)
@@ -168,8 +174,11 @@ def putmask(a: Array, /, mask: Any, values: Any) -> None:
     chosen = asarray(mask, BOOL, device=a.device)
     if chosen.size != a.size:
         raise ValueError(f"putmask: a mask of {chosen.size} elements does not suit {a.size}")
-    if hasattr(values, "dtype") and not np.can_cast(values.dtype, a.dtype):
-        raise Unsupported(f"{values.dtype} cannot be cast safely to {a.dtype}")
+    is_array = isinstance(values, np.ndarray) or (
+        isinstance(values, Array) and not values._layout.is_scalar
+    )
+    if is_array and not np.can_cast(values.dtype, a.dtype):
+        raise TypeError(f"putmask: {values.dtype} cannot be cast safely to {a.dtype}")
     if (source := asarray(values, a.dtype, device=a.device)).size:
         copyto(a, resize(source, a.shape), where=chosen.reshape(a.shape))
 
@@ -177,8 +186,10 @@ def putmask(a: Array, /, mask: Any, values: Any) -> None:
 def unravel_index(indices: Any, shape: Any) -> tuple[Array, ...]:
     """For indices into a flattened array of this shape, the index along each axis."""
     flat, extents, found = asarray(indices), as_shape(shape), []
-    if flat.dtype.kind not in "iu":
+    if flat.dtype.kind not in "biu":
         raise TypeError(f"indices must be integers, not {flat.dtype}")
+    if math.prod(extents) >= 2**63 or (flat.ndim and not extents):
+        raise ValueError(f"indices of shape {flat.shape} cannot be unravelled for {extents}")
     if ((flat < 0) | (flat >= math.prod(extents))).any():
         raise ValueError(f"an index is out of bounds for the shape {extents}")
     for extent in reversed(extents):

@@ -3,74 +3,107 @@
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from clarion._array import fallback
-from clarion._array.arguments import axis_order
+from clarion._array import fallback, views
 from clarion._array.array import Array
-from clarion._array.copies import inverse
+from clarion._core.layout import layout_of, reach
 
-_IN_CHUNKS = {"buffered", "external_loop"}
+_WRITING = {"readwrite", "writeonly"}
+_BUFFERING = {"buffered", "delay_bufalloc"}
 
 
 def nditer(op: Any, flags: Any = None, op_flags: Any = None, *more: Any, **options: Any) -> Any:
-    """NumPy's iterator. For an array of Clarion's that may be written, it gives 0-d views."""
+    """NumPy's iterator. For an array of Clarion's that may be written, it gives views."""
     operands = list(op) if isinstance(op, list | tuple) else [op]
-    listed = list(op_flags or [[]])
-    listed = [listed] if isinstance(listed[0], str) else listed
-    each_flags = listed * len(operands) if len(listed) == 1 else listed
-    written = {
-        place: x
-        for place, (x, own) in enumerate(zip(operands, each_flags))
-        if isinstance(x, Array) and not {"readwrite", "writeonly"}.isdisjoint(own)
+    listed = list(op_flags or [])
+    listed = [listed] * len(operands) if listed and isinstance(listed[0], str) else listed
+    written = [
+        x._storage
+        for x, own in zip(operands, listed)
+        if isinstance(x, Array) and not _WRITING.isdisjoint(own or ())
+    ]
+    # An operand that is only read must see the writes too, if it is in the same memory.
+    stand_ins = {
+        place: _StandIn(x)
+        for place, x in enumerate(operands)
+        if isinstance(x, Array) and x._storage in written
     }
-    if written and (more or options.get("op_dtypes") or not _IN_CHUNKS.isdisjoint(flags or ())):
-        raise TypeError("nditer writes to a Clarion array by single elements, in their own dtype")
-    operands = [_places(x) if place in written else x for place, x in enumerate(operands)]
+    operands = [stand_ins[n].array if n in stand_ins else x for n, x in enumerate(operands)]
+    if stand_ins and "buffered" in (flags or ()):
+        # A write to a buffer would be lost. What is only read can be cast as a whole instead.
+        flags = [each for each in flags if each not in _BUFFERING]
+        op_flags = [[*own, "copy"] if "readonly" in (own or ()) else own for own in listed]
     arguments = (operands, flags, op_flags, *more)
     iterator = fallback.on_host(Array, "numpy.nditer", np.nditer, arguments, options)
-    return _Iterator(iterator, written) if written else iterator
+    if any(iterator.operands[place] is not each.array for place, each in stand_ins.items()):
+        iterator.close()
+        raise TypeError("nditer cannot copy or cast a Clarion array that it writes")
+    return _Iterator(iterator, list(stand_ins.values())) if stand_ins else iterator
 
 
-def _places(x: Array) -> Any:
-    """Each element's index in C order, lying in memory as ``x`` does, which sets the order."""
-    order = axis_order(x._layout, "K")
-    senses: Any = (*(slice(None, None, -1 if stride < 0 else 1) for stride in x.strides), ...)
-    places = np.arange(x.size).reshape(x.shape)[senses].transpose(order).copy()
-    return places.transpose(inverse(order))[senses]
+class _StandIn:
+    """A NumPy array with the layout of one of ours. Its memory is never touched."""
+
+    def __init__(self, x: Array) -> None:
+        lowest, highest = reach(x.shape, x.strides) if x.size else (0, 0)
+        self._x, self._memory = x, np.empty(highest - lowest + x.itemsize, np.uint8)
+        self.array: NDArray[Any] = np.ndarray(x.shape, x.dtype, self._memory, -lowest, x.strides)
+        self.array.flags.writeable = x.flags.writeable
+
+    def ours(self, part: Any) -> Any:
+        """What ``part`` is of the stand-in, of our array. Anything else is returned as it is."""
+        if not isinstance(part, np.ndarray) or not np.may_share_memory(part, self._memory):
+            return part
+        if part is self.array:
+            return self._x
+        layout = layout_of(part.shape, part.strides, self._x.dtype, part.flags.writeable)
+        return views.view(self._x, layout, part.ctypes.data - self.array.ctypes.data)
 
 
 class _Iterator:
-    """NumPy's iterator runs over the places of the arrays that are written."""
+    """NumPy's iterator runs over the stand-ins, and what it gives of them is translated."""
 
-    def __init__(self, iterator: Any, written: dict[int, Array]) -> None:
-        self._iterator, self._written = iterator, written
+    _iterator: Any
+    _stand_ins: list[_StandIn]
+
+    def __init__(self, iterator: Any, stand_ins: list[_StandIn]) -> None:
+        vars(self).update(_iterator=iterator, _stand_ins=stand_ins)
+
+    def _ours(self, value: Any) -> Any:
+        for each in self._stand_ins:
+            value = fallback.mapped(value, each.ours)
+        return value
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._iterator, name)
+        return self._ours(getattr(self._iterator, name))
 
-    def __getitem__(self, place: int) -> Any:
-        value = self._iterator[place]
-        if (x := self._written.get(place % self.nop)) is None:
-            return value
-        return x[(*np.unravel_index(value, x.shape), ...)]
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._iterator, name, value)
 
-    def __setitem__(self, place: int, value: Any) -> None:
-        self[place][...] = value
+    def __len__(self) -> int:
+        return len(self._iterator)
 
-    @property
-    def value(self) -> Any:
-        return self[0] if self.nop == 1 else tuple(self[place] for place in range(self.nop))
+    def __getitem__(self, key: int | slice) -> Any:
+        return self._ours(self._iterator[key])
 
-    @property
-    def operands(self) -> tuple[Any, ...]:
-        return tuple(self._written.get(n, x) for n, x in enumerate(self._iterator.operands))
+    def __setitem__(self, key: int | slice, value: Any) -> None:
+        is_slice = isinstance(key, slice)
+        for target, each in (
+            zip(self[key], value, strict=True) if is_slice else [(self[key], value)]
+        ):
+            target[...] = each
+
+    def copy(self) -> "_Iterator":
+        return _Iterator(self._iterator.copy(), self._stand_ins)
+
+    __copy__ = copy
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> Any:
-        next(self._iterator)
-        return self.value
+        return self._ours(next(self._iterator))
 
     def __enter__(self) -> Self:
         return self

@@ -8,9 +8,10 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from clarion._api.creation import (
+    as_integers,
     asarray,
     blank,
     together,
@@ -35,6 +36,8 @@ from clarion._array.reductions import deliver
 from clarion._core.dtypes import INT64
 from clarion._core.errors import Unsupported
 from clarion._core.layout import Shape
+
+_NOT_GIVEN: Any = vars(np)["_NoValue"]
 
 
 def concatenate(
@@ -81,23 +84,34 @@ def stack(
     out: Array | None = None,
     *,
     dtype: DTypeLike | None = None,
+    casting: Any = "same_kind",
 ) -> Array:
     """Join arrays of one shape along a new axis."""
     parts = together(*arrays)
     if len(shapes := {each.shape for each in parts}) > 1:
         raise ValueError(f"all input arrays must have the same shape, not {sorted(shapes)}")
-    return concatenate([expand_dims(each, axis) for each in parts], axis, out, dtype=dtype)
+    return concatenate(
+        [expand_dims(each, operator.index(axis)) for each in parts],
+        axis,
+        out,
+        dtype=dtype,
+        casting=casting,
+    )
 
 
-def vstack(tup: Iterable[Any], *, dtype: DTypeLike | None = None) -> Array:
+def vstack(
+    tup: Iterable[Any], *, dtype: DTypeLike | None = None, casting: Any = "same_kind"
+) -> Array:
     """Join arrays as rows."""
-    return concatenate(map(atleast_2d, together(*tup)), dtype=dtype)
+    return concatenate(map(atleast_2d, together(*tup)), dtype=dtype, casting=casting)
 
 
-def hstack(tup: Iterable[Any], *, dtype: DTypeLike | None = None) -> Array:
+def hstack(
+    tup: Iterable[Any], *, dtype: DTypeLike | None = None, casting: Any = "same_kind"
+) -> Array:
     """Join arrays side by side."""
     parts = [atleast_1d(each) for each in together(*tup)]
-    return concatenate(parts, int(bool(parts) and parts[0].ndim > 1), dtype=dtype)
+    return concatenate(parts, int(bool(parts) and parts[0].ndim > 1), dtype=dtype, casting=casting)
 
 
 def dstack(tup: Iterable[Any]) -> Array:
@@ -119,7 +133,10 @@ def roll(x: Any, /, shift: ShapeLike, axis: Axes = None) -> Array:
     """Move the elements along these axes, or the flattened array. Those that leave come round."""
     array = asarray(x)
     # NumPy takes a float here, as `np.round(n / 2)` is.
-    shift = shift if type(shift) is int else np.asarray(shift).astype(INT64).tolist()
+    if type(shift) is not int:
+        if (shifts := np.asarray(shift)).ndim > 1:
+            raise ValueError(f"shift must be a number or a vector, not of shape {shifts.shape}")
+        shift = [int(each) for each in shifts.flat]
     if axis is None:
         return roll(array.ravel(), sum(integers(shift, "shift")), 0).reshape(array.shape)
     pieces = _rolled_pieces(array.shape, integers(axis, "axis"), integers(shift, "shift"))
@@ -160,18 +177,18 @@ def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Array:
     """Repeat each element: one number of times, or each its own."""
     array, axis = ordering.along(asarray(x), axis)
     before, extent, after = array.shape[:axis], array.shape[axis], array.shape[axis + 1 :]
-    counts = repeats if isinstance(repeats, int) else asarray(repeats, device=array.device)
-    if isinstance(counts, int) or counts.size == 1:
-        (count,) = as_shape(counts if isinstance(counts, int) else int(counts.item()))
+    counts = as_integers(repeats, "repeats", "safe")
+    if counts.ndim > 1:
+        raise ValueError(f"repeats must be a number or a vector, not of shape {counts.shape}")
+    if counts.size == 1:
+        (count,) = as_shape(int(counts.item()))
         repeated = broadcast_to(expand_dims(array, axis + 1), (*before, extent, count, *after))
         return repeated.copy().reshape(*before, extent * count, *after)
-    if counts.dtype.kind not in "biu" and counts.size:
-        raise TypeError(f"repeats must be integers, not {counts.dtype}")
     if counts.shape != (extent,) or (counts < 0).any():
         raise ValueError(
             f"repeats needs {extent} counts, none negative; its shape is {counts.shape}"
         )
-    ends = ordering.cumulative("add", counts, 0, INT64, None)
+    ends = ordering.cumulative("add", together(array, counts)[1], 0, INT64, None)
     places = arange(int(ends[-1]) if extent else 0, device=array.device)
     return array[on_axis(axis, ordering.searchsorted(ends, places, "right", None))]
 
@@ -184,7 +201,7 @@ def resize(a: Any, new_shape: ShapeLike) -> Array:
 
 
 def pad(
-    array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = None
+    array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = _NOT_GIVEN
 ) -> Array:
     """Widen each axis, with constants or by ``edge``, ``wrap``, ``reflect`` or ``symmetric``."""
     x = asarray(array)
@@ -192,16 +209,14 @@ def pad(
         pad_width, dict
     ):
         raise Unsupported(f"pad has no mode {mode!r} on the device")
-    if constant_values is not None and mode != "constant":
+    if constant_values is not _NOT_GIVEN and mode != "constant":
         raise ValueError(f"the mode {mode!r} of pad takes no constant_values")
-    if np.asarray(pad_width).dtype.kind not in "iu":
-        raise TypeError(f"pad_width must be integers, not {pad_width!r}")
+    if np.asarray(pad_width).dtype.kind != "i":
+        raise TypeError(f"pad_width must be signed integers, not {pad_width!r}")
     widths = [
         as_shape(each) for each in np.broadcast_to(np.asarray(pad_width), (x.ndim, 2)).tolist()
     ]
-    values = np.broadcast_to(
-        np.asarray(0 if constant_values is None else constant_values), (x.ndim, 2)
-    )
+    values = _constants(0 if constant_values is _NOT_GIVEN else constant_values, x)
     result = blank(x, tuple([n + sum(w) for n, w in zip(x.shape, widths)]))
     middle = [slice(before, before + n) for n, (before, _) in zip(x.shape, widths)]
     result[tuple(middle)] = x
@@ -217,6 +232,17 @@ def pad(
                 sources = _folded_back(arange(start, stop, device=x.device), extent, mode)
                 filled[place] = filled[on_axis(axis, sources + before)]
     return result
+
+
+def _constants(given: Any, x: Array) -> NDArray[Any]:
+    """A pair for each axis. Each is converted as in an assignment, which refuses what a cast hides.
+
+    NumPy assigns one value or one pair as its own scalars, and more than that as Python's numbers.
+    """
+    values = np.asarray(given)
+    pairs = np.broadcast_to(values.reshape(()) if values.size == 1 else values, (x.ndim, 2))
+    is_shared = values.ndim < 3 and values.size <= 2 and values.shape != (2, 1)
+    return np.array([list(pair) for pair in pairs] if is_shared else pairs.tolist(), x.dtype)
 
 
 def _as_slice(start: int, stop: int, extent: int, mode: str) -> slice | None:
@@ -247,12 +273,14 @@ def _folded_back(places: Array, extent: int, mode: str) -> Array:
 def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Array:
     """The differences of neighbours along an axis, taken ``n`` times."""
     array = asarray(x)
+    if n == 0:
+        return array
     if n < 0 or not array.ndim:
         raise ValueError(
             f"diff needs an axis and an order of at least 0: shape {array.shape}, n={n}"
         )
     axis = as_axis(axis, array.ndim)
-    if n and (prepend is not None or append is not None):
+    if prepend is not None or append is not None:
         edge = (*array.shape[:axis], 1, *array.shape[axis + 1 :])
         parts: Sequence[Array] = together(*(x for x in (prepend, array, append) if x is not None))
         array = concatenate([x if x.ndim else broadcast_to(x, edge) for x in parts], axis)

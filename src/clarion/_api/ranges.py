@@ -19,10 +19,27 @@ from clarion._engine.runtime import Runtime, runtime_of
 
 
 def _number(value: Any, name: str) -> Any:
+    """A Python number or a NumPy scalar, whose own arithmetic NumPy's ranges follow."""
+    if isinstance(value, int | float | complex):
+        return value
     number = np.asarray(value)
     if number.ndim or number.dtype.kind not in "biufc":
         raise Unsupported(f"{name} must be one number, not {value!r}")
-    return value if isinstance(value, int | float | complex) else number[()]
+    return number[()]
+
+
+def _length(start: Any, stop: Any, step: Any, is_complex: bool) -> int:
+    span = stop - start
+    steps = span / step
+    parts = (
+        [steps.real, steps.imag] if is_complex and isinstance(steps, complex) else [float(steps)]
+    )
+    if not all(abs(part) <= 2**63 for part in parts):
+        raise ValueError(f"arange cannot compute the length from {start} to {stop} by {step}")
+    if parts == [0] and span:
+        # The quotient underflowed, and only its sign is left.
+        return int(math.copysign(1, parts[0]) > 0)
+    return max(min(map(math.ceil, parts)), 0)
 
 
 def arange(
@@ -37,27 +54,37 @@ def arange(
     runtime = runtime_of(device)
     start, stop = (0, start) if stop is None else (start, stop)
     start, step = 0 if start is None else start, 1 if step is None else step
-    bounds = [_number(start, "start"), _number(stop, "stop"), _number(step, "step")]
-    target = chosen_dtype(runtime, dtype, np.result_type(INT64, *map(np.asarray, bounds)))
-    start, stop, step = (np.asarray(bound).item() for bound in bounds)
-    if step == 0:
-        raise ZeroDivisionError("arange's step is zero")
-    is_whole = all(isinstance(bound, int) for bound in (start, stop, step))
-    length = -((start - stop) // step) if is_whole else (stop - start) / step
-    if isinstance(length, complex) or target.kind == "b":
-        raise TypeError(f"arange takes real bounds and a dtype of numbers: {bounds}, {target}")
-    if not math.isfinite(length):
-        raise ValueError(f"arange cannot compute the length from {start} to {stop} by {step}")
-    count = max(math.ceil(length), 0)
+    bounds = start, stop, step = (
+        _number(start, "start"),
+        _number(stop, "stop"),
+        _number(step, "step"),
+    )
+    # The dtype that NumPy would have. A device without float64 narrows it at the end.
+    wanted = np.result_type(INT64, *map(np.asarray, bounds)) if dtype is None else np.dtype(dtype)
+    target = chosen_dtype(runtime, dtype, wanted)
+    try:
+        count = _length(start, stop, step, wanted.kind == "c")
+        leading = [start, start + step][:count] if count else []
+    except OverflowError as error:
+        raise ValueError(f"arange cannot count from {start!r} to {stop!r}: {error}") from None
+    if target.kind == "b" and count > 2:
+        raise TypeError(f"a range of booleans has at most 2 elements, not {count}")
     positions = positions_on(Array, runtime, count)
-    if count == 0 or (start == 0 and step == 1):
+    if not count or (start == 0 and step == 1 and math.copysign(1, start.real) > 0):
         return positions.astype(target, copy=False)
     # As in NumPy, the step is the difference of the first two elements in the dtype.
+    leading = [x.item() if isinstance(x, np.generic) else x for x in leading]
+    ends = np.array(leading, wanted).astype(FLOAT32 if target is FLOAT16 else wanted)
     working = FLOAT32 if target is FLOAT16 else target
-    ends = np.array([start, start + step * (count > 1)], target).astype(working)
-    result: Array = positions.astype(working) * np.diff(ends)[0] + ends[0]
-    if target.kind in "fc":
-        result = where(positions == 1, ends[1], result)
+    with np.errstate(all="ignore"):
+        first, second = ends[[0, -1]].astype(working)
+        step = np.diff(ends[[0, -1]]).astype(working)[0]
+        is_first_exact = (step * working.type(0) + first).tobytes() == first.tobytes()
+    result: Array = positions.astype(working) * step + first
+    if target.kind in "fcb":
+        result = where(positions == 1, second, result)
+    if not is_first_exact:
+        result = where(positions == 0, first, result)
     return result.astype(target, copy=False)
 
 
@@ -73,7 +100,7 @@ def linspace(
 ) -> Any:
     """``num`` evenly spaced numbers from ``start`` to ``stop``, and with ``retstep`` the step."""
     runtime = runtime_of(device)
-    if operator.index(num) < 0:
+    if (num := operator.index(num)) < 0:
         raise ValueError(f"Number of samples, {num}, must be non-negative.")
     start, stop = _number(start, "start"), _number(stop, "stop")
     working = promoted(runtime, start, stop, 1.0)
@@ -119,8 +146,16 @@ def identity(n: int, dtype: DTypeLike | None = None) -> Array:
     return eye(n, dtype=dtype)
 
 
+def as_whole(number: Any) -> int:
+    """An extent or an offset of a triangle. NumPy has its own ways with one that is a float."""
+    try:
+        return operator.index(number)
+    except TypeError:
+        raise Unsupported(f"a triangle takes integers on the device, not {number!r}") from None
+
+
 def _triangle(x: Any, k: int, is_lower: bool) -> Array:
-    x = asarray(x)
+    x, k = asarray(x), as_whole(k)
     if x.ndim == 0:
         raise TypeError("a triangle needs an array with at least one axis")
     diagonals = _diagonals(x._storage.runtime, x.shape[max(x.ndim - 2, 0)], x.shape[-1])

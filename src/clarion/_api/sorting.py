@@ -9,18 +9,21 @@ from clarion._api.creation import asarray, empty_like, ones, together, zeros
 from clarion._api.elementwise import isnan
 from clarion._api.indexing import flatnonzero
 from clarion._api.joining import concatenate, diff
+from clarion._api.splitting import atleast_1d
 from clarion._array import ordering
 from clarion._array.arguments import as_axis
 from clarion._array.array import Array
-from clarion._core.dtypes import BOOL, INT64
+from clarion._core.dtypes import BOOL, INT64, UINT64
 from clarion._core.errors import Unsupported
 
 # Up to this many, comparing with each is faster than sorting them, and fuses.
 _MOST_COMPARED = 16
 
 
-def _check_method(kind: str | None, stable: bool | None) -> None:
+def _check_method(kind: str | None, stable: bool | None, descending: bool | None) -> None:
     """A stable sort is what any of them may give. NumPy judges the request, on no elements."""
+    if kind is not None and descending is not None:
+        raise ValueError("kind and descending cannot both be given: leave out kind")
     if kind is not None or type(stable) not in (bool, type(None)):
         np.empty(0).sort(kind=kind, stable=stable)  # type: ignore[arg-type]
 
@@ -31,11 +34,11 @@ def sort(
     axis: int | None = -1,
     kind: str | None = None,
     *,
-    descending: bool = False,
+    descending: bool | None = None,
     stable: bool | None = None,
 ) -> Array:
-    """A sorted copy, along an axis or of the flattened array."""
-    _check_method(kind, stable)
+    """A sorted copy, along an axis or of the flattened array. NaN is last in either order."""
+    _check_method(kind, stable, descending)
     if not (array := asarray(x)).ndim and axis is not None:
         raise np.exceptions.AxisError(axis, 0)
     return ordering.sort(array, axis, bool(descending))
@@ -47,11 +50,11 @@ def argsort(
     axis: int | None = -1,
     kind: str | None = None,
     *,
-    descending: bool = False,
+    descending: bool | None = None,
     stable: bool | None = None,
 ) -> Array:
     """The indices that would sort the array."""
-    _check_method(kind, stable)
+    _check_method(kind, stable, descending)
     return ordering.argsort(asarray(x), axis, bool(descending))
 
 
@@ -72,15 +75,18 @@ def partition(a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect"
 
 def argpartition(a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect") -> Array:
     """The indices that would partition the array."""
-    return argsort(_ranks_checked(a, kth, axis, kind), axis)
+    return argsort(_ranks_checked(atleast_1d(a), kth, axis, kind), axis)
 
 
 def lexsort(keys: Sequence[Any], axis: int = -1) -> Array:
     """The indices that sort by several keys, of which the last counts most."""
-    arrays = [each.swapaxes(axis, -1) for each in together(*keys)]
+    if not (arrays := together(*keys)):
+        raise TypeError("lexsort needs at least one key")
     if len({each.shape for each in arrays}) != 1:
         raise ValueError(f"lexsort needs keys of one shape, not {[each.shape for each in arrays]}")
-    parts = [part for x in arrays for part in ((x.imag, x.real) if x.dtype.kind == "c" else (x,))]
+    if not arrays[0].ndim:
+        return lexsort([each[None] for each in arrays], axis)[0]
+    parts = [part for each in arrays for part in ordering.keys_of(each.swapaxes(axis, -1))]
     return ordering.by_keys(parts).swapaxes(axis, -1)
 
 
@@ -166,13 +172,25 @@ def isin(x1: Any, x2: Any, /, assume_unique: bool = False, invert: bool = False)
     others = others.ravel()
     if not others.size:
         found = zeros(array.shape, BOOL, device=array.device)
-    elif others.size <= _MOST_COMPARED or "c" in (array.dtype.kind, others.dtype.kind):
+    elif others.size <= _MOST_COMPARED:
         found = (array[..., None] == others).any(-1)
     else:
-        ordered = sort(others)
-        places = searchsorted(ordered, array.ravel()).clip(0, others.size - 1)
-        found = (ordered[places] == array.ravel()).reshape(array.shape)
+        found = _are_among(array.ravel(), others).reshape(array.shape)
     return ~found if invert else found
+
+
+def _are_among(values: Array, others: Array) -> Array:
+    kinds = {values.dtype.kind, others.dtype.kind}
+    if "c" in kinds:
+        ranks = unique_inverse(concatenate([values, others])).inverse_indices
+        return _are_among(ranks[: values.size], ranks[values.size :])
+    if kinds == {"i", "u"} and UINT64 in (values.dtype, others.dtype):
+        # Their common dtype is a float, which would round. Equal bits are equal below 2**63.
+        wide = values.astype(INT64)
+        return _are_among(wide, others.astype(INT64)) & (wide >= 0)
+    ordered = sort(others)
+    places = searchsorted(ordered, values).clip(0, others.size - 1)
+    return ordered[places] == values
 
 
 def union1d(ar1: Any, ar2: Any) -> Array:
@@ -195,9 +213,16 @@ def setdiff1d(ar1: Any, ar2: Any) -> Array:
 def digitize(x: Any, bins: Any, right: bool = False) -> Array:
     """The number of the bin that each element falls in. The edges rise or fall."""
     array, edges = together(x, bins)
-    side = "left" if right else "right"
-    if not (edges[1:] < edges[:-1]).any():
-        return searchsorted(edges, array, side)
-    if (edges[1:] > edges[:-1]).any():
-        raise ValueError("bins must be monotonically increasing or decreasing")
-    return (edges.size - searchsorted(edges[::-1], array, side)).astype(INT64, copy=False)
+    if "c" in (array.dtype.kind, edges.dtype.kind):
+        raise TypeError("digitize does not take complex numbers")
+    if edges.ndim != 1:
+        raise ValueError(f"bins must be 1-d, not of shape {edges.shape}")
+    side, earlier, later = "left" if right else "right", edges[:-1], edges[1:]
+    if not (earlier <= later).all():
+        # The first two edges that differ say which way they go. Beside a NaN, NumPy says down.
+        is_rising = bool((earlier < later)[(earlier != later).argmax()])
+        if (earlier > later if is_rising else earlier < later).any():
+            raise ValueError("bins must be monotonically increasing or decreasing")
+        if not is_rising:
+            return (edges.size - searchsorted(edges[::-1], array, side)).astype(INT64, copy=False)
+    return searchsorted(edges, array, side)

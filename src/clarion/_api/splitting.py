@@ -4,6 +4,8 @@ import itertools
 import operator
 from typing import Any
 
+from numpy.exceptions import AxisError
+
 from clarion._api.creation import asarray
 from clarion._api.manipulation import flip, moveaxis
 from clarion._array import views
@@ -42,15 +44,20 @@ def atleast_3d(*arys: Any) -> Any:
 
 def unstack(x: Any, /, *, axis: int = 0) -> tuple[Array, ...]:
     """The views along an axis."""
-    return tuple(moveaxis(x, axis, 0))
+    return tuple(moveaxis(_with_axes(x, 1, "unstack"), axis, 0))
+
+
+def _are_indices(value: Any) -> bool:
+    return hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0
 
 
 def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array]:
     """Views between these indices, or this many that are as equal as can be."""
     array = asarray(ary)
     axis = as_axis(axis, array.ndim)
-    if getattr(indices_or_sections, "ndim", 1) and hasattr(indices_or_sections, "__len__"):
-        cuts = [None, *map(operator.index, indices_or_sections), None]
+    if _are_indices(indices_or_sections):
+        is_array = isinstance(indices_or_sections, Array)
+        cuts = [None, *(indices_or_sections.tolist() if is_array else indices_or_sections), None]
     elif (count := int(indices_or_sections)) > 0:
         size, longer = divmod(array.shape[axis], count)
         cuts = [number * size + min(number, longer) for number in range(count + 1)]
@@ -61,13 +68,12 @@ def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array
 
 def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array]:
     """Views between these indices, or this many of one size."""
-    parts = array_split(ary, indices_or_sections, axis)
-    if (
-        getattr(indices_or_sections, "ndim", hasattr(indices_or_sections, "__len__")) == 0
-        and parts[0].shape != parts[-1].shape
-    ):
-        raise ValueError(f"array split does not result in an equal division into {len(parts)}")
-    return parts
+    array = asarray(ary)
+    if not _are_indices(indices_or_sections):
+        extent = array.shape[as_axis(axis, array.ndim)]
+        if extent % indices_or_sections:
+            raise ValueError(f"array split does not result in an equal division of {extent}")
+    return array_split(array, indices_or_sections, axis)
 
 
 def _with_axes(array: Any, least: int, name: str) -> Array:
@@ -106,7 +112,7 @@ def rot90(m: Any, k: int = 1, axes: tuple[int, int] = (0, 1)) -> Array:
     """A view that is turned ``k`` quarters from the first of these axes towards the second."""
     array = asarray(m)[...]
     first, second = as_axes(axes, array.ndim)
-    for _ in range(k % 4):
+    for _ in range(int(k) % 4):
         array = flip(array, second).swapaxes(first, second)
     return array
 
@@ -114,7 +120,10 @@ def rot90(m: Any, k: int = 1, axes: tuple[int, int] = (0, 1)) -> Array:
 def rollaxis(a: Any, axis: int, start: int = 0) -> Array:
     """A view with one axis moved in front of another."""
     array = asarray(a)
-    axis, start = as_axis(axis, array.ndim), start + array.ndim * (start < 0)
+    axis, start = as_axis(axis, array.ndim), operator.index(start)
+    if abs(start) > array.ndim:
+        raise AxisError(f"start {start} is out of bounds for {array.ndim} dimensions")
+    start += array.ndim * (start < 0)
     return moveaxis(array, axis, start - (axis < start))
 
 
@@ -127,6 +136,7 @@ def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
 
 def diagonal_view(a: Any, offset: int, axis1: int, axis2: int) -> Array:
     array = moveaxis(_with_axes(a, 2, "diagonal"), (axis1, axis2), (-2, -1))
+    offset = operator.index(offset)
     array = array[..., max(-offset, 0) :, max(offset, 0) :]
     shape = (*array.shape[:-2], min(array.shape[-2:]))
     strides = (*array.strides[:-2], sum(array.strides[-2:]))
@@ -148,8 +158,18 @@ def sliding_window_view(x: Any, window_shape: ShapeLike, axis: Axes = None) -> A
     return views.view(array, layout_of((*shape, *window), strides, array.dtype, writeable=False))
 
 
-def as_strided(x: Any, shape: Any = None, strides: Any = None, *, writeable: bool = True) -> Array:
-    """A view with any strides within the array's memory. One that overlaps itself is read-only."""
+def as_strided(
+    x: Any,
+    shape: Any = None,
+    strides: Any = None,
+    *,
+    writeable: bool = True,
+    check_bounds: bool | None = None,
+) -> Array:
+    """A view with any strides within the array's memory. One that overlaps itself is read-only.
+
+    The bounds are checked whatever ``check_bounds`` says.
+    """
     array = asarray(x)
     extents = array.shape if shape is None else as_shape(shape)
     # Without strides, NumPy takes a contiguous array to be contiguous in the new shape too.

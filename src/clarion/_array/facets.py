@@ -123,9 +123,17 @@ class Flat:
 
     def __setitem__(self, key: Any, value: Any) -> None:
         flat = self._array.reshape(-1)
-        if np.size(value) not in (0, 1) and np.shape(value) != (shape := flat[key].shape):
-            value = np.resize(value, shape)
-        flat[key] = value
+        if isinstance(key, int | np.integer):
+            flat[key] = value
+        else:
+            is_here = isinstance(value, type(flat))
+            values = value if is_here else np.asarray(value, flat.dtype)
+            if values.size == 1:
+                flat[key] = values.reshape(())
+            elif values.size:
+                is_list = isinstance(key, np.ndarray | type(flat)) and key.dtype.kind != "b"
+                shape = key.shape if is_list else flat[key].shape
+                flat[key] = values if values.shape == shape else np.resize(values, shape)
         if flat._storage is not self._array._storage:
             self._array[...] = flat.reshape(self._array.shape)
 

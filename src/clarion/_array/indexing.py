@@ -16,6 +16,14 @@ class HasArrays(Exception):
     """A key is not one of basic indexing."""
 
 
+# By the kind of a dtype, the numbers that can be assigned to it as they are.
+_PLAIN_NUMBERS: dict[str, set[type]] = {
+    "b": {bool},
+    "i": {int},
+    "u": {int},
+    "f": {int, float},
+    "c": {int, float, complex},
+}
 _MAX_REMEMBERED = 1 << 14
 # By a layout and the form of a key: the layout that it selects, and if that is one element.
 _remembered: dict[tuple[Any, ...], tuple[Layout, bool]] = {}
@@ -118,12 +126,11 @@ def _axes_indexed(entries: tuple[Any, ...]) -> int:
 
 
 def is_advanced(entry: Any) -> bool:
-    is_boolean = getattr(getattr(entry, "dtype", None), "kind", None) == "b"
-    return (
-        is_boolean
-        or isinstance(entry, bool | list | tuple | range)
-        or getattr(entry, "ndim", 0) > 0
-    )
+    """A 0-d array is, so that it gives a copy. A scalar integer is not."""
+    if isinstance(entry, Handle):
+        return not entry._layout.is_scalar or entry._layout.dtype.kind == "b"
+    is_array = isinstance(entry, bool | np.bool | list | tuple | range | np.ndarray)
+    return is_array or getattr(entry, "ndim", 0) > 0
 
 
 def _as_integer(entry: Any) -> int:
@@ -141,7 +148,11 @@ def _as_integer(entry: Any) -> int:
 def assign(target: A, value: Any) -> None:
     """``target[...] = value``, with the result that NumPy gives where the two overlap."""
     layout, runtime = target._layout, target._storage.runtime
-    if type(value) not in NUMBER_TYPES:
+    if type(value) in NUMBER_TYPES:
+        if type(value) not in _PLAIN_NUMBERS[layout.dtype.kind]:
+            # NumPy refuses here what a cast would hide: a NaN or a large float for an integer.
+            value = np.array([value], layout.dtype)[0]
+    else:
         if not isinstance(value, Handle):
             value = from_host(type(target), runtime, np.asarray(value, layout.dtype))
         source = value._layout

@@ -9,9 +9,11 @@ import numpy as np
 from clarion._array import copies, elementwise, views
 from clarion._array.arguments import as_axis, promoted
 from clarion._array.reductions import accumulator, deliver
-from clarion._array.routines import scans, sorts
-from clarion._array.routines.basics import positions
+from clarion._array.routines import moves, scans, sorts
+from clarion._array.routines.basics import dense, positions, where
+from clarion._core.dtypes import INT64
 from clarion._core.errors import Unsupported
+from clarion._engine import host
 
 if TYPE_CHECKING:
     from clarion._array.array import Array
@@ -59,12 +61,17 @@ def sort(x: Array, axis: int | None, is_descending: bool = False) -> Array:
 
 def argsort(x: Array, axis: int | None, is_descending: bool = False) -> Array:
     rows, axis = _last(x, axis)
-    keys = [rows]
-    if x.dtype.kind == "c":
-        # NumPy puts those with a NaN last, by which of their parts it is in.
-        real, imaginary = rows.real, rows.imag
-        keys = [imaginary, real, (real != real) * np.int8(2) + (imaginary != imaginary)]
-    return views.swapaxes(by_keys(keys, is_descending), axis, -1)
+    return views.swapaxes(by_keys(keys_of(rows, is_descending), is_descending), axis, -1)
+
+
+def keys_of(x: Array, is_descending: bool = False) -> list[Array]:
+    """The real keys that order an array, for :func:`by_keys`."""
+    if x.dtype.kind != "c":
+        return [x]
+    # In either direction, NumPy puts those with a NaN last, by which of their parts it is in.
+    real, imaginary = x.real, x.imag
+    rank = (real != real) * np.int8(2) + (imaginary != imaginary)
+    return [imaginary, real, -rank if is_descending else rank]
 
 
 def by_keys(keys: list[Array], is_descending: bool = False) -> Array:
@@ -86,9 +93,21 @@ def searchsorted(ordered: Array, values: Any, side: str, sorter: Any) -> Array:
     dtype = promoted(runtime, ordered.dtype, wanted.dtype)
     if dtype.kind == "c":
         raise Unsupported("searchsorted does not take complex numbers")
-    if sorter is not None and np.shape(sorter) != ordered.shape:
-        raise ValueError(f"sorter has shape {np.shape(sorter)}, not {ordered.shape}")
-    ordered = (ordered if sorter is None else ordered[sorter]).astype(dtype, copy=False)
+    ordered = ordered if sorter is None else _in_order(ordered, copies.beside(ordered, sorter))
+    ordered = ordered.astype(dtype, copy=False)
     return views.scalar_if_0d(
         sorts.search(ordered, wanted.astype(dtype, copy=False), side == "right")
     )
+
+
+def _in_order(x: Array, sorter: Array) -> Array:
+    if sorter.ndim != 1 or sorter.dtype.kind not in "iu":
+        raise TypeError(f"sorter must be a vector of integers, not {sorter.ndim}-d {sorter.dtype}")
+    if sorter.shape != x.shape:
+        raise ValueError(f"sorter has shape {sorter.shape}, not {x.shape}")
+    is_outside = (sorter < 0) | (sorter >= x.size)
+    result = moves.gather(
+        moves.Selection(dense(x), x.shape, where(is_outside, 0, sorter).astype(INT64))
+    )
+    host.raise_later_if(is_outside.any(), ValueError("Sorter index out of range."), result)
+    return result

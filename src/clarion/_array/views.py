@@ -1,6 +1,8 @@
 """Views. Making one records nothing."""
 
+import gc
 import math
+import sys
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -40,7 +42,10 @@ def scalar_if_0d(x: A) -> A:
     return x if x._layout.shape or x._layout.is_scalar else copy(x, is_scalar=True)
 
 
-def reshape(x: A, shape: ShapeLike, order: str | None = "C", must_copy: bool | None = None) -> A:
+def reshape(
+    x: A, shape: ShapeLike | None, order: str | None = "C", must_copy: bool | None = None
+) -> A:
+    shape = x._layout.shape if shape is None else shape
     shape = _infer_extent(integers(shape, "a shape"), x._layout.size)
     if x._layout.is_scalar and not shape:
         return x
@@ -76,7 +81,7 @@ def ravel(x: A, order: str | None = "C", must_copy: bool = False) -> A:
     )
 
 
-def resize(x: A, shape: Shape) -> None:
+def resize(x: A, shape: Shape, refcheck: bool = True) -> None:
     """Give ``x`` itself another shape, and other memory if that changes its size."""
     layout, axes = x._layout, range(len(shape))
     order = axis_order(layout, "A")
@@ -86,12 +91,25 @@ def resize(x: A, shape: Shape) -> None:
     if new.size != layout.size:
         if getattr(x, "_base", None) is not None:
             raise ValueError("cannot resize this array: it does not own its data")
+        if refcheck and _has_views(x):
+            raise ValueError(
+                "cannot resize an array while it has views, which would keep the old memory: "
+                "use the function resize, or refcheck=False"
+            )
         kept = dense_layout((min(new.size, layout.size),), layout.dtype)
         tape = x._storage.runtime.current.tape
         result = tape.record(type(x), CAST, (0,), new)
         tape.record(type(x), CAST, (view(x, kept),), view(result, kept))
         x._storage, x._offset = result._storage, 0
     x._layout = new if layout.writeable else layout.restrided(new.shape, new.strides)
+
+
+def _has_views(x: A) -> bool:
+    x._storage.settle()
+    # Searching the heap is slow, and needless if only `x` and this call hold the storage.
+    if sys.getrefcount(x._storage) <= 2:
+        return False
+    return any(type(each) is type(x) and each is not x for each in gc.get_referrers(x._storage))
 
 
 def transpose(x: A, axes: Sequence[int] | None = None) -> A:
@@ -125,6 +143,7 @@ def _last_axes_swapped(layout: Layout) -> Layout:
 
 def squeeze(x: A, axis: Axes = None) -> A:
     shape = x._layout.shape
+    axis = None if not shape and axis in (0, -1) else axis
     axes = as_axes(axis, len(shape))
     if axis is not None and any(shape[each] != 1 for each in axes):
         raise ValueError(f"cannot squeeze axis {axis} of shape {shape}: its size is not one")

@@ -1,23 +1,24 @@
 // Values are sorted as their bits. KEY turns those into an unsigned number that has their order,
-// with the zeros equal and every NaN last. `flip` is all ones for a descending sort.
+// with the zeros equal. `flip` is all ones for a descending sort. NaN is last either way.
 
 //// key
 #undef KEY
-#define KEY(bits) ((source_t)(($key) ^ flip))
+#define KEY(bits) ((source_t)($is_nan ? all : ($key) ^ flip))
 const source_t all = ~(source_t)0, sign = all ^ (source_t)(all >> 1);
 
 //// by_rank
 // For short rows: an element's place is the count of those that go before it.
 $key
-if (id >= count)
+const long at = start + id;
+if (at >= stop)
     return;
-const long first = id - id % length;
-const source_t own = KEY(source[id]);
+const long first = at - at % length;
+const source_t own = KEY(source[at]);
 long place = first;
 for (long other = first; other < first + length; ++other)
-    place += KEY(source[other]) < own || (KEY(source[other]) == own && other < id);
-out[place] = source[id];
-order[place] = id - first;
+    place += KEY(source[other]) < own || (KEY(source[other]) == own && other < at);
+out[place] = source[at];
+order[place] = at - first;
 
 //// tile
 // A radix sort, from the lowest byte up. A group has one tile of a row.

@@ -28,37 +28,45 @@ if TYPE_CHECKING:
 
 _FILE = Templates(__package__, "sorts.cl")
 _NUMBERS = "length flip tiles shift"
-_by_rank = Routine(_FILE, "by_rank", "source", "out order", "count length flip")
+_by_rank = Routine(_FILE, "by_rank", "source", "out order", "start stop length flip")
 _count_digits = Routine(_FILE, "count_digits", "source", "counts", _NUMBERS)
 _distribute = Routine(_FILE, "distribute", "source earlier ends", "out order", _NUMBERS)
 _search = Routine(_FILE, "search", "source values", "out", "count length flip is_right")
 _LONGEST_RANKED = 256
+# In one launch, which a weak GPU must finish before a display's watchdog resets it.
+_MOST_COMPARISONS = 1 << 31
 # For each work-item of a tile: in bytes, and for a short row in elements.
 _STAGED_BYTES, _SHORT_TILE = 64, 4
 
 
 @cache
 def _key(dtype: DType) -> str:
-    text = {"i": "(bits) ^ sign"}.get(dtype.kind, "(bits)")
+    key, is_nan = "(bits) ^ sign" if dtype.kind == "i" else "(bits)", "0"
     if dtype.kind == "f":
         infinity = np.array(np.inf, dtype).view(dtypes.unsigned(dtype))
-        text = (
-            f"((bits) & all >> 1) > (source_t){infinity}UL ? all "
-            ": (bits) > sign ? (source_t)~(bits) : (bits) | sign"
-        )
-    return _FILE.fill("key", key=text)
+        is_nan = f"((bits) & all >> 1) > (source_t){infinity}UL"
+        key = "(bits) > sign ? (source_t)~(bits) : (bits) | sign"
+    return _FILE.fill("key", key=key, is_nan=is_nan)
+
+
+def _reversing(dtype: DType) -> np.ufunc:
+    """It reverses the order of all values but NaN, and is its own inverse."""
+    return np.negative if dtype.kind == "f" else np.invert
 
 
 def sort(x: Array, is_descending: bool = False) -> Array:
     """For any dtype but a complex one."""
 
-    def on_host(ordered: NDArray[Any], values: NDArray[Any]) -> None:
-        out = ordered[..., ::-1] if is_descending else ordered
-        out[...] = values
-        out.sort()
+    def on_host(out: NDArray[Any], values: NDArray[Any]) -> None:
+        if is_descending:
+            _reversing(x.dtype)(values, out=out).sort()
+            _reversing(x.dtype)(out, out=out)
+        else:
+            out[...] = values
+            out.sort()
         # Only the signs of zeros can show that this sort is not stable.
         if x.dtype.kind == "f" and np.signbit(zeros := values[values == 0]).any():
-            ordered[ordered == 0] = zeros
+            out[out == 0] = zeros
 
     if x.size and is_host_the_device(x):
         return on_mapped_memory(on_host, empty(x, x.shape, x.dtype), x)
@@ -67,27 +75,26 @@ def sort(x: Array, is_descending: bool = False) -> Array:
 
 def argsort(x: Array, is_descending: bool = False) -> Array:
     def on_host(out: NDArray[Any], values: NDArray[Any]) -> None:
-        if is_descending:
-            out[..., ::-1] = x.shape[-1] - 1 - values[..., ::-1].argsort(kind="stable")
-        else:
-            out[...] = values.argsort(kind="stable")
+        out[...] = (_reversing(x.dtype)(values) if is_descending else values).argsort(kind="stable")
 
     if not (x.size and is_host_the_device(x)):
         return _sorted(x, is_descending, has_values=False, has_order=True)[1]
     if x.itemsize == 4 and _LONGEST_RANKED < x.shape[-1] <= 1 << 32:
         # With its position below it each key is unique, and NumPy's fastest sort will do.
-        keys = ~_as_ordered_integers(x) if is_descending else _as_ordered_integers(x)
+        keys = _as_ordered_integers(x, is_descending)
         return sort(keys << 32 | positions(x, x.shape[-1])) & 0xFFFFFFFF
     return on_mapped_memory(on_host, empty(x, x.shape, INT64), x)
 
 
-def _as_ordered_integers(x: Array) -> Array:
+def _as_ordered_integers(x: Array, is_descending: bool) -> Array:
     """Elements of 32 bits, as int64 in the range of int32."""
     if x.dtype.kind != "f":
-        return x.astype(INT64) - (x.dtype.kind == "u") * (1 << 31)
+        keys: Array = x.astype(INT64) - (x.dtype.kind == "u") * (1 << 31)
+        return ~keys if is_descending else keys
     bits = as_bits(x).astype(INT64)
     size = bits & 0x7FFFFFFF
-    return where(size > 0x7F800000, 0x7FFFFFFF, where(bits > size, -size, size))
+    keys = where(bits > size, -size, size)
+    return where(size > 0x7F800000, 0x7FFFFFFF, -keys if is_descending else keys)
 
 
 def sorted_with_order(x: Array, bits: int) -> tuple[Array, Array]:
@@ -95,17 +102,23 @@ def sorted_with_order(x: Array, bits: int) -> tuple[Array, Array]:
     return _sorted(x, False, has_values=True, has_order=True, bits=max(bits, 1))
 
 
+def _ranked(x: Array, flip: int) -> tuple[Array, Array]:
+    out, order = empty(x, x.shape, x.dtype), empty(x, x.shape, INT64)
+    if x.size:
+        length, arrays = x.shape[-1], (as_bits(dense(x)), as_bits(out), order)
+        most = _MOST_COMPARISONS // length
+        for start in range(0, x.size, most):
+            stop = min(start + most, x.size)
+            _by_rank(stop - start, arrays, (start, stop, length, flip), key=_key(x.dtype))
+    return out, order
+
+
 def _sorted(
     x: Array, is_descending: bool, has_values: bool, has_order: bool, bits: int = 0
 ) -> tuple[Array, Array]:
-    length, key, flip = x.shape[-1], _key(x.dtype), -is_descending
+    length, flip = x.shape[-1], -is_descending
     if length <= _LONGEST_RANKED or not x.size:
-        out, order = empty(x, x.shape, x.dtype), empty(x, x.shape, INT64)
-        if x.size:
-            _by_rank(
-                x.size, (as_bits(dense(x)), as_bits(out), order), (x.size, length, flip), key=key
-            )
-        return out, order
+        return _ranked(x, flip)
     runtime, index = x._storage.runtime, INT32 if x.size < 1 << 31 else INT64
     staged = max(x.itemsize, index.itemsize * has_order, 4)
     each = (
