@@ -21,11 +21,12 @@ from clarion._api.indexing import take
 from clarion._api.joining import concatenate
 from clarion._api.ranges import arange
 from clarion._api.sorting import argsort, searchsorted, sort, unique
-from clarion._array import fallback, function_protocol, ordering
+from clarion._array import fallback, function_protocol
 from clarion._array.arguments import as_axis, as_device_dtype, as_shape, check_out
 from clarion._array.array import Array
 from clarion._array.elementwise import apply
 from clarion._array.reductions import deliver
+from clarion._array.routines import scans
 from clarion._compiler.operations import Operation
 from clarion._compiler.scalar.c_types import c_type
 from clarion._compiler.scalar.formulas import COST, Formula
@@ -243,7 +244,7 @@ class Generator(_Base):  # type: ignore[misc]
             ends = p.cumsum()
             if ends.dtype is FLOAT32:
                 # Rounding in a parallel sum must not give a share to a probability of zero.
-                ends = ordering.cumulative("maximum", ew.where(p > 0, ends, 0), 0, None, None)
+                ends = scans.scan("maximum", ew.where(p > 0, ends, 0), 0, FLOAT32)
             chosen = searchsorted(ends / ends[-1], self.random(size), "right")
         return _taken(values, chosen, axis) if values.ndim else chosen
 

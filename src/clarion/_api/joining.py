@@ -33,6 +33,7 @@ from clarion._array.arguments import (
 )
 from clarion._array.array import Array
 from clarion._array.reductions import deliver
+from clarion._array.routines import scans
 from clarion._core.dtypes import INT64
 from clarion._core.errors import Unsupported
 from clarion._core.layout import Shape
@@ -188,7 +189,7 @@ def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Array:
         raise ValueError(
             f"repeats needs {extent} counts, none negative; its shape is {counts.shape}"
         )
-    ends = ordering.cumulative("add", together(array, counts)[1], 0, INT64, None)
+    ends = scans.scan("add", together(array, counts)[1], 0, INT64)
     places = arange(int(ends[-1]) if extent else 0, device=array.device)
     return array[on_axis(axis, ordering.searchsorted(ends, places, "right", None))]
 

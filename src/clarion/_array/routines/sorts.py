@@ -21,7 +21,7 @@ from clarion._array.routines.basics import (
 from clarion._compiler.templates import Templates
 from clarion._core import dtypes
 from clarion._core.dtypes import INT32, INT64, DType
-from clarion._engine.routines import Routine
+from clarion._engine.routines import Routine, target_for, within_group_limits
 
 if TYPE_CHECKING:
     from clarion._array.array import Array
@@ -113,20 +113,20 @@ def _ranked(x: Array, flip: int) -> tuple[Array, Array]:
     return out, order
 
 
+@within_group_limits
 def _sorted(
     x: Array, is_descending: bool, has_values: bool, has_order: bool, bits: int = 0
 ) -> tuple[Array, Array]:
     length, flip = x.shape[-1], -is_descending
     if length <= _LONGEST_RANKED or not x.size:
         return _ranked(x, flip)
-    runtime, index = x._storage.runtime, INT32 if x.size < 1 << 31 else INT64
+    runtime, target = x._storage.runtime, target_for(_FILE, x)
+    index = INT32 if x.size < 1 << 31 else INT64
     staged = max(x.itemsize, index.itemsize * has_order, 4)
-    each = (
-        _STAGED_BYTES // staged if length > _SHORT_TILE * runtime.target.group_size else _SHORT_TILE
-    )
-    rows, tiles = x.size // length, -(-length // (each * runtime.target.group_size))
-    items, tile = rows * tiles * runtime.target.group_size, _tile(x.dtype, each)
-    fields = _ranking(runtime.target.has_warps, 1 if runtime.device.kind == "cpu" else each)
+    each = _STAGED_BYTES // staged if length > _SHORT_TILE * target.group_size else _SHORT_TILE
+    rows, tiles = x.size // length, -(-length // (each * target.group_size))
+    items, tile = rows * tiles * target.group_size, _tile(x.dtype, each)
+    fields = _ranking(target.has_warps, 1 if runtime.device.kind == "cpu" else each)
     values, order = dense(x), empty(x, (1,), index)
     shifts = range(0, bits or 8 * x.itemsize, 8)
     for shift in shifts:
@@ -168,6 +168,7 @@ def _ranking(has_warps: bool, unrolled: int) -> dict[str, Any]:
     }
 
 
+@within_group_limits
 def search(ordered: Array, values: Array, is_right: bool) -> Array:
     """Both have one dtype, which is not complex."""
     out = empty(values, values.shape, INT64)
