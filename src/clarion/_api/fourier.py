@@ -6,22 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from clarion._api.creation import DeviceLike, asarray, blank, chosen_dtype, inexact
+from clarion._api.creation import DeviceLike, asarray, blank, empty_like, inexact
 from clarion._api.joining import pad, roll
 from clarion._api.ranges import arange
-from clarion._array.arguments import Axes, as_axes, integers
+from clarion._array.arguments import Axes, as_axes, integers, promoted
 from clarion._array.array import Array
+from clarion._array.reductions import widened
+from clarion._array.routines.basics import is_host_the_device, on_mapped_memory, positions, where
 from clarion._array.routines.transforms import transform
-from clarion._core.dtypes import FLOAT16, FLOAT32
+from clarion._core.dtypes import FLOAT16, FLOAT32, DType, component
 
 _Ints = Sequence[int] | None
-
-
-def _rows(x: Any, axis: int) -> Array:
-    array = asarray(x)
-    if array.dtype.kind not in "fc" or array.dtype is FLOAT16:
-        array = array.astype(np.result_type(inexact(array), FLOAT32))
-    return array.swapaxes(axis, -1)
 
 
 def _length(n: int | None, default: int) -> int:
@@ -37,11 +32,56 @@ def _fitted(rows: Array, length: int) -> Array:
     return rows[..., :length] if missing else rows
 
 
-def _transformed(rows: Array, norm: str | None, is_inverse: bool) -> Array:
+def _scale(length: int, norm: str | None, is_inverse: bool, dtype: DType) -> float:
+    """What the sums are multiplied by. NumPy computes it in the input's precision."""
+    if norm == "ortho":
+        return float(1 / np.sqrt(dtype.type(length)))
+    return float(1 / dtype.type(length)) if is_inverse != (norm == "forward") else 1
+
+
+def _along(name: str, x: Any, n: int | None, axis: int, norm: str | None) -> Array:
+    """NumPy's function of this name: fft, ifft, rfft or irfft."""
+    array = asarray(x)
+    rows = array.astype(inexact(array), copy=False).swapaxes(axis, -1)
+    length = _length(n, 2 * (rows.shape[-1] - 1) if name == "irfft" else rows.shape[-1])
     if norm not in (None, "backward", "ortho", "forward"):
         raise ValueError(f"norm must be 'backward', 'ortho' or 'forward', not {norm!r}")
-    root = 1 if norm == "ortho" else 2 * (is_inverse != (norm == "forward"))
-    return transform(rows, is_inverse, root)
+    if name == "rfft" and rows.dtype.kind == "c":
+        raise TypeError(f"rfft takes real numbers, not {rows.dtype}")
+    real = component(rows.dtype)
+    dtype = real if name == "irfft" else promoted(rows._storage.runtime, real, 1j)
+    if real is FLOAT16 and length > np.finfo(real).max.item():
+        # NumPy's scale would overflow, and make every result zero.
+        rows, real = widened(rows), FLOAT32
+    rows = _fitted(rows, length // 2 + 1 if name == "irfft" else length)
+    if rows.size and is_host_the_device(rows):
+        shape = (*rows.shape[:-1], length // 2 + 1 if name == "rfft" else length)
+        function = np.errstate(all="ignore")(getattr(np.fft, name))
+        result = empty_like(rows, dtype, shape=shape)
+        on_mapped_memory(lambda out, a: function(a, length, -1, norm, out), result, rows)
+        return result.swapaxes(axis, -1)
+    is_inverse = name.startswith("i")
+    rows = _mirrored(rows, length) if name == "irfft" else rows
+    result = transform(widened(rows), is_inverse, _scale(length, norm, is_inverse, real))
+    if name == "rfft":
+        result = _with_real_ends(result[..., : length // 2 + 1], length)
+    return (result.real.astype(dtype, "C") if name == "irfft" else result).swapaxes(axis, -1)
+
+
+def _with_real_ends(half: Array, length: int) -> Array:
+    """A real signal's frequencies 0 and ``length / 2`` have no imaginary part. Drop any."""
+    if half.dtype.kind != "c":
+        return half
+    places = positions(half, half.shape[-1])
+    return where((places == 0) | (2 * places == length), half.real, half)
+
+
+def _mirrored(half: Array, length: int) -> Array:
+    """All the frequencies of a real signal, from those that are not negative."""
+    whole = blank(half, (*half.shape[:-1], length))
+    whole[..., : length // 2 + 1] = _with_real_ends(half, length)
+    whole[..., length // 2 + 1 :] = half[..., 1 : (length + 1) // 2][..., ::-1].conj()
+    return whole
 
 
 def _swapped(norm: str | None) -> str | None:
@@ -50,35 +90,22 @@ def _swapped(norm: str | None) -> str | None:
 
 def fft(x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
     """The transform along one axis, which is cut or padded to ``n`` points."""
-    rows = _rows(x, axis)
-    return _transformed(_fitted(rows, _length(n, rows.shape[-1])), norm, False).swapaxes(axis, -1)
+    return _along("fft", x, n, axis, norm)
 
 
 def ifft(x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
     """The inverse of :func:`fft`."""
-    rows = _rows(x, axis)
-    return _transformed(_fitted(rows, _length(n, rows.shape[-1])), norm, True).swapaxes(axis, -1)
+    return _along("ifft", x, n, axis, norm)
 
 
 def rfft(x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
     """The frequencies of real input that are not negative."""
-    if (array := asarray(x)).dtype.kind == "c":
-        raise TypeError(f"rfft takes real numbers, not {array.dtype}")
-    whole = fft(array, n, axis, norm).swapaxes(axis, -1)
-    return whole[..., : whole.shape[-1] // 2 + 1].copy().swapaxes(axis, -1)
+    return _along("rfft", x, n, axis, norm)
 
 
 def irfft(x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
     """The inverse of :func:`rfft`. ``n`` is the length of the result."""
-    rows = _rows(array := asarray(x), axis)
-    length = _length(n, 2 * (rows.shape[-1] - 1))
-    half = _fitted(rows, length // 2 + 1)
-    whole = blank(rows, (*rows.shape[:-1], length))
-    whole[..., : length // 2 + 1] = half
-    whole[..., length // 2 + 1 :] = half[..., 1 : (length + 1) // 2][..., ::-1].conj()
-    real = _transformed(whole, norm, True).real
-    # NumPy keeps float16 here, and nowhere else in these functions.
-    return real.astype(FLOAT16 if array.dtype is FLOAT16 else real.dtype, "C").swapaxes(axis, -1)
+    return _along("irfft", x, n, axis, norm)
 
 
 def hfft(x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
@@ -96,7 +123,7 @@ def _steps(x: Array, s: _Ints, axes: _Ints) -> list[tuple[int | None, int]]:
     axes = range(-(x.ndim if s is None else len(s)), 0) if axes is None else axes
     if s is not None and len(s) != len(axes):
         raise ValueError(f"the shape {s} and the axes {axes} have different lengths")
-    lengths = [None] * len(axes) if s is None else s
+    lengths = [-1] * len(axes) if s is None else s
     return [(x.shape[axis] if n == -1 else n, axis) for n, axis in zip(lengths, axes)]
 
 
@@ -120,14 +147,16 @@ def ifftn(x: Any, /, s: _Ints = None, axes: _Ints = None, norm: str | None = Non
 
 def rfftn(x: Any, /, s: _Ints = None, axes: _Ints = None, norm: str | None = None) -> Array:
     """The transform of real input along several axes, of which the last is halved."""
-    *others, last = _steps(array := asarray(x), s, axes)
-    return _each(fft, rfft(array, *last, norm), others, norm)
+    steps = _steps(array := asarray(x), s, axes)
+    return _each(fft, rfft(array, *steps[-1], norm), steps[:-1], norm)
 
 
 def irfftn(x: Any, /, s: _Ints = None, axes: _Ints = None, norm: str | None = None) -> Array:
     """The inverse of :func:`rfftn`."""
-    *others, last = _steps(array := asarray(x), s, axes)
-    return irfft(_each(ifft, array, others, norm), *last, norm)
+    steps = _steps(array := asarray(x), s, axes)
+    n, axis = steps.pop()
+    n = 2 * (array.shape[axis] - 1) if s is None else n
+    return irfft(_each(ifft, array, steps[::-1], norm), n, axis, norm)
 
 
 def fft2(a: Any, s: _Ints = None, axes: _Ints = (-2, -1), norm: str | None = None) -> Array:
@@ -150,19 +179,29 @@ def irfft2(a: Any, s: _Ints = None, axes: _Ints = (-2, -1), norm: str | None = N
     return irfftn(a, s, axes, norm)
 
 
-def _frequencies(counts: Array, n: int, d: float, dtype: Any) -> Array:
-    return (counts * (1 / (n * d))).astype(chosen_dtype(counts._storage.runtime, dtype), copy=False)
+def _spacing(n: int, d: Any) -> Any:
+    if not isinstance(n, int | np.integer | Array):
+        raise ValueError(f"n should be an integer, not {n!r}")
+    return 1.0 / (n * d)
+
+
+def _frequencies(counts: Array, spacing: Any, dtype: Any) -> Array:
+    result: Array = counts * spacing
+    return result if dtype is None else result.astype(dtype, copy=False)
 
 
 def fftfreq(n: int, /, d: float = 1.0, *, dtype: Any = None, device: DeviceLike = None) -> Array:
     """The frequency of each result of :func:`fft`, for samples ``d`` apart."""
-    counts = arange(_length(n, n), device=device)
-    return _frequencies((counts + n // 2) % n - n // 2, n, d, dtype)
+    spacing, n = _spacing(n, d), operator.index(n)
+    if n < 0:
+        raise ValueError(f"n must not be negative, and is {n}")
+    return _frequencies((arange(n, device=device) + n // 2) % n - n // 2, spacing, dtype)
 
 
 def rfftfreq(n: int, /, d: float = 1.0, *, dtype: Any = None, device: DeviceLike = None) -> Array:
     """The frequency of each result of :func:`rfft`."""
-    return _frequencies(arange(_length(n, n) // 2 + 1, device=device), n, d, dtype)
+    spacing, n = _spacing(n, d), operator.index(n)
+    return _frequencies(arange(n // 2 + 1, device=device), spacing, dtype)
 
 
 def _shifted(x: Array, axes: Axes, sign: int) -> Array:

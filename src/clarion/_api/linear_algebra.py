@@ -2,6 +2,7 @@
 
 import math
 import operator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,10 +17,11 @@ from clarion._api.ranges import eye
 from clarion._array import fallback
 from clarion._array.arguments import Axes, as_axes, as_axis, promoted
 from clarion._array.array import Array
+from clarion._array.reductions import widened
 from clarion._array.routines import factors
 from clarion._array.routines.basics import is_host_the_device, on_mapped_memory
 from clarion._array.views import scalar_if_0d
-from clarion._core.dtypes import FLOAT16
+from clarion._core.dtypes import FLOAT16, FLOAT64, DType, component
 from clarion._core.layout import Shape, broadcast_shape
 
 
@@ -35,107 +37,124 @@ def _square(x: Any) -> Array:
     return array
 
 
-def _inexact(x: Array) -> Array:
-    if x.dtype is FLOAT16:
+def _result_dtype(*arrays: Array) -> DType:
+    if any(each.dtype is FLOAT16 for each in arrays):
         raise TypeError("array type float16 is unsupported in linalg")
-    return x.astype(inexact(x), copy=False)
+    return promoted(arrays[0]._storage.runtime, *map(inexact, arrays))
+
+
+def _working(x: Array, dtype: DType) -> Array:
+    """NumPy factors in double precision, whatever the result's dtype. So does a device that can."""
+    return x.astype(promoted(x._storage.runtime, dtype, FLOAT64), copy=False)
 
 
 def _stack(x: Array) -> Array:
     return x.reshape(math.prod(x.shape[:-2]), *x.shape[-2:])
 
 
-def _with_lapack(function: Any, *arrays: Array, shape: Shape | None = None) -> Array:
-    """The result is like the last argument, unless it has a shape of its own."""
-
+def _with_lapack(function: Any, shape: Shape, dtype: DType, *arrays: Array) -> Array:
     def compute(result: NDArray[Any], *given: NDArray[Any]) -> None:
         with np.errstate(all="ignore"):
             result[...] = function(*given)
 
-    like = arrays[-1]
-    out = empty(like.shape if shape is None else shape, like.dtype, device=like.device)
-    return on_mapped_memory(compute, out, *arrays)
+    return on_mapped_memory(compute, empty(shape, dtype, device=arrays[0].device), *arrays)
 
 
 def cholesky(x: Any, /, *, upper: bool = False) -> Array:
     """The triangular factor of a Hermitian matrix that is positive definite."""
-    matrix = _inexact(_square(x))
-    if upper:
-        return cholesky(matrix.mT).mT
+    dtype = _result_dtype(matrix := _square(x))
     if is_host_the_device(matrix):
-        return _with_lapack(np.linalg.cholesky, matrix)
-    factor = factors.cholesky(_stack(matrix))
-    if not (diagonal(factor).real > 0).all():
+        return _with_lapack(partial(np.linalg.cholesky, upper=upper), matrix.shape, dtype, matrix)
+    factor = factors.cholesky(_stack(_working(matrix.mT if upper else matrix, dtype)))
+    if (diagonal(factor).real == 0).any():
         raise LinAlgError("Matrix is not positive definite")
-    return factor.copy().reshape(matrix.shape)
+    return (factor.mT if upper else factor).astype(dtype, "C").reshape(matrix.shape)
 
 
 def solve(x1: Any, x2: Any, /) -> Array:
     """The ``x`` for which ``x1 @ x`` is ``x2``: a vector, or a stack of matrices."""
-    matrix, given = map(_inexact, together(x1, x2))
+    matrix, given = together(x1, x2)
+    dtype = _result_dtype(_square(matrix), given)
     if given.ndim == 1:
         return solve(matrix, given[:, None])[..., 0]
-    if given.ndim < 2 or _square(matrix).shape[-1] != given.shape[-2]:
+    if given.ndim < 2 or matrix.shape[-1] != given.shape[-2]:
         raise ValueError(f"shapes {matrix.shape} and {given.shape} make no system of equations")
-    dtype = promoted(matrix._storage.runtime, matrix.dtype, given.dtype)
     batch = broadcast_shape([matrix.shape[:-2], given.shape[:-2]])
-    matrix, given = (
-        broadcast_to(x.astype(dtype, copy=False), batch + x.shape[-2:]) for x in (matrix, given)
-    )
-    if is_host_the_device(matrix):
-        return _with_lapack(np.linalg.solve, matrix, given)
     n, columns = given.shape[-2:]
-    # Rows of whole vectors let the matrix products use aligned accesses.
-    both = empty((*batch, n, n + columns + -(n + columns) % 4), dtype, device=matrix.device)
-    both[..., :n], both[..., n : n + columns], both[..., n + columns :] = matrix, given, 0
-    factors.eliminate(_stack(both))
-    solution = factors.substitute(_stack(both), columns)
-    if (diagonal(both) == 0).any():
+    if is_host_the_device(matrix):
+        return _with_lapack(np.linalg.solve, (*batch, n, columns), dtype, matrix, given)
+    matrix, given = (
+        _stack(broadcast_to(_working(x, dtype), batch + x.shape[-2:])) for x in (matrix, given)
+    )
+    solution, pivots = factors.solve(matrix, given)
+    solution = solution.astype(dtype, "C")
+    if (pivots == 0).any():
         raise LinAlgError("Singular matrix")
-    return solution.reshape(given.shape)
+    return solution.reshape(*batch, n, columns)
 
 
 def inv(x: Any, /) -> Array:
     """The inverse."""
-    matrix = _inexact(_square(x))
-    return solve(matrix, eye(matrix.shape[-1], dtype=matrix.dtype, device=matrix.device))
+    dtype = _result_dtype(matrix := _square(x))
+    return solve(matrix, eye(matrix.shape[-1], dtype=dtype, device=matrix.device))
 
 
-def _pivots(matrix: Array) -> tuple[Array, Array]:
-    """The diagonal of U, and the sign of the permutation."""
-    swaps = factors.eliminate(both := _stack(matrix).copy())
-    signs = (1 - 2 * (swaps % 2)).astype(matrix.real.dtype).reshape(matrix.shape[:-2])
-    return diagonal(both).reshape(matrix.shape[:-1]), signs
+def _pivots(matrix: Array, dtype: DType) -> tuple[Array, Array]:
+    """The diagonal of U in the working precision, and the sign of the permutation."""
+    pivots, swaps = factors.pivots(_stack(_working(matrix, dtype)))
+    signs = (1 - 2 * (swaps % 2)).astype(pivots.real.dtype).reshape(matrix.shape[:-2])
+    return pivots.reshape(matrix.shape[:-1]), signs
+
+
+def _sign_and_logarithm(pivots: Array, signs: Array) -> tuple[Array, Array]:
+    """As in LAPACK, one pivot of zero makes a matrix singular, even beside a NaN."""
+    sizes, is_singular = abs(pivots), (pivots == 0).any(-1)
+    if pivots.dtype.kind == "c":
+        units = ew.where(ew.isinf(pivots), math.nan, ew.sign(pivots))
+    else:
+        units = ew.where(pivots < 0, -1, 1).astype(pivots.dtype)
+    return (
+        ew.where(is_singular, 0, units.prod(-1) * signs),
+        ew.where(is_singular, -math.inf, ew.log(sizes).sum(-1)),
+    )
 
 
 def slogdet(x: Any, /) -> SlogdetResult:
     """The sign of the determinant, and the logarithm of its magnitude."""
-    if is_host_the_device(matrix := _inexact(_square(x))) and matrix.size:
-        both = _with_lapack(np.linalg.slogdet, matrix, shape=(2, *matrix.shape[:-2]))
+    dtype = _result_dtype(matrix := _square(x))
+    if is_host_the_device(matrix) and matrix.size:
+        both = _with_lapack(np.linalg.slogdet, (2, *matrix.shape[:-2]), dtype, matrix)
         return SlogdetResult(both[0], both[1].real.copy())
-    pivots, signs = _pivots(matrix)
-    return SlogdetResult(ew.sign(pivots).prod(-1) * signs + 0, ew.log(abs(pivots)).sum(-1))
+    sign, logarithm = _sign_and_logarithm(*_pivots(matrix, dtype))
+    return SlogdetResult(
+        scalar_if_0d(sign.astype(dtype)), scalar_if_0d(logarithm.astype(component(dtype)))
+    )
 
 
 def det(x: Any, /) -> Array:
     """The determinant."""
-    if is_host_the_device(matrix := _inexact(_square(x))) and matrix.size:
-        return _with_lapack(np.linalg.det, matrix, shape=matrix.shape[:-2])[()]
-    pivots, signs = _pivots(matrix)
-    # The plain product is the more exact, unless a part of it overflows or underflows.
-    plain = pivots.prod(-1)
-    scaled = ew.sign(pivots).prod(-1) * ew.exp(ew.log(abs(pivots)).sum(-1))
-    return ew.where(ew.isfinite(plain) & (plain != 0), plain, scaled) * signs + 0
+    dtype = _result_dtype(matrix := _square(x))
+    if is_host_the_device(matrix) and matrix.size:
+        return _with_lapack(np.linalg.det, matrix.shape[:-2], dtype, matrix)[()]
+    pivots, signs = _pivots(matrix, dtype)
+    sign, logarithm = _sign_and_logarithm(pivots, signs)
+    # The plain product is the more exact, provided that no part of it can overflow or underflow.
+    is_safe = abs(ew.log(abs(pivots))).sum(-1) < -math.log(np.finfo(pivots.dtype).tiny)
+    result = ew.where(is_safe, pivots.prod(-1) * signs, sign * ew.exp(logarithm))
+    return scalar_if_0d(result.astype(dtype))
 
 
 def matrix_power(x: Any, n: int, /) -> Array:
     """A matrix multiplied by itself ``n`` times, or its inverse ``-n`` times."""
     base, n = _square(x), operator.index(n)
     base, result = inv(base) if n < 0 else base, None
+    if abs(n) == 3:
+        # This is NumPy's order, which decides the rounding.
+        return base @ base @ base
     for place, bit in enumerate(reversed(f"{abs(n):b}")):
         base = base @ base if place else base
         if bit == "1":
-            result = base.copy() if result is None else result @ base
+            result = base if result is None else result @ base
     if result is None:
         return broadcast_to(
             eye(base.shape[-1], dtype=base.dtype, device=base.device), base.shape
@@ -176,7 +195,7 @@ def vector_norm(
 ) -> Array:
     """The norm of the elements along these axes, or of all."""
     array = asarray(x)
-    array = array.astype(inexact(array), copy=False)
+    array, axis = array.astype(inexact(array), copy=False), as_axes(axis, array.ndim)
     if isinstance(ord, str):
         raise ValueError(f"Invalid norm order {ord!r} for vectors")
     if ord is None or ord == 2:
@@ -190,13 +209,16 @@ def vector_norm(
         )
     if ord == 0:
         return (sizes != 0).sum(axis, sizes.dtype, keepdims=keepdims)
-    return (sizes ** float(ord)).sum(axis, keepdims=keepdims) ** (1 / float(ord))
+    if ord == 1:
+        return sizes.sum(axis, keepdims=keepdims)
+    powers = (sizes**ord).astype(sizes.dtype, copy=False)
+    return powers.sum(axis, keepdims=keepdims) ** float(np.reciprocal(ord, dtype=sizes.dtype))
 
 
 def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Array:
     """The norm of the last two axes. Orders 2, -2 and ``"nuc"`` need the singular values."""
     array = asarray(x)
-    if ord in ("fro", "f"):
+    if ord in (None, "fro", "f"):
         return vector_norm(array, axis=(-2, -1), keepdims=keepdims)
     if ord in (2, -2, "nuc"):
         options = {"keepdims": keepdims, "ord": ord}
@@ -214,6 +236,10 @@ def norm(x: Any, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> 
     """A vector norm over one axis, a matrix norm over two, or by default the 2-norm of all."""
     array = asarray(x)
     axes = as_axes(axis, array.ndim)
+    is_euclidean = ord is None or (ord, array.ndim) in ((2, 1), ("f", 2), ("fro", 2))
+    if array.dtype is FLOAT16 and axis is None and is_euclidean:
+        # NumPy takes a dot product here, which does not round each square.
+        return ew.sqrt((widened(array) ** 2).sum(keepdims=keepdims).astype(FLOAT16))
     if len(axes) == 1 or (ord is None and (axis is None or len(axes) == 2)):
         return vector_norm(array, axis=axes, keepdims=keepdims, ord=ord)
     if len(axes) != 2:

@@ -8,12 +8,19 @@
 #undef CONJUGATE
 #undef LESS
 #undef PACKED
+#undef IS_WIDE
+#undef RATIO
+#undef DIRECTION
 #define PACKED(row, column) ((row) * ((row) + 1) / 2 + (column))
 #if $is_complex
 #define TIMES(a, b) ((a).xx * (b) + (a).yy * (b).yx * (number)(-1, 1))
 #define CONJUGATE(a) ((a) * (number)(1, -1))
 #define SIZE(a) (fabs((a).x) + fabs((a).y))
-#define OVER(a, b) (TIMES(a, CONJUGATE(b) / SIZE(b)) / (dot((b) / SIZE(b), (b) / SIZE(b)) * SIZE(b)))
+// Smith's division: b is its larger part times a direction of length 1 to 1.42, so nothing overflows.
+#define IS_WIDE(b) (fabs((b).x) >= fabs((b).y))
+#define RATIO(b) ((IS_WIDE(b) ? (b).y : (b).x) / (IS_WIDE(b) ? (b).x : (b).y))
+#define DIRECTION(b) (IS_WIDE(b) ? (number)(1, RATIO(b)) : (number)(RATIO(b), 1))
+#define OVER(a, b) (TIMES(a, CONJUGATE(DIRECTION(b)) * (1 / (1 + RATIO(b) * RATIO(b)))) / (IS_WIDE(b) ? (b).x : (b).y))
 #define LESS(c, a, b) ((c) - TIMES(a, b))
 #else
 #define LESS(c, a, b) fma(-(a), b, c)
@@ -69,7 +76,7 @@ barrier(CLK_LOCAL_MEM_FENCE);
 
 //// cholesky
 // It reads the upper triangle, and writes U of U* U. Every group factors the corner for itself,
-// and then has some of the columns beside it. A pivot that is not positive becomes NaN or zero.
+// and then has some of the columns beside it. A pivot that is not positive becomes zero; NaN stays.
 $arithmetic
 const long corner = get_group_id(0) / groups * n * n + first * n + first;
 const long beside = get_group_id(0) % groups * GROUP + item + size;
@@ -77,17 +84,22 @@ $load_triangle
 // Columns are scaled at the end, which saves a barrier for each.
 enum { SIDE = GROUP < 16 ? GROUP : 16 };
 for (int done = 0; done < size - 1; ++done) {
-    const real reciprocal = 1 / *(local real *)(triangle + PACKED(done, done));
+    const real pivot = *(local real *)(triangle + PACKED(done, done)), reciprocal = 1 / pivot;
     for (int row = done + 1 + item / SIDE; row < size; row += GROUP / SIDE) {
-        const number factor = triangle[PACKED(row, done)] * reciprocal;
+        number factor = triangle[PACKED(row, done)] * reciprocal;
+        // The reciprocal of an extreme pivot overflows or underflows.
+        if (!isnormal(reciprocal))
+            factor = triangle[PACKED(row, done)] / pivot;
         for (int column = done + 1 + item % SIDE; column <= row; column += SIDE)
             triangle[PACKED(row, column)] = LESS(triangle[PACKED(row, column)], factor, CONJUGATE(triangle[PACKED(column, done)]));
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 }
 local real roots[PANEL];
-for (int row = item; row < PANEL; row += GROUP)
-    roots[row] = sqrt(*(local real *)(triangle + PACKED(row, row)));
+for (int row = item; row < PANEL; row += GROUP) {
+    const real pivot = *(local real *)(triangle + PACKED(row, row));
+    roots[row] = pivot <= 0 ? 0 : sqrt(pivot);
+}
 barrier(CLK_LOCAL_MEM_FENCE);
 for (int at = item; at < PANEL * PANEL; at += GROUP) {
     const int row = at % PANEL, column = at / PANEL;

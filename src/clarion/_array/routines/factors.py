@@ -12,7 +12,7 @@ from clarion._compiler.schedule.gpu_tuning import power_of_two
 from clarion._compiler.templates import Templates
 from clarion._core import dtypes
 from clarion._core.dtypes import INT32, DType
-from clarion._engine.routines import Routine
+from clarion._engine.routines import Routine, target_for, within_group_limits
 
 if TYPE_CHECKING:
     from clarion._array.array import Array
@@ -49,18 +49,21 @@ def _panel(x: Array) -> int:
 
 
 def _group(x: Array, wanted: int) -> int:
-    return min(wanted, x._storage.runtime.target.group_size)
+    return min(wanted, target_for(_FILE, x).group_size)
 
 
 def _team(x: Array) -> int:
     """The group that has a whole matrix. Wider numbers need more registers for each work-item."""
-    n, largest = x.shape[1], x._storage.runtime.target.largest_group_size
+    n, target = x.shape[1], target_for(_FILE, x)
     usual = _group(x, _SMALL_GROUP if n <= 2 * _SMALL_GROUP else _LARGEST_GROUP)
-    return max(usual, largest * 4 // x.itemsize) if n > _LARGEST_GROUP else usual
+    if n <= _LARGEST_GROUP:
+        return usual
+    return max(usual, target.largest_group_size * 4 // x.itemsize)
 
 
+@within_group_limits
 def cholesky(stack: Array) -> Array:
-    """What is above the diagonal is zero."""
+    """What is above the diagonal is zero. So is a pivot on it that was not positive."""
     (count, n, _), panel = stack.shape, _panel(stack)
     matrix, out = stack.mT.copy(), empty(stack, stack.shape, stack.dtype)
     group = _group(stack, _SMALL_GROUP if n <= panel == 16 else _LARGEST_GROUP)
@@ -77,7 +80,25 @@ def cholesky(stack: Array) -> Array:
     return out.mT
 
 
-def eliminate(matrix: Array) -> Array:
+@within_group_limits
+def solve(matrix: Array, given: Array) -> tuple[Array, Array]:
+    """The solutions, in any order in memory, and the pivots. ``given`` is (count, n, columns)."""
+    count, n, columns = given.shape
+    # Rows of whole vectors let the matrix products use aligned accesses.
+    both = empty(matrix, (count, n, n + columns + -(n + columns) % 4), matrix.dtype)
+    both[..., :n], both[..., n : n + columns], both[..., n + columns :] = matrix, given, 0
+    _eliminate_in_place(both)
+    return _substituted(both, columns), both.diagonal(0, 1, 2)
+
+
+@within_group_limits
+def pivots(matrix: Array) -> tuple[Array, Array]:
+    """The diagonal of U, and how many rows were swapped."""
+    swaps = _eliminate_in_place(upper := matrix.copy())
+    return upper.diagonal(0, 1, 2), swaps
+
+
+def _eliminate_in_place(matrix: Array) -> Array:
     """Make the square part upper triangular, in place, and return how many rows were swapped.
 
     ``matrix`` is in C order, and may have more columns, which get the same operations on rows.
@@ -122,8 +143,8 @@ def _strips(n: int, team: int, itemsize: int) -> dict[str, Any]:
     }
 
 
-def substitute(matrix: Array, columns: int) -> Array:
-    """Solve what :func:`eliminate` left, for so many of the columns after the square."""
+def _substituted(matrix: Array, columns: int) -> Array:
+    """Solve what elimination left, for so many of the columns after the square."""
     (count, n, pitch), panel = matrix.shape, _panel(matrix)
     if n > panel and 0 < count * columns <= matrix._storage.runtime.target.compute_units:
         return _substitute_few(matrix, columns)
@@ -138,7 +159,7 @@ def substitute(matrix: Array, columns: int) -> Array:
             matrix[:, :first, n:] -= matmul(
                 matrix[:, :first, first:stop], matrix[:, first:stop, n:]
             )
-    return matrix[:, :, n : n + columns].copy()
+    return matrix[:, :, n : n + columns]
 
 
 def _substitute_few(matrix: Array, columns: int) -> Array:
@@ -152,4 +173,4 @@ def _substitute_few(matrix: Array, columns: int) -> Array:
             rows[:, :, n : n + columns] -= matmul(rows[:, :, end:n], out[:, :, end:].mT)
         numbers = (n, first, end, panel, pitch, columns)
         _substitute_one(count * columns * team, (matrix, out), numbers, group=team, **fields)
-    return out.mT.copy()
+    return out.mT

@@ -1,20 +1,27 @@
 // An array of shape (outer, length, inner) is transformed along its middle axis, in Stockham's
 // order: a pass joins POINTS transforms of length `done` into one, and leaves its results in order.
 // The inverse is the same between two conjugations.
+// Values are scaled down before they are summed, so that no sum overflows unless a result does.
+// A pass multiplies by `before` as it loads, by `shrink` in all over its stages, and by `after` as
+// it stores. `shrink` is spread out, since all of it at once would make small values underflow.
 
 //// common
 #undef TIMES
 #undef TURN
 #undef LOADED
 #undef STORED
+#undef SHRUNK
 #define TIMES(a, b) (out_t)(fma((a).x, (b).x, -(a).y * (b).y), fma((a).x, (b).y, (a).y * (b).x))
 #define TURN(half_turns) (out_t)(cospi(half_turns), -sinpi(half_turns))
-#define LOADED(place) ($loaded * (out_t)(1, sign))
-#define STORED(value) ((value) * (out_t)(scale, scale * sign))
+#define LOADED(place, factor) ($loaded * (out_t)(before * (factor), before * (factor) * sign))
+#define STORED(value) ((value) * (out_t)(after, after * sign))
+// How much of `shrink` is due once so many points are joined.
+#define SHRUNK(points) fmax((real)1 / (points), shrink)
 typedef $real real;
 typedef $index index;
 enum { POINTS = $points };
-const real scale = $scale;
+const real before = $as_real(($bits)before_bits), after = $as_real(($bits)after_bits);
+const real shrink = $as_real(($bits)shrink_bits);
 const index apart = length / POINTS, across = inner, joined = done;
 
 //// locate
@@ -34,7 +41,7 @@ if (id >= lines)
 out_t terms[POINTS];
 #pragma unroll
 for (int r = 0; r < POINTS; ++r) {
-    const out_t a = LOADED(from + r * apart * across);
+    const out_t a = LOADED(from + r * apart * across, shrink);
     const out_t root = TURN((real)(2 * r * (long)turn) / (real)(done * POINTS));
     terms[r] = r && turn ? TIMES(a, root) : a;
 }
@@ -103,7 +110,7 @@ const index number = get_group_id(0) * LINES + line;
 $locate
 #pragma unroll
 for (int t = 0; t < RADIX; ++t)
-    own[t] = LOADED(from + (set + t * SETS) * apart * across);
+    own[t] = LOADED(from + (set + t * SETS) * apart * across, SHRUNK(RADIX));
 
 //// turn_global
 const real unit = (real)2 / (real)(done * POINTS), step = (real)(turn * SETS) * unit;
@@ -112,9 +119,10 @@ own[0] = TIMES(own[0], base);
 $twiddle
 
 //// load_local
+const real factor = fmin(SHRUNK(DONE * RADIX) * DONE, (real)1);
 #pragma unroll
 for (int t = 0; t < RADIX; ++t)
-    own[t] = exchange[SLOT(set + t * SETS)];
+    own[t] = exchange[SLOT(set + t * SETS)] * factor;
 const real step = (real)(set % DONE) * ((real)2 / (DONE * RADIX));
 $twiddle
 

@@ -4,36 +4,34 @@ from __future__ import annotations
 
 import math
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from clarion._array import copies, views
-from clarion._array.routines.basics import (
-    dense,
-    empty,
-    is_host_the_device,
-    on_mapped_memory,
-    positions,
-)
+from clarion._array.routines.basics import dense, empty, positions, where
 from clarion._compiler.instructions import Target
 from clarion._compiler.scalar.c_types import c_type
 from clarion._compiler.templates import Templates
 from clarion._core import dtypes
 from clarion._core.dtypes import COMPLEX64, DType
 from clarion._core.layout import Layout, Shape, memory_order
-from clarion._engine.routines import Routine
+from clarion._engine.routines import Routine, target_for, within_group_limits
 
 if TYPE_CHECKING:
     from clarion._array.array import Array
 
 _FILE = Templates(__package__, "transforms.cl")
-_NUMBERS = "lines length inner done sign scale_bits"
+_NUMBERS = "lines length inner done sign before_bits shrink_bits after_bits"
 _odd_pass = Routine(_FILE, "odd_pass", "source", "out", _NUMBERS)
 _even_pass = Routine(_FILE, "even_pass", "source", "out", _NUMBERS)
 _ODD_RADICES = (3, 5, 7, 11, 13)
 # A pass whose lines are scattered takes enough of them side by side to fill this much.
 _COALESCED_BYTES = 64
+# A turned value, or a part of a sum, can be this many times as large as any result.
+_HEADROOM = 4
+# Bluestein's method rescales a row whose size is beyond the first, or its inverse, by the second.
+_EXTREME, _RESCALING = 2.0**40, 2.0**64
 _BARRIER = "barrier(CLK_LOCAL_MEM_FENCE);"
 
 
@@ -45,8 +43,9 @@ class _Pass(NamedTuple):
     fields: dict[str, Any]
 
 
-def transform(x: Array, is_inverse: bool, root: int = 0) -> Array:
-    """The result is divided by that power of the square root of the length: 0, 1 or 2.
+@within_group_limits
+def transform(x: Array, is_inverse: bool, scale: float = 1) -> Array:
+    """The sums are multiplied by ``scale``, which is about 1 / length or more, and at most 1.
 
     ``x`` is real or complex, with parts of 32 or 64 bits.
     """
@@ -54,19 +53,14 @@ def transform(x: Array, is_inverse: bool, root: int = 0) -> Array:
     if not x.size or length == 1:
         return x.astype(dtype)
     laid_out, axis = views.transpose(x, order), order.index(x.ndim - 1)
-    if is_host_the_device(x):
-        result = _with_numpy(laid_out, axis, dtype, is_inverse, root)
-        return views.transpose(result, copies.inverse(order))
-    inner, target = math.prod(laid_out.shape[axis + 1 :]), x._storage.runtime.target
+    inner, target = math.prod(laid_out.shape[axis + 1 :]), target_for(_FILE, x)
     passes = _passes(x.size, length, inner, x.dtype, target)
-    sign, scale = -1 if is_inverse else 1, length ** (-root / 2)
     if not passes:
-        scaled: Array = _bluestein(x.astype(dtype, copy=False), -sign) * scale
-        return scaled
-    values, real = dense(laid_out), dtypes.component(dtype)
-    for each in passes:
-        factor = _bits_of(scale if each is passes[-1] else 1, real)
-        numbers = (each.lines, length, inner, each.done, sign, factor)
+        return _bluestein(x.astype(dtype, copy=False), is_inverse, scale)
+    values, sign = dense(laid_out), -1 if is_inverse else 1
+    points = tuple([x.size // each.lines for each in passes])
+    for each, factors in zip(passes, _factors(points, scale, dtypes.component(dtype))):
+        numbers = (each.lines, length, inner, each.done, sign, *factors)
         # In this order, the result before last is dropped first.
         source = values
         values = empty(x, laid_out.shape, dtype)
@@ -83,17 +77,19 @@ def _form(layout: Layout) -> tuple[DType, Shape]:
 
 
 @lru_cache(maxsize=256)
-def _bits_of(value: float, dtype: DType) -> int:
-    return int(np.array(value, dtype).view(f"i{dtype.itemsize}"))
+def _factors(points: tuple[int, ...], scale: float, real: DType) -> list[list[int]]:
+    """The bits of each pass's ``before``, ``shrink`` and ``after``, whose product is ``scale``.
 
-
-def _with_numpy(x: Array, axis: int, dtype: DType, is_inverse: bool, root: int) -> Array:
-    function = np.fft.ifft if is_inverse else np.fft.fft
-    norms: tuple[Literal["backward", "ortho", "forward"], ...] = ("backward", "ortho", "forward")
-    norm = norms[2 - root if is_inverse else root]
-    return on_mapped_memory(
-        lambda out, a: function(a, None, axis, norm, out), empty(x, x.shape, dtype), x
-    )
+    All but the last are powers of two, so there is only one rounding.
+    """
+    halvings, rows = math.ceil(-math.log2(scale)), []
+    for count in points:
+        taken = min(halvings, (count - 1).bit_length())
+        halvings -= taken
+        rows.append([1, 0.5**taken, 1])
+    rows[0][0] = 1 / _HEADROOM
+    rows[-1][2] = scale / math.prod(map(math.prod, rows))
+    return np.array(rows, real).view(dtypes.signed(real)).tolist()  # type: ignore[no-any-return]
 
 
 @lru_cache(maxsize=256)
@@ -120,7 +116,8 @@ def _passes(size: int, length: int, inner: int, source: DType, target: Target) -
             real=c_type(real),
             index="uint" if size < 1 << 31 else "ulong",
             points=points,
-            scale="as_float((int)scale_bits)" if real.itemsize == 4 else "as_double(scale_bits)",
+            as_real=f"as_{c_type(real)}",
+            bits=c_type(dtypes.signed(real)),
             loaded="source[place]" if passes or source.kind == "c" else "(out_t)(source[place], 0)",
         )
         if points % 2:
@@ -179,16 +176,22 @@ def _roots(count: int, order: int, real: DType) -> str:
     return ", ".join(f"(out_t)({literal(math.cos(a))}, {literal(math.sin(a))})" for a in angles)
 
 
-def _bluestein(x: Array, sign: int) -> Array:
+def _bluestein(x: Array, is_inverse: bool, scale: float) -> Array:
     """A transform is a convolution with a chirp, which can be padded to a power of two."""
-    length = x.shape[-1]
+    length, sign, real = x.shape[-1], 1 if is_inverse else -1, dtypes.component(x.dtype)
     padded, k = 1 << (2 * length - 2).bit_length(), positions(x, length)
     # The square is reduced in integers, where it is exact.
-    turns = ((k * k + length) % (2 * length) - length).astype(dtypes.component(x.dtype))
+    turns = ((k * k + length) % (2 * length) - length).astype(real)
     chirp: Array = np.exp(turns * (sign * math.pi / length) * 1j)  # type: ignore[assignment]
     signal, kernel = empty(x, (*x.shape[:-1], padded), x.dtype), empty(x, (padded,), x.dtype)
-    signal[..., :length], signal[..., length:] = x * chirp, 0
+    # The convolution's sums are far larger than the results, so rows must be of moderate size.
+    size = abs(x).max(-1, keepdims=True)
+    factor = where(size > _EXTREME, real.type(1 / _RESCALING), real.type(1))
+    factor = where(size < 1 / _EXTREME, real.type(_RESCALING), factor)
+    signal[..., :length], signal[..., length:] = x * factor * chirp, 0
     kernel[...] = 0
     kernel[:length], kernel[:-length:-1] = chirp.conj(), chirp[1:].conj()
     product = transform(signal, is_inverse=False) * transform(kernel, is_inverse=False)
-    return transform(product, is_inverse=True, root=2)[..., :length] * chirp
+    convolved = transform(product, is_inverse=True, scale=1 / padded)[..., :length]
+    result: Array = convolved * chirp * (scale / factor)
+    return result
