@@ -1,6 +1,5 @@
 """Einstein's summation and chains of matrices, as matrix products in a cheap order."""
 
-import itertools
 import math
 import string
 from collections import Counter
@@ -8,34 +7,58 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.linalg import LinAlgError
 
-from clarion._api.creation import chosen_dtype, together
-from clarion._api.data_types import result_type
+from clarion._api.creation import together, zeros_like
 from clarion._api.manipulation import broadcast_to
 from clarion._api.products import dot
 from clarion._api.splitting import diagonal_view
+from clarion._array.arguments import check_out, promoted
 from clarion._array.array import Array
-from clarion._array.reductions import deliver
+from clarion._array.reductions import deliver, widened
 from clarion._array.views import scalar_if_0d
 from clarion._core.errors import Unsupported
 from clarion._core.layout import broadcast_shape
 
+# An array, and the label of each of its axes.
+_Labelled = tuple[Array, list[str]]
+
 
 def multi_dot(arrays: Sequence[Any], *, out: Array | None = None) -> Array:
     """The product of a chain of matrices, in a cheap order. The ends may be vectors."""
-    parts = together(*arrays)
-    if not 2 <= len(parts) < len(string.ascii_letters):
-        raise Unsupported(f"multi_dot takes 2 to 51 arrays on the device, not {len(parts)}")
-    if len(parts) == 2:
-        return dot(parts[0], parts[1], out)
-    terms = [string.ascii_letters[n : n + 2] for n in range(len(parts))]
-    rows, columns = terms[0][: parts[0].ndim - 1], terms[-1][1 : parts[-1].ndim]
-    terms[0], terms[-1] = rows + terms[0][1], terms[-1][0] + columns
-    if any(x.ndim != len(term) for x, term in zip(parts, terms)) or any(
-        x.shape[-1] != y.shape[0] for x, y in itertools.pairwise(parts)
-    ):
-        raise Unsupported(f"shapes {[each.shape for each in parts]} make no chain")
-    return einsum(f"{','.join(terms)}->{rows}{columns}", *parts, out=out, optimize=True)
+    if len(arrays) < 2:
+        raise ValueError(f"multi_dot takes at least two arrays, not {len(arrays)}")
+    first, *middle, last = together(*arrays)
+    if not middle:
+        return dot(first, last, out)
+    chain = [first[None] if first.ndim == 1 else first, *middle]
+    chain.append(last[:, None] if last.ndim == 1 else last)
+    if any(each.ndim != 2 for each in chain):
+        raise LinAlgError(f"shapes {[each.shape for each in chain]} make no chain of matrices")
+    cuts = _cheapest_cuts([len(each) for each in chain] + [chain[-1].shape[1]])
+
+    def product(start: int, stop: int, out: Array | None = None) -> Array:
+        if stop - start == 1:
+            return chain[start]
+        return dot(product(start, cuts[start, stop]), product(cuts[start, stop], stop), out)
+
+    return product(0, len(chain), out)[
+        tuple(slice(None) if x.ndim > 1 else 0 for x in (first, last))
+    ]
+
+
+def _cheapest_cuts(extents: Sequence[int]) -> dict[tuple[int, int], int]:
+    """For each stretch of a chain, where to cut it in two for the fewest multiplications."""
+    count, cuts = len(extents) - 1, {}
+    costs = {(start, start + 1): 0 for start in range(count)}
+    for length in range(2, count + 1):
+        for start, stop in enumerate(range(length, count + 1)):
+            size = extents[start] * extents[stop]
+            costs[start, stop], cuts[start, stop] = min(
+                (costs[start, cut] + costs[cut, stop] + size * extents[cut], cut)
+                for cut in range(start + 1, stop)
+            )
+    return cuts
 
 
 def einsum(
@@ -47,20 +70,51 @@ def einsum(
     if not isinstance(subscripts, str):
         raise Unsupported("einsum takes its subscripts as a string on the device")
     arrays = together(*operands)
-    terms, wanted = _parsed(subscripts, arrays)
+    terms, wanted = _parsed(subscripts, arrays, sums_ellipsis=optimize is not False)
+    if out is not None:
+        check_out(out)
     pending = [_without_repeats(array, term) for array, term in zip(arrays, terms)]
-    dtype = chosen_dtype(arrays[0]._storage.runtime, None, result_type(*arrays))
-    for step in _order(subscripts, arrays, optimize):
-        group = [pending.pop(place) for place in sorted(step, reverse=True)]
-        result, labels = group.pop()
-        while group:
-            array, term = group.pop()
-            needed = {*wanted, *(label for _, later in group + pending for label in later)}
-            first, second = (each.astype(dtype, copy=False) for each in (result, array))
-            result, labels = _contracted(first, labels, second, term, needed)
-        pending.append((result, labels))
-    result, labels = _summed(*pending[0], set(wanted))
-    return deliver(scalar_if_0d(result.transpose([labels.index(label) for label in wanted])), out)
+    steps = _order(subscripts, arrays, optimize)
+    for number, step in enumerate(steps, 1):
+        group = [pending.pop(place) for place in sorted(step, reverse=True)][::-1]
+        needed = {*wanted, *(label for _, later in pending for label in later)}
+        own_out = out if number == len(steps) else None
+        if optimize is False or len(group) != 2:
+            pending.append(_in_one_dtype(group, needed, own_out))
+            continue
+        # With `optimize`, NumPy gives a pair to `matmul`, which is not widened by `out`.
+        pending.append(_contracted(*group[0], *group[1], needed))
+        if own_out is not None and not np.can_cast(
+            pending[-1][0].dtype, own_out.dtype, "same_kind"
+        ):
+            raise Unsupported(f"einsum does not cast {pending[-1][0].dtype} to {own_out.dtype}")
+    ((result, labels),) = pending
+    result = result.transpose([labels.index(label) for label in wanted])
+    if out is not None and out.ndim == result.ndim:
+        result = broadcast_to(result, out.shape)
+    return deliver(scalar_if_0d(result), out)
+
+
+def _in_one_dtype(group: list[_Labelled], needed: set[str], out: Array | None) -> _Labelled:
+    """The product of the operands, computed in a dtype that holds each of them and ``out``."""
+    arrays = [array for array, _ in group]
+    dtype = promoted(
+        arrays[0]._storage.runtime, *(x.dtype for x in (*arrays, out) if x is not None)
+    )
+    if out is not None and out.dtype is not dtype:
+        raise TypeError(f"einsum computes in {dtype}, which cannot be cast safely to {out.dtype}")
+    if len(group) == 1 and needed.issuperset(group[0][1]):
+        return group[0]
+    (result, labels), *others = [(widened(x.astype(dtype, copy=False)), own) for x, own in group]
+    while others:
+        array, term = others.pop(0)
+        later = {label for _, own in others for label in own}
+        result, labels = _contracted(result, labels, array, term, needed | later)
+    result, labels = _summed(result, labels, needed)
+    if any(not each.size for each in arrays):
+        # There are no terms, so an infinity in another operand must not meet an empty sum's zero.
+        return zeros_like(result, dtype), labels
+    return result.astype(dtype, copy=False), labels
 
 
 def _order(subscripts: str, arrays: Sequence[Array], optimize: Any) -> Sequence[Sequence[int]]:
@@ -71,7 +125,9 @@ def _order(subscripts: str, arrays: Sequence[Array], optimize: Any) -> Sequence[
     return np.einsum_path(subscripts, *shapes, optimize=optimize)[0][1:]
 
 
-def _parsed(subscripts: str, arrays: Sequence[Array]) -> tuple[list[list[str]], list[str]]:
+def _parsed(
+    subscripts: str, arrays: Sequence[Array], sums_ellipsis: bool
+) -> tuple[list[list[str]], list[str]]:
     """The labels of each operand's axes and of the result's. Those of an ellipsis are numbers."""
     inputs, arrow, output = subscripts.replace(" ", "").partition("->")
     if len(inputs.split(",")) != len(arrays):
@@ -88,13 +144,15 @@ def _parsed(subscripts: str, arrays: Sequence[Array]) -> tuple[list[list[str]], 
     ]
     counts = Counter(label for term in terms for label in term)
     single = "".join(sorted(x for x, count in counts.items() if count == 1 and x.isalpha()))
-    wanted = labels_of(output if arrow else f"...{single}", sum(map(str.isdigit, counts)))
+    output = output if arrow else f"...{single}"
+    is_summed = sums_ellipsis and "..." not in output
+    wanted = labels_of(output, 0 if is_summed else sum(map(str.isdigit, counts)))
     if len(set(wanted)) < len(wanted) or not counts.keys() >= set(wanted):
         raise ValueError(f"the result of {subscripts!r} repeats a subscript, or has one of its own")
     return terms, wanted
 
 
-def _without_repeats(array: Array, labels: list[str]) -> tuple[Array, list[str]]:
+def _without_repeats(array: Array, labels: list[str]) -> _Labelled:
     while repeated := [label for label in labels if labels.count(label) > 1]:
         first = labels.index(repeated[0])
         second = labels.index(repeated[0], first + 1)
@@ -107,14 +165,14 @@ def _without_repeats(array: Array, labels: list[str]) -> tuple[Array, list[str]]
     return array, labels
 
 
-def _summed(array: Array, labels: list[str], kept: set[str]) -> tuple[Array, list[str]]:
-    axes = [axis for axis, label in enumerate(labels) if label not in kept]
+def _summed(array: Array, labels: list[str], kept: set[str]) -> _Labelled:
+    axes = tuple(axis for axis, label in enumerate(labels) if label not in kept)
     return array.sum(axes, array.dtype) if axes else array, [x for x in labels if x in kept]
 
 
 def _contracted(
     first: Array, own: list[str], second: Array, other: list[str], needed: set[str]
-) -> tuple[Array, list[str]]:
+) -> _Labelled:
     (first, own), (second, other) = (
         _summed(first, own, {*needed, *other}),
         _summed(second, other, {*needed, *own}),

@@ -2,18 +2,21 @@
 
 import math
 import operator
+import warnings
 from typing import Any
 
 import numpy as np
 
-from clarion._api.creation import asarray, chosen_dtype, inexact, zeros
+from clarion._api.creation import asarray, chosen_dtype, zeros
 from clarion._api.joining import diff
 from clarion._api.ranges import linspace
 from clarion._api.sorting import searchsorted, sort
+from clarion._array.arguments import promoted
 from clarion._array.array import Array
+from clarion._array.reductions import widened
 from clarion._array.routines import counting, moves
-from clarion._array.routines.basics import positions
-from clarion._core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, UINT64, DType
+from clarion._array.routines.basics import positions, where
+from clarion._core.dtypes import BOOL, FLOAT64, INT64, UINT8, UINT64, DType
 from clarion._core.errors import Unsupported
 
 _WEIGHTS_PER_PLACE = 128
@@ -22,7 +25,7 @@ _WEIGHTS_PER_PLACE = 128
 def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
     """How often each whole number occurs, or the sum of its weights."""
     numbers, minlength = asarray(x), operator.index(minlength)
-    if numbers.dtype.kind not in "biu" and numbers.size:
+    if numbers.dtype.kind not in "biu" and (numbers.size or hasattr(x, "dtype")):
         raise TypeError(f"bincount takes integers, not {numbers.dtype}")
     if np.iscomplexobj(weights):
         raise TypeError("bincount takes real weights, not complex ones")
@@ -31,15 +34,20 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
     highest = int(numbers.view(UINT64).max()) if numbers.size else -1
     if numbers.ndim != 1 or minlength < 0 or highest >= 1 << 63:
         raise ValueError("bincount takes a vector and a minlength with no negative number")
-    return _totals(numbers, weights, max(highest + 1, minlength), FLOAT64)
+    if not numbers.size:
+        return zeros(minlength, INT64, device=numbers.device)
+    if weights is not None:
+        weights = asarray(
+            weights, chosen_dtype(numbers._storage.runtime, None), device=numbers.device
+        )
+    return _totals(numbers, weights, max(highest + 1, minlength))
 
 
-def _totals(bins: Array, weights: Any, count: int, dtype: DType) -> Array:
-    if weights is None and 0 < count <= counting.MOST_TALLIED >= bins.size:
+def _totals(bins: Array, values: Array | None, count: int) -> Array:
+    if values is None and 0 < count <= counting.MOST_TALLIED >= bins.size:
         return counting.tally(bins, count)
-    if weights is None:
+    if values is None:
         return diff(searchsorted(sort(bins), positions(bins, count + 1)))
-    values = asarray(weights, chosen_dtype(bins._storage.runtime, None, dtype), device=bins.device)
     if values.shape != bins.shape:
         raise ValueError(f"weights of shape {values.shape} do not suit the shape {bins.shape}")
     # On a GPU one work-item adds all that goes to a place, so a full bin gets several places.
@@ -47,11 +55,8 @@ def _totals(bins: Array, weights: Any, count: int, dtype: DType) -> Array:
     parts = max(bins.size // (max(count, 1) * _WEIGHTS_PER_PLACE), 1) if is_gpu else 1
     totals = zeros(parts * count, values.dtype, device=bins.device)
     places = bins if parts == 1 else positions(bins, bins.size) % parts * count + bins
-    if values.dtype is FLOAT16:
-        np.add.at(totals, places, values)
-    else:
-        # The places are known to be in range.
-        moves.fold_at("add", moves.Selection(totals, bins.shape, places), values)
+    # The places are known to be in range.
+    moves.fold_at("add", moves.Selection(totals, bins.shape, places), values)
     return totals if parts == 1 else totals.reshape(parts, count).sum(0, values.dtype)
 
 
@@ -66,31 +71,93 @@ def histogram(
             f"weights of shape {np.shape(weights)} do not suit the shape {np.shape(a)}"
         )
     x = asarray(a).ravel()
+    if x.dtype.kind == "c":
+        raise Unsupported("histogram takes real numbers on the device")
+    if x.dtype is BOOL:
+        warnings.warn("Converting input from bool to uint8", RuntimeWarning, stacklevel=4)
+        x = x.astype(UINT8)
+    weights = None if weights is None else asarray(weights, device=x.device).ravel()
     if np.ndim(bins):
-        edges = asarray(bins, device=x.device)
-        if edges.ndim != 1 or (edges[1:] < edges[:-1]).any():
-            raise ValueError("bins must be a vector that increases monotonically")
+        if weights is not None and weights.dtype is BOOL:
+            raise TypeError("weights of bool cannot be summed over given edges")
+        edges = _given_edges(asarray(bins, device=x.device))
+        counts = _binned(x, edges, weights)
     else:
-        limits = (
-            (x.min(), x.max()) if range is None and x.size else (0, 1) if range is None else range
+        if (bins := operator.index(bins)) < 1:
+            raise ValueError(f"the number of bins must be positive, not {bins}")
+        first, last = _limits(x, range)
+        edges = _even_edges(x, first, last, bins)
+        # The ends of the edges may be roundings of the limits, and it is the limits that count.
+        working = promoted(x._storage.runtime, first, last, 1.0)
+        is_rounded = not np.can_cast(edges.dtype, working) or (
+            x.dtype.kind != "f"
+            and max(abs(float(first)), abs(float(last))) >= _exact_limit(working)
         )
-        low, high = map(float, limits)
-        if (bins := operator.index(bins)) < 1 or not (math.isfinite(high - low) and low <= high):
-            raise ValueError(f"there cannot be {bins} bins over the range [{low}, {high}]")
-        # NumPy computes the edges in the dtype of limits that come from the data.
-        number = inexact(x).type if range is None and x.size else float
-        first, last = number(low) - 0.5 * (low == high), number(high) + 0.5 * (low == high)
-        edges = linspace(first, last, bins + 1, dtype=inexact(x), device=x.device)
-    counts = _binned(x, edges, weights)
-    return (counts / diff(edges) / counts.sum() if density else counts), edges
+        is_inside = (x >= first) & (x <= last) if is_rounded and range is not None else None
+        counts = _binned(x, edges, weights, is_inside)
+    if density:
+        counts = counts / diff(edges).astype(chosen_dtype(x._storage.runtime, None)) / counts.sum()
+    return counts, edges
 
 
-def _binned(x: Array, edges: Array, weights: Any) -> Array:
-    is_real = x.dtype is edges.dtype and x.dtype in (FLOAT32, FLOAT64)
-    if weights is None and is_real and 1 < edges.size <= counting.MOST_TALLIED >= x.size:
-        return counting.tally(x, edges.size - 1, edges)
+def _exact_limit(dtype: DType) -> float:
+    """Below this, a float of the dtype holds every integer."""
+    return 2 / float(np.finfo(dtype).eps)
+
+
+def _given_edges(edges: Array) -> Array:
+    if edges.ndim == 1 and (edges[1:] >= edges[:-1]).all():
+        return edges
+    if edges.ndim != 1 or (edges[1:] < edges[:-1]).any():
+        raise ValueError("bins must be a vector that increases monotonically")
+    raise Unsupported("histogram takes no edge that is NaN on the device")
+
+
+def _limits(x: Array, given: Any) -> tuple[Any, Any]:
+    """The range on the host. Each limit keeps its type, which has a say in that of the edges."""
+    limits = given if given is not None else (x.min(), x.max()) if x.size else (0, 1)
+    first, last = (each.get()[()] if isinstance(each, Array) else each for each in limits)
+    if not (math.isfinite(first) and math.isfinite(last) and first <= last):
+        raise ValueError(f"the range [{first}, {last}] is not finite and increasing")
+    return (first - 0.5, last + 0.5) if first == last else (first, last)
+
+
+def _even_edges(x: Array, first: Any, last: Any, bins: int) -> Array:
+    runtime = x._storage.runtime
+    dtype = promoted(runtime, first, last, x.dtype, 1.0)
+    edges: Array = linspace(first, last, bins + 1, dtype=dtype, device=x.device)
+    # Only edges that are near a dtype's limits are checked, since that waits for the device.
+    info = np.finfo(min(dtype, promoted(runtime, first, last, 1.0), key=lambda each: each.itemsize))
+    size, width = max(abs(float(first)), abs(float(last))), (float(last) - float(first)) / bins
+    is_roomy = size < float(info.max) / 4 and width > max(
+        8 * size * float(info.eps), float(info.tiny)
+    )
+    if not (is_roomy or (edges[1:] > edges[:-1]).all()):
+        raise ValueError(
+            f"Too many bins for data range: {info.dtype} has no {bins} bins from {first} to {last}"
+        )
+    return edges
+
+
+def _binned(x: Array, edges: Array, weights: Array | None, is_inside: Array | None = None) -> Array:
+    """``is_inside`` says which elements count, if the first and last edges do not."""
+    runtime, bins = x._storage.runtime, edges.size - 1
+    if bins < 1:
+        return zeros(0, INT64 if weights is None else weights.dtype, device=x.device)
+    dtype = promoted(runtime, x.dtype, edges.dtype)
+    x, edges = (widened(each.astype(dtype, copy=False)) for each in (x, edges))
+    is_plain = weights is None and is_inside is None and dtype.kind == "f"
+    if is_plain and bins < counting.MOST_TALLIED >= x.size:
+        return counting.tally(x, bins, edges)
     # There is a bin on either side for what lies outside.
-    found = searchsorted(edges, x, "right") - (x == edges[-1])
-    given = None if weights is None else asarray(weights, device=x.device).ravel()
-    dtype = INT64 if given is None else given.dtype
-    return _totals(found, given, edges.size + 1, dtype)[1:-1].copy()
+    found = searchsorted(edges, x, "right")
+    if is_inside is None:
+        found = found - (x == edges[-1])
+    else:
+        found = where(is_inside, found.clip(1, bins), 0)
+    if weights is None:
+        return _totals(found, None, bins + 2)[1:-1].copy()
+    # NumPy sums weights in double precision, and then rounds.
+    kind = weights.dtype.kind
+    wide = weights.dtype if kind in "iu" else promoted(runtime, weights.dtype, FLOAT64)
+    return _totals(found, weights.astype(wide, copy=False), bins + 2)[1:-1].astype(weights.dtype)

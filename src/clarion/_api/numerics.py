@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from clarion._api import elementwise as ew
-from clarion._api.composites import rad2deg
 from clarion._api.creation import asarray, chosen_dtype, empty_like, full_like, inexact, together
 from clarion._api.joining import diff, pad
 from clarion._api.manipulation import moveaxis
@@ -16,7 +15,7 @@ from clarion._api.splitting import atleast_1d, sliding_window_view
 from clarion._array.arguments import Axes, as_axes, as_axis, on_axis, promoted
 from clarion._array.array import Array
 from clarion._array.reductions import widened
-from clarion._core.dtypes import FLOAT64
+from clarion._core.dtypes import BOOL, FLOAT64
 from clarion._core.errors import Unsupported
 
 
@@ -38,54 +37,73 @@ def logspace(
 def gradient(f: Any, *varargs: Any, axis: Axes = None, edge_order: int = 1) -> Any:
     """The derivative along each axis by central differences, for spacings or coordinates."""
     x = asarray(f)
+    if x.dtype is BOOL:
+        raise TypeError("gradient takes numbers, not bool")
     x, axes = x.astype(inexact(x), copy=False), as_axes(axis, x.ndim)
     if len(varargs) not in (0, len(axes)) and (len(varargs) > 1 or np.ndim(varargs[0])):
         raise TypeError(f"gradient was given {len(varargs)} spacings for {len(axes)} axes")
     results = []
     for each, step in zip(axes, [*varargs, *[varargs[0] if varargs else 1.0] * len(axes)]):
-        if edge_order not in (1, 2) or x.shape[each] <= edge_order:
+        if edge_order > 2 or x.shape[each] <= edge_order:
             raise ValueError(
                 f"shape {x.shape} has no gradient of edge_order {edge_order} along axis {each}"
             )
         results.append(empty_like(x))
         y, out = moveaxis(x, each, 0), moveaxis(results[-1], each, 0)
         if np.ndim(step):
-            _uneven_gradient(y, asarray(step, device=x.device), edge_order, out)
-            continue
-        out[1:-1] = (y[2:] - y[:-2]) / (2.0 * step)
-        if edge_order == 1:
-            out[0], out[-1] = (y[1] - y[0]) / step, (y[-1] - y[-2]) / step
+            slopes = _slopes_at(y, asarray(step, device=x.device), edge_order)
         else:
-            out[0] = -1.5 / step * y[0] + 2.0 / step * y[1] + -0.5 / step * y[2]
-            out[-1] = 0.5 / step * y[-3] + -2.0 / step * y[-2] + 1.5 / step * y[-1]
+            slopes = _even_slopes(y, step, edge_order)
+        out[0], out[1:-1], out[-1] = slopes
     return results[0] if len(results) == 1 else tuple(results)
 
 
-def _uneven_gradient(y: Array, places: Array, edge_order: int, out: Array) -> None:
-    """The slope of the parabola through three neighbours, from those of the two chords."""
+def _even_slopes(y: Array, step: Any, edge_order: int) -> list[Array]:
+    """At the first point, at the inner ones and at the last."""
+    inner = (y[2:] - y[:-2]) / (2.0 * step)
+    if edge_order == 1:
+        return [(y[1] - y[0]) / step, inner, (y[-1] - y[-2]) / step]
+    first = -1.5 / step * y[0] + 2.0 / step * y[1] + -0.5 / step * y[2]
+    return [first, inner, 0.5 / step * y[-3] + -2.0 / step * y[-2] + 1.5 / step * y[-1]]
+
+
+def _slopes_at(y: Array, places: Array, edge_order: int) -> list[Array]:
+    """The same from the parabola through three neighbours, with NumPy's order of operations."""
     if places.shape != y.shape[:1]:
         raise ValueError(f"coordinates of shape {places.shape} do not suit {len(y)} points")
-    widths = diff(places.astype(inexact(places)))[(..., *[None] * (y.ndim - 1))]
-    chords = (y[1:] - y[:-1]) / widths
-    spans = widths[1:] + widths[:-1]
-    out[1:-1] = (chords[:-1] * widths[1:] + chords[1:] * widths[:-1]) / spans
+    widths = diff(places.astype(inexact(places)))
+    left, right = (each[(..., *[None] * (y.ndim - 1))] for each in (widths[:-1], widths[1:]))
+    span = left + right
+    divisors = left * span, left * right, right * span
+
+    def weighted(part: Any, *numerators: Array) -> Array:
+        neighbours = y[:-2], y[1:-1], y[2:]
+        a, b, c = ((n / d)[part] * v[part] for n, d, v in zip(numerators, divisors, neighbours))
+        return a + b + c
+
     if edge_order == 1:
-        out[0], out[-1] = chords[0], chords[-1]
+        first, last = (y[1] - y[0]) / widths[0], (y[-1] - y[-2]) / widths[-1]
     else:
-        out[0] = chords[0] - (chords[1] - chords[0]) * widths[0] / spans[0]
-        out[-1] = chords[-1] + (chords[-1] - chords[-2]) * widths[-1] / spans[-1]
+        first = weighted(0, -(2.0 * left + right), span, -left)
+        last = weighted(-1, right, -span, 2.0 * right + left)
+    uneven = first, weighted(..., -right, right - left, left), last
+    # With even spacing a point has no say in its own slope, even if it is NaN.
+    is_even, even = (widths == widths[0]).all(), _even_slopes(y, widths[0], edge_order)
+    return [ew.where(is_even, *pair) for pair in zip(even, uneven)]
 
 
 def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * math.pi) -> Array:
     """Angles without the jumps of a whole period between neighbours."""
     angles = asarray(p)
-    if angles.dtype.kind != "f":
-        raise Unsupported(f"unwrap takes floats on the device, not {angles.dtype}")
-    steps, half = diff(angles, axis=axis), period / 2
+    steps = diff(angles, axis=axis)
+    dtype = promoted(angles._storage.runtime, steps.dtype, getattr(period, "dtype", period))
+    if dtype.kind != "f":
+        raise Unsupported(f"unwrap computes in floats on the device, not in {dtype}")
+    half = period / 2
     least = (steps + half) % period - half
     least = ew.where((least == -half) & (steps > 0), half, least)
     jumps = ew.where(abs(steps) < (half if discont is None else discont), 0, least - steps)
-    result = angles.astype(jumps.dtype)
+    result = angles.astype(dtype)
     moveaxis(result, axis, 0)[1:] += moveaxis(jumps, axis, 0).cumsum(0)
     return result
 
@@ -93,21 +111,23 @@ def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * mat
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:
     """The integral along an axis by the trapezoidal rule."""
     heights = asarray(y)
-    axis = as_axis(axis, heights.ndim)
+    own = as_axis(axis, heights.ndim)
     if x is not None:
         places = asarray(x, device=heights.device)
         dx = (
-            diff(places)[(..., *[None] * (heights.ndim - 1 - axis))]
+            diff(places)[(..., *[None] * (heights.ndim - 1 - own))]
             if places.ndim == 1
-            else diff(places, axis=axis - heights.ndim)
+            else diff(places, axis=axis)
         )
-    later, earlier = (heights[on_axis(axis, x)] for x in (slice(1, None), slice(-1)))
+    later, earlier = (heights[on_axis(own, x)] for x in (slice(1, None), slice(-1)))
     return (ew.multiply(later + earlier, dx) / 2.0).sum(axis)
 
 
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Array:
     """The line through the points ``xp``, ``fp``, at ``x``."""
     wanted, places, values = together(x, xp, fp)
+    if not (wanted.size or places.size):
+        raise Unsupported("whether interp may have no points at all depends on NumPy's version")
     if places.ndim != 1 or places.shape != values.shape or not places.size:
         raise ValueError(
             f"xp and fp must be vectors of one length, not {places.shape} and {values.shape}"
@@ -118,17 +138,35 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Arr
     at, places = (each.astype(chosen_dtype(runtime, None)) for each in (wanted.ravel(), places))
     values = values.astype(promoted(runtime, values.dtype, FLOAT64))
     low = (searchsorted(places, at, "right") - 1).clip(0, places.size - 1)
-    high, start, first = (low + 1).clip(0, places.size - 1), places[low], values[low]
-    last, stop = values[high], places[high]
-    slope = (last - first) / (stop - start)
-    # Beside an infinite value, NumPy tries from the other end, and then takes a level line.
-    line = slope * (at - start) + first
-    line = ew.where(ew.isnan(line), slope * (at - stop) + last, line)
-    line = ew.where(ew.isnan(line) & (first == last) & ~ew.isnan(at), first, line)
-    result = ew.where(at == start, first, line)
-    result = ew.where(at < places[0], values[0] if left is None else left, result)
-    result = ew.where(at > places[-1], values[-1] if right is None else right, result)
+    high = (low + 1).clip(0, places.size - 1)
+    start, stop, first, last = places[low], places[high], values[low], values[high]
+
+    def line(first: Array, last: Array, slope: Array) -> Array:
+        # Beside an infinite value, NumPy tries from the other end, and then takes a level line.
+        found = slope * (at - start) + first
+        found = ew.where(ew.isnan(found), slope * (at - stop) + last, found)
+        return ew.where(ew.isnan(found) & (first == last), first, found)
+
+    if values.dtype.kind == "c":
+        result, per_unit = empty_like(first), 1 / (stop - start)
+        result.real = line(first.real, last.real, (last - first).real * per_unit)
+        result.imag = line(first.imag, last.imag, (last - first).imag * per_unit)
+    else:
+        result = line(first, last, (last - first) / (stop - start))
+    result = ew.where(at == start, first, ew.where(ew.isnan(at), at, result))
+    result = first if places.size == 1 else result
+    result = ew.where(at < places[0], _outside(left, values[0]), result)
+    result = ew.where(at > places[-1], _outside(right, values[-1]), result)
     return result.reshape(wanted.shape) if wanted.ndim else result[0]
+
+
+def _outside(given: Any, default: Array) -> Any:
+    """The value of :func:`interp` beyond one end."""
+    if given is None:
+        return default
+    if np.ndim(given) or (np.iscomplexobj(given) and default.dtype.kind != "c"):
+        raise TypeError(f"left and right must be numbers that suit {default.dtype}, not {given!r}")
+    return given.astype(default.dtype) if isinstance(given, Array) else default.dtype.type(given)
 
 
 def convolve(a: Any, v: Any, mode: str = "full") -> Array:
@@ -143,21 +181,22 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Array:
     if mode not in widths:
         error = ValueError if isinstance(mode, str) else Unsupported
         raise error(f"mode must be 'full', 'same' or 'valid', not {mode!r}")
-    before, dtype = widths[mode][0], (long[:0] * short[:0]).dtype
+    dtype = promoted(long._storage.runtime, long.dtype, short.dtype)
+    long, short = (widened(each.astype(dtype, copy=False)) for each in (long, short))
     windows = sliding_window_view(pad(long, [widths[mode]]), short.size)
-    places = arange(len(windows), device=long.device)[:, None] + arange(
-        -before, short.size - before, device=long.device
-    )
-    terms = ew.multiply(widened(windows), short[::-1])
+    starts = arange(len(windows), device=long.device) - widths[mode][0]
+    places = starts[:, None] + arange(short.size, device=long.device)
+    terms: Array = windows * short[::-1]
     # The padding must not be multiplied by a NaN or an infinity.
-    return terms.sum(-1, terms.dtype, where=(places >= 0) & (places < long.size)).astype(
-        dtype, copy=False
-    )
+    is_inside = (places >= 0) & (places < long.size)
+    return terms.sum(-1, terms.dtype, where=is_inside).astype(dtype, copy=False)
 
 
 def correlate(a: Any, v: Any, mode: str = "valid") -> Array:
     """The cross-correlation of two vectors."""
-    first, second = map(atleast_1d, together(a, v))
+    first, second = together(a, v)
+    if first.ndim != 1 or second.ndim != 1:
+        raise ValueError(f"correlate takes two vectors, not {first.shape} and {second.shape}")
     if first.size < second.size:
         return correlate(second, first, mode)[::-1].conj().copy()
     return convolve(first, second[::-1].conj(), mode)
@@ -178,7 +217,7 @@ def angle(z: Any, deg: bool = False) -> Array:
     """The argument of each complex number."""
     array = asarray(z)
     result = ew.arctan2(array.imag if array.dtype.kind == "c" else 0, array.real)
-    return rad2deg(result) if deg else result
+    return result * (180 / math.pi) if deg else result
 
 
 def sinc(x: Any) -> Array:

@@ -26,7 +26,8 @@ def tensordot(x1: Any, x2: Any, /, axes: Any = 2) -> Array:
     first, second = together(x1, x2)
     if not isinstance(axes, Sequence) and not getattr(axes, "ndim", 0):
         axes = range(-axes, 0), range(axes)
-    own, other = as_axes(axes[0], first.ndim), as_axes(axes[1], second.ndim)
+    own, other = axes
+    own, other = as_axes(own, first.ndim), as_axes(other, second.ndim)
     summed = [first.shape[axis] for axis in own]
     if summed != [second.shape[axis] for axis in other]:
         raise ValueError(
@@ -45,9 +46,15 @@ def tensordot(x1: Any, x2: Any, /, axes: Any = 2) -> Array:
 def dot(a: Any, b: Any, out: Array | None = None) -> Array:
     """The sum of products over the last axis of ``a`` and the last but one of ``b``."""
     first, second = together(a, b)
-    if isinstance(out, Array) and out.dtype != (dtype := result_type(first, second)):
-        raise ValueError(f"the out of dot must be of {dtype}, not of {out.dtype}")
-    if not (first.ndim and second.ndim):
+    has_scalar = not (first.ndim and second.ndim)
+    if isinstance(out, Array):
+        dtype = result_type(first, second)
+        # NumPy's BLAS path is strict about `out`. Other products with a scalar are `multiply`.
+        if has_scalar and (dtype.char not in "fdFD" or max(first.ndim, second.ndim) > 2):
+            return multiply(first, second, out)
+        if out.dtype != dtype or not out.flags.c_contiguous:
+            raise ValueError(f"the out of dot must be an array of {dtype} in C order")
+    if has_scalar:
         return deliver(first * second, out)
     if second.ndim <= 2:
         return deliver(matmul(first, second), out)
@@ -94,11 +101,12 @@ def kron(a: Any, b: Any) -> Array:
     blocks = first.reshape([n for x in own for n in (x, 1)]) * second.reshape(
         [n for x in other for n in (1, x)]
     )
-    return blocks.reshape([x * y for x, y in zip(own, other)])
+    return scalar_if_0d(blocks.reshape([x * y for x, y in zip(own, other)]))
 
 
-def cross(a: Any, b: Any, *, axis: int = -1) -> Array:
-    """The cross products of vectors of three elements."""
+def cross(a: Any, b: Any, *, axis: int | None = None) -> Array:
+    """The cross products of vectors of three elements, which by default lie along the last axis."""
+    axis = -1 if axis is None else axis
     first, second = (moveaxis(each, axis, -1) for each in together(a, b))
     if (first.shape[-1], second.shape[-1]) != (3, 3):
         raise Unsupported(

@@ -4,21 +4,23 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clarion._api import elementwise as ew
-from clarion._api.creation import asarray, inexact
+from clarion._api.creation import asarray, empty, inexact
 from clarion._api.joining import concatenate
 from clarion._api.manipulation import moveaxis
 from clarion._api.sorting import sort
 from clarion._array import ordering
-from clarion._array.arguments import Axes, as_axes, promoted
+from clarion._array.arguments import Axes, as_axes, is_weak, promoted
 from clarion._array.array import Array
-from clarion._array.reductions import deliver
+from clarion._array.reductions import deliver, widened
 from clarion._array.views import scalar_if_0d
-from clarion._core.dtypes import FLOAT64, INT64
+from clarion._core.dtypes import INT64, DType, unsigned
 from clarion._core.errors import Unsupported
 
-_METHODS = ("linear", "lower", "higher", "midpoint", "nearest")
+_ROUNDINGS: dict[str, Any] = {"lower": np.floor, "higher": np.ceil, "nearest": np.round}
+_METHODS = ("linear", "midpoint", *_ROUNDINGS)
 
 
 def _sorted_rows(x: Array, axis: Axes, keepdims: bool) -> tuple[Array, tuple[int, ...]]:
@@ -53,7 +55,10 @@ def median(
     """The middle element, or the mean of the middle two."""
     rows, shape = _sorted_rows(asarray(a), axis, keepdims)
     count = rows.shape[-1]
-    return _finished(rows[..., (count - 1) // 2 : count // 2 + 1].mean(-1), rows, shape, out)
+    # The dtype of `out` has a say in that of the sum.
+    into = None if out is None else empty(rows.shape[:-1], out.dtype, device=rows.device)
+    middle = rows[..., (count - 1) // 2 : count // 2 + 1].mean(-1, out=into)
+    return _finished(middle, rows, shape, out)
 
 
 def nanmedian(
@@ -68,8 +73,8 @@ def nanmedian(
     counts = (~ew.isnan(rows)).sum(-1, keepdims=True)
     middle = concatenate([ew.maximum(counts - 1, 0) // 2, counts // 2], -1)
     low, high = moveaxis(ordering.take_along(rows, middle, rows.ndim - 1), -1, 0)
-    low, high = low.astype(inexact(rows)), high.astype(inexact(rows))
-    result = ew.where(low == high, low, (low + high) / 2).reshape(shape)
+    low, high = (widened(each.astype(inexact(rows))) for each in (low, high))
+    result = ew.where(low == high, low, (low + high) / 2).astype(inexact(rows)).reshape(shape)
     return deliver(scalar_if_0d(result), out)
 
 
@@ -85,22 +90,49 @@ def quantile(
     """The values below which these shares of the elements lie."""
     if method not in _METHODS:
         raise Unsupported(f"quantile has no method {method!r} on the device")
-    x, shares = asarray(a), np.asarray(q, FLOAT64)
-    if not ((shares >= 0) & (shares <= 1)).all():
-        raise ValueError(f"quantiles must be in the range [0, 1], not {q}")
+    x, shares = asarray(a), np.asarray(q)
+    if x.dtype.kind == "c":
+        raise TypeError(f"quantiles are of real numbers, not of {x.dtype}")
+    if shares.dtype.kind not in "biuf":
+        raise Unsupported(f"quantile takes no q of {shares.dtype} on the device")
+    if shares.ndim > 2 or not ((shares >= 0) & (shares <= 1)).all():
+        raise ValueError(f"q must be a number or a vector in the range [0, 1], not {q}")
     rows, shape = _sorted_rows(x, axis, keepdims)
-    places = shares.ravel() * (rows.shape[-1] - 1)
-    rounding: Any = {"higher": np.ceil, "nearest": np.round}.get(method, np.floor)
-    by_rank = moveaxis(rows, -1, 0)
-    result = by_rank[rounding(places).astype(INT64)]
-    given = q if type(q) in (int, float) else np.asarray(q).dtype
-    if method == "midpoint" or (method == "linear" and np.result_type(given).kind == "f"):
-        dtype = promoted(x._storage.runtime, x.dtype, given, 0.5)
-        low, high = result.astype(dtype), by_rank[np.ceil(places).astype(INT64)].astype(dtype)
-        parts = places % 1 if method == "linear" else np.sign(places % 1) / 2
-        t = asarray(parts.reshape(-1, *[1] * (rows.ndim - 1)), dtype, device=x.device)
-        result = ew.where(t < 0.5, low + (high - low) * t, high - (high - low) * (1 - t))
+    by_rank, last = moveaxis(rows, -1, 0), rows.shape[-1] - 1
+    # As in NumPy, the places are computed in the dtype of q.
+    places = last * shares.ravel()
+    if method == "midpoint":
+        places = 0.5 * (np.floor(places) + np.ceil(places))
+    if not np.isfinite(places).all():
+        raise ValueError(f"a q of {shares.dtype} cannot count {last + 1} elements")
+    if method in _ROUNDINGS or places.dtype.kind != "f":
+        ranks = _ROUNDINGS.get(method, np.floor)(places).astype(INT64)
+        result = by_rank[np.minimum(ranks, last)]
+    else:
+        dtype = promoted(x._storage.runtime, x.dtype, 0.5 if is_weak(q) else places.dtype)
+        if isinstance(out, Array) and not np.can_cast(dtype, out.dtype, "same_kind"):
+            raise TypeError(f"quantiles of {dtype} cannot be cast to an out of {out.dtype}")
+        result = _interpolated(by_rank, places, dtype)
     return _finished(result, rows, shares.shape + shape, out)
+
+
+def _interpolated(by_rank: Array, places: NDArray[Any], dtype: DType) -> Array:
+    """The values at fractional places along the first axis, each from its nearer neighbour."""
+    below, last = np.floor(places), len(by_rank) - 1
+    low, high = (
+        by_rank[np.where(places >= last, last, each.astype(INT64))] for each in (below, below + 1)
+    )
+    # NumPy subtracts in the data's dtype. That is its rounding, but it must not overflow.
+    gap = high - low
+    low, high = low.astype(dtype), high.astype(dtype)
+    if gap.dtype.kind == "f":
+        gap = ew.where(ew.isinf(gap), high - low, gap)
+    else:
+        gap = gap.astype(unsigned(gap.dtype)).astype(dtype)
+    parts = (places - below).reshape(-1, *[1] * (by_rank.ndim - 1))
+    # From the upper neighbour, the share of the gap is negative.
+    shares = asarray(np.where(parts < 0.5, parts, parts - 1), dtype, device=by_rank.device)
+    return ew.where(ew.signbit(shares), high, low) + gap * shares
 
 
 def percentile(
@@ -113,5 +145,5 @@ def percentile(
     keepdims: bool = False,
 ) -> Array:
     """As :func:`quantile`, in hundredths."""
-    shares = q / 100 if isinstance(q, int | float) else np.asarray(q) / 100
+    shares = q / 100 if is_weak(q) else np.asarray(q) / 100
     return quantile(a, shares, axis, out, overwrite_input, method, keepdims)

@@ -1,5 +1,7 @@
 """Ranges, weighted means and correlations."""
 
+import math
+import warnings
 from typing import Any
 
 from clarion._api import elementwise as ew
@@ -16,7 +18,9 @@ from clarion._core.dtypes import FLOAT64
 def ptp(a: Any, axis: Axes = None, out: Array | None = None, keepdims: bool = False) -> Array:
     """The greatest element less the least."""
     x = asarray(a)
-    return ew.subtract(x.max(axis, keepdims=keepdims), x.min(axis, keepdims=keepdims), out)
+    least = x.min(axis, keepdims=keepdims)
+    # The greatest goes through `out`, so a wide one makes the difference wide.
+    return ew.subtract(x.max(axis, out, keepdims), least, out)
 
 
 def average(
@@ -29,13 +33,18 @@ def average(
 ) -> Any:
     """The mean, with weights of the array's shape or of that of its ``axis``."""
     x = asarray(a)
+    axes = as_axes(axis, x.ndim)
     if weights is None:
-        result = x.mean(axis, keepdims=keepdims)
-        total = full(result.shape, x.size / max(result.size, 1), result.dtype, device=x.device)
-        return (result, scalar_if_0d(total)) if returned else result
-    w, axes = asarray(weights, device=x.device), as_axes(axis, x.ndim)
+        result = x.mean(axes, keepdims=keepdims)
+        count = x.size / result.size
+        if not returned:
+            return result
+        return result, scalar_if_0d(full(result.shape, count, result.dtype, device=x.device))
+    w = asarray(weights, device=x.device)
     if w.shape != x.shape:
-        if axis is None or w.shape != tuple(x.shape[each] for each in axes):
+        if axis is None:
+            raise TypeError(f"weights of shape {w.shape} need an axis of the shape {x.shape}")
+        if w.shape != tuple(x.shape[each] for each in axes):
             raise ValueError(
                 f"weights of shape {w.shape} do not suit axis {axis} of shape {x.shape}"
             )
@@ -55,11 +64,22 @@ def cov(
     parts = together(m) if y is None else together(m, y)
     if max(each.ndim for each in parts) > 2:
         raise ValueError(f"cov takes at most two dimensions, not {[each.shape for each in parts]}")
-    data = concatenate([atleast_2d(x if rowvar else x.T) for x in parts])
-    data = data.astype(promoted(data._storage.runtime, data.dtype, FLOAT64))
+    if ddof is not None and ddof != int(ddof):
+        raise ValueError(f"ddof must be an integer, not {ddof}")
+    dtype = promoted(parts[0]._storage.runtime, FLOAT64, *(each.dtype for each in parts))
+    first, *others = (each.astype(dtype, copy=False) for each in parts)
+    data = atleast_2d(first if rowvar else first.T)
+    if not len(data):
+        return zeros((0, 0), device=data.device)
+    for other in map(atleast_2d, others):
+        # In NumPy a `y` of one row is one variable, whatever `rowvar` says.
+        data = concatenate([data, other if rowvar or len(other) == 1 else other.T])
+    count = data.shape[1] - (int(not bias) if ddof is None else int(ddof))
+    if count <= 0:
+        warnings.warn("Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=4)
     centred = data - data.mean(1, keepdims=True)
-    count = max(data.shape[1] - (int(not bias) if ddof is None else ddof), 0)
-    return (centred @ centred.T.conj() / float(count)).squeeze()
+    result: Array = centred @ centred.T.conj() * (1 / count if count > 0 else math.inf)
+    return result.squeeze()
 
 
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Array:
@@ -70,4 +90,6 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Array:
     deviations = ew.sqrt(diagonal(covariances).real)
     result = covariances / deviations[:, None] / deviations
     result.real = result.real.clip(-1, 1)
+    if result.dtype.kind == "c":
+        result.imag = result.imag.clip(-1, 1)
     return result
