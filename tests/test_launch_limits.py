@@ -8,6 +8,7 @@ import clarion as xp
 from clarion._array.routines import moves
 from clarion._driver import programs
 from clarion._driver.queue import Queue
+from clarion.sanitizer._session import checking_everything
 
 pytestmark = pytest.mark.any_schedule
 
@@ -54,6 +55,7 @@ def test_every_kernel_keeps_to_its_own_group_size(limited, program, limit):
     assert limit // 2 < max(sizes) <= limit
 
 
+@pytest.mark.long
 def test_so_do_transforms_and_factors(limited):
     limited(lambda name: 64)
     matrix = whole_numbers((80, 80)) + np.float32(900) * np.eye(80, dtype="float32")
@@ -70,6 +72,14 @@ def test_so_does_work_in_tiles(limited):
     limited(lambda name: 64)
     with twin(schedule="gpu", limit="128KiB"):
         agree(lambda m, a: [a.sum(1), a.sum()], whole_numbers((70, 600)))
+
+
+@pytest.mark.long
+def test_so_do_kernels_under_the_sanitizer(limited):
+    sizes = limited(lambda name: 128)
+    with checking_everything("bounds", [], print), twin(schedule="gpu"):
+        agree(lambda m, a: [a.sum(1)], whole_numbers((70, 600)))
+    assert max(sizes) == 128
 
 
 def test_one_kernels_limit_does_not_narrow_the_others(limited):

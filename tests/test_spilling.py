@@ -3,11 +3,14 @@
 import errno
 import gc
 import itertools
+import mmap
 import os
+import shutil
 import signal
 import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -252,6 +255,21 @@ def test_dropping_arrays_makes_room_though_their_updates_are_pending(
         del arrays[:5]
         for x, k in zip(arrays, range(5, 12), strict=True):
             same(x, np.full(size // 4, k + 1, "int32"))
+
+
+def test_dropped_space_is_reused_where_a_file_cannot_have_holes(tmp_path, monkeypatch):
+    monkeypatch.setenv("CLARION_SPILL_DIR", str(tmp_path))
+    monkeypatch.delattr(mmap, "MADV_REMOVE", raising=False)
+    space = SpillSpace(may_use_ram=False)
+    kept, dropped = space.take(MIB), space.take(2 * MIB)
+    del dropped
+    monkeypatch.setattr(shutil, "disk_usage", lambda folder: SimpleNamespace(free=0))
+    parts = [kept, space.take(MIB), space.take(MIB)]
+    with pytest.raises(MemoryError, match="No space"):
+        space.take(MIB)
+    for number, part in enumerate(parts):
+        part[:] = number
+    assert [(part.min(), part.max()) for part in parts] == [(0, 0), (1, 1), (2, 2)]
 
 
 def test_many_threads_wait_for_each_others_leases():

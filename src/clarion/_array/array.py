@@ -218,10 +218,10 @@ class Array(
     def resize(self, *shape: Any, refcheck: bool = True) -> None:
         """Change the shape and the size in place. New elements are zero.
 
-        Views keep the old memory, so there is nothing for ``refcheck`` to guard against.
+        Views would keep the old memory, so they are an error unless ``refcheck`` is false.
         """
         extents = as_shape(shape[0] if len(shape) == 1 else shape) if shape else self.shape
-        views.resize(self, extents)
+        views.resize(self, extents, refcheck)
 
     def fill(self, value: Any) -> None:
         """Set every element to one value."""

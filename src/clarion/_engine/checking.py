@@ -102,9 +102,8 @@ def _memory(bound: Bound) -> Memory:
 class Generated:
     """One of Clarion's own kernels, while everything is checked."""
 
-    def __init__(self, checks: Checks, source: KernelSource, ledger: Ledger) -> None:
-        self._checks, self._source, self._ledger = checks, source, ledger
-        self._native: programs.Kernel | None = None
+    def __init__(self, checks: Checks, native: programs.Kernel, ledger: Ledger) -> None:
+        self._checks, self._native, self._ledger = checks, native, ledger
 
     @classmethod
     def kernels(
@@ -124,9 +123,11 @@ class Generated:
                 nothing,
                 nothing,
                 nothing,
-                checked=cls(Checks(program, x.name, ledger.rules), x, ledger),
+                checked=cls(Checks(program, source.name, ledger.rules), native, ledger),
+                # The plain kernel runs if the checked one cannot, so its limit must be kept.
+                max_group_size=native.max_group_size,
             )
-            for x in sources
+            for source, native in zip(sources, programs.build(pool.device, sources))
         ]
 
     def launch(
@@ -143,7 +144,6 @@ class Generated:
             started = self._checks.start(queue, launch.sizes, arguments, bound, receipts)
         except CannotCheck as refusal:
             self._ledger.add(unchecked=[refusal.unchecked])
-            self._native = self._native or programs.build(pool.device, [self._source])[0]
             return self._native
         findings, unchecked = started.outcome(queue)
         # Ours is the arithmetic in scalar/helpers.cl.

@@ -4,9 +4,12 @@ import errno
 import mmap
 import os
 import shutil
+import sys
 import tempfile
 import threading
 import weakref
+from contextlib import suppress
+from operator import itemgetter
 
 import numpy as np
 
@@ -15,8 +18,8 @@ from clarion._core.errors import DeviceMemoryError
 from clarion._core.sizes import format_size
 from clarion._driver.buffers import Bytes, Span
 
-# Each file costs two descriptors, so many arrays share one. It is sparse.
-_FILE_BYTES = 1 << 30
+# Each file costs two descriptors, so many arrays share one. It is sparse, except on Windows.
+_FILE_BYTES = 64 << 20 if sys.platform == "win32" else 1 << 30
 _ASSUMED_HOST_BYTES = 8 << 30
 
 
@@ -31,12 +34,20 @@ class _File:
         self._address = np.frombuffer(self._memory, np.uint8).ctypes.data
         self._process = os.getpid()
         self.room = nbytes
+        # The start and size of each dropped part whose blocks the system could not take back.
+        self._spare: list[tuple[int, int]] = []
+
+    def reuse(self, nbytes: int) -> Bytes | None:
+        if not (fitting := [part for part in self._spare[:] if part[1] >= nbytes]):
+            return None
+        start, size = part = min(fitting, key=itemgetter(1))
+        self._spare.remove(part)
+        self._spare += [(start + nbytes, size - nbytes)] * (size > nbytes)
+        return self._part(start, nbytes)
 
     def take(self, nbytes: int) -> Bytes:
         start = len(self._memory) - self.room
         self.room -= nbytes
-        span = Span(self._address + start, nbytes, self)
-        weakref.finalize(span, self._punch_hole, start, nbytes).atexit = False
         # Writing through the map to a full disk would kill the process, so reserve the blocks.
         if hasattr(os, "posix_fallocate"):
             os.posix_fallocate(self._file.fileno(), start, nbytes)
@@ -45,15 +56,19 @@ class _File:
             for _ in range(nbytes // mmap.PAGESIZE):
                 self._file.write(bytes(mmap.PAGESIZE))
             self._file.flush()
+        return self._part(start, nbytes)
+
+    def _part(self, start: int, nbytes: int) -> Bytes:
+        span = Span(self._address + start, nbytes, self)
+        weakref.finalize(span, self._give_back, start, nbytes).atexit = False
         return np.asarray(span)
 
-    def _punch_hole(self, start: int, nbytes: int) -> None:
-        # Without this, the space returns once all of the file's arrays are gone.
+    def _give_back(self, start: int, nbytes: int) -> None:
         if hasattr(mmap, "MADV_REMOVE") and os.getpid() == self._process:
-            try:
+            with suppress(OSError):
                 self._memory.madvise(mmap.MADV_REMOVE, start, nbytes)
-            except OSError:
-                self.room = 0
+                return
+        self._spare.append((start, nbytes))
 
 
 class SpillSpace:
@@ -63,7 +78,7 @@ class SpillSpace:
         self._ram_limit = settings.spill_limit(_host_bytes()) if may_use_ram else 0
         self._folder = settings.spill_dir()
         self._ram_bytes = 0
-        self._file: weakref.ref[_File] | None = None
+        self._files: weakref.WeakSet[_File] = weakref.WeakSet()
         self._lock = threading.RLock()
 
     def take(self, nbytes: int) -> Bytes:
@@ -93,13 +108,15 @@ class SpillSpace:
 
     def _take_file(self, folder: str, nbytes: int) -> Bytes:
         nbytes += -nbytes % mmap.ALLOCATIONGRANULARITY
+        for each in self._files:
+            if (part := each.reuse(nbytes)) is not None:
+                return part
         # Asking first spares other programs a moment with a full disk.
         if nbytes > shutil.disk_usage(folder).free:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        file = self._file() if self._file else None
-        if file is None or file.room < nbytes:
-            file = _File(folder, max(nbytes, _FILE_BYTES))
-            self._file = weakref.ref(file)
+        file = next((each for each in self._files if each.room >= nbytes), None)
+        if file is None:
+            self._files.add(file := _File(folder, max(nbytes, _FILE_BYTES)))
         return file.take(nbytes)
 
 
