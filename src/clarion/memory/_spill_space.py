@@ -48,7 +48,15 @@ class _File:
     def take(self, nbytes: int) -> Bytes:
         start = len(self._memory) - self.room
         self.room -= nbytes
-        # Writing through the map to a full disk would kill the process, so reserve the blocks.
+        try:
+            self._reserve(start, nbytes)
+        except OSError:
+            self._punch_hole(start, nbytes)
+            raise
+        return self._part(start, nbytes)
+
+    def _reserve(self, start: int, nbytes: int) -> None:
+        """Writing through the map to a full disk would kill the process."""
         if hasattr(os, "posix_fallocate"):
             os.posix_fallocate(self._file.fileno(), start, nbytes)
         else:
@@ -56,7 +64,6 @@ class _File:
             for _ in range(nbytes // mmap.PAGESIZE):
                 self._file.write(bytes(mmap.PAGESIZE))
             self._file.flush()
-        return self._part(start, nbytes)
 
     def _part(self, start: int, nbytes: int) -> Bytes:
         span = Span(self._address + start, nbytes, self)
@@ -64,11 +71,15 @@ class _File:
         return np.asarray(span)
 
     def _give_back(self, start: int, nbytes: int) -> None:
+        if not self._punch_hole(start, nbytes):
+            self._spare.append((start, nbytes))
+
+    def _punch_hole(self, start: int, nbytes: int) -> bool:
         if hasattr(mmap, "MADV_REMOVE") and os.getpid() == self._process:
             with suppress(OSError):
                 self._memory.madvise(mmap.MADV_REMOVE, start, nbytes)
-                return
-        self._spare.append((start, nbytes))
+                return True
+        return False
 
 
 class SpillSpace:
