@@ -139,7 +139,10 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("dtype", ["bool", "int8", "int64", "uint64"])
+@pytest.mark.parametrize(
+    "dtype",
+    ["uint64", *(pytest.param(x, marks=pytest.mark.long) for x in ("bool", "int8", "int64"))],
+)
 def test_bounds_reach_the_ends_of_the_dtype(schedule, dtype):
     least, most = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     generator, found = rng(0), []
@@ -179,6 +182,10 @@ def test_a_sample_costs_its_size(schedule):
         for count in (10**7, 10**12, 2**63 - 1):
             few = rng(1).choice(count, 3, replace=False).tolist()
             assert len(set(few)) == 3 and count // 100 < max(few) < count
+
+
+@pytest.mark.long
+def test_a_large_sample_has_no_repeats_and_no_order(schedule):
     many = rng(1).choice(200_000, (100, 250), replace=False).get().ravel()
     assert len(set(many)) == many.size and 0 <= many.min() <= many.max() < 200_000
     assert all(abs(half.mean() - 100_000) < 2_100 for half in np.split(many, 2))

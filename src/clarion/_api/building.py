@@ -11,7 +11,7 @@ from clarion._api import elementwise as ew
 from clarion._api.creation import (
     array,
     asarray,
-    empty,
+    blank,
     ones,
     together,
     with_common_dtype,
@@ -111,7 +111,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Array:
         raise IndexError(f"index {place} is out of bounds for axis {axis} with size {extent}")
     new = array(values, x.dtype, copy=None, ndmin=x.ndim, device=x.device)
     rows = x.transpose(axis, *(each for each in range(x.ndim) if each != axis))
-    middle = empty((len(new), *rows.shape[1:]), x.dtype, device=x.device)
+    middle = blank(x, (len(new), *rows.shape[1:]))
     middle[...] = new
     back = (*range(1, axis + 1), 0, *range(axis + 1, x.ndim))
     return concatenate(

@@ -15,9 +15,8 @@ from clarion._api import bit_generators
 from clarion._api import draw_arguments as given
 from clarion._api import elementwise as ew
 from clarion._api.bit_generators import Philox
-from clarion._api.creation import chosen_dtype, zeros
+from clarion._api.creation import chosen_dtype, together, zeros
 from clarion._api.draw_arguments import check, on_device, shape_of
-from clarion._api.indexing import take
 from clarion._api.joining import concatenate
 from clarion._api.ranges import arange
 from clarion._api.sorting import argsort, searchsorted, sort, unique
@@ -25,6 +24,7 @@ from clarion._array import fallback, function_protocol
 from clarion._array.arguments import as_axis, as_device_dtype, as_shape, check_out
 from clarion._array.array import Array
 from clarion._array.elementwise import apply
+from clarion._array.ordering import take_in_range
 from clarion._array.reductions import deliver
 from clarion._array.routines import scans
 from clarion._compiler.operations import Operation
@@ -71,7 +71,7 @@ def _as_array(values: Any) -> Any:
 def _taken(values: Any, chosen: Array, axis: int) -> Any:
     """Strings and the like stay on the host."""
     if is_supported(values.dtype):
-        return take(values, chosen, axis)
+        return take_in_range(together(values, chosen)[0], chosen, as_axis(axis, values.ndim))
     return np.take(values, chosen.get(), axis)
 
 
@@ -261,7 +261,7 @@ class Generator(_Base):  # type: ignore[misc]
             # Draw about twice as many spare numbers as will be repeats, and drop the repeats.
             drawn = self.integers(count, size=missing + missing * wanted // count + 8)
             chosen = concatenate([chosen, drawn])
-            chosen = chosen[sort(unique(chosen, return_index=True)[1])[:wanted]]
+            chosen = take_in_range(chosen, sort(unique(chosen, return_index=True)[1])[:wanted])
         return chosen
 
 

@@ -191,7 +191,7 @@ def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Array:
         )
     ends = scans.scan("add", together(array, counts)[1], 0, INT64)
     places = arange(int(ends[-1]) if extent else 0, device=array.device)
-    return array[on_axis(axis, ordering.searchsorted(ends, places, "right", None))]
+    return ordering.take_in_range(array, ordering.searchsorted(ends, places, "right", None), axis)
 
 
 def resize(a: Any, new_shape: ShapeLike) -> Array:

@@ -129,15 +129,15 @@ def unique(
     array = asarray(ar)
     flat = array.ravel()
     order = argsort(flat) if return_index or return_inverse else None
-    ordered = sort(flat) if order is None else flat[order]
+    ordered = sort(flat) if order is None else ordering.take_in_range(flat, order)
     is_first = ones(flat.shape, BOOL, device=flat.device)
     is_first[1:] = ordered[1:] != ordered[:-1]
     if equal_nan:
         is_first[1:] &= ~(isnan(ordered[1:]) & isnan(ordered[:-1]))
     starts = flatnonzero(is_first)
-    found = [ordered[starts]]
+    found = [ordering.take_in_range(ordered, starts)]
     if order is not None:
-        found += [order[starts]] if return_index else []
+        found += [ordering.take_in_range(order, starts)] if return_index else []
         if return_inverse:
             inverse = empty_like(order)
             inverse[order] = is_first.cumsum() - 1
@@ -190,7 +190,7 @@ def _are_among(values: Array, others: Array) -> Array:
         return _are_among(wide, others.astype(INT64)) & (wide >= 0)
     ordered = sort(others)
     places = searchsorted(ordered, values).clip(0, others.size - 1)
-    return ordered[places] == values
+    return ordering.take_in_range(ordered, places) == values
 
 
 def union1d(ar1: Any, ar2: Any) -> Array:

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from clarion._array.copies import A, from_host, warn_if_imaginary_is_lost, wrap
+from clarion._array.copies import A, from_host, to_host, warn_if_imaginary_is_lost, wrap
 from clarion._compiler.operations import CAST
+from clarion._core.dtypes import DType
 from clarion._core.layout import MAX_DIMENSIONS, Layout, layout_of
 from clarion._engine.scalars import NUMBER_TYPES
 from clarion._engine.storage import Handle
@@ -145,9 +146,14 @@ def _as_integer(entry: Any) -> int:
         ) from None
 
 
-def assign(target: A, value: Any) -> None:
-    """``target[...] = value``, with the result that NumPy gives where the two overlap."""
+def assign(target: A, value: Any, checks_scalars: bool = False) -> None:
+    """``target[...] = value``, with the result that NumPy gives where the two overlap.
+
+    A program's own assignment ``checks_scalars``: one that may not fit a signed integer is read.
+    """
     layout, runtime = target._layout, target._storage.runtime
+    if checks_scalars and layout.dtype.kind == "i" and _may_not_fit(value, layout.dtype):
+        value = to_host(value)[()]
     if type(value) in NUMBER_TYPES:
         if type(value) not in _PLAIN_NUMBERS[layout.dtype.kind]:
             # NumPy refuses here what a cast would hide: a NaN or a large float for an integer.
@@ -167,3 +173,9 @@ def assign(target: A, value: Any) -> None:
             trimmed = source.permuted(range(surplus, len(source.shape)))
             value = wrap(type(target), value._storage, trimmed, value._offset)
     runtime.current.tape.record(type(target), CAST, (value,), target)
+
+
+def _may_not_fit(value: Any, dtype: DType) -> bool:
+    if not (isinstance(value, Handle) and value._layout.is_scalar):
+        return False
+    return value._layout.dtype is not dtype and not np.can_cast(value._layout.dtype, dtype)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,6 +29,16 @@ def along(x: Array, axis: int | None) -> tuple[Array, int]:
 def cumulative(name: str, x: Array, axis: int | None, dtype: Any, out: Array | None) -> Array:
     x, axis = along(x, axis)
     return deliver(scans.scan(name, x, axis, accumulator(x, dtype)), out)
+
+
+def take_in_range(x: Array, indices: Array, axis: int = 0) -> Array:
+    """``take`` for int64 indices that are known to be from 0 up to the extent, with no check."""
+    before, after = x.shape[:axis], x.shape[axis + 1 :]
+    run = math.prod(after)
+    starts = positions(x, math.prod(before))[:, None] * x.shape[axis] if before else 0
+    places = (starts + indices.ravel()) * run if before or after else indices
+    shape = (*before, *indices.shape, *after)
+    return views.scalar_if_0d(moves.gather(moves.Selection(dense(x), shape, places, run, 1)))
 
 
 def take_along(x: Array, indices: Array, axis: int) -> Array:
@@ -106,8 +117,6 @@ def _in_order(x: Array, sorter: Array) -> Array:
     if sorter.shape != x.shape:
         raise ValueError(f"sorter has shape {sorter.shape}, not {x.shape}")
     is_outside = (sorter < 0) | (sorter >= x.size)
-    result = moves.gather(
-        moves.Selection(dense(x), x.shape, where(is_outside, 0, sorter).astype(INT64))
-    )
+    result = take_in_range(x, where(is_outside, 0, sorter).astype(INT64))
     host.raise_later_if(is_outside.any(), ValueError("Sorter index out of range."), result)
     return result
