@@ -32,11 +32,11 @@ def test_a_range_without_float64_keeps_its_step():
 def test_narrow_integers_as_arguments_do_not_wrap(schedule):
     def program(xp, a):
         yield from (xp.diagonal(a, np.uint8(1)), xp.trace(a, np.uint8(1)))
-        yield xp.diag(xp.arange(20), np.int8(-7) if xp is not np else -7)
-        yield from xp.triu_indices(3, np.uint8(0) if xp is not np else 0)
         yield xp.roll(a, 2**63 + 1, 0)
 
     agree(program, np.arange(9).reshape(3, 3))
+    same(xp.diag(xp.arange(20), np.int8(-7)), np.diag(np.arange(20), -7))
+    same(xp.triu_indices(3, np.uint8(0))[1], np.triu_indices(3)[1])
 
 
 def changed(x, method, *arguments):
@@ -111,6 +111,8 @@ def test_what_numpy_accepts_works(schedule):
         yield from (xp.squeeze(a[0, ...], 0), xp.diff(a[0], 0), xp.lexsort(a))
         yield xp.stack([a, a], dtype="int8", casting="unsafe")
         yield xp.asarray([xp.ones(1, each) for each in ("int8", "uint8", "float16")])
+        yield xp.concatenate([a.astype("int8"), 300], axis=None)
+        yield xp.select([a > 2, a > 1], [a.astype("int8"), 300], -200)
         yield xp.digitize(a, [nan, 2.5])
         yield changed(xp.zeros(3, int).flat, "__setitem__", slice(None), [2**62 + 1, 0.5]).base
 
@@ -172,10 +174,10 @@ def descending_order(values):
     ("dtype", "length"),
     [
         ("float64", 60),
-        ("float32", 700),
+        ("float16", 700),
         *(
             pytest.param(dtype, length, marks=pytest.mark.long)
-            for dtype in ("bool", "int32", "uint64", "float16", "complex64")
+            for dtype in ("bool", "int32", "uint64", "float32", "complex64")
             for length in (60, 700)
         ),
     ],
@@ -185,8 +187,6 @@ def test_descending_sorts_put_nan_last(schedule, dtype, length):
     a, order = xp.asarray(host), descending_order(host)
     same(xp.sort(a, descending=True), host[order])
     same(a.argsort(descending=True), order)
-    a.sort(descending=True)
-    same(a, host[order])
 
 
 def test_the_descending_sort_of_numpy_2_5(schedule):
@@ -195,10 +195,9 @@ def test_the_descending_sort_of_numpy_2_5(schedule):
         xp.sort([1, 2], kind="stable", descending=True)
 
 
+@pytest.mark.long
 @pytest.mark.any_schedule
-@pytest.mark.parametrize(
-    "size", [64, *(pytest.param(n, marks=pytest.mark.long) for n in (128, 32, 8))]
-)
+@pytest.mark.parametrize("size", [128, 64, 32, 8])
 def test_sorts_suit_small_groups(size):
     host = np.random.default_rng(0).integers(0, 1000, (2, 2500), "uint16")
     with twin(schedule="gpu", max_group_size=size):

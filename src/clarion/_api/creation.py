@@ -118,17 +118,28 @@ def as_integers(values: Any, name: str, casting: Any) -> Any:
 
 
 def with_common_dtype(
-    values: Sequence[Any], dtype: DTypeLike | None = None
+    values: Sequence[Any], dtype: DTypeLike | None = None, wraps: bool = False
 ) -> tuple[list[Array], DType]:
-    """As :func:`together`, with the dtype that joins them. Python's numbers adapt to it."""
+    """As :func:`together`, with the dtype that joins them. Python's numbers adapt to it.
+
+    An integer that does not fit is an OverflowError, unless it ``wraps``.
+    """
     arrays = together(*values)
     runtime = arrays[0]._storage.runtime
     kinds = [x if is_weak(x) else array.dtype for x, array in zip(values, arrays)]
     common = chosen_dtype(runtime, dtype, np.result_type(*kinds))
+    values = [wrapped(x, common) for x in values] if wraps else values
     return [
         asarray(x, promoted(runtime, common, x), device=array.device) if is_weak(x) else array
         for x, array in zip(values, arrays)
     ], common
+
+
+def wrapped(value: Any, dtype: DType) -> Any:
+    """A Python integer modulo the range of an integer dtype. Anything else is left as it is."""
+    if type(value) is int and dtype.kind in "iu":
+        return np.asarray(value).astype(dtype).item()
+    return value
 
 
 def _holds_arrays(items: Sequence[Any]) -> bool:

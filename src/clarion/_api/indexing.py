@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from clarion._api.creation import as_integers, asarray, together, zeros
+from clarion._api.creation import as_integers, asarray, together, wrapped, zeros
 from clarion._api.elementwise import where
 from clarion._api.joining import resize, stack
 from clarion._api.manipulation import broadcast_to
@@ -115,11 +115,11 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
         x if is_weak(x) else together(first, x)[1] for x in (*choicelist, default)
     ]
     dtype = promoted(first._storage.runtime, *(getattr(x, "dtype", x) for x in given))
-    result = asarray(last, dtype, device=first.device)
+    result = asarray(wrapped(last, dtype), dtype, device=first.device)
     for condition, choice in reversed(list(zip(conditions, choices))):
         if condition.dtype is not BOOL:
             raise TypeError(f"a condition must be boolean, not {condition.dtype}")
-        result = where(condition, choice, result)
+        result = where(condition, wrapped(choice, dtype), result)
     return result
 
 

@@ -57,7 +57,7 @@ def concatenate(
         check_out(out)
         if dtype is not None:
             raise TypeError("concatenate takes out or dtype, not both")
-    parts, common = with_common_dtype(given, dtype if out is None else out.dtype)
+    parts, common = with_common_dtype(given, dtype if out is None else out.dtype, wraps=True)
     parts = [each.ravel() for each in parts] if axis is None else parts
     if not parts[0].ndim:
         raise ValueError("zero-dimensional arrays cannot be concatenated")

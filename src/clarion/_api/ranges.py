@@ -74,9 +74,9 @@ def arange(
         return positions.astype(target, copy=False)
     # As in NumPy, the step is the difference of the first two elements in the dtype.
     leading = [x.item() if isinstance(x, np.generic) else x for x in leading]
-    ends = np.array(leading, wanted).astype(FLOAT32 if target is FLOAT16 else wanted)
     working = FLOAT32 if target is FLOAT16 else target
     with np.errstate(all="ignore"):
+        ends = np.array(leading, wanted).astype(FLOAT32 if target is FLOAT16 else wanted)
         first, second = ends[[0, -1]].astype(working)
         step = np.diff(ends[[0, -1]]).astype(working)[0]
         is_first_exact = (step * working.type(0) + first).tobytes() == first.tobytes()

@@ -119,9 +119,6 @@ def joins(draw, name):
     if name not in ("dstack", "column_stack"):
         casting = draw.choice("no", "safe", "same_kind", "unsafe")
         options |= draw.some(0.25, dtype=draw.dtype("bfc"), casting=casting)
-    if options.get("axis", 0) is None:
-        # NumPy wraps a Python integer that does not fit, which Clarion refuses.
-        parts = [x.values if isinstance(x, Given) else x for x in parts]
     return Call(parts, **options).or_raising(TypeError, ValueError)
 
 

@@ -148,9 +148,9 @@ def selections(draw, name):
 
     def choice():
         if draw.chance(0.3):
-            # NumPy wraps or refuses a Python integer that does not fit.
-            return draw.choice(3, 0.1, 1e300, True, 2j)
-        return draw.array(draw.partner(dtype), draw.broadcastable(shape))
+            # NumPy refuses any Python integer as a choice for an unsigned result.
+            return draw.choice(0.1, 1e300, True, 2j, *(3, 300) * (dtype[0] == "i"))
+        return draw.array(draw.partner(dtype, "bifc"), draw.broadcastable(shape))
 
     conditions, choices = [draw.mask(shape) for _ in range(count)], [choice() for _ in range(count)]
     return Call(conditions, choices, **draw.some(0.6, default=choice()))
