@@ -53,11 +53,9 @@ from clarion._api.building import (
 )
 from clarion._api.comparisons import allclose, array_equal, isclose
 from clarion._api.composites import (
-    cbrt,
     deg2rad,
     degrees,
     divmod,
-    exp2,
     fabs,
     fix,
     float_power,
@@ -117,6 +115,7 @@ from clarion._api.elementwise import (
     bitwise_or,
     bitwise_right_shift,
     bitwise_xor,
+    cbrt,
     ceil,
     clip,
     conj,
@@ -127,6 +126,7 @@ from clarion._api.elementwise import (
     divide,
     equal,
     exp,
+    exp2,
     expm1,
     floor,
     floor_divide,

@@ -2,14 +2,18 @@
 
 from typing import Any
 
+import numpy as np
+
 from clarion._api.creation import inexact, together
 from clarion._api.elementwise import isfinite, isnan
 from clarion._array.array import Array
+from clarion._core.errors import Unsupported
 
 
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Array:
     """Whether each ``abs(a - b)`` is at most ``atol + rtol * abs(b)``."""
     arrays = together(a, b)
+    rtol, atol = (x if np.isscalar(x) else together(arrays[0], x)[1] for x in (rtol, atol))
     x, y = (
         given if isinstance(given, int | float | complex) else array
         for given, array in zip((a, b), arrays)
@@ -27,5 +31,9 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool
 
 def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
     """Whether two arrays have the same shape and elements."""
-    x, y = together(a1, a2)
+    try:
+        x, y = together(a1, a2)
+    except ValueError as error:
+        # NumPy answers False for a ragged list.
+        raise Unsupported(str(error)) from error
     return x.shape == y.shape and bool(((x == y) | (isnan(x) & isnan(y) & equal_nan)).all())

@@ -8,6 +8,7 @@ import numpy as np
 from clarion._api import elementwise as ew
 from clarion._api.creation import asarray, chosen_dtype
 from clarion._array.array import Array
+from clarion._array.reductions import widened
 from clarion._array.views import scalar_if_0d
 from clarion._core.errors import Unsupported
 
@@ -31,14 +32,21 @@ def _where(condition: Any, first: Any, second: Any) -> Array:
     return scalar_if_0d(ew.where(condition, first, second))
 
 
+def _times_ratio(x: Array, numerator: float, denominator: float) -> Array:
+    """NumPy divides the two in the dtype of its arithmetic, which for float16 is float32."""
+    wide = widened(x)
+    ratio = wide.dtype.type(numerator) / wide.dtype.type(denominator)
+    return ew.multiply(wide, ratio).astype(x.dtype, copy=False)
+
+
 def deg2rad(x: Any, /) -> Array:
     """Degrees as radians."""
-    return ew.multiply(_cast(np.deg2rad, x)[0], math.pi / 180)
+    return _times_ratio(_cast(np.deg2rad, x)[0], math.pi, 180)
 
 
 def rad2deg(x: Any, /) -> Array:
     """Radians as degrees."""
-    return ew.multiply(_cast(np.rad2deg, x)[0], 180 / math.pi)
+    return _times_ratio(_cast(np.rad2deg, x)[0], 180, math.pi)
 
 
 radians, degrees = deg2rad, rad2deg
@@ -47,20 +55,6 @@ radians, degrees = deg2rad, rad2deg
 def fabs(x: Any, /) -> Array:
     """The magnitude of real numbers, as floats."""
     return ew.copysign(_cast(np.fabs, x)[0], 1)
-
-
-def exp2(x: Any, /) -> Array:
-    """Two to the power of each element."""
-    return ew.power(2, _cast(np.exp2, x)[0])
-
-
-def cbrt(x: Any, /) -> Array:
-    """The cube root of each element."""
-    (value,) = _cast(np.cbrt, x)
-    root = ew.copysign(abs(value) ** (1 / 3), value)
-    # A third is not exact, which one step of Newton's method makes up for.
-    better = root - (root - value / (root * root)) / 3
-    return _where(ew.isfinite(better), better, root)
 
 
 def float_power(x1: Any, x2: Any, /) -> Array:

@@ -10,6 +10,7 @@ from clarion._api.creation import asarray
 from clarion._array import fallback, ufunc_protocol
 from clarion._array.array import Array
 from clarion._array.elementwise import DEVICE_NUMBERS, apply
+from clarion._array.rounding import round_to
 from clarion._array.routines import counting
 from clarion._compiler.operations import UFUNCS, WHERE
 from clarion._engine import fast_path
@@ -136,11 +137,13 @@ asinh = arcsinh = _unary("arcsinh", "The inverse hyperbolic sine of each element
 atan = arctan = _unary("arctan", "The inverse tangent of each element.")
 atanh = arctanh = _unary("arctanh", "The inverse hyperbolic tangent of each element.")
 bitwise_invert = invert = _unary("invert", "The bitwise complement of each element.")
+cbrt = _unary("cbrt", "The cube root of each element.")
 ceil = _unary("ceil", "The ceiling of each element.")
 conj = conjugate = _unary("conjugate", "The complex conjugate of each element.")
 cos = _unary("cos", "The cosine of each element.")
 cosh = _unary("cosh", "The hyperbolic cosine of each element.")
 exp = _unary("exp", "The exponential of each element.")
+exp2 = _unary("exp2", "Two to the power of each element.")
 expm1 = _unary("expm1", "``exp(x) - 1``, accurate for small ``x``.")
 floor = _unary("floor", "The floor of each element.")
 isfinite = _unary("isfinite", "Whether each element is finite.")
@@ -215,7 +218,7 @@ def clip(
 
 def round(x: Any, /, decimals: int = 0, out: Array | None = None) -> Array:
     """Round to this many decimals, ties to even."""
-    return asarray(x).round(decimals, out)
+    return round_to(asarray(x), decimals, out)
 
 
 def real(x: Any, /) -> Array:

@@ -1,5 +1,6 @@
 """Questions about arrays and about the library, none of which reads an element."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -109,20 +110,28 @@ def common_type(*arrays: Any) -> Any:
 
 def shares_memory(a: Any, b: Any, /, max_work: int | None = None) -> bool:
     """Whether two arrays have an element in common, or ``max_work`` is too little to tell."""
-    if not (isinstance(a, Array) or isinstance(b, Array)):
-        return bool(np.shares_memory(a, b, max_work=max_work))  # type: ignore[arg-type]
-    return _overlap(a, b, -1 if max_work is None else max_work)
+    return _overlap(np.shares_memory, a, b, -1 if max_work is None else max_work)
 
 
 def may_share_memory(a: Any, b: Any, /, max_work: int | None = None) -> bool:
     """Whether the spans of memory of two arrays overlap. ``max_work`` buys a closer look."""
-    if not (isinstance(a, Array) or isinstance(b, Array)):
-        return bool(np.may_share_memory(a, b, max_work=max_work))  # type: ignore[arg-type]
-    return _overlap(a, b, max_work or 0)
+    return _overlap(np.may_share_memory, a, b, max_work or 0)
 
 
-def _overlap(a: Any, b: Any, max_work: int) -> bool:
-    if not (isinstance(a, Array) and isinstance(b, Array) and a._storage is b._storage):
+def _overlap(numpys: Callable[..., Any], a: Any, b: Any, max_work: int) -> bool:
+    if isinstance(a, Array) and isinstance(b, Array) and a._storage is b._storage:
+        first, second = (aliasing.Region(x.shape, x.strides, x._offset, x.itemsize) for x in (a, b))
+        return aliasing.overlap(first, second, max_work)
+    a, b = _in_host_memory(a), _in_host_memory(b)
+    if isinstance(a, Array) or isinstance(b, Array):
         return False
-    first, second = (aliasing.Region(x.shape, x.strides, x._offset, x.itemsize) for x in (a, b))
-    return aliasing.overlap(first, second, max_work)
+    return bool(numpys(a, b, max_work=max_work))
+
+
+def _in_host_memory(x: Any) -> Any:
+    """For an array that has borrowed the host's memory, NumPy's view of its elements there."""
+    block = x._storage.block if isinstance(x, Array) and x.size else None
+    # One without exposures is a copy of a mapped file, which has yet to be made.
+    if block is None or not (block.allocation.is_borrowed and x._storage.exposures):
+        return x
+    return np.ndarray(x.shape, x.dtype, block.allocation.home, x._offset, x.strides)

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from clarion._api.creation import asarray, inexact
-from clarion._api.elementwise import isnan, sqrt, where
+from clarion._api.creation import asarray
+from clarion._api.elementwise import isnan, positive, where
 from clarion._array.arguments import Axes
 from clarion._array.array import Array
-from clarion._array.reductions import deliver
+from clarion._array.reductions import deliver, mean, var_or_std
 from clarion._array.views import scalar_if_0d
 from clarion._core.errors import Unsupported
 
 
-def _replaced(x: Array, value: float) -> Array:
+def _replaced(x: Array, value: complex) -> Array:
     return where(isnan(x), value, x) if x.dtype.kind in "fc" else x
 
 
@@ -49,9 +49,9 @@ def nancumsum(
 
 
 def _extreme(name: str, x: Array, axis: Axes, out: Array | None, keepdims: bool) -> Array:
-    result: Array = getattr(_replaced(x, math.inf if name == "min" else -math.inf), name)(
-        axis, keepdims=keepdims
-    )
+    end = math.inf if name == "min" else -math.inf
+    numbers = _replaced(x, complex(end, end) if x.dtype.kind == "c" else end)
+    result: Array = getattr(numbers, name)(axis, keepdims=keepdims)
     if x.dtype.kind in "fc":
         result = where(isnan(x).all(axis, keepdims=keepdims), math.nan, result)
     return deliver(scalar_if_0d(result), out)
@@ -87,10 +87,12 @@ def nanargmax(
     return _with_a_number(asarray(a), axis, -math.inf).argmax(axis, out, keepdims=keepdims)
 
 
-def _over(total: Array, count: Array) -> Array:
-    """Half precision cannot hold a large count."""
-    wide = np.promote_types(total.real.dtype, np.float32)
-    return (total / count.astype(wide)).astype(total.dtype, copy=False)
+def _numbers_in(x: Array, dtype: Any, out: Array | None) -> Array:
+    """The mask of what is not NaN, for a result that must be able to hold NaN."""
+    for name, given in (("dtype", dtype), ("out", getattr(out, "dtype", None))):
+        if given is not None and np.dtype(given).kind not in "fc":
+            raise TypeError(f"for an array of {x.dtype}, {name} must be inexact, not {given}")
+    return ~isnan(x)
 
 
 def nanmean(
@@ -102,8 +104,23 @@ def nanmean(
 ) -> Array:
     """The mean of the elements that are not NaN."""
     x = asarray(a)
-    total = nansum(x, axis, inexact(x) if dtype is None else dtype, keepdims=keepdims)
-    return deliver(_over(total, (~isnan(x)).sum(axis, keepdims=keepdims)), out)
+    if x.dtype.kind not in "fc":
+        return x.mean(axis, dtype, out, keepdims)
+    return mean(x, axis, dtype, out, keepdims, _numbers_in(x, dtype, out))
+
+
+def _spread(
+    name: str, x: Array, axis: Axes, dtype: Any, out: Array | None, ddof: float, keepdims: bool
+) -> Array:
+    if x.dtype.kind not in "fc":
+        return var_or_std(name, x, axis, dtype, out, ddof, keepdims, None)
+    mask = _numbers_in(x, dtype, out)
+    result = var_or_std(name, x, axis, dtype, out, ddof, keepdims, mask)
+    if ddof <= 0:
+        return result
+    # Where `var` divides by zero degrees of freedom, this gives NaN.
+    has_freedom = mask.sum(axis, keepdims=keepdims) > ddof
+    return deliver(scalar_if_0d(where(has_freedom, result, math.nan)), out)
 
 
 def nanvar(
@@ -115,14 +132,7 @@ def nanvar(
     keepdims: bool = False,
 ) -> Array:
     """The variance of the elements that are not NaN."""
-    x = asarray(a)
-    if x.dtype.kind not in "fc":
-        return x.var(axis, dtype, out, ddof, keepdims)
-    deviations = where(isnan(x), 0, x - nanmean(x, axis, dtype, keepdims=True))
-    total = (deviations * deviations.conj()).real.sum(axis, dtype, keepdims=keepdims)
-    count = (~isnan(x)).sum(axis, keepdims=keepdims) - ddof
-    result = where(count > 0, _over(total, count), math.nan)
-    return deliver(scalar_if_0d(result), out)
+    return _spread("var", asarray(a), axis, dtype, out, ddof, keepdims)
 
 
 def nanstd(
@@ -134,7 +144,7 @@ def nanstd(
     keepdims: bool = False,
 ) -> Array:
     """The standard deviation of the elements that are not NaN."""
-    return deliver(sqrt(nanvar(a, axis, dtype, None, ddof, keepdims)), out)
+    return _spread("std", asarray(a), axis, dtype, out, ddof, keepdims)
 
 
 def nan_to_num(
@@ -145,8 +155,8 @@ def nan_to_num(
     neginf: float | None = None,
 ) -> Array:
     """With numbers for NaN and the infinities: by default, zero and the largest there are."""
-    if not copy and isinstance(x, np.ndarray):
-        raise Unsupported("nan_to_num cannot change a NumPy array from the device")
+    if not copy and not isinstance(x, Array):
+        raise Unsupported("nan_to_num cannot change the host's data from the device")
     array = asarray(x)
     result = array.copy("K") if copy or array._layout.is_scalar else array
     result = result[...] if result._layout.is_scalar else result
@@ -154,5 +164,5 @@ def nan_to_num(
         largest = np.finfo(part.dtype).max
         bounded = where(part == math.inf, largest if posinf is None else posinf, part)
         bounded = where(part == -math.inf, -largest if neginf is None else neginf, bounded)
-        part[...] = where(isnan(part), nan, bounded)
+        positive(where(isnan(part), nan, bounded), out=part)
     return scalar_if_0d(result)

@@ -7,6 +7,7 @@ from numpy.typing import DTypeLike
 from clarion._api.creation import asarray, full
 from clarion._api.joining import concatenate
 from clarion._array import ordering
+from clarion._array.accumulation import accumulate
 from clarion._array.array import Array
 
 
@@ -14,21 +15,21 @@ def cumsum(
     a: Any, axis: int | None = None, dtype: DTypeLike | None = None, out: Array | None = None
 ) -> Array:
     """The running sums along an axis, or of the flattened array."""
-    return ordering.cumulative("add", asarray(a), axis, dtype, out)
+    return accumulate("add", asarray(a), axis, dtype, out)
 
 
 def cumprod(
     a: Any, axis: int | None = None, dtype: DTypeLike | None = None, out: Array | None = None
 ) -> Array:
     """The running products along an axis, or of the flattened array."""
-    return ordering.cumulative("multiply", asarray(a), axis, dtype, out)
+    return accumulate("multiply", asarray(a), axis, dtype, out)
 
 
 def _cumulative(name: str, x: Array, axis: int | None, dtype: Any, has_initial: bool) -> Array:
     if axis is None and x.ndim > 1:
         raise ValueError(f"an array of shape {x.shape} needs an axis")
     x, axis = ordering.along(x, axis)
-    result = ordering.cumulative(name, x, axis, dtype, None)
+    result = accumulate(name, x, axis, dtype, None)
     if not has_initial:
         return result
     shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])

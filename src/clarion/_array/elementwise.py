@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from clarion._array import reductions
-from clarion._array.arguments import check_out
-from clarion._array.copies import A, from_host
-from clarion._compiler.operations import COMPARISONS, UFUNCS, Operation
-from clarion._core.dtypes import FLOAT32, FLOAT64
+from clarion._array.arguments import check_out, is_weak, promoted
+from clarion._array.copies import A, as_dtype, from_host
+from clarion._compiler.operations import COMPARISONS, UFUNCS, WHERE, Operation
+from clarion._core.dtypes import FLOAT32, FLOAT64, DType
 from clarion._core.errors import Unsupported
 from clarion._engine import host
 from clarion._engine.runtime import Runtime, runtime_of
@@ -34,15 +34,27 @@ def apply(kind: type[A], operation: Operation, operands: Sequence[Any], out: A |
     try:
         return runtime.current.tape.record(kind, operation, operands, out)
     except OverflowError:
-        if operation.name not in COMPARISONS:
+        fitting = _with_large_integers(operation, operands)
+        if fitting is None:
             raise
+    return runtime.current.tape.record(kind, operation, fitting, out)
+
+
+def _with_large_integers(operation: Operation, operands: Sequence[Any]) -> Sequence[Any] | None:
+    """Equivalent operands, where NumPy takes a Python int that does not fit the dtype."""
+    if len(operands) == 1:
+        return [np.uint64(operands[0])]
+    if operation is WHERE:
+        # Before 2.5, NumPy wraps it. The one that is installed decides.
+        dtypes = [x if type(x) is int else np.zeros((), _dtype_of(x)) for x in operands[1:]]
+        wrapped = np.where([True, False], *dtypes)
+        return [operands[0], *(y if type(x) is int else x for x, y in zip(operands[1:], wrapped))]
+    if operation.name not in COMPARISONS or any(_dtype_of(x).kind not in "iu" for x in operands):
+        return None
     if all(type(x) is int for x in operands):
-        return runtime.current.tape.record(
-            kind, operation, [sorted(operands).index(x) for x in operands], out
-        )
-    # NumPy compares integers with a Python int of any size. This one is beyond all of them.
-    beyond = [(math.inf if x > 0 else -math.inf) if type(x) is int else x for x in operands]
-    return runtime.current.tape.record(kind, operation, beyond, out)
+        return [sorted(operands).index(x) for x in operands]
+    # This one is beyond every element.
+    return [(math.inf if x > 0 else -math.inf) if type(x) is int else x for x in operands]
 
 
 def as_operand(kind: type[A], runtime: Runtime, value: Any) -> Any:
@@ -57,45 +69,59 @@ def as_operand(kind: type[A], runtime: Runtime, value: Any) -> Any:
     return from_host(kind, runtime, value)
 
 
+def power_operator(base: A, exponent: Any, out: A | None) -> A:
+    """``array ** number``. NumPy's operator has three shortcuts that its ``power`` lacks."""
+    if not base._layout.is_scalar and type(exponent) is (float if exponent == 0.5 else int):
+        is_inexact = base._layout.dtype.kind in "fc"
+        if exponent == 2 or (is_inexact and exponent in _SPECIAL_POWERS):
+            return _ufunc(_SPECIAL_POWERS[exponent], base, out=out)
+    return _ufunc("power", base, exponent, out=out)
+
+
 def _power(kind: type[A], runtime: Runtime, base: Any, exponent: Any, out: A | None) -> A:
     record = runtime.current.tape.record
-    base_kind, exponent_kind = map(_kind_of, (base, exponent))
-    if isinstance(base, Handle) and type(exponent) in (int, float):
-        is_exact = base_kind in "fc" or (
-            base_kind in "iu" and exponent_kind == "i" and exponent > 0
-        )
-        # NumPy's scalars take the root with pow, which differs at -0.0 and -inf.
-        is_exact &= exponent != 0.5 or not base._layout.is_scalar
-        if is_exact and exponent in _SPECIAL_POWERS:
-            return record(kind, UFUNCS[_SPECIAL_POWERS[exponent]], (base,), out)
-        is_wide = base._layout.dtype in (FLOAT32, FLOAT64)
-        if exponent in (3, 4) and is_wide and (out is None or out._layout.dtype.kind == "f"):
-            # This is closer than OpenCL's `pow` need be, and ten times as fast.
-            square = record(kind, UFUNCS["square"], (base,))
-            return record(
-                kind, UFUNCS["multiply"], (square, base if exponent == 3 else square), out
-            )
-    if base_kind in "biu" and exponent_kind == "i" and not _is_uint64(base):
-        error = ValueError("Integers to negative integer powers are not allowed.")
-        if isinstance(exponent, Handle):
-            negative = record(kind, UFUNCS["less"], (exponent, 0))
-            is_bad = reductions.any_or_all("max", negative)
-            result = record(kind, UFUNCS["power"], (base, exponent), out)
-            host.raise_later_if(is_bad, error, result if out is None else None)
+    if isinstance(base, Handle) and not isinstance(exponent, Handle):
+        result = _small_power(cast(A, base), exponent, out)
+        if result is not None:
             return result
-        if exponent < 0:
-            raise error
-    return record(kind, UFUNCS["power"], (base, exponent), out)
+    base_type, exponent_type = map(_dtype_of, (base, exponent))
+    # With a signed exponent, a base of uint64 makes the power a float.
+    is_float = base_type == np.uint64 and type(exponent) is not int
+    if base_type.kind not in "biu" or exponent_type.kind != "i" or is_float:
+        return record(kind, UFUNCS["power"], (base, exponent), out)
+    error = ValueError("Integers to negative integer powers are not allowed.")
+    result = record(kind, UFUNCS["power"], (base, exponent))
+    if isinstance(exponent, Handle) and result._layout.size:
+        is_bad = reductions.any_or_all("max", record(kind, UFUNCS["less"], (exponent, 0)))
+        host.raise_later_if(is_bad, error, result)
+    elif result._layout.size and exponent < 0:
+        raise error
+    # A result that failed is not written.
+    return result if out is None else record(kind, UFUNCS["positive"], (result,), out)
 
 
-def _kind_of(operand: Any) -> str:
-    return (operand._layout.dtype if isinstance(operand, Handle) else np.dtype(type(operand))).kind
+def _small_power(base: A, exponent: Any, out: A | None) -> A | None:
+    """The common powers, by operations that are closer than ``pow`` and ten times as fast."""
+    if exponent not in (2, 3, 4, 1, 0.5, -1):
+        return None
+    dtype = base._layout.dtype
+    if dtype.kind != "f" or type(exponent) not in (int, float):
+        dtype = promoted(base._storage.runtime, dtype, exponent)
+    is_wide = dtype in (FLOAT32, FLOAT64)
+    if dtype.kind == "b" or not (is_wide or exponent in (1, 2)):
+        return None
+    # NumPy's scalars take the root with pow, which differs at -0.0 and -inf.
+    if exponent == 0.5 and base._layout.is_scalar:
+        return None
+    base = as_dtype(base, dtype)
+    if exponent in _SPECIAL_POWERS:
+        return _ufunc(_SPECIAL_POWERS[exponent], base, out=out)
+    square = _ufunc("square", base)
+    return _ufunc("multiply", square, base if exponent == 3 else square, out=out)
 
 
-def _is_uint64(operand: Any) -> bool:
-    """With a signed exponent, such a base makes the power a float."""
-    dtype = operand._layout.dtype if isinstance(operand, Handle) else type(operand)
-    return bool(dtype == np.uint64)
+def _dtype_of(operand: Any) -> DType:
+    return operand._layout.dtype if isinstance(operand, Handle) else np.dtype(type(operand))
 
 
 def clip(x: A, lowest: Any, highest: Any, out: A | None = None) -> A:
@@ -106,10 +132,18 @@ def clip(x: A, lowest: Any, highest: Any, out: A | None = None) -> A:
             lowest = None
         if type(highest) is int and highest >= np.iinfo(dtype).max:
             highest = None
+    if lowest is None and highest is None:
+        return _ufunc("positive", x, out=out)
     if lowest is None:
-        return _ufunc("minimum", x, x if highest is None else highest, out=out)
+        return _ufunc("minimum", x, highest, out=out)
     if highest is None:
         return _ufunc("maximum", x, lowest, out=out)
+    if dtype.kind != "f" or not {type(lowest), type(highest)} <= {int, float}:
+        # All three are promoted together: neither bound is rounded to a narrower dtype first.
+        runtime = x._storage.runtime
+        lowest, highest = (as_operand(type(x), runtime, each) for each in (lowest, highest))
+        kinds = [each if is_weak(each) else _dtype_of(each) for each in (lowest, highest)]
+        x = as_dtype(x, promoted(runtime, dtype, *kinds))
     return _ufunc("minimum", _ufunc("maximum", x, lowest), highest, out=out)
 
 

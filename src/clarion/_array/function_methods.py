@@ -62,10 +62,12 @@ class FunctionMethods(Handle):
         order: Any = None,
         *,
         stable: bool | None = None,
+        descending: bool | None = None,
     ) -> None:
         """Sort in place, along one axis."""
         arguments = (self, operator.index(axis), kind)
         options = {"stable": stable} | ({} if order is None else {"order": order})
+        options |= {} if descending is None else {"descending": descending}
         assign(self, function_protocol.call(type(self), np.sort, arguments, options))
 
     def partition(

@@ -66,6 +66,8 @@ def _binary(
         out = self if in_place and not self._layout.is_scalar else None
         if is_plain and (type(other) is kind or type(other) in plain_numbers):
             return self._storage.runtime.current.tape.record(kind, operation, operands, out)
+        if name == "power" and not reflected and type(other) in DEVICE_NUMBERS:
+            return elementwise.power_operator(self, other, out)
         if type(other) is kind or type(other) in DEVICE_NUMBERS:
             return elementwise.apply(kind, operation, operands, out)
         if name in ("equal", "not_equal") and (other is None or isinstance(other, str | bytes)):

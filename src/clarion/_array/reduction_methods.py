@@ -2,11 +2,12 @@
 
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from clarion._array import reductions
 from clarion._array.arguments import Axes
-from clarion._array.copies import A, as_mask
+from clarion._array.copies import A, as_dtype, as_mask
 from clarion._array.elementwise import apply
 from clarion._array.function_protocol import or_on_host
 from clarion._array.reductions import deliver
@@ -25,23 +26,28 @@ def _masked(x: A, where: Any, otherwise: Any) -> A:
     return x if where is True else reductions.masked(x, _mask(x, where), otherwise)
 
 
-def _joined(name: str, result: A, initial: Any) -> A:
+def _extreme(
+    name: str, x: A, axis: Axes, out: A | None, keepdims: bool, initial: Any, where: Any
+) -> A:
     if initial is None:
-        return result
-    return apply(type(result), UFUNCS[name], (result._layout.dtype.type(initial), result))
+        if where is not True:
+            raise ValueError(
+                f"{name} has no identity, so to use a where mask one has to specify 'initial'"
+            )
+        return deliver(reductions.reduce(name, x, axis, keepdims), out)
+    x = x if out is None else as_dtype(x, reductions.dtype_for(x, None, out))
+    start = reductions.as_initial(initial, x._layout.dtype)
+    result = reductions.reduce(name, _masked(x, where, start), axis, keepdims, start)
+    return deliver(apply(type(x), UFUNCS[f"{name}imum"], (start, result)), out)
 
 
-def _extreme(name: str, x: A, axis: Axes, keepdims: bool, initial: Any, where: Any) -> A:
-    if initial is None and where is not True:
-        raise ValueError(
-            f"{name} has no identity, so to use a where mask one has to specify 'initial'"
+def _position(name: str, x: A, axis: int | None, out: A | None, keepdims: bool) -> A:
+    result = reductions.reduce(name, x, reductions.one_axis(axis), keepdims)
+    if isinstance(out, Handle) and not np.can_cast(out._layout.dtype, np.intp):
+        raise TypeError(
+            f"out must have a dtype that casts safely to int64, not {out._layout.dtype}"
         )
-    start = None if initial is None else x._layout.dtype.type(initial)
-    return _joined(
-        f"{name}imum",
-        reductions.reduce(name, _masked(x, where, start), axis, keepdims, start),
-        start,
-    )
+    return deliver(result, out)
 
 
 class ReductionMethods(Handle):
@@ -59,8 +65,8 @@ class ReductionMethods(Handle):
     ) -> Self:
         """Add the elements along ``axis``, or all of them. Small integers widen to 64 bits."""
         dtype = reductions.dtype_for(self, dtype, out)
-        result = reductions.sum_or_prod("sum", _masked(self, where, 0), axis, dtype, keepdims)
-        return deliver(_joined("add", result, initial), out)
+        terms = _masked(self, where, 0)
+        return deliver(reductions.sum_or_prod("sum", terms, axis, dtype, keepdims, initial), out)
 
     @or_on_host
     def prod(
@@ -74,8 +80,8 @@ class ReductionMethods(Handle):
     ) -> Self:
         """Multiply the elements along ``axis``, or all of them. Small integers widen to 64 bits."""
         dtype = reductions.dtype_for(self, dtype, out)
-        result = reductions.sum_or_prod("prod", _masked(self, where, 1), axis, dtype, keepdims)
-        return deliver(_joined("multiply", result, initial), out)
+        factors = _masked(self, where, 1)
+        return deliver(reductions.sum_or_prod("prod", factors, axis, dtype, keepdims, initial), out)
 
     @or_on_host
     def mean(
@@ -88,8 +94,7 @@ class ReductionMethods(Handle):
         where: Any = True,
     ) -> Self:
         """Average the elements along ``axis``, or all of them."""
-        dtype = reductions.dtype_for(self, dtype, out, is_mean=True)
-        return deliver(reductions.mean(self, axis, dtype, keepdims, _mask(self, where)), out)
+        return reductions.mean(self, axis, dtype, out, keepdims, _mask(self, where))
 
     @or_on_host
     def var(
@@ -104,7 +109,7 @@ class ReductionMethods(Handle):
     ) -> Self:
         """The variance: the sum of squared deviations over the count less ``ddof``."""
         mask = _mask(self, where)
-        return deliver(reductions.var_or_std("var", self, axis, dtype, ddof, keepdims, mask), out)
+        return reductions.var_or_std("var", self, axis, dtype, out, ddof, keepdims, mask)
 
     @or_on_host
     def std(
@@ -119,7 +124,7 @@ class ReductionMethods(Handle):
     ) -> Self:
         """The standard deviation: the square root of :meth:`var`."""
         mask = _mask(self, where)
-        return deliver(reductions.var_or_std("std", self, axis, dtype, ddof, keepdims, mask), out)
+        return reductions.var_or_std("std", self, axis, dtype, out, ddof, keepdims, mask)
 
     @or_on_host
     def min(
@@ -131,7 +136,7 @@ class ReductionMethods(Handle):
         where: Any = True,
     ) -> Self:
         """The least element along ``axis``, or of all. Any NaN makes it NaN."""
-        return deliver(_extreme("min", self, axis, keepdims, initial, where), out)
+        return _extreme("min", self, axis, out, keepdims, initial, where)
 
     @or_on_host
     def max(
@@ -143,7 +148,7 @@ class ReductionMethods(Handle):
         where: Any = True,
     ) -> Self:
         """The greatest element along ``axis``, or of all. Any NaN makes it NaN."""
-        return deliver(_extreme("max", self, axis, keepdims, initial, where), out)
+        return _extreme("max", self, axis, out, keepdims, initial, where)
 
     @or_on_host
     def any(
@@ -174,11 +179,11 @@ class ReductionMethods(Handle):
         self, axis: int | None = None, out: Self | None = None, *, keepdims: bool = False
     ) -> Self:
         """The index of the first NaN, else of the first least element. Flat without ``axis``."""
-        return deliver(reductions.argmin_or_argmax("argmin", self, axis, keepdims), out)
+        return _position("argmin", self, axis, out, keepdims)
 
     @or_on_host
     def argmax(
         self, axis: int | None = None, out: Self | None = None, *, keepdims: bool = False
     ) -> Self:
         """The index of the first NaN, else of the first greatest element. Flat without ``axis``."""
-        return deliver(reductions.argmin_or_argmax("argmax", self, axis, keepdims), out)
+        return _position("argmax", self, axis, out, keepdims)

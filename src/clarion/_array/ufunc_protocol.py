@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -10,15 +11,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from clarion._array import copies, elementwise, fallback, ordering, selecting
-from clarion._array.arguments import check_out
+from clarion._array.accumulation import accumulate
+from clarion._array.arguments import check_out, is_weak
 from clarion._array.function_protocol import OURS, has_own_rules
 from clarion._array.reductions import accumulator, deliver
-from clarion._array.routines import moves, scans
+from clarion._array.routines import moves
 from clarion._array.routines.basics import positions
 from clarion._array.routines.basics import where as choose
 from clarion._array.routines.combining import can_fold
-from clarion._compiler.operations import UFUNCS
-from clarion._core.dtypes import BOOL, FLOAT16
+from clarion._compiler.operations import COMPARISONS, UFUNCS
+from clarion._core.dtypes import BOOL, FLOAT16, DType
 from clarion._core.errors import Unsupported
 from clarion._engine.runtime import runtime_of
 from clarion._engine.storage import Handle
@@ -82,6 +84,13 @@ def _on_device(
     return _METHODS[method](_Ufunc(kind, ufunc.__name__, [*inputs, *outs]), *inputs, **options)
 
 
+def _fits(number: Any, dtype: DType) -> bool:
+    if dtype.kind in "iu":
+        return bool(np.iinfo(dtype).min <= number <= np.iinfo(dtype).max)
+    info, size = np.finfo(dtype), abs(number)
+    return bool(float(info.tiny) <= size <= float(info.max) or not 0 < size < math.inf)
+
+
 class _Ufunc:
     """Each method gives None, having done nothing, for what the device cannot do."""
 
@@ -94,6 +103,12 @@ class _Ufunc:
         if isinstance(value, self._kind):
             return value
         return copies.from_host(self._kind, self._runtime, value)
+
+    def _cast(self, value: Any, dtype: DType) -> Any:
+        if hasattr(value, "dtype"):
+            return self._array(value).astype(dtype, copy=False)
+        # A Python int must fit, even in a cast that may drop an imaginary part.
+        return np.asarray(value).astype(dtype)[()] if type(value) is complex else dtype.type(value)
 
     def _apply(self, inputs: Sequence[Any], out: Array | None, casting: str) -> Array:
         if self._name in UFUNCS and (out is None or casting == "same_kind"):
@@ -133,15 +148,21 @@ class _Ufunc:
             ]
             wanted = (*[None] * len(types), self._runtime.dtype(dtype))
             loop = ufunc.resolve_dtypes((*types, None), signature=wanted, casting=casting)
-            inputs = tuple(
-                self._array(x).astype(each, copy=False) if hasattr(x, "dtype") else each.type(x)
-                for x, each in zip(inputs, loop)
-            )
+            # A comparison's dtype is only its result's, and it takes Python's integers of any size.
+            if self._name not in COMPARISONS:
+                inputs = tuple(map(self._cast, inputs, loop))
         if where is True:
             return self._apply(inputs, out, casting)
         if self._name == "matmul":
             return None
         mask = copies.as_mask(self._kind, self._runtime, where)
+        if self._name == "power" and not is_weak(inputs[1]):
+            # A negative exponent that is masked out is no error.
+            exponent = self._array(inputs[1])
+            inputs = (
+                inputs[0],
+                choose(mask, exponent, 0) if exponent.dtype.kind == "i" else exponent,
+            )
         if out is None:
             result = self._apply(inputs, None, casting)
             return choose(mask, result, result.dtype.type(0))
@@ -190,10 +211,11 @@ class _Ufunc:
             or not can_fold(self._name, x.dtype)
         ):
             return None
-        if self._name in ("add", "multiply"):
-            return ordering.cumulative(self._name, x, axis, dtype, out)
-        target = x.dtype if dtype is None else self._runtime.dtype(dtype)
-        return deliver(scans.scan(self._name, *ordering.along(x, axis), target), out)
+        if dtype is not None and not can_fold(self._name, np.dtype(dtype)):
+            return None
+        if isinstance(out, Handle) and not can_fold(self._name, out.dtype):
+            return None
+        return accumulate(self._name, x, axis, dtype, out)
 
     def reduceat(self, array: Any, indices: Any, axis: int = 0) -> Array | None:
         x, starts = self._array(array), self._array(indices)
@@ -222,9 +244,12 @@ class _Ufunc:
         if not (isinstance(x, self._kind) and len(operands) == 1 and can_fold(name, x.dtype)):
             return None
         (value,) = operands
-        value = value if isinstance(value, int | float | complex) else self._array(value)
+        value = value if is_weak(value) else self._array(value)
         # NumPy computes in the wider dtype, and narrows after each step.
         is_own_type = np.result_type(x.dtype, getattr(value, "dtype", value)) == x.dtype
+        if is_own_type and is_weak(value):
+            # Here Python's numbers count as 64 bits wide, so one that does not fit is no error.
+            is_own_type = _fits(value, x.dtype)
         if not is_own_type or x.dtype is FLOAT16 or (x.dtype is BOOL and name == "subtract"):
             return None
         if not selecting.has_arrays(key):

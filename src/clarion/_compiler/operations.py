@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from clarion._core.dtypes import BOOL, INT64, DType, canonical
+from clarion._core.dtypes import BOOL, INT64, DType, canonical, component
 
 OperandType: TypeAlias = DType | type[int] | type[float] | type[complex]
 """A dtype, or the type of a Python number, which adapts to the other operands."""
@@ -45,8 +45,9 @@ _CHEAP_UFUNCS = """
     sign signbit square subtract trunc
 """
 _COSTLY_UFUNCS = """
-    arccos arccosh arcsin arcsinh arctan arctan2 arctanh cos cosh divide exp expm1 floor_divide
-    hypot log log10 log1p log2 logaddexp nextafter power reciprocal remainder sin sinh sqrt tan tanh
+    arccos arccosh arcsin arcsinh arctan arctan2 arctanh cbrt cos cosh divide exp exp2 expm1
+    floor_divide hypot log log10 log1p log2 logaddexp nextafter power reciprocal remainder sin sinh
+    sqrt tan tanh
 """
 
 UFUNCS: dict[str, Operation] = {
@@ -69,9 +70,28 @@ BLANK = Operation("cast", _FREE, CAST.resolve)
 POSITION = Operation("position", _FREE, lambda types: [INT64])
 """Has no operands, and gives each element its index in C order. Ranges are made from it."""
 
+_SCALING: dict[str, Callable[[DType], Sequence[DType]]] = {
+    "scaled_magnitude": lambda x: [x, x],
+    "real_product": lambda x: [x, component(x), component(x)],
+    "complex_product": lambda x: [x] * 4,
+    "fixed_log2": lambda x: [x, INT64],
+    "times_power_of_two": lambda x: [x, INT64, x],
+}
+
+
+def _by_first(loop: Callable[[DType], Sequence[DType]]) -> _Resolver:
+    return lambda types: loop(common_type(types[:1]))
+
+
+SCALING = {name: Operation(name, _COSTLY, _by_first(loop)) for name, loop in _SCALING.items()}
+"""The steps of products that must not overflow on the way: see ``scalar/scaling.py``."""
+
+LOG2_FRACTION_BITS = 24
+"""``fixed_log2`` is the base-2 logarithm of a magnitude, with this many bits after the point."""
+
 REDUCTIONS: dict[str, Operation] = {
     name: Operation(name, _CHEAP, lambda types: [common_type(types)] * 2)
-    for name in ("sum", "prod", "min", "max")
+    for name in ("sum", "prod", "min", "max", "scaled_prod", "mantissa_prod")
 } | {
     name: Operation(name, _CHEAP, lambda types: [common_type(types), INT64])
     for name in ("argmin", "argmax")

@@ -6,11 +6,13 @@ import math
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from clarion._array.reductions import scaling
 from clarion._array.routines.basics import dense, empty
 from clarion._array.routines.combining import folded
+from clarion._compiler.operations import LOG2_FRACTION_BITS
 from clarion._compiler.templates import Templates
-from clarion._core.dtypes import FLOAT16, FLOAT32, DType
-from clarion._engine.routines import Routine
+from clarion._core.dtypes import FLOAT16, FLOAT32, INT64, DType
+from clarion._engine.routines import Routine, target_for, within_group_limits
 
 if TYPE_CHECKING:
     from clarion._array.array import Array
@@ -40,41 +42,83 @@ def prefix(number: str = "int", operation: str = "a + b") -> str:
     return _FILE.fill("prefix", number=number, folded=operation)
 
 
+@within_group_limits
 def scan(name: str, x: Array, axis: int, dtype: DType) -> Array:
     """``name`` is that of an associative ufunc, which is computed in ``dtype``."""
     if dtype is FLOAT16:
         return scan(name, x.astype(dtype, copy=False), axis, FLOAT32).astype(dtype)
-    out, target = empty(x, x.shape, dtype), x._storage.runtime.target
     if not x.size:
-        return out
+        return empty(x, x.shape, dtype)
+    method, span = _method(x, axis, dtype)
+    if name == "multiply" and dtype.kind in "fc" and method != "slabs":
+        # A product of later elements may overflow where the running product does not.
+        if x._storage.runtime.target.schedule == "cpu":
+            span = x.shape[axis]
+        elif method == "groups" or span < x.shape[axis]:
+            return _balanced_products(x.astype(dtype, copy=False), axis)
+    return _scan(name, x, axis, dtype, method, span)
+
+
+def _balanced_products(x: Array, axis: int) -> Array:
+    """Scale each factor by a power of two that keeps the running product near 1, and undo it."""
+    logarithms = scaling("fixed_log2", x)
+    totals = scan("add", logarithms, axis, INT64)
+    exponents = totals >> LOG2_FRACTION_BITS
+    before = (totals - logarithms) >> LOG2_FRACTION_BITS
+    factors = scaling("times_power_of_two", x, before - exponents)
+    del logarithms, before, exponents
+    products = _in_any_order("multiply", factors, axis, x.dtype)
+    return scaling("times_power_of_two", products, totals >> LOG2_FRACTION_BITS)
+
+
+def _in_any_order(name: str, x: Array, axis: int, dtype: DType) -> Array:
+    return _scan(name, x, axis, dtype, *_method(x, axis, dtype))
+
+
+def _room(dtype: DType) -> int:
+    """How many elements a group stages."""
+    return _STAGED_BYTES // max(dtype.itemsize, 4)
+
+
+def _method(x: Array, axis: int, dtype: DType) -> tuple[str, int]:
+    """The kernels that suit an array, and their ``span``."""
+    target = target_for(_FILE, x)
     length, inner = x.shape[axis], math.prod(x.shape[axis + 1 :])
-    lines, is_gpu = x.size // length, target.schedule == "gpu"
-    fields: dict[str, Any] = {"folded": folded(name, dtype)}
-    # C widens an integer as NumPy does, which saves a pass.
-    source = dense(x, None if x.dtype.kind in "biu" and dtype.kind in "iu" else dtype)
-    room = _STAGED_BYTES // max(dtype.itemsize, 4)
+    is_gpu, room = target.schedule == "gpu", _room(dtype)
     if is_gpu and inner < _COALESCED and length <= _SHORTEST_BLOCK and length * inner < room:
-        slabs, span = lines // inner, room // (length * inner | 1)
-        items = -(-slabs // span) * target.group_size
-        _by_slabs(items, (source, out), (slabs, length, inner, span), room=room, **fields)
-        return out
+        return "slabs", room // (length * inner | 1)
     if is_gpu and inner == 1:
         # An odd number, so that neighbouring work-items start in different banks.
         each = _BYTES_PER_ITEM // max(dtype.itemsize, 4) - 1
-        each = each if length > 3 * target.group_size else 3
-        fields |= {"each": each, "prefix": prefix("out_t", fields["folded"])}
-        (total, finish), span, team = _BY_GROUPS, target.group_size * each, target.group_size
+        return "groups", target.group_size * (each if length > 3 * target.group_size else 3)
+    wanted = -(-target.compute_units * _ITEMS_PER_UNIT[target.schedule] // (x.size // length))
+    return "items", max(-(-length // wanted), _SHORTEST_BLOCK if is_gpu else _SHORTEST_CPU_BLOCK)
+
+
+def _scan(name: str, x: Array, axis: int, dtype: DType, method: str, span: int) -> Array:
+    out, target = empty(x, x.shape, dtype), target_for(_FILE, x)
+    length, inner = x.shape[axis], math.prod(x.shape[axis + 1 :])
+    lines = x.size // length
+    fields: dict[str, Any] = {"folded": folded(name, dtype)}
+    # C widens an integer as NumPy does, which saves a pass.
+    source = dense(x, None if x.dtype.kind in "biu" and dtype.kind in "iu" else dtype)
+    if method == "slabs":
+        slabs = lines // inner
+        items = -(-slabs // span) * target.group_size
+        _by_slabs(items, (source, out), (slabs, length, inner, span), room=_room(dtype), **fields)
+        return out
+    if method == "groups":
+        (total, finish), team = _BY_GROUPS, target.group_size
+        fields |= {"each": span // team, "prefix": prefix("out_t", fields["folded"])}
     else:
-        wanted = -(-target.compute_units * _ITEMS_PER_UNIT[target.schedule] // lines)
-        shortest = _SHORTEST_BLOCK if is_gpu else _SHORTEST_CPU_BLOCK
-        (total, finish), span, team = _BY_ITEMS, max(-(-length // wanted), shortest), 1
-        fields["group"] = None if is_gpu else 1
+        (total, finish), team = _BY_ITEMS, 1
+        fields["group"] = None if target.schedule == "gpu" else 1
     blocks = -(-length // span)
     items = lines * blocks * team
     numbers = (items, length, inner, blocks, span)
     totals = empty(x, (lines // inner, blocks, inner) if blocks > 1 else (1,), dtype)
     if blocks > 1:
         total(items, (source, totals), numbers, **fields)
-        totals = scan(name, totals, 1, dtype)
+        totals = _in_any_order(name, totals, 1, dtype)
     finish(items, (source, totals, out), numbers, **fields)
     return out

@@ -38,7 +38,7 @@ def _mirrored(function: Callable[[Parts], Parts]) -> Callable[[Parts], Parts]:
     return lambda z: function(z[::-1])[::-1]
 
 
-def _multiply(z: Parts, w: Parts) -> Parts:
+def multiply(z: Parts, w: Parts) -> Parts:
     return z[0] * w[0] - z[1] * w[1], z[0] * w[1] + z[1] * w[0]
 
 
@@ -122,12 +122,15 @@ def _power(z: Parts, w: Parts) -> Parts:
     product: Parts = one
     square = z
     for bit in range(_MAX_MULTIPLIED_EXPONENT.bit_length()):
-        is_first = (exponent & ((1 << bit) - 1)).eq(0)
-        extended = choose(is_first, square, _multiply(product, square))
+        extended = multiply(product, square)
+        if bit < 2:
+            # Only the powers 1 to 3 skip NumPy's product with one, which makes NaN of an infinity.
+            is_first = (exponent & ((1 << bit) - 1)).eq(0) & (w[0] > 0) & (w[0] < 4)
+            extended = choose(is_first, square, extended)
         product = choose((exponent & (1 << bit)).ne(0), extended, product)
-        square = _multiply(square, square)
+        square = multiply(square, square)
     product = choose(w[0] < 0, _divide(one, product), product)
-    result = choose(is_whole, product, _exp(_multiply(w, _log(z))))
+    result = choose(is_whole, product, _exp(multiply(w, _log(z))))
     of_zero = select(w[0] > 0, z[0].like(0), math.nan)
     result = choose(z[0].eq(0) & z[1].eq(0), (of_zero, of_zero), result)
     return choose(w[0].eq(0) & w[1].eq(0), one, result)
@@ -235,10 +238,10 @@ def _equal(z: Parts, w: Parts) -> Value:
 RULES: dict[str, Callable[..., Parts]] = {
     "add": lambda z, w: (z[0] + w[0], z[1] + w[1]),
     "subtract": lambda z, w: (z[0] - w[0], z[1] - w[1]),
-    "multiply": _multiply,
+    "multiply": multiply,
     "divide": _divide,
     "reciprocal": _reciprocal,
-    "square": lambda z: _multiply(z, z),
+    "square": lambda z: multiply(z, z),
     "power": _power,
     "negative": lambda z: (-z[0], -z[1]),
     "positive": lambda z: z,
@@ -250,6 +253,7 @@ RULES: dict[str, Callable[..., Parts]] = {
     "rint": lambda z: (call("rint", z[0]), call("rint", z[1])),
     "sqrt": _sqrt,
     "exp": _exp,
+    "exp2": lambda z: _exp(_scale(z, math.log(2))),
     "expm1": _expm1,
     "log": _log,
     "log1p": _log1p,

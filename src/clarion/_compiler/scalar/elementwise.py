@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Sequence
 
 from clarion._compiler.operations import TERM
-from clarion._compiler.scalar import complex_math, real_math
+from clarion._compiler.scalar import complex_math, real_math, scaling
 from clarion._compiler.scalar.casts import cast, round_to_half
 from clarion._compiler.scalar.formulas import Formula, in_registers
 from clarion._compiler.scalar.ir import Parts, Value, choose
@@ -33,6 +33,8 @@ def apply(name: str, operands: Sequence[Parts], dtype: DType | None = None) -> P
         return choose(operands[0][0], operands[1], operands[2])
     if name in _LOGICAL:
         return (_LOGICAL[name](*(cast(each, BOOL)[0] for each in operands)),)
+    if name in scaling.RULES:
+        return scaling.RULES[name](*operands)
     if len(operands[0]) == 2:
         return complex_math.RULES[name](*operands)
     reals = [each[0] for each in operands]

@@ -147,7 +147,7 @@ _BOOL: _Rules = _INTEGER | {
 }
 
 _BUILT_IN = """
-    arccos arccosh arcsin arcsinh arctan arctan2 arctanh ceil cos cosh exp expm1 floor
+    arccos arccosh arcsin arcsinh arctan arctan2 arctanh cbrt ceil cos cosh exp exp2 expm1 floor
     hypot log log10 log1p log2 rint sin sinh sqrt tan tanh trunc
 """
 

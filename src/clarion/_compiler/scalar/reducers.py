@@ -8,11 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from clarion._compiler.operations import ARG_REDUCTIONS
+from clarion._compiler.scalar import scaling
 from clarion._compiler.scalar.elementwise import apply
 from clarion._compiler.scalar.ir import Parts, Value, choose, select
 from clarion._compiler.scalar.real_math import is_finite
 
 _MERGES = {"sum": "add", "prod": "multiply", "min": "minimum", "max": "maximum"}
+# What each does to an element first, and its merge.
+_SCALED_PRODUCTS = {
+    "scaled_prod": (scaling.normalized_scaled, scaling.multiply_scaled),
+    "mantissa_prod": (scaling.mantissa_of, scaling.multiply_mantissas),
+}
 
 
 class Reducer(NamedTuple):
@@ -33,6 +39,9 @@ def reducer(name: str, operands: Sequence[Parts]) -> Reducer:
         identity = (*_identity(ARG_REDUCTIONS[name], values), *_identity("min", (position,)))
         merge = partial(_merge_positions, "greater_equal" if name == "argmax" else "less_equal")
         return Reducer((*values, position), identity, merge, False)
+    if name in _SCALED_PRODUCTS:
+        prepare, multiply = _SCALED_PRODUCTS[name]
+        return Reducer(prepare(values), _identity("prod", values), multiply, False)
     is_float_sum = name == "sum" and values[0].dtype.kind == "f"
     return Reducer(
         values, _identity(name, values), lambda x, y: apply(_MERGES[name], (x, y)), is_float_sum
