@@ -153,7 +153,7 @@ def wait_for(tapes: Sequence[Tape], any_thread: bool = False) -> None:
 
 
 def raise_later_if(
-    condition: Handle, error: Exception, result: Handle | None, spoils: bool = True
+    condition: Handle, error: Exception, result: Handle, spoils: bool = True
 ) -> None:
     """Have reads of ``result``, and of all that is made from it, raise if a 0-d bool is true.
 
@@ -163,10 +163,10 @@ def raise_later_if(
     error.add_note(f"The operation was called at {describe(*caller())}")
     check = Check(condition, error, spoils)
     tape.checks[check] = None
-    if result is not None and result._storage.exposures:
+    if result._storage.exposures:
         # Others read this memory without asking us.
         deferred.verify([check])
-    elif result is not None:
+    else:
         tape.exclusively(tape.attach, result._storage, frozenset([check]))
     if len(tape.checks) > 2 * _UNREAD_CHECKS:
         _read_checks(tape, all_but=_UNREAD_CHECKS)
