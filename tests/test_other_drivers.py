@@ -13,6 +13,7 @@ import pytest
 from support import ROOT, finish, same, start_python, twin
 
 import clarion as xp
+from clarion._cli.bench import checked
 from clarion._driver import calls, capabilities, discovery
 from clarion._driver.buffers import mechanism_for
 
@@ -131,6 +132,12 @@ def test_the_loader_is_found_as_windows_wheels_have_it(tmp_path, monkeypatch):
     dll.parent.mkdir()
     dll.symlink_to(loader)
     assert ctypes.cast(calls._loader_function(name), ctypes.c_void_p).value == wanted
+
+
+def test_the_sanitizers_benchmark_shrinks_for_a_gpu_that_a_watchdog_would_reset():
+    for seconds_at_2048, side in [(0.2, 2048), (3, 1024), (60, 256)]:
+        cubic = {n: seconds_at_2048 * (n / 2048) ** 3 for n in (128, 256, 512, 1024)}
+        assert checked._safe_side(2048, cubic.__getitem__) == side
 
 
 @pytest.mark.long

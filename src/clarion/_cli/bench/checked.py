@@ -19,6 +19,7 @@ from clarion._api.execution import synchronize
 from clarion._core.errors import ClarionError
 from clarion._core.settings import SANITIZER_LEVELS
 from clarion._driver.device import Device
+from clarion._kernels.kernel import Kernel
 from clarion._kernels.program import Program
 
 _SOURCE = resources.files(__package__).joinpath("checked.cl")
@@ -30,6 +31,8 @@ _SIDES = {
 }
 _OCLGRIND_FLAGS = {"bounds": [], "all": ["--data-races", "--uninitialized"]}
 _CALLS, _ROUNDS = 10, 5
+# A GPU that drives a display is reset if a kernel takes two seconds.
+_LONGEST_LAUNCH_SECONDS = 0.5
 
 
 @dataclass
@@ -69,6 +72,19 @@ def _timed(launch: Callable[[], None]) -> float:
     return statistics.median(rounds[1:])
 
 
+def _safe_side(largest: int, seconds_at: Callable[[int], float]) -> int:
+    """Double a small side while a launch will stay short, though it take eight times as long."""
+    side = largest // 16
+    while side < largest and 8 * seconds_at(side) <= _LONGEST_LAUNCH_SECONDS:
+        side *= 2
+    return side
+
+
+def _seconds_at(kernel: Kernel, side: int) -> float:
+    arrays = [zeros((side, side), np.float32) for _ in range(3)]
+    return _timed(partial(kernel, (side, side), (16, 16), *arrays, side))
+
+
 def _on_oclgrind(kernel: str, side: int, level: str) -> float:
     arguments = [sys.executable, "-P", str(_PEER), str(_SOURCE), kernel, str(side)]
     command = ["oclgrind", *_OCLGRIND_FLAGS[level], *arguments]
@@ -83,6 +99,8 @@ def run(device: Device, say: Callable[[str], None]) -> Results:
     programs = {x: Program(_SOURCE.read_text(), sanitize=x != "native" and x) for x in levels}
     rows = []
     for kernel, side in _SIDES.get(device.kind, _SIDES["gpu"]).items():
+        if device.kind != "cpu":
+            side = _safe_side(side, partial(_seconds_at, programs["all"][kernel]))
         # Small whole numbers, so that every order of summing gives the same result.
         a, b = np.random.default_rng(0).integers(0, 4, (2, side, side), np.int8).astype(np.float32)
         inputs, expected, row = (
