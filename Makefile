@@ -3,11 +3,15 @@ PYTHON ?= python3
 VENV ?= .venv
 # `make test-full SHARD=2/3` runs the second third of each suite.
 SHARD ?= 1/1
+IMITATED ?= apple arc amd
+# Of `make test-differential`: another seed draws other calls, and it stops after so many seconds.
+SEED ?= 1
+DURATION ?= 3600
 
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -q -n auto --dist worksteal
 
-.PHONY: demo bench test test-full test-long test-cases test-gpu-schedule test-strict test-intel test-install test-standard names lint driver
+.PHONY: demo bench test test-full test-long test-cases test-gpu-schedule test-strict test-opencl-1.2 test-intel test-newest-numpy test-differential test-install test-standard names lint driver
 
 demo: driver ## Solve a heat problem with NumPy and with Clarion. FIELD=yours.npy starts from your data.
 	$(BIN)/python examples/heat.py $(if $(FIELD),"$(FIELD)")
@@ -18,7 +22,9 @@ bench: driver ## Time Clarion beside NumPy and the other array libraries that ar
 test: driver $(VENV)/.dev
 	$(PYTEST) -m "not cases"
 
-test-full: test-long test-cases test-gpu-schedule test-strict test-intel test-install
+# test-opencl-1.2 imitates Apple's GPU.
+test-full: IMITATED = arc amd
+test-full: test-long test-cases test-gpu-schedule test-strict test-opencl-1.2 test-intel test-newest-numpy test-install
 
 test-long: driver $(VENV)/.dev ## Soaks, huge arrays, and real programs under the sanitizer.
 	$(PYTEST) --long -m long --shard $(SHARD)
@@ -30,10 +36,17 @@ test-gpu-schedule: driver $(VENV)/.dev ## The kernels written for GPUs, on whate
 	CLARION_SCHEDULE=gpu $(PYTEST) -m "not any_schedule" --shard $(SHARD)
 
 test-strict: driver $(VENV)/.dev ## The core suites, held to the limits of three vendors' GPUs.
-	cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && for device in apple arc amd; do \
+	cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && for device in $(IMITATED); do \
 		CLARION_CACHE_DIR="$$cache" POCL_CACHE_DIR="$$cache/pocl" \
 			$(PYTEST) --imitate $$device --shard $(SHARD) || exit; \
 	done
+
+OPENCL_1_2_SUITES := allocator commands devices exchange host_calls profiler programs \
+	sanitize_command sanitizer_cases sanitizer_reports
+
+test-opencl-1.2: driver $(VENV)/.dev ## On a PyOpenCL that has only OpenCL 1.2's names, as on macOS.
+	scripts/on_opencl_1_2.sh $(VENV) $(PYTEST) --imitate apple --shard $(SHARD)
+	scripts/on_opencl_1_2.sh $(VENV) $(PYTEST) $(OPENCL_1_2_SUITES:%=tests/test_%.py) --shard $(SHARD)
 
 ifeq ($(shell uname -sm),Linux x86_64)
 test-intel: $(VENV)/.dev $(VENV)/.intel ## A second OpenCL compiler and runtime.
@@ -43,6 +56,13 @@ else
 test-intel:
 	@echo "Skipped: Intel's OpenCL runtime is built for Linux on x86-64 only."
 endif
+
+test-newest-numpy: driver ## A sample on the newest NumPy, if that needs a newer Python and one is installed.
+	scripts/on_newest_numpy.sh $(VENV) tests/test_differential.py tests/test_ordering.py --shard $(SHARD)
+
+test-differential: driver $(VENV)/.dev ## Many random calls of every function, compared with NumPy's.
+	DIFFERENTIAL_SEED=$(SEED) DIFFERENTIAL_DRAWS=400 DIFFERENTIAL_SECONDS=$(DURATION) \
+		$(PYTEST) tests/test_differential.py
 
 test-install: driver ## A wheel and a git URL in clean environments, one with the oldest dependencies.
 	$(BIN)/python scripts/check_install.py
