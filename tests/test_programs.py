@@ -270,10 +270,9 @@ def test_constants():
 @pytest.mark.parametrize("level", [False, "bounds"])
 def test_globals(level):
     device = xp.get_device()._handle
-    if (
-        not device.version.startswith(("OpenCL 2", "OpenCL 3"))
-        or not device.max_global_variable_size
-    ):
+    is_recent = device.version.startswith(("OpenCL 2", "OpenCL 3"))
+    # A PyOpenCL for OpenCL 1.2 cannot ask.
+    if not (is_recent and getattr(device, "max_global_variable_size", 0)):
         pytest.skip("the device has no program-scope global variables")
     source = "global int total[2] = {5, 0}; kernel void add(global int *x) { total[0] += *x; }"
     standard = "-cl-std=CL3.0" if is_pocl_5() else "-cl-std=CL2.0"

@@ -82,16 +82,19 @@ class PoclCache:
 
     def launch_check(self) -> Callable[[Sizes], None]:
         """A function to call before each launch of one kernel."""
+        # The sizes that were checked, and the forms of the kernel that they needed.
         seen: set[object] = set()
 
         def check(sizes: Sizes) -> None:
+            if sizes in seen:
+                return
             size, local, offset = sizes
             form = (local or size, offset and any(offset), max(size) < _LARGE_GRID)
             if form not in seen:
                 self.require_room()
-                if len(seen) >= _REMEMBERED_LAUNCHES:
-                    seen.clear()
-                seen.add(form)
+            if len(seen) >= _REMEMBERED_LAUNCHES:
+                seen.clear()
+            seen.update((form, sizes))
 
         return check
 

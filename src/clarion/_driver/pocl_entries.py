@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     import pyopencl as cl
 
 MAX_BYTES = 256 << 20
-TRIM_EVERY = 32
+TRIM_EVERY = 64
 """Measuring every entry is slow, so it waits for this many new ones from all processes."""
 
 # A binary starts with this name too.
@@ -163,7 +163,7 @@ class Entries:
             os.ftruncate(self._file, 0)
             room = MAX_BYTES
             for name in sorted(self._listed(), key=lambda x: -self._record(x).stat().st_mtime_ns):
-                nbytes = _bytes_in(self._folder / name)
+                nbytes = _bytes_in(f"{self._folder}/{name}")
                 room -= nbytes
                 if room < 0 or not nbytes:
                     with suppress(OSError), self._unless_pinned(name):
@@ -175,11 +175,11 @@ def _byte_of(name: str) -> int:
     return int.from_bytes(hashlib.sha256(name.encode()).digest()[:7])
 
 
-def _bytes_in(folder: Path) -> int:
+def _bytes_in(folder: str) -> int:
     total = 0
-    for parent, _, files in os.walk(folder):
-        for path in (parent, *(f"{parent}/{file}" for file in files)):
-            with suppress(OSError):
-                status = os.lstat(path)
-                total += max(status.st_size, 512 * status.st_blocks)
+    with suppress(OSError), os.scandir(folder) as entries:
+        for each in entries:
+            status = each.stat(follow_symlinks=False)
+            total += max(status.st_size, 512 * status.st_blocks)
+            total += _bytes_in(each.path) if each.is_dir(follow_symlinks=False) else 0
     return total
