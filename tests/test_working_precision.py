@@ -77,7 +77,7 @@ def test_clip_promotes_its_three_operands_together():
 
 def test_round_stores_each_step_in_out():
     def program(m, x):
-        yield m.round(x, 1, out=m.zeros(3))
+        yield from (m.round(x, 1, out=m.zeros(3)), x.round(1, out=m.zeros(3)))
         yield from (m.round(x, 2, out=m.zeros(3, "float16")), m.round(x.astype(float) * 1e-25, 26))
 
     agree(program, np.float32([1.25, 0.35, 0.475]))

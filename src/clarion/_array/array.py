@@ -244,7 +244,7 @@ class Array(
     @or_on_host
     def round(self, decimals: int = 0, out: Array | None = None) -> Array:
         """Round to this many decimals, ties to even."""
-        return deliver(round_to(self, decimals), out)
+        return round_to(self, decimals, out)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return ufunc_protocol.dispatch(Array, ufunc, method, inputs, options)
