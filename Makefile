@@ -58,7 +58,9 @@ test-intel:
 endif
 
 test-newest-numpy: driver ## A sample on the newest NumPy, if that needs a newer Python and one is installed.
-	scripts/on_newest_numpy.sh $(VENV) tests/test_differential.py tests/test_ordering.py --shard $(SHARD)
+	DIFFERENTIAL_DRAWS=1 DIFFERENTIAL_SECONDS=90 scripts/on_newest_numpy.sh $(VENV) --shard $(SHARD) \
+		tests/test_differential.py tests/test_numpy_names.py \
+		tests/test_shaping.py::test_the_descending_sort_of_numpy_2_5
 
 test-differential: driver $(VENV)/.dev ## Many random calls of every function, compared with NumPy's.
 	DIFFERENTIAL_SEED=$(SEED) DIFFERENTIAL_DRAWS=400 DIFFERENTIAL_SECONDS=$(DURATION) \
