@@ -10,6 +10,8 @@ DURATION ?= 3600
 
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -q -n auto --dist worksteal
+# Runs a command with a PyOpenCL that has only OpenCL 1.2's names, as on macOS.
+ON_OPENCL_1_2 := scripts/on_opencl_1_2.sh $(VENV)
 
 .PHONY: demo bench test test-full test-long test-cases test-gpu-schedule test-strict test-opencl-1.2 test-intel test-newest-numpy test-differential test-install test-standard names lint driver
 
@@ -22,8 +24,6 @@ bench: driver ## Time Clarion beside NumPy and the other array libraries that ar
 test: driver $(VENV)/.dev
 	$(PYTEST) -m "not cases"
 
-# test-opencl-1.2 imitates Apple's GPU.
-test-full: IMITATED = arc amd
 test-full: test-long test-cases test-gpu-schedule test-strict test-opencl-1.2 test-intel test-newest-numpy test-install
 
 test-long: driver $(VENV)/.dev ## Soaks, huge arrays, and real programs under the sanitizer.
@@ -38,15 +38,16 @@ test-gpu-schedule: driver $(VENV)/.dev ## The kernels written for GPUs, on whate
 test-strict: driver $(VENV)/.dev ## The core suites, held to the limits of three vendors' GPUs.
 	cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && for device in $(IMITATED); do \
 		CLARION_CACHE_DIR="$$cache" POCL_CACHE_DIR="$$cache/pocl" \
+			$$([ $$device != apple ] || echo $(ON_OPENCL_1_2)) \
 			$(PYTEST) --imitate $$device --shard $(SHARD) || exit; \
 	done
 
 OPENCL_1_2_SUITES := allocator commands devices exchange host_calls profiler programs \
 	sanitize_command sanitizer_cases sanitizer_reports
 
-test-opencl-1.2: driver $(VENV)/.dev ## On a PyOpenCL that has only OpenCL 1.2's names, as on macOS.
-	scripts/on_opencl_1_2.sh $(VENV) $(PYTEST) --imitate apple --shard $(SHARD)
-	scripts/on_opencl_1_2.sh $(VENV) $(PYTEST) $(OPENCL_1_2_SUITES:%=tests/test_%.py) --shard $(SHARD)
+test-opencl-1.2: IMITATED = apple
+test-opencl-1.2: test-strict ## The core suites, the sanitizer and the commands, with macOS's PyOpenCL.
+	$(ON_OPENCL_1_2) $(PYTEST) $(OPENCL_1_2_SUITES:%=tests/test_%.py) --shard $(SHARD)
 
 ifeq ($(shell uname -sm),Linux x86_64)
 test-intel: $(VENV)/.dev $(VENV)/.intel ## A second OpenCL compiler and runtime.

@@ -10,6 +10,8 @@ from support import ROOT, finish, output_of, start_python
 
 import clarion as xp
 
+pocl_entries = pytest.importorskip("clarion._driver.pocl_entries", reason="it needs Unix's locks")
+
 pytestmark = [
     pytest.mark.any_schedule,
     pytest.mark.long,
@@ -116,7 +118,9 @@ except xp.BuildError:
     assert result.returncode == 0, result.stderr
     assert kernels_in(tmp_path) == {"theirs", "old", "again", "older", "twin"}
     # There is room for two entries, and then for none.
-    output_of(BOUNDED % 170_000 + "churn('new')", **environment)
+    (entry,) = tmp_path.glob("pocl/??/*/again")
+    room = 2.5 * pocl_entries._bytes_in(entry.parent)
+    output_of(BOUNDED % room + "churn('new')", **environment)
     assert kernels_in(tmp_path) == {"theirs", "again", "new"}
     output_of(BOUNDED % 0 + "churn('last')", **environment)
     assert kernels_in(tmp_path) == {"theirs", "last"}
