@@ -40,15 +40,36 @@ def test_single_precision_is_factored_in_double(schedule, dtype):
         near(got, want, 1)
 
 
+@pytest.mark.any_schedule
+@pytest.mark.parametrize("dtype", ["float32", pytest.param("complex64", marks=pytest.mark.long)])
+def test_solutions_are_refined_without_float64(dtype):
+    stack = np.stack([2 * np.eye(6, dtype=dtype), ill_conditioned(dtype), np.eye(6, dtype=dtype)])
+    stack[2, 0, 0] = 2.0**-20
+    given = np.array([[1, 0]] * 6, dtype)
+    with twin(schedule="gpu", fp64=False):
+        for got, want in zip(xp.linalg.solve(stack, given), np.linalg.solve(stack, given)):
+            near(got, want, 8)
+        with pytest.raises(np.linalg.LinAlgError, match="Singular"):
+            xp.linalg.solve(stack * 0, given)
+
+
 def test_nan_in_a_stack_is_no_error(schedule):
     stack = np.array([[[4, 2], [2, 5]]] * 4, "float32")
     stack[1, 0, 0] = stack[2, 1, 0] = stack[3, 0, 1] = nan
     lower = [[[2, 0], [1, 2]], [[nan, 0], [nan, nan]], [[2, 0], [nan, nan]], [[2, 0], [1, 2]]]
     same(xp.linalg.cholesky(stack), np.float32(lower))
     same(xp.linalg.inv(stack[::3]), np.linalg.inv(stack[::3]))
+    assert xp.isnan(xp.linalg.inv(stack[1:3])).any((1, 2)).all()
     stack[0, 1, 1] = -1
     with pytest.raises(np.linalg.LinAlgError, match="positive definite"):
         xp.linalg.cholesky(stack)
+
+
+@pytest.mark.any_schedule
+def test_nan_is_a_better_pivot_than_zero():
+    """LAPACK's choice between them depends on its build."""
+    with twin(schedule="gpu"):
+        same(xp.linalg.solve([[0, 1], [nan, 1]], [1, 2]), np.array([nan, 1]))
 
 
 def test_factors_reach_the_ends_of_the_range(schedule):

@@ -20,8 +20,9 @@ from clarion._array.array import Array
 from clarion._array.reductions import widened
 from clarion._array.routines import factors
 from clarion._array.routines.basics import is_host_the_device, on_mapped_memory
+from clarion._array.routines.refinement import is_ill_conditioned, refined
 from clarion._array.views import scalar_if_0d
-from clarion._core.dtypes import FLOAT16, FLOAT64, DType, component
+from clarion._core.dtypes import FLOAT16, DType, component
 from clarion._core.layout import Shape, broadcast_shape
 
 
@@ -43,11 +44,6 @@ def _result_dtype(*arrays: Array) -> DType:
     return promoted(arrays[0]._storage.runtime, *map(inexact, arrays))
 
 
-def _working(x: Array, dtype: DType) -> Array:
-    """NumPy factors in double precision, whatever the result's dtype. So does a device that can."""
-    return x.astype(promoted(x._storage.runtime, dtype, FLOAT64), copy=False)
-
-
 def _stack(x: Array) -> Array:
     return x.reshape(math.prod(x.shape[:-2]), *x.shape[-2:])
 
@@ -65,7 +61,7 @@ def cholesky(x: Any, /, *, upper: bool = False) -> Array:
     dtype = _result_dtype(matrix := _square(x))
     if is_host_the_device(matrix):
         return _with_lapack(partial(np.linalg.cholesky, upper=upper), matrix.shape, dtype, matrix)
-    factor = factors.cholesky(_stack(_working(matrix.mT if upper else matrix, dtype)))
+    factor = factors.cholesky(_stack(matrix.mT if upper else matrix))
     if (diagonal(factor).real == 0).any():
         raise LinAlgError("Matrix is not positive definite")
     return (factor.mT if upper else factor).astype(dtype, "C").reshape(matrix.shape)
@@ -83,13 +79,18 @@ def solve(x1: Any, x2: Any, /) -> Array:
     n, columns = given.shape[-2:]
     if is_host_the_device(matrix):
         return _with_lapack(np.linalg.solve, (*batch, n, columns), dtype, matrix, given)
-    matrix, given = (
-        _stack(broadcast_to(_working(x, dtype), batch + x.shape[-2:])) for x in (matrix, given)
-    )
+    matrix, given = (_stack(broadcast_to(x, batch + x.shape[-2:])) for x in (matrix, given))
     solution, pivots = factors.solve(matrix, given)
     solution = solution.astype(dtype, "C")
-    if (pivots == 0).any():
-        raise LinAlgError("Singular matrix")
+    # Without float64, the one wait also finds the solutions that need refinement.
+    is_suspect = pivots == 0 if matrix._storage.runtime.fp64 else is_ill_conditioned(pivots)
+    if is_suspect.any():
+        if (pivots == 0).any():
+            raise LinAlgError("Singular matrix")
+        if columns:
+            solution[is_suspect] = refined(
+                *(x[is_suspect].astype(dtype) for x in (matrix, given, solution))
+            )
     return solution.reshape(*batch, n, columns)
 
 
@@ -99,9 +100,9 @@ def inv(x: Any, /) -> Array:
     return solve(matrix, eye(matrix.shape[-1], dtype=dtype, device=matrix.device))
 
 
-def _pivots(matrix: Array, dtype: DType) -> tuple[Array, Array]:
+def _pivots(matrix: Array) -> tuple[Array, Array]:
     """The diagonal of U in the working precision, and the sign of the permutation."""
-    pivots, swaps = factors.pivots(_stack(_working(matrix, dtype)))
+    pivots, swaps = factors.pivots(_stack(matrix))
     signs = (1 - 2 * (swaps % 2)).astype(pivots.real.dtype).reshape(matrix.shape[:-2])
     return pivots.reshape(matrix.shape[:-1]), signs
 
@@ -125,7 +126,7 @@ def slogdet(x: Any, /) -> SlogdetResult:
     if is_host_the_device(matrix) and matrix.size:
         both = _with_lapack(np.linalg.slogdet, (2, *matrix.shape[:-2]), dtype, matrix)
         return SlogdetResult(both[0], both[1].real.copy())
-    sign, logarithm = _sign_and_logarithm(*_pivots(matrix, dtype))
+    sign, logarithm = _sign_and_logarithm(*_pivots(matrix))
     return SlogdetResult(
         scalar_if_0d(sign.astype(dtype)), scalar_if_0d(logarithm.astype(component(dtype)))
     )
@@ -136,7 +137,7 @@ def det(x: Any, /) -> Array:
     dtype = _result_dtype(matrix := _square(x))
     if is_host_the_device(matrix) and matrix.size:
         return _with_lapack(np.linalg.det, matrix.shape[:-2], dtype, matrix)[()]
-    pivots, signs = _pivots(matrix, dtype)
+    pivots, signs = _pivots(matrix)
     sign, logarithm = _sign_and_logarithm(pivots, signs)
     # The plain product is the more exact, provided that no part of it can overflow or underflow.
     is_safe = abs(ew.log(abs(pivots))).sum(-1) < -math.log(np.finfo(pivots.dtype).tiny)

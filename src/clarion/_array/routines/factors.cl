@@ -158,7 +158,8 @@ for (int start = 0; start < size; start += STRIP) {
         int pivot = 0;
         #pragma unroll $unrolled
         for (int k = 0; k < ROWS; ++k) {
-            const real magnitude = is_free[k] ? fmax(SIZE(values[k][0]), (real)0) : -1;
+            // NaN ranks just above zero, which would make the matrix singular.
+            const real own = SIZE(values[k][0]), magnitude = !is_free[k] ? -1 : isnan(own) ? FLT_MIN : own;
             pivot = magnitude > largest ? item + k * GROUP : pivot;
             largest = fmax(magnitude, largest);
         }
@@ -187,7 +188,8 @@ for (int start = 0; start < size; start += STRIP) {
         #pragma unroll $unrolled
         for (int k = 0; k < ROWS; ++k) {
             if (is_free[k]) {
-                const number factor = SIZE(upper[0]) == 0 ? values[k][0] : OVER(values[k][0], upper[0]);
+                // Zero stays zero, even below a pivot that is NaN.
+                const number factor = SIZE(upper[0]) == 0 || SIZE(values[k][0]) == 0 ? values[k][0] : OVER(values[k][0], upper[0]);
                 panel[done * rows + item + k * GROUP] = factor;
                 #pragma unroll
                 for (int j = 1; j < STRIP; ++j)

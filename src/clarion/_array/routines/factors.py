@@ -1,17 +1,21 @@
-"""Blocked Cholesky factors and Gaussian elimination, for stacks of shape (count, n, n)."""
+"""Blocked Cholesky factors and Gaussian elimination, for stacks of shape (count, n, n).
+
+As in NumPy, the work and its results are in double precision, provided that the device has it.
+"""
 
 from __future__ import annotations
 
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
+from clarion._array.arguments import promoted
 from clarion._array.routines.basics import empty
 from clarion._array.routines.products import matmul
 from clarion._compiler.scalar.c_types import c_type
 from clarion._compiler.schedule.gpu_tuning import power_of_two
 from clarion._compiler.templates import Templates
 from clarion._core import dtypes
-from clarion._core.dtypes import INT32, DType
+from clarion._core.dtypes import FLOAT64, INT32, DType
 from clarion._engine.routines import Routine, target_for, within_group_limits
 
 if TYPE_CHECKING:
@@ -43,6 +47,10 @@ def _fields(dtype: DType, panel: int, element: str = "0", has_diagonal: int = 1)
     }
 
 
+def _working_dtype(*arrays: Array) -> DType:
+    return promoted(arrays[0]._storage.runtime, FLOAT64, *(each.dtype for each in arrays))
+
+
 def _panel(x: Array) -> int:
     """The widest whose triangle fits in local memory, unless the matrices are small."""
     return 16 if x.shape[1] <= 16 else 64 if x.itemsize <= 8 else 32
@@ -64,11 +72,12 @@ def _team(x: Array) -> int:
 @within_group_limits
 def cholesky(stack: Array) -> Array:
     """What is above the diagonal is zero. So is a pivot on it that was not positive."""
-    (count, n, _), panel = stack.shape, _panel(stack)
-    matrix, out = stack.mT.copy(), empty(stack, stack.shape, stack.dtype)
+    matrix = stack.mT.astype(_working_dtype(stack), "C")
+    (count, n, _), panel = stack.shape, _panel(matrix)
+    out = empty(stack, stack.shape, matrix.dtype)
     group = _group(stack, _SMALL_GROUP if n <= panel == 16 else _LARGEST_GROUP)
     out[...] = 0
-    fields = _fields(stack.dtype, panel, "CONJUGATE(matrix[corner + column * n + row])")
+    fields = _fields(matrix.dtype, panel, "CONJUGATE(matrix[corner + column * n + row])")
     for first in range(0, n if count else 0, panel):
         stop = min(first + panel, n)
         groups = max(-(-(n - stop) // group), 1)
@@ -85,7 +94,9 @@ def solve(matrix: Array, given: Array) -> tuple[Array, Array]:
     """The solutions, in any order in memory, and the pivots. ``given`` is (count, n, columns)."""
     count, n, columns = given.shape
     # Rows of whole vectors let the matrix products use aligned accesses.
-    both = empty(matrix, (count, n, n + columns + -(n + columns) % 4), matrix.dtype)
+    both = empty(
+        matrix, (count, n, n + columns + -(n + columns) % 4), _working_dtype(matrix, given)
+    )
     both[..., :n], both[..., n : n + columns], both[..., n + columns :] = matrix, given, 0
     _eliminate_in_place(both)
     return _substituted(both, columns), both.diagonal(0, 1, 2)
@@ -94,7 +105,7 @@ def solve(matrix: Array, given: Array) -> tuple[Array, Array]:
 @within_group_limits
 def pivots(matrix: Array) -> tuple[Array, Array]:
     """The diagonal of U, and how many rows were swapped."""
-    swaps = _eliminate_in_place(upper := matrix.copy())
+    swaps = _eliminate_in_place(upper := matrix.astype(_working_dtype(matrix), "C"))
     return upper.diagonal(0, 1, 2), swaps
 
 
