@@ -38,7 +38,9 @@ def gradient(f: Any, *varargs: Any, axis: Axes = None, edge_order: int = 1) -> A
     """The derivative along each axis by central differences, for spacings or coordinates."""
     x = asarray(f)
     if x.dtype is BOOL:
-        raise TypeError("gradient takes numbers, not bool")
+        # Only NumPy's formula of second order for uneven coordinates does not subtract.
+        is_possible = edge_order != 1 and any(map(np.ndim, varargs))
+        raise (Unsupported if is_possible else TypeError)("gradient takes numbers, not bool")
     x, axes = x.astype(inexact(x), copy=False), as_axes(axis, x.ndim)
     if len(varargs) not in (0, len(axes)) and (len(varargs) > 1 or np.ndim(varargs[0])):
         raise TypeError(f"gradient was given {len(varargs)} spacings for {len(axes)} axes")
@@ -51,20 +53,19 @@ def gradient(f: Any, *varargs: Any, axis: Axes = None, edge_order: int = 1) -> A
         results.append(empty_like(x))
         y, out = moveaxis(x, each, 0), moveaxis(results[-1], each, 0)
         if np.ndim(step):
-            slopes = _slopes_at(y, asarray(step, device=x.device), edge_order)
+            out[1:-1], out[0], out[-1] = _slopes_at(y, asarray(step, device=x.device), edge_order)
         else:
-            slopes = _even_slopes(y, step, edge_order)
-        out[0], out[1:-1], out[-1] = slopes
+            out[1:-1], out[0], out[-1] = _even_slopes(y, step, edge_order)
     return results[0] if len(results) == 1 else tuple(results)
 
 
 def _even_slopes(y: Array, step: Any, edge_order: int) -> list[Array]:
-    """At the first point, at the inner ones and at the last."""
+    """At the inner points, at the first and at the last."""
     inner = (y[2:] - y[:-2]) / (2.0 * step)
     if edge_order == 1:
-        return [(y[1] - y[0]) / step, inner, (y[-1] - y[-2]) / step]
+        return [inner, (y[1] - y[0]) / step, (y[-1] - y[-2]) / step]
     first = -1.5 / step * y[0] + 2.0 / step * y[1] + -0.5 / step * y[2]
-    return [first, inner, 0.5 / step * y[-3] + -2.0 / step * y[-2] + 1.5 / step * y[-1]]
+    return [inner, first, 0.5 / step * y[-3] + -2.0 / step * y[-2] + 1.5 / step * y[-1]]
 
 
 def _slopes_at(y: Array, places: Array, edge_order: int) -> list[Array]:
@@ -86,7 +87,7 @@ def _slopes_at(y: Array, places: Array, edge_order: int) -> list[Array]:
     else:
         first = weighted(0, -(2.0 * left + right), span, -left)
         last = weighted(-1, right, -span, 2.0 * right + left)
-    uneven = first, weighted(..., -right, right - left, left), last
+    uneven = weighted(..., -right, right - left, left), first, last
     # With even spacing a point has no say in its own slope, even if it is NaN.
     is_even, even = (widths == widths[0]).all(), _even_slopes(y, widths[0], edge_order)
     return [ew.where(is_even, *pair) for pair in zip(even, uneven)]

@@ -102,7 +102,9 @@ def powers(draw, name):
 @recipe("linalg.norm linalg.vector_norm linalg.matrix_norm", weight=2)
 def norms(draw, name):
     dtype = draw.dtype("biufffc")
-    shape = draw.shape(min_ndim=2 * (name == "linalg.matrix_norm" and draw.chance(0.95)))
+    # Before 2.3, NumPy refuses most norms of nothing.
+    empty = 0.08 * (np.lib.NumpyVersion(np.__version__) >= "2.3.0")
+    shape = draw.shape(2 * (name == "linalg.matrix_norm" and draw.chance(0.95)), empty=empty)
     orders = [None, 1, -1, np.inf, -np.inf, 2, "fro"]
     orders += [0, 3, 0.5, -2.5, np.float64(3), np.int8(2)] * (name != "linalg.matrix_norm")
     options = draw.some(0.6, ord=draw.choice(*orders), keepdims=draw.chance(0.5))

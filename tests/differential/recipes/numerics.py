@@ -77,6 +77,9 @@ def arguments(draw, name):
 @recipe("sinc")
 def cardinal_sines(draw, name):
     x = _real_or_tame(draw, draw.shape())
+    if x.dtype == "float16" and np.lib.NumpyVersion(np.__version__) < "2.3.0":
+        # Until then, it was NaN at zero.
+        x[x == 0] = 1
     return Call(draw.operand(np.asarray(x / 8) if x.dtype.kind == "c" else x)).within(32)
 
 

@@ -7,7 +7,8 @@ from differential.recipes.products import with_out
 
 
 def _reduction(draw, x):
-    return draw.some(0.5, axis=draw.axis(x.ndim, several=True), keepdims=True)
+    # Before 2.5, NumPy's quantiles fail over several axes of an empty array.
+    return draw.some(0.5, axis=draw.axis(x.ndim, several=x.size > 0), keepdims=True)
 
 
 def _tame(draw, dtype, shape):
