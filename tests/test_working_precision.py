@@ -143,6 +143,18 @@ def test_at_takes_numbers_that_do_not_fit(monkeypatch):
     same(x, [255, 200])
 
 
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_complex_functions_with_one_extreme_part(dtype):
+    def program(m, far, z, w):
+        return [m.sinh(far), m.cosh(far), m.exp(far), m.power(z, w), m.fmax(z, z[::-1])]
+
+    info = np.finfo(dtype)
+    tiny, beyond = float(info.smallest_subnormal), 2.02 * np.log(float(info.max))
+    far = np.array([complex(x, tiny) for x in (np.inf, -np.inf, 2049, beyond, 50)], dtype)
+    z = np.array([complex(np.inf, np.nan), complex(3, -np.inf), complex(np.nan, 1)], dtype)
+    agree(program, far, z, np.array([2.5, complex(2, np.nan), 2], dtype), ulps=16)
+
+
 REFUSED = [
     "x.sum([0])",
     "x.sum(False)",

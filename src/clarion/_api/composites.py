@@ -64,12 +64,12 @@ def float_power(x1: Any, x2: Any, /) -> Array:
 
 def fmax(x1: Any, x2: Any, /) -> Array:
     """The greater of each pair, or whichever is not NaN."""
-    return _where(ew.isnan(x1), x2, ew.where(ew.isnan(x2), x1, ew.maximum(x1, x2)))
+    return _where(ew.isnan(x2), x1, ew.where(ew.isnan(x1), x2, ew.maximum(x1, x2)))
 
 
 def fmin(x1: Any, x2: Any, /) -> Array:
     """The lesser of each pair, or whichever is not NaN."""
-    return _where(ew.isnan(x1), x2, ew.where(ew.isnan(x2), x1, ew.minimum(x1, x2)))
+    return _where(ew.isnan(x2), x1, ew.where(ew.isnan(x1), x2, ew.minimum(x1, x2)))
 
 
 def fmod(x1: Any, x2: Any, /) -> Array:

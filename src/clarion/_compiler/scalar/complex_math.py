@@ -42,6 +42,22 @@ def multiply(z: Parts, w: Parts) -> Parts:
     return z[0] * w[0] - z[1] * w[1], z[0] * w[1] + z[1] * w[0]
 
 
+def _multiply_as_c(z: Parts, w: Parts) -> Parts:
+    """In C an infinite factor gives an infinite product, where the formula gives two NaNs."""
+
+    def direction(v: Parts) -> Parts:
+        units = tuple(_copysign(is_inf(x).to(x.dtype), x) for x in v)
+        return choose(_is_infinite(v), units, tuple(select(is_nan(x), 0, x) for x in v))
+
+    product = multiply(z, w)
+    is_lost = is_nan(product[0]) & is_nan(product[1]) & (_is_infinite(z) | _is_infinite(w))
+    return choose(is_lost, _scale(multiply(direction(z), direction(w)), math.inf), product)
+
+
+def _is_infinite(z: Parts) -> Value:
+    return is_inf(z[0]) | is_inf(z[1])
+
+
 def _divide(z: Parts, w: Parts) -> Parts:
     """Smith's method, which does not square the divisor and so does not overflow."""
     is_wide = abs(w[0]) >= abs(w[1])
@@ -73,11 +89,16 @@ def _sqrt(z: Parts) -> Parts:
     return choose(is_inf(y), (math.inf, y), (real, _copysign(imaginary, y)))
 
 
-def _times_exp(z: Parts, x: Value) -> Parts:
-    """``z * exp(x)``, which may be finite where ``exp(x)`` is not."""
-    is_large = x > math.log(_limits(x)[0]) - 1
-    factor = call("exp", select(is_large, x * 0.5, x))
-    return _scale(_scale(z, factor), select(is_large, factor, 1))
+def _times_exp(z: Parts, x: Value, factor: float = 1) -> Parts:
+    """``z * exp(x) * factor``, which may be finite where ``exp(x)`` is not.
+
+    A large ``x`` is split in up to three, which is enough for the smallest subnormal ``z``.
+    """
+    step = math.floor(math.log(_limits(x)[0]))
+    is_large, is_huge = x > step, x > 2 * step
+    rest = call("exp", x - select(is_huge, 2 * step, select(is_large, x.like(step), 0)))
+    z = _scale(z, select(is_large, math.exp(step), rest) * factor)
+    return _scale(_scale(z, select(is_huge, x.like(math.exp(step)), 1)), select(is_large, rest, 1))
 
 
 def _exp(z: Parts) -> Parts:
@@ -130,7 +151,7 @@ def _power(z: Parts, w: Parts) -> Parts:
         product = choose((exponent & (1 << bit)).ne(0), extended, product)
         square = multiply(square, square)
     product = choose(w[0] < 0, _divide(one, product), product)
-    result = choose(is_whole, product, _exp(multiply(w, _log(z))))
+    result = choose(is_whole, product, _exp(_multiply_as_c(w, _log(z))))
     of_zero = select(w[0] > 0, z[0].like(0), math.nan)
     result = choose(z[0].eq(0) & z[1].eq(0), (of_zero, of_zero), result)
     return choose(w[0].eq(0) & w[1].eq(0), one, result)
@@ -138,10 +159,10 @@ def _power(z: Parts, w: Parts) -> Parts:
 
 def _hyperbolic(x: Value, with_sinh: Value, with_cosh: Value) -> Parts:
     """``sinh(x) * with_sinh`` and ``cosh(x) * with_cosh``, where a zero factor wins over NaN."""
-    halves = (_copysign(0.5, x) * with_sinh, with_cosh * 0.5)
+    signed = (_copysign(1, x) * with_sinh, with_cosh)
     direct = (call("sinh", x) * with_sinh, call("cosh", x) * with_cosh)
-    odd, even = choose(abs(x) > 40, _times_exp(halves, abs(x)), direct)
-    odd = select(is_nan(odd) & (x.eq(0) | with_sinh.eq(0)), _copysign(0, halves[0]), odd)
+    odd, even = choose(abs(x) > 40, _times_exp(signed, abs(x), 0.5), direct)
+    odd = select(is_nan(odd) & (x.eq(0) | with_sinh.eq(0)), _copysign(0, signed[0]), odd)
     return odd, select(with_cosh.eq(0), with_cosh, even)
 
 
@@ -280,6 +301,6 @@ RULES: dict[str, Callable[..., Parts]] = {
     "maximum": lambda z, w: choose(has_nan(z) | _less(w, z) | _equal(z, w), z, w),
     "minimum": lambda z, w: choose(has_nan(z) | _less(z, w) | _equal(z, w), z, w),
     "isnan": lambda z: (has_nan(z),),
-    "isinf": lambda z: (is_inf(z[0]) | is_inf(z[1]),),
+    "isinf": lambda z: (_is_infinite(z),),
     "isfinite": lambda z: (is_finite(z[0]) & is_finite(z[1]),),
 }
