@@ -113,6 +113,7 @@ def test_what_numpy_accepts_works(schedule):
         yield xp.asarray([xp.ones(1, each) for each in ("int8", "uint8", "float16")])
         yield xp.concatenate([a.astype("int8"), 300], axis=None)
         yield xp.select([a > 2, a > 1], [a.astype("int8"), 300], -200)
+        yield from (xp.asarray([xp.arange(0), []]), xp.take(xp.ones((0, 2)), [5], axis=1))
         yield xp.digitize(a, [nan, 2.5])
         yield changed(xp.zeros(3, int).flat, "__setitem__", slice(None), [2**62 + 1, 0.5]).base
 

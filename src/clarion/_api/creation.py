@@ -178,7 +178,11 @@ def _stacked(items: Sequence[Any], dtype: DType | None, order: str, device: Devi
     if len(shapes) > 1:
         raise ValueError(f"the requested array has an inhomogeneous shape: parts are {shapes}")
     # NumPy promotes in order, by pairs: int8, uint8 and then float16 make float32.
-    kinds = dict.fromkeys(row.dtype for row in rows)
+    # An empty list has no dtype to offer.
+    kinds = dict.fromkeys(
+        row.dtype for x, row in zip(items, rows) if row.size or hasattr(x, "dtype")
+    )
+    kinds = kinds or {rows[0].dtype: None}
     common = reduce(np.promote_types, kinds) if dtype is None else dtype
     layout = _layout(
         (len(rows), *shapes[0]), chosen_dtype(runtime, None, common), "F" if order == "F" else "C"

@@ -41,6 +41,10 @@ def take(
     array = together(x, indices)[0] if isinstance(indices, Array) else asarray(x)
     array, axis = ordering.along(array, axis)
     chosen = _by_mode(as_integers(indices, "indices", "same_kind"), array.shape[axis], mode)
+    if 0 in (before := array.shape[:axis]):
+        # NumPy looks at no index then.
+        shape = (*before, *chosen.shape, *array.shape[axis + 1 :])
+        return deliver(zeros(shape, array.dtype, device=array.device), out)
     result = array[on_axis(axis, chosen[None])]
     return deliver(result[on_axis(axis, 0)], out)
 
