@@ -55,12 +55,14 @@ def generators():
     yield from (with_word_changed(rng(3), "key", word) for word in range(2))
     yield from (with_state(rng(3), np.random.Philox(key=[9, word])) for word in range(3))
     yield from (rng(rng(8).bit_generator.jumped(n)) for n in (1, 2))
+    yield from rng(rng(8).bit_generator.jumped()).spawn(2)
     yield from (rng(np.random.RandomState(9)), rng(np.random.default_rng(10)))
     yield from (rng(np.random.Philox(key=key)) for key in (1, 2**64 + 1))
     for kind in BIT_GENERATORS:
         yield xp.random.Generator(kind(11))
         if hasattr(kind, "jumped"):
             yield from (rng(kind(11).jumped(n)) for n in (1, 2))
+            yield from (x for n in (1, 2) for x in copy.deepcopy(rng(kind(11).jumped(n))).spawn(2))
         if hasattr(kind, "advance"):
             yield advanced(rng(kind(11)), 2**70)
 

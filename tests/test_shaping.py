@@ -188,6 +188,8 @@ def test_descending_sorts_put_nan_last(schedule, dtype, length):
     a, order = xp.asarray(host), descending_order(host)
     same(xp.sort(a, descending=True), host[order])
     same(a.argsort(descending=True), order)
+    a.sort(descending=True)
+    same(a, host[order])
 
 
 def test_the_descending_sort_of_numpy_2_5(schedule):

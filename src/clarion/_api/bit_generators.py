@@ -76,3 +76,19 @@ def reserve(bits: np.random.BitGenerator, count: int) -> Counters:
         return bits.reserve(count)
     # Not `random_raw`, which has only 32 bits for MT19937.
     return Counters(np.uint64(0), np.random.Generator(bits).integers(_WORD, dtype=np.uint64))
+
+
+def children(bits: Any, count: int, given_state: Any) -> list[np.random.BitGenerator]:
+    """New bit generators for ``spawn``. ``given_state`` is how the program handed ``bits`` over.
+
+    If that state was set or jumped to, the seed sequence says nothing about it, and is often
+    fresh entropy. The children are then seeded from the state, so that they repeat.
+    """
+    spawned = bits.spawn(count)
+    if given_state is not None:
+        twin = type(bits)(bits.seed_seq)
+        as_seeded, twin.state = twin.random_raw(4).tolist(), given_state
+        if (entropy := twin.random_raw(4).tolist()) != as_seeded:
+            keys = [each.seed_seq.spawn_key for each in spawned]
+            spawned = [type(bits)(np.random.SeedSequence(entropy, spawn_key=key)) for key in keys]
+    return [Philox.seeded_by(each) if isinstance(each, Philox) else each for each in spawned]

@@ -94,14 +94,15 @@ class Generator(_Base):  # type: ignore[misc]
         bits = np.random.default_rng(seed).bit_generator
         has_state = isinstance(seed, np.random.BitGenerator | _Base | np.random.RandomState)
         super().__init__(bits if has_state else Philox.seeded_by(bits))
+        self._given_state = bits.state if has_state else None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Generator, (self.bit_generator,)
+        return _over, (self.bit_generator, self._given_state)
 
     def spawn(self, n_children: int) -> list[Any]:
         """Generators that are independent of this one and of each other."""
-        children = self.bit_generator.spawn(n_children)
-        return [Generator(Philox.seeded_by(x) if isinstance(x, Philox) else x) for x in children]
+        children = bit_generators.children(self.bit_generator, n_children, self._given_state)
+        return [_over(each) for each in children]
 
     def _draw(self, name: str, dtype: DType, shape: Shape, *more: Any) -> Array:
         positions = arange(count := math.prod(shape)).reshape(shape)
@@ -265,11 +266,17 @@ class Generator(_Base):  # type: ignore[misc]
         return chosen
 
 
+def _over(bits: np.random.BitGenerator, given_state: Any = None) -> Generator:
+    generator = Generator(bits)
+    generator._given_state = given_state
+    return generator
+
+
 def _restored(saved: np.random.Philox) -> Generator:
-    """Stored pickles name this function."""
+    """For stored pickles that hold NumPy's own Philox."""
     bits = Philox(saved.seed_seq)  # type: ignore[arg-type]
     bits.state = saved.state
-    return Generator(bits)
+    return _over(bits)
 
 
 def _with_fallback(name: str) -> Any:

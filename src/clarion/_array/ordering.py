@@ -9,8 +9,7 @@ import numpy as np
 
 from clarion._array import copies, elementwise, views
 from clarion._array.arguments import as_axis, promoted
-from clarion._array.reductions import accumulator, deliver
-from clarion._array.routines import moves, scans, sorts
+from clarion._array.routines import moves, sorts
 from clarion._array.routines.basics import dense, positions, where
 from clarion._core.dtypes import INT64
 from clarion._core.errors import Unsupported
@@ -24,11 +23,6 @@ def along(x: Array, axis: int | None) -> tuple[Array, int]:
     """An axis of None means the flattened array."""
     x = x.ravel() if axis is None or not x.ndim else x
     return x, 0 if axis is None else as_axis(axis, x.ndim)
-
-
-def cumulative(name: str, x: Array, axis: int | None, dtype: Any, out: Array | None) -> Array:
-    x, axis = along(x, axis)
-    return deliver(scans.scan(name, x, axis, accumulator(x, dtype)), out)
 
 
 def take_in_range(x: Array, indices: Array, axis: int = 0) -> Array:

@@ -8,7 +8,7 @@ from differential import Call, Given, recipe
 from differential.recipes.creation import castable_dtype, small_integer
 
 
-@recipe("atleast_1d atleast_2d atleast_3d flipud fliplr matrix_transpose")
+@recipe("atleast_1d atleast_2d atleast_3d flipud fliplr matrix_transpose linalg.matrix_transpose")
 def plain_views(draw, name):
     return Call(draw.operand(draw.array())).with_views()
 
