@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import MIB, ROOT, twin
+from support import MIB, ROOT, same, twin
 
 import clarion as xp
 
@@ -184,6 +184,8 @@ def test_a_sample_costs_its_size(schedule):
         for count in (10**7, 10**12, 2**63 - 1):
             few = rng(1).choice(count, 3, replace=False).tolist()
             assert len(set(few)) == 3 and count // 100 < max(few) < count
+        for library in (np, xp):
+            same(rng(1).choice(library.broadcast_to(7, 10**12), 3), [7, 7, 7])
 
 
 @pytest.mark.long
@@ -202,7 +204,7 @@ def test_parameters_of_float64_suit_a_device_without_it():
         generator, host = rng(0), np.arange(6.0)
         generator.shuffle(host)
         values = generator.uniform(host, host + 1) + generator.normal(host, 0 * host)
-        chosen = generator.choice(4, 100, p=np.array([0.5, 0, 0.5, 0]))
+        chosen = generator.choice([0.0, 1.0, 2.0, 3.0], 100, p=np.array([0.5, 0, 0.5, 0]))
     assert sorted(host) == list(range(6)) and set(chosen.tolist()) == {0, 2}
     assert values.dtype == "float32" and (values.get() // 2 == host).all()
 

@@ -106,7 +106,7 @@ def test_what_numpy_refuses_raises(schedule):
 def test_what_numpy_accepts_works(schedule):
     def program(xp, a):
         yield from (xp.full(2, 300.0, "uint8"), xp.full(2, [300, 1], "uint8"), xp.full(2, [[1, 2]]))
-        yield from (xp.pad(a, 1, constant_values=None), xp.tri(-1), xp.reshape(a, None))
+        yield from (xp.pad(a, 1, constant_values=None), xp.tri(-1), a.reshape(None))
         yield from (xp.take(a, [1.5]), xp.take(a, [4], mode=1), xp.repeat(a, [1.5, 2, 0]))
         yield from (xp.squeeze(a[0, ...], 0), xp.diff(a[0], 0), xp.lexsort(a))
         yield xp.stack([a, a], dtype="int8", casting="unsafe")

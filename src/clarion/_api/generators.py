@@ -15,18 +15,26 @@ from clarion._api import bit_generators
 from clarion._api import draw_arguments as given
 from clarion._api import elementwise as ew
 from clarion._api.bit_generators import Philox
-from clarion._api.creation import chosen_dtype, together, zeros
+from clarion._api.creation import asarray, chosen_dtype, together, zeros
 from clarion._api.draw_arguments import check, on_device, shape_of
 from clarion._api.joining import concatenate
 from clarion._api.ranges import arange
 from clarion._api.sorting import argsort, searchsorted, sort, unique
 from clarion._array import fallback, function_protocol
-from clarion._array.arguments import as_axis, as_device_dtype, as_shape, check_out
+from clarion._array.arguments import (
+    as_axis,
+    as_device_dtype,
+    as_shape,
+    check_out,
+    on_axis,
+    promoted,
+)
 from clarion._array.array import Array
 from clarion._array.elementwise import apply
 from clarion._array.ordering import take_in_range
 from clarion._array.reductions import deliver
 from clarion._array.routines import scans
+from clarion._array.views import scalar_if_0d
 from clarion._compiler.operations import Operation
 from clarion._compiler.scalar.c_types import c_type
 from clarion._compiler.scalar.formulas import COST, Formula
@@ -39,9 +47,6 @@ from clarion._engine.runtime import runtime_of
 # Its methods give NumPy's arrays and ours do not, so a type checker is not told of the kinship.
 _Base: Any = np.random.Generator
 _FILE = Templates(__package__, "generators.cl")
-# A sample without replacement shuffles the population, unless that is large and the sample is a
-# small part of it.
-_MOST_SHUFFLED, _SMALL_PART = 1 << 17, 1 / 8
 
 
 @cache
@@ -65,14 +70,27 @@ def _population(a: Any) -> int:
 
 
 def _as_array(values: Any) -> Any:
-    return values if isinstance(values, Array) else np.asarray(values)
+    """Left on the host if it is there. A list gets the dtype that it would have on the device."""
+    if isinstance(values, Array | np.ndarray):
+        return values
+    array = np.asarray(values)
+    is_numbers = array.ndim and is_supported(array.dtype)
+    return array.astype(promoted(runtime_of(), array.dtype), copy=False) if is_numbers else array
+
+
+def _is_small_part(wanted: int, count: int) -> bool:
+    """Whether a sample is worth taking without a pass over the whole population."""
+    return count > 1 << 17 and wanted <= count // 8
 
 
 def _taken(values: Any, chosen: Array, axis: int) -> Any:
-    """Strings and the like stay on the host."""
-    if is_supported(values.dtype):
-        return take_in_range(together(values, chosen)[0], chosen, as_axis(axis, values.ndim))
-    return np.take(values, chosen.get(), axis)
+    axis = as_axis(axis, values.ndim)
+    if not is_supported(values.dtype):
+        return np.take(values, chosen.get(), axis)
+    if isinstance(values, np.ndarray) and _is_small_part(chosen.size, values.shape[axis]):
+        # Only the sample is uploaded.
+        return scalar_if_0d(asarray(values[on_axis(axis, chosen.get())]))
+    return take_in_range(together(values, chosen)[0], chosen, axis)
 
 
 def default_rng(seed: Any = None) -> Generator:
@@ -255,7 +273,7 @@ class Generator(_Base):  # type: ignore[misc]
             # The first to arrive in a race. One that is very slow still beats one that never runs.
             times = ew.minimum(self.exponential(size=count) / p, np.finfo(p.dtype).max)
             return argsort(ew.where(p > 0, times, math.inf))[:wanted]
-        if count <= _MOST_SHUFFLED or wanted > count * _SMALL_PART:
+        if not _is_small_part(wanted, count):
             return self._order(count)[:wanted]
         chosen = zeros(0, INT64)
         while (missing := wanted - chosen.size) > 0:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from clarion._array import copies, elementwise, views
-from clarion._array.arguments import as_axis, promoted
+from clarion._array.arguments import as_axis, on_axis, promoted
 from clarion._array.routines import moves, sorts
 from clarion._array.routines.basics import dense, positions, where
 from clarion._core.dtypes import INT64
@@ -26,7 +26,10 @@ def along(x: Array, axis: int | None) -> tuple[Array, int]:
 
 
 def take_in_range(x: Array, indices: Array, axis: int = 0) -> Array:
-    """``take`` for int64 indices that are known to be from 0 up to the extent, with no check."""
+    """``take`` for int64 indices that are known to be from 0 up to the extent."""
+    if not x.flags.c_contiguous:
+        # Indexing checks, but does not copy all of `x`.
+        return views.scalar_if_0d(x[on_axis(axis, indices)])
     before, after = x.shape[:axis], x.shape[axis + 1 :]
     run = math.prod(after)
     starts = positions(x, math.prod(before))[:, None] * x.shape[axis] if before else 0
