@@ -57,7 +57,7 @@ class Philox(np.random.Philox):
             counter, key = state["state"]["counter"], state["state"]["key"]
             start = int.from_bytes(counter.astype("<u8").tobytes(), "little")
             end = (start + count) % _WORD**4
-            state["state"]["counter"] = np.frombuffer(end.to_bytes(32, "little"), "<u8")
+            state["state"]["counter"] = [(end >> shift) % _WORD for shift in (0, 64, 128, 192)]
             _NUMPYS_STATE.__set__(self, state)
         wraps = start % _WORD + count > _WORD
         next_key = self._device_key(key, end // _WORD) if wraps else None

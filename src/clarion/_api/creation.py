@@ -33,6 +33,7 @@ from clarion._engine.scalars import NUMBER_TYPES
 from clarion.memory import Buffer
 
 DeviceLike: TypeAlias = Device | int | str | None
+_COMPLEX = (complex, np.complexfloating)
 
 
 def asarray(
@@ -289,7 +290,7 @@ def _filled(runtime: Runtime, layout: Layout, value: Any) -> Array:
         while values.ndim > len(layout.shape) and len(values) == 1:
             values = values[0]
         value = asarray(values, dtype, device=runtime.device)
-    elif type(value) is not int and (dtype.kind in "iu" or np.iscomplexobj(value)):
+    elif type(value) is not int and (dtype.kind in "iu" or isinstance(value, _COMPLEX)):
         value = np.asarray(value).astype(dtype)[()]
     return runtime.current.tape.record(Array, CAST, (value,), layout)
 

@@ -240,6 +240,8 @@ def _constants(given: Any, x: Array) -> NDArray[Any]:
 
     NumPy assigns one value or one pair as its own scalars, and more than that as Python's numbers.
     """
+    if type(given) in (int, float):
+        return np.array([[np.array(given)[()]] * 2] * x.ndim, x.dtype)
     values = np.asarray(given)
     pairs = np.broadcast_to(values.reshape(()) if values.size == 1 else values, (x.ndim, 2))
     is_shared = values.ndim < 3 and values.size <= 2 and values.shape != (2, 1)

@@ -155,7 +155,10 @@ def assign(target: A, value: Any, checks_scalars: bool = False) -> None:
     if checks_scalars and layout.dtype.kind == "i" and _may_not_fit(value, layout.dtype):
         value = to_host(value)[()]
     if type(value) in NUMBER_TYPES:
-        if type(value) not in _PLAIN_NUMBERS[layout.dtype.kind]:
+        if (
+            type(value) not in _PLAIN_NUMBERS[layout.dtype.kind]
+            and type(value) is not layout.dtype.type
+        ):
             # NumPy refuses here what a cast would hide: a NaN or a large float for an integer.
             value = np.array([value], layout.dtype)[0]
     else:
