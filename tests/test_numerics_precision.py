@@ -14,6 +14,7 @@ def test_einsum_computes_in_the_dtype_of_out(schedule):
         yield m.einsum("ij,ij->i", a, a, out=m.zeros(1))
         yield m.einsum("ij->i", a, out=m.zeros(3, "int16"))
         yield m.einsum("ij,k->i", a, m.ones(2))
+        yield m.einsum("ij,j->i", a, m.ones(1))
 
     agree(program, np.uint8([[200, 200]]))
 

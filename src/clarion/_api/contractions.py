@@ -173,10 +173,13 @@ def _summed(array: Array, labels: list[str], kept: set[str]) -> _Labelled:
 def _contracted(
     first: Array, own: list[str], second: Array, other: list[str], needed: set[str]
 ) -> _Labelled:
-    (first, own), (second, other) = (
-        _summed(first, own, {*needed, *other}),
-        _summed(second, other, {*needed, *own}),
-    )
+    # An axis of extent 1 only broadcasts, so the other operand can be summed along it first.
+    long = [
+        {x for x, n in zip(labels, a.shape) if n != 1}
+        for a, labels in ((first, own), (second, other))
+    ]
+    kept = needed | (long[0] & long[1])
+    (first, own), (second, other) = _summed(first, own, kept), _summed(second, other, kept)
     batch = [label for label in own if label in other and label in needed]
     terms = [label for label in own if label not in needed]
     rows, columns = [x for x in own if x not in other], [x for x in other if x not in own]

@@ -78,7 +78,7 @@ def histogram(
         x = x.astype(UINT8)
     weights = None if weights is None else asarray(weights, device=x.device).ravel()
     if np.ndim(bins):
-        if weights is not None and weights.dtype is BOOL:
+        if weights is not None and weights.dtype is BOOL and x.size:
             raise TypeError("weights of bool cannot be summed over given edges")
         edges = _given_edges(asarray(bins, device=x.device))
         counts = _binned(x, edges, weights)

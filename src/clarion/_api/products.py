@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from clarion._api.creation import blank, together
-from clarion._api.data_types import result_type
 from clarion._api.elementwise import multiply
 from clarion._api.manipulation import broadcast_arrays, moveaxis
-from clarion._array.arguments import as_axes
+from clarion._array.arguments import as_axes, promoted
 from clarion._array.array import Array
 from clarion._array.reductions import deliver
 from clarion._array.routines import products
@@ -48,7 +47,7 @@ def dot(a: Any, b: Any, out: Array | None = None) -> Array:
     first, second = together(a, b)
     has_scalar = not (first.ndim and second.ndim)
     if isinstance(out, Array):
-        dtype = result_type(first, second)
+        dtype = promoted(first._storage.runtime, first.dtype, second.dtype)
         # NumPy's BLAS path is strict about `out`. Other products with a scalar are `multiply`.
         if has_scalar and (dtype.char not in "fdFD" or max(first.ndim, second.ndim) > 2):
             return multiply(first, second, out)

@@ -22,7 +22,7 @@ def _square(draw):
 
 
 def _rescaled(draw, x):
-    if x.dtype.kind not in "fc" or draw.chance(0.6):
+    if x.dtype.kind not in "fc" or x.dtype == "float16" or draw.chance(0.6):
         return x
     return x * float(np.finfo(x.dtype).max) ** draw.choice(-0.7, 0.6, 0.9)
 
@@ -76,11 +76,10 @@ def triangles(draw, name):
     wide = x.astype(np.result_type(x, float))
     a = wide @ wide.conj().mT
     a = a + np.eye(x.shape[-1]) * abs(a).max(initial=0) * draw.choice(*[1e-5, 1] * 6, -2)
-    a = _rescaled(
-        draw,
-        a.astype("int64" if x.dtype.kind in "iu" else x.dtype)
-        / (1 if x.dtype.kind in "iu" else 1e6),
-    )
+    if x.dtype.kind in "iu":
+        a = a.astype("int64")
+    else:
+        a = _rescaled(draw, (a / abs(a).max(initial=1)).astype(x.dtype))
     call = _rounded_once(Call(a, **draw.some(upper=True)), a, _largest)
     if a.size and a.dtype.kind == "f" and draw.chance(0.3):
         a.reshape(-1, *a.shape[-2:])[0, -1, draw.choice(0, -1)] = np.nan

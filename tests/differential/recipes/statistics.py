@@ -50,10 +50,11 @@ def quantiles(draw, name):
     if np.lib.NumpyVersion(np.__version__) < "2.4.0":
         # Until then, q was often cast to the dtype of the data.
         x, q = x.astype(float) if x.dtype.kind == "f" else x, q.astype(float)
-    q = draw.operand(q)
+    # Where NumPy only picks elements, which dtypes `out` may have depends on its version.
+    takes_out, q = x.dtype.kind == q.dtype.kind == "f", draw.operand(q)
     methods = ["linear", "lower", "higher", "midpoint", "nearest"]
     options = _reduction(draw, x) | draw.some(0.7, method=draw.choice(*methods))
-    if options.get("method", "linear") in ("linear", "midpoint") and x.dtype.kind == "f":
+    if options.get("method", "linear") in ("linear", "midpoint") and takes_out:
         options = with_out(draw, getattr(np, name), x, q, **options)
     call = Call(x, q, **options).either_zero()
     if x.dtype.kind == "f" and np.isnan(x).any() and not shape and "out" not in options:
@@ -112,7 +113,7 @@ def histograms(draw, name):
         edges = np.sort(draw.array(draw.partner(x.dtype, "iuf"), (draw.integer(1, 6),)))
         options["bins"] = draw.operand(edges)
     elif draw.chance(0.6):
-        limits = np.sort(_tame(draw, draw.partner(x.dtype, "iuf"), (2,)))
+        limits = np.sort(_tame(draw, draw.partner(np.result_type(x, "uint8"), "iuf"), (2,)))
         limits = draw.choice(*[limits] * 3, np.array([0.1, 0.3], limits.dtype), limits[::-1])
         options["range"] = draw.choice(
             tuple(limits), tuple(limits.tolist()), Given(limits, "dense")
