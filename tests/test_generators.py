@@ -142,34 +142,41 @@ FORMS = {
 
 
 @pytest.mark.parametrize(
-    "dtype",
-    ["uint64", *(pytest.param(x, marks=pytest.mark.long) for x in ("bool", "int8", "int64"))],
+    ("dtype", "form"),
+    [
+        (dtype, form)
+        if dtype == "uint64" and form != "device"
+        else pytest.param(dtype, form, marks=pytest.mark.long)
+        for dtype in ("bool", "int8", "int64", "uint64")
+        for form in FORMS
+    ],
 )
-def test_bounds_reach_the_ends_of_the_dtype(schedule, dtype):
+@pytest.mark.parametrize("endpoint", [False, True])
+def test_bounds_reach_the_ends_of_the_dtype(schedule, dtype, form, endpoint):
     least, most = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    generator, found = rng(0), []
-    for form in FORMS.values():
-        for endpoint in (False, True):
+    generator, given = rng(0), FORMS[form]
 
-            def between(low, last, form=form, endpoint=endpoint):
-                return generator.integers(
-                    form(low), form(last + (not endpoint)), 64, dtype, endpoint
-                )
+    def between(low, last):
+        return generator.integers(given(low), given(last + (not endpoint)), 64, dtype, endpoint)
 
-            found.append([between(least, least + 1), between(most - 1, most), between(least, most)])
-            for low, last in [(least - 1, least), (most, most + 2**12), (most, most - 1)]:
-                if low >= -(2**63) or form is not FORMS["device"]:
-                    with pytest.raises(ValueError):
-                        between(low, last)
-    for bottom, top, whole in found:
-        assert bottom.dtype == dtype
-        assert (set(bottom.tolist()), set(top.tolist())) == ({least, least + 1}, {most - 1, most})
-        assert 16 < sum(x > (least + most) // 2 for x in whole.tolist()) < 48
+    def values(low, last):
+        return between(low, last).tolist()
+
+    assert between(least, most).dtype == dtype
+    assert set(values(least, least + 1)) == {least, least + 1}
+    assert set(values(most - 1, most)) == {most - 1, most}
+    assert 16 < sum(x > (least + most) // 2 for x in values(least, most)) < 48
+    for low, last in [(least - 1, least), (most, most + 2**12), (most, most - 1)]:
+        if low >= -(2**63) or form != "device":
+            with pytest.raises(ValueError):
+                between(low, last)
 
 
-def test_a_list_of_bounds_is_exact():
+def test_lists_and_arrays_of_bounds_are_exact(schedule):
     low = [1, 2**63 + 1]
     assert rng(0).integers(low, [2, 2**63 + 2], dtype="uint64").tolist() == low
+    ends = xp.asarray([0, 2**64 - 1], "uint64")
+    assert rng(0).integers(ends, ends, dtype="uint64", endpoint=True).tolist() == [0, 2**64 - 1]
 
 
 def test_a_wide_range_is_not_biased():

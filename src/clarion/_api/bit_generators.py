@@ -14,7 +14,7 @@ _NUMPYS_STATE: Any = vars(np.random.Philox)["state"]
 class Counters(NamedTuple):
     """The start of a run of 64-bit counters. If the run wraps to zero, ``next_key`` takes over."""
 
-    first: np.uint64
+    first: int
     key: np.uint64
     next_key: np.uint64 | None = None
 
@@ -55,13 +55,15 @@ class Philox(np.random.Philox):
         with self.lock:
             state = _NUMPYS_STATE.__get__(self)
             counter, key = state["state"]["counter"], state["state"]["key"]
-            start = int.from_bytes(counter.astype("<u8").tobytes(), "little")
-            end = (start + count) % _WORD**4
-            state["state"]["counter"] = [(end >> shift) % _WORD for shift in (0, 64, 128, 192)]
+            first, *upper = counter.tolist()
+            high = next_high = upper[0] | upper[1] << 64 | upper[2] << 128
+            if first + count >= _WORD:
+                next_high = (high + 1) % _WORD**3
+                counter[1:] = [(next_high >> shift) % _WORD for shift in (0, 64, 128)]
+            counter[0] = (first + count) % _WORD
             _NUMPYS_STATE.__set__(self, state)
-        wraps = start % _WORD + count > _WORD
-        next_key = self._device_key(key, end // _WORD) if wraps else None
-        return Counters(counter[0], self._device_key(key, start // _WORD), next_key)
+        next_key = self._device_key(key, next_high) if first + count > _WORD else None
+        return Counters(first, self._device_key(key, high), next_key)
 
     def _device_key(self, key: Any, upper_counter: int) -> np.uint64:
         if not upper_counter and key[1] == self._seeded_key:
@@ -75,7 +77,7 @@ def reserve(bits: np.random.BitGenerator, count: int) -> Counters:
     if isinstance(bits, Philox):
         return bits.reserve(count)
     # Not `random_raw`, which has only 32 bits for MT19937.
-    return Counters(np.uint64(0), np.random.Generator(bits).integers(_WORD, dtype=np.uint64))
+    return Counters(0, np.random.Generator(bits).integers(_WORD, dtype=np.uint64))
 
 
 def children(bits: Any, count: int, given_state: Any) -> list[np.random.BitGenerator]:

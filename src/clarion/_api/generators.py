@@ -125,7 +125,7 @@ class Generator(_Base):  # type: ignore[misc]
     def _draw(self, name: str, dtype: DType, shape: Shape, *more: Any) -> Array:
         positions = arange(count := math.prod(shape)).reshape(shape)
         first, key, next_key = bit_generators.reserve(self.bit_generator, count)
-        counters = positions + first.view(INT64)
+        counters = positions + (first if first < 2**63 else first - 2**64)
         keys = key if next_key is None else ew.where(counters < 0, key, next_key)
         return apply(Array, _operation(name, dtype), (counters, keys, *more))
 

@@ -62,13 +62,13 @@ def _target_and_values(draw, shape=None):
     return draw.array(dtype if draw.chance(0.4) else target, shape), values
 
 
-@recipe("ndarray.__getitem__", weight=5)
+@recipe("ndarray.__getitem__", weight=3)
 def reads(draw, name):
     x = draw.array(shape=draw.shape(1))
     return Call(x, _key(draw, x.shape)).through("operator.getitem").with_views()
 
 
-@recipe("ndarray.__setitem__", weight=5)
+@recipe("ndarray.__setitem__", weight=3)
 def writes(draw, name):
     x, values = _target_and_values(draw, draw.shape(1))
     key = _key(draw, x.shape)
