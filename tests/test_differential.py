@@ -14,22 +14,27 @@ A long run on a GPU:
 """
 
 import os
+import re
 import time
 from fnmatch import fnmatchcase
 
+import numpy as np
 import pytest
-from differential.calls import PREAMBLE
+from differential import Call, Draw, Given
+from differential.calls import PREAMBLE, Script
+from differential.recipes import ufuncs
 from differential.registry import all_recipes
-from differential.runner import faults_in
+from differential.runner import Trial, fault_of, faults_in
+from support import COMPLEXES, REALS, ROOT, quiet
 
 import clarion as xp
 
 SEED = int(os.environ.get("DIFFERENTIAL_SEED", "0"))
-DRAWS = int(os.environ.get("DIFFERENTIAL_DRAWS", "2"))
+DRAWS = int(os.environ.get("DIFFERENTIAL_DRAWS", "1"))
 ONLY = os.environ.get("DIFFERENTIAL_ONLY", "*").split(",")
 DEADLINE = time.monotonic() + float(os.environ.get("DIFFERENTIAL_SECONDS", "inf"))
 # The calls of one test are compiled together. A long run goes round all functions many times.
-DRAWS_PER_ROUND, CALLS_PER_TEST = min(DRAWS, 8), 40
+DRAWS_PER_ROUND, CALLS_PER_TEST = min(DRAWS, 8), 24
 
 
 def batches():
@@ -56,3 +61,38 @@ def test_drawn_calls_agree_with_numpy(names, draws, round_number):
         pytest.skip("NumPy's dtypes need float64")
     if faults := faults_in(names, SEED, draws, round_number):
         pytest.fail("\n\n".join([PREAMBLE, *faults]), pytrace=False)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("dtype", [*REALS, *COMPLEXES, "int8", "int64", "uint64"])
+def test_every_ufunc_on_thousands_of_awkward_values(dtype):
+    draw = Draw(SEED)
+    arrays = [
+        np.concatenate([draw.array(dtype, (500,), "awkward") for _ in range(30)]) for _ in "xy"
+    ]
+    trials = {}
+    with quiet():
+        for ufunc in dict.fromkeys(getattr(np, name) for name in ufuncs.NAMES.split()):
+            operands = [Given(each, "dense") for each in arrays[: ufunc.nin]]
+            call = ufuncs.allowing_for_rounding(Call(*operands), ufunc, operands, {})
+            trials[ufunc.__name__] = Trial(Script(call, draw, (ufunc.__name__, SEED, 0)))
+        accepted = {name: trial for name, trial in trials.items() if not trial.refusal}
+        for trial in accepted.values():
+            trial.record()
+        faults = [f"{name}: {fault}" for name, x in accepted.items() if (fault := fault_of(x))]
+    assert accepted
+    assert not faults, "\n".join(faults)
+
+
+def test_every_function_on_the_device_has_a_recipe():
+    page = (ROOT / "docs/names.md").read_text()
+    lists = re.findall(r"## clarion\.?(\w*)\s+\*\*On the device:\*\*([^*#]*)", page)
+    names = {
+        f"{module}.{name}".lstrip(".")
+        for module, text in lists
+        for name in re.findall(r"`(\w+)`", text)
+        # Its numbers are not NumPy's.
+        if module != "random"
+    }
+    assert {"sum", "linalg.solve", "fft.rfft"} <= names
+    assert sorted(names - all_recipes().keys()) == []

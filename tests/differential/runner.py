@@ -101,7 +101,7 @@ class Trial:
             raise AssertionError(f"a{number} after the call: {error}") from None
 
 
-def _fault_of(trial):
+def fault_of(trial):
     try:
         trial.check()
     except Exception as error:
@@ -116,7 +116,7 @@ def _fault_alone(script):
     with twin():
         trial = Trial(script)
         trial.record()
-        return _fault_of(trial)
+        return fault_of(trial)
 
 
 def _report(script, fault):
@@ -149,7 +149,7 @@ def faults_in(names, seed, draws, round_number=0):
             for trial in sorted(recorded, key=lambda each: each.refusal is not None):
                 if trial.refusal:
                     trial.record()
-                if fault := _fault_of(trial):
+                if fault := fault_of(trial):
                     suspects.append((trial, fault))
         # One call's error can spoil others that were recorded with it.
         alone = [(trial, _fault_alone(trial.script)) for trial, _ in suspects]

@@ -101,7 +101,7 @@ def _totals(draw, name, x, options, is_running=False):
     if is_product:
         # Each factor is one more rounding, of three products if it is complex.
         call.within((count + 1) * (3 if dtype.kind == "c" else 1), precision=dtype)
-        return call.ignoring(_is_out_of_range(x.astype(dtype), total, dtype, options))
+        return call.ignoring(_is_out_of_range(x.astype(dtype), total, precise()))
     start = magnitudes(dtype.type(options.get("initial", 0)))
     size = total(magnitudes(x.astype(dtype))) + start
     # Whether such a sum overflows depends on its order. float16 is summed in float32.
@@ -111,11 +111,11 @@ def _totals(draw, name, x, options, is_running=False):
     return call.within(4 + np.sqrt(count) * is_running, size, dtype)
 
 
-def _is_out_of_range(x, total, dtype, options):
-    """Where a product may leave the range of long double, so that there is no reference."""
+def _is_out_of_range(x, total, precise):
+    """Where the wider product may have left its range too, so that there is no reference."""
     logs = np.log2(np.where(magnitudes(x) > 0, magnitudes(x), 1))
-    limit = np.finfo(widened(x).dtype).maxexp
-    return (total(abs(logs)) > limit) & (total(~np.isfinite(x) | (x == 0)) > 0) & (total(logs) != 0)
+    is_lost = ~np.isfinite(precise) | ((precise == 0) & (total(x == 0) == 0))
+    return is_lost & (total(abs(logs)) > np.finfo(precise.dtype).maxexp)
 
 
 @recipe("sum prod nansum nanprod add.reduce multiply.reduce mean nanmean", weight=2)

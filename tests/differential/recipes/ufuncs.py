@@ -32,6 +32,7 @@ ROUNDED_IF_COMPLEX = {
     "sqrt",
     "square",
 }
+NAMES = f"{EXACT} {BITWISE} {ALIASES} {' '.join(ULPS)}"
 POWERS = ("power", "float_power")
 EITHER_ZERO = ("fmax", "fmin", "maximum", "minimum", "nextafter")
 
@@ -83,6 +84,12 @@ def _unspecified(name, inputs, result):
     return False
 
 
+def _log1p(z):
+    """NumPy's complex one adds 1 first, which loses a small real part."""
+    x, y, theirs = z.real, z.imag, np.log1p(z)
+    return np.where(abs(z) < 0.7, np.log1p(x * (x + 2) + y * y) / 2 + 1j * theirs.imag, theirs)
+
+
 def allowing_for_rounding(call, ufunc, operands, options):
     """Give a call of a ufunc the tolerance of docs/differences.md."""
     name, out = ufunc.__name__, plain(options.get("out"))
@@ -105,14 +112,15 @@ def allowing_for_rounding(call, ufunc, operands, options):
         return call
 
     def precise():
-        wide = ufunc(*map(widened, inputs)).astype(result.dtype)
+        function = _log1p if name == "log1p" and result.dtype.kind == "c" else ufunc
+        wide = np.asarray(function(*map(widened, inputs))).astype(result.dtype)
         return wide if out is None else np.where(plain(options.get("where", True)), wide, out)
 
     # The two terms of logaddexp may cancel.
     return call.within(ulps, 1 if name == "logaddexp" else None, result.dtype).or_near(precise)
 
 
-@recipe(f"{EXACT} {BITWISE} {ALIASES} {' '.join(ULPS)}")
+@recipe(NAMES)
 def ufunc_call(draw, name):
     ufunc = getattr(np, name)
     arrays = operands_for(draw, ufunc)
