@@ -71,6 +71,8 @@ REFUSED = [
     lambda xp: assigned(xp, "int64", nan),
     lambda xp: assigned(xp, "int64", np.float64(inf), 0),
     lambda xp: assigned(xp, "int8", np.int64(300)),
+    lambda xp: assigned(xp, "int64", xp.sqrt(xp.asarray(nan)), 0),
+    lambda xp: assigned(xp, "int8", xp.asarray([100, 200]).sum()),
     lambda xp: assigned(xp, "uint8", -1.5),
     lambda xp: assigned(xp, "float64", 1j),
     lambda xp: xp.arange(2).fill(nan),

@@ -100,7 +100,9 @@ def test_roots_and_powers_of_two_at_the_ends_of_the_range():
 
 def test_small_powers_are_exact_whatever_the_types():
     def program(m, n, b):
-        return [n**0.5, n**2.0, n ** np.float64(2), m.power(n, -1.0), b**2, m.power(b, 2)]
+        # Before 2.3, NumPy's own powers of these types are not exact.
+        yield from (m.sqrt(n), 1 / n) if m is np else (n**0.5, m.power(n, -1.0))
+        yield from (n**2.0, n ** np.float64(2), b**2, m.power(b, 2))
 
     agree(program, np.arange(1, 3000), np.array([True, False]))
 

@@ -158,7 +158,7 @@ class Array(
             layout, shift, _ = locate(self._layout, key)
         except HasArrays:
             return selecting.assign_to(self, key, value)
-        return assign(wrap(Array, self._storage, layout, self._offset + shift), value)
+        return assign(wrap(Array, self._storage, layout, self._offset + shift), value, True)
 
     def item(self, *index: Any) -> Any:
         """One element as a Python number: the only one, or that at a flat or full index."""

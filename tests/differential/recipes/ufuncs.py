@@ -147,6 +147,9 @@ def operator_call(draw, name):
     operands = [x if place == ours else draw.operand(x) for place, x in enumerate(arrays)]
     if short == "pow" and not arrays[1].ndim and draw.chance(0.7):
         operands = [arrays[0], Given(arrays[1], "list")]
+    if short == "pow" and not arrays[1].ndim and np.lib.NumpyVersion(np.__version__) < "2.3.0":
+        # Its shortcuts for one exponent then ignored the rules of promotion.
+        operands = [arrays[0], arrays[1].reshape(1)]
     can_update = ufunc.nin == 2 and short not in ("eq", "ne", "lt", "le", "gt", "ge")
     if can_update and operands[0] is arrays[0] and draw.chance(0.35):
         name, options = f"operator.i{short.rstrip('_')}", {"out": arrays[0]}
