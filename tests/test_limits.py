@@ -47,7 +47,7 @@ def test_dimensions_and_sizes():
         "xp.zeros(1).reshape(range(1, 10**12))": dimensions,
         "xp.zeros(1)[(None,) * 64]": dimensions,
         "xp.zeros(1)[(None,) * 10**6]": dimensions,
-        "xp.zeros(1).sum(range(10**12))": dimensions,
+        "xp.zeros(1).transpose(range(10**12))": dimensions,
         "xp.array(1, ndmin=10**12)": dimensions,
         "xp.broadcast_to(xp.zeros(1), [2] * 10**6)": dimensions,
         "xp.tile(xp.zeros(1), [2] * 10**6)": dimensions,

@@ -1,5 +1,7 @@
 """Ranges, fills, edits, sorts and searches at the edges of what NumPy does."""
 
+from collections import deque
+
 import numpy as np
 import pytest
 from numpy import inf, nan
@@ -93,6 +95,7 @@ REFUSED = [
     lambda xp: xp.searchsorted(xp.arange(2), 1, sorter=[0, -1]).item(),
     lambda xp: xp.digitize([1], 3),
     lambda xp: xp.lexsort(()),
+    lambda xp: xp.where(xp.asarray(1)),
     resized_under_a_view,
 ]
 
@@ -232,3 +235,29 @@ def test_isin_is_exact_for_int64_beside_uint64(schedule):
 def test_complex_keys_with_nan_and_infinite_parts(schedule):
     values = np.random.default_rng(0).choice(edge_values("complex64"), (2, 100))
     agree(lambda xp, a: [xp.lexsort(a), xp.isin(a[0], a[1])], values)
+
+
+def test_only_what_lacks_a_required_flag_is_copied(schedule):
+    def program(xp, a):
+        for view, flags in [(a, "C"), (a[:, ::2], "C"), (a[0], "O"), (a.T, ["FORTRAN", "w"])]:
+            required = xp.require(view, requirements=flags)
+            required += 1
+            yield a.copy()
+        xp.asarray(a[:, ::2], order="A")[...] = 7
+        yield a
+        yield xp.require(xp.broadcast_to(a, (2, 2, 3)), "float32", "W").__iadd__(1)
+
+    agree(program, np.ones((2, 3)))
+
+
+def test_a_grid_between_arrays_has_numpys_shape(monkeypatch):
+    monkeypatch.setenv("CLARION_FALLBACK", "silent")
+    agree(lambda xp, a: [xp.mgrid[a : a + 1 : 3j, 0:1:3j]], np.arange(3.0).reshape(3, 1))
+
+
+def test_an_object_is_compared_with_each_element(monkeypatch):
+    agree(lambda xp, a: [a == object(), a != ..., a == "a"], np.arange(3))
+    monkeypatch.setenv("CLARION_FALLBACK", "silent")
+    odd = type("Odd", (), {"__eq__": lambda _, other: other % 2 == 1})()
+    agree(lambda xp, a: [a == odd, a != odd, a == deque([0, 2, 2])], np.arange(3))
+    assert xp.arange(3.0) == pytest.approx([0, 1, 2])

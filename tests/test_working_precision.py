@@ -189,3 +189,9 @@ def test_products_without_float64(schedule):
     with twin(schedule=schedule, fp64=False):
         x = np.arange(5000, dtype="float32")
         agree(lambda m, x: [x.prod(), x.cumprod(), abs((x * 1j).prod()), m.nanmean(x)], x)
+
+
+def test_clip_heeds_a_complex_bounds_real_part_before_its_nan(schedule):
+    x = np.array([3 + 1j, 1 + 1j, 0j, complex(2, np.nan), 9j])
+    bound = np.full(5, complex(1, np.nan))
+    agree(lambda m, x, y: [m.clip(x, y, 5), m.clip(x, -5, y), x.clip(y[0], 2.5)], x, bound)

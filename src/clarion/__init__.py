@@ -85,6 +85,7 @@ from clarion._api.creation import (
     full_like,
     ones,
     ones_like,
+    require,
     zeros,
     zeros_like,
 )
@@ -650,6 +651,7 @@ __all__ = [
     "reciprocal",
     "remainder",
     "repeat",
+    "require",
     "reshape",
     "resize",
     "result_type",

@@ -35,6 +35,11 @@ from clarion.memory import Buffer
 DeviceLike: TypeAlias = Device | int | str | None
 _COMPLEX = (complex, np.complexfloating)
 
+_REQUIREMENTS = {
+    "C_CONTIGUOUS": "C", "CONTIGUOUS": "C", "F_CONTIGUOUS": "F", "FORTRAN": "F", "ALIGNED": "A",
+    "WRITEABLE": "W", "OWNDATA": "O", "ENSUREARRAY": "E", **{letter: letter for letter in "CFAWOE"},
+}  # fmt: skip
+
 
 def asarray(
     obj: Any,
@@ -65,12 +70,14 @@ def asarray(
     target = None if dtype is None else as_device_dtype(runtime, dtype)
     is_here = isinstance(obj, Array) and obj._storage.runtime is runtime
     may_share = not copy and kind is None
-    if is_here and may_share and (target is None or target is obj.dtype) and obj._lies_in(order):
+    # "A" chooses the order of a copy, but does not ask for one.
+    needed = "K" if order == "A" else order
+    if is_here and may_share and (target is None or target is obj.dtype) and obj._lies_in(needed):
         return asarray(obj)
     if copy is False:
         if may_share and isinstance(obj, np.ndarray) and (target is None or target == obj.dtype):
             borrowed = sharing.borrowed(Array, runtime, obj)
-            if borrowed._lies_in(order):
+            if borrowed._lies_in(needed):
                 return borrowed
         raise ValueError(f"copy=False, but this {type(obj).__name__} must be copied to be used")
     if isinstance(obj, list | tuple) and _holds_arrays(obj):
@@ -220,6 +227,16 @@ def asfortranarray(a: Any, dtype: DTypeLike | None = None) -> Array:
 
 
 asanyarray = asarray
+
+
+def require(a: Any, dtype: DTypeLike | None = None, requirements: Any = None) -> Array:
+    """``a`` itself if it has the dtype and the flags, such as "C", "O" and "W", or else a copy."""
+    wanted = {_REQUIREMENTS[each.upper()] for each in requirements or ()}
+    if wanted >= {"C", "F"}:
+        raise ValueError('Cannot specify both "C" and "F" order')
+    order = "F" if "F" in wanted else "C" if "C" in wanted else "A"
+    result = array(a, dtype, copy=None, order=order)
+    return result if all(result.flags[each] for each in wanted - {"E"}) else result.copy(order)
 
 
 def copy(a: Any, order: str = "K") -> Array:

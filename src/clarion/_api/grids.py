@@ -9,6 +9,7 @@ from clarion._api.creation import together
 from clarion._api.joining import stack
 from clarion._api.manipulation import broadcast_arrays
 from clarion._api.ranges import arange
+from clarion._array import fallback
 from clarion._array.arguments import as_shape, promoted
 from clarion._array.array import Array
 from clarion._core.dtypes import DType
@@ -25,6 +26,11 @@ class _Grid:
         if isinstance(key, slice) and not np.iscomplexobj(key.step):
             return arange(key.start, key.stop, key.step)
         slices = [_numbers_of(each) for each in ((key,) if isinstance(key, slice) else key)]
+        if any(np.ndim(x) for each in slices for x in each):
+            grid = np.ogrid if self._is_sparse else np.mgrid
+            on_host = tuple(slice(*each) for each in slices)
+            key = on_host[0] if isinstance(key, slice) else on_host
+            return fallback.on_host(Array, "a grid between arrays", grid.__getitem__, (key,), {})
         sizes = [x for start, stop, step in slices for x in (start, stop, abs(step))]
         dtype = promoted(runtime_of(), 0, *sizes)
         lines = [_line(start, stop, step, dtype) for start, stop, step in slices]

@@ -79,9 +79,7 @@ def put_along_axis(arr: Array, indices: Any, values: Any, axis: int | None) -> N
 
 def nonzero(x: Any, /) -> tuple[Array, ...]:
     """For each axis, the indices of the elements that are not zero. It waits for the device."""
-    if not (array := asarray(x)).ndim:
-        raise ValueError("nonzero does not take a 0-d array: use atleast_1d")
-    return counting.nonzero(array)
+    return counting.nonzero(asarray(x))
 
 
 def flatnonzero(a: Any) -> Array:

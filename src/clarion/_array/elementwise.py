@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from clarion._array import reductions
+from clarion._array import reductions, views
 from clarion._array.arguments import check_out, is_weak, promoted
 from clarion._array.copies import A, as_dtype, from_host
 from clarion._compiler.operations import COMPARISONS, UFUNCS, WHERE, Operation
@@ -144,7 +144,17 @@ def clip(x: A, lowest: Any, highest: Any, out: A | None = None) -> A:
         lowest, highest = (as_operand(type(x), runtime, each) for each in (lowest, highest))
         kinds = [each if is_weak(each) else _dtype_of(each) for each in (lowest, highest)]
         x = as_dtype(x, promoted(runtime, dtype, *kinds))
+    if x._layout.dtype.kind == "c":
+        return _bounded("minimum", _bounded("maximum", x, lowest), highest, out)
     return _ufunc("minimum", _ufunc("maximum", x, lowest), highest, out=out)
+
+
+def _bounded(name: str, x: A, bound: Any, out: A | None = None) -> A:
+    """In NumPy's clip, a bound's NaN imaginary part counts only if the real parts do not decide."""
+    bound = as_dtype(bound, x._layout.dtype) if isinstance(bound, Handle) else bound
+    real = views.part(bound, False) if isinstance(bound, Handle) else bound.real
+    is_inside = _ufunc("greater" if name == "maximum" else "less", views.part(x, False), real)
+    return _ufunc(name, x, apply(type(x), WHERE, (is_inside, x, bound)), out=out)
 
 
 def _ufunc(name: str, x: A, *others: Any, out: A | None = None) -> A:

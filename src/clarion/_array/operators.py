@@ -40,6 +40,12 @@ def is_array_like(other: Any) -> bool:
     return isinstance(other, Number | list | tuple | range) or hasattr(other, "__array__")
 
 
+def _equals_only_itself(other: Any) -> bool:
+    kind: Any = type(other)
+    is_plain = kind.__eq__ is object.__eq__ and kind.__ne__ is object.__ne__
+    return other is None or (is_plain and not hasattr(kind, "__len__"))
+
+
 def _on_host(name: str, operands: tuple[Any, ...], kind: type[Handle], in_place: bool) -> Any:
     # Python's operator and not the ufunc: a matrix has a product of its own.
     function = getattr(operator, "i" * in_place + _OPERATORS[name].rstrip("_" * in_place))
@@ -70,9 +76,12 @@ def _binary(
             return elementwise.power_operator(self, other, out)
         if type(other) is kind or type(other) in DEVICE_NUMBERS:
             return elementwise.apply(kind, operation, operands, out)
-        if name in ("equal", "not_equal") and (other is None or isinstance(other, str | bytes)):
-            # Like NaN, these equal no element.
-            return elementwise.apply(kind, operation, (self, math.nan))
+        if name in ("equal", "not_equal") and not (is_array_like(other) or _is_foreign(other)):
+            if isinstance(other, str | bytes) or _equals_only_itself(other):
+                # Like NaN, these equal no element.
+                return elementwise.apply(kind, operation, (self, math.nan))
+            # NumPy asks the object about each element.
+            return _on_host(name, operands, kind, False)  # type: ignore[no-any-return]
         if out is not None and _is_foreign(other) and hasattr(other, "__array__"):
             # Its reflected operator would rebind the name, and leave this array as it was.
             operands = (self, other := np.asarray(other))

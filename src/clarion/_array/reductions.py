@@ -217,9 +217,10 @@ def var_or_std(
     else:
         squares = _ufunc("square", deviation)
     result = dtypes.component(working) if dtype is None else working
-    if dtype is None and out is not None:
+    if out is not None:
         check_out(out)
-        result = promoted(x._storage.runtime, result, out._layout.dtype)
+        if dtype is None or out._layout.dtype.kind == "c":
+            result = promoted(x._storage.runtime, result, out._layout.dtype)
     squares = as_dtype(squares, FLOAT32 if result is FLOAT16 else result)
     variance = _average(squares, axis, keepdims, mask, ddof)
     if name == "std":

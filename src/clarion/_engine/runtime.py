@@ -27,7 +27,7 @@ MAX_TRIE_WEIGHT = 1 << 15
 """Nodes and planned steps, each about a kilobyte. Past this, the trie starts again."""
 
 MAX_KERNELS = 2048
-_PREFERRED_GROUP_SIZE = 256
+_PREFERRED_GROUP_SIZE, _WARP_SIZE = 256, 32
 _LEAST_PARAMETER_SIZE = 1024
 # The additions that one compute unit may do in a launch. The weakest, an execution unit of Intel's
 # integrated GPUs, has a peak of eight times as many a second. NVIDIA's have 16 times its lanes.
@@ -62,7 +62,7 @@ class Runtime:
             has_global_fence=capabilities.inline_ptx,
             # NVIDIA's compiler fits a kernel's registers to the size that it requires.
             largest_group_size=min(capabilities.max_group_size, 1024) * capabilities.inline_ptx,
-            has_warps=capabilities.inline_ptx,
+            has_warps=capabilities.inline_ptx and capabilities.max_group_size >= _WARP_SIZE,
             local_memory=capabilities.local_memory,
             has_double_mma=capabilities.double_mma
             and capabilities.inline_ptx

@@ -124,14 +124,19 @@ class Tiled:
         written = {out.slot for out, _ in self.fused.stores}
         for slot in self.streamed:
             self.pool.evicted(self.blocks[slot].allocation, writes=slot in written)
-        while (number := self._finished) < self._count:
-            for each in range(number, min(number + 2, self._count)):
-                if each not in self._tiles:
-                    self._tiles[each] = _Tile(self, tiling.box(self.fused, self._shape, each))
-                    self._tiles[each].prefetch()
-            self._tiles[number].finish()
-            self._finished += 1
-            del self._tiles[number]
+        try:
+            while (number := self._finished) < self._count:
+                for each in range(number, min(number + 2, self._count)):
+                    if each not in self._tiles:
+                        self._tiles[each] = _Tile(self, tiling.box(self.fused, self._shape, each))
+                        self._tiles[each].prefetch()
+                self._tiles[number].finish()
+                self._finished += 1
+                del self._tiles[number]
+        finally:
+            # After a failure this work may be given up, and its arrays' memory with it.
+            for tile in self._tiles.values():
+                tile.end_prefetch()
         for number, work in enumerate(self._later):
             if number == len(self._rest):
                 self._rest.append(Tiled(self.tape, work, self.blocks, self.numbers, self.site))
@@ -160,6 +165,7 @@ class _Tile:
         }
         self._receipts: list[Any] = []
         self._prefetched: Future[None] | None = None
+        self._prefetch_failures: list[BaseException] = []
 
     def _scheduled(self, fused: Fused) -> tuple[list[Launch], list[Kernel]]:
         whole, runtime = self._whole, self._whole.tape.runtime
@@ -197,12 +203,17 @@ class _Tile:
         with suppress(RuntimeError):
             self._prefetched = _prefetchers.submit(_upload, weakref.ref(self))
 
+    def end_prefetch(self) -> None:
+        """Cancel the upload on the other thread, or wait for it."""
+        if self._prefetched is not None and not self._prefetched.cancel():
+            self._prefetched.result()
+        self._prefetched = None
+
     def finish(self) -> None:
         tape, pool = self._whole.tape, self._whole.pool
-        if self._prefetched is not None and not self._prefetched.cancel():
-            failure, self._prefetched = self._prefetched.exception(), None
-            if failure is not None:
-                raise failure
+        self.end_prefetch()
+        if self._prefetch_failures:
+            raise self._prefetch_failures.pop()
         self._copy(self._uploads, to_device=True)
         for launch, kernel in list(zip(self._launches, self._kernels))[len(self._receipts) :]:
             allocations = [self._blocks[slot].allocation for slot in launch.slots]
@@ -226,6 +237,9 @@ class _Tile:
 
 
 def _upload(reference: weakref.ref[_Tile]) -> None:
-    """The thread pool holds its tasks for a while, which must not hold a tile's memory."""
+    """The thread pool keeps its tasks and their errors for a while, so neither may hold a tile."""
     if (tile := reference()) is not None:
-        tile._copy(tile._uploads, to_device=True)
+        try:
+            tile._copy(tile._uploads, to_device=True)
+        except BaseException as error:
+            tile._prefetch_failures.append(error)

@@ -41,7 +41,15 @@ def conversions(draw, name):
     options = draw.some(dtype=castable_dtype(draw, values))
     if name in ("array", "asarray"):
         options |= draw.some(order=draw.choice(*"CFAK"))
-    return Call(x, **options | (draw.some(ndmin=draw.integer(0, 4)) if name == "array" else {}))
+    options |= draw.some(ndmin=draw.integer(0, 4), copy=None) if name == "array" else {}
+    return Call(x, **options).with_views()
+
+
+@recipe("require", weight=2)
+def require(draw, name):
+    x = draw.array()
+    flags = draw.sample(["C", "F", "w", "O", "ALIGNED", "E", "CONTIGUOUS"], draw.integer(0, 2))
+    return Call(x, **draw.some(dtype=castable_dtype(draw, x)), requirements=flags).with_views()
 
 
 @recipe("copy")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from differential import Call, recipe
+from differential import Call, Given, recipe
 
 
 def _drawing(method, *arguments, **options):
@@ -31,7 +31,9 @@ def integers(draw, name):
         low = low >> 1
     high = low if endpoint else low.astype("int64" if dtype != "uint64" else dtype) + 1
     high = high if low.ndim or endpoint else int(low) + 1
-    return _drawing("integers", low, high, low.shape, target, endpoint)
+    # NumPy reads bounds in their order in memory, and then draws outside them.
+    low, high = (Given(x.copy(), "dense") if isinstance(x, np.ndarray) else x for x in (low, high))
+    return _drawing("integers", low, high, low.array.shape, target, endpoint)
 
 
 @recipe("random.Generator.choice random.Generator.permutation")

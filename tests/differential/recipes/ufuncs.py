@@ -132,6 +132,9 @@ def ufunc_call(draw, name):
         out = draw.out(ufunc, *operands, **options)
         if out is not None:
             options |= {"out": out} | draw.some(where=draw.mask(out.shape))
+            if name in ("signbit", "isnan", "isinf", "isfinite"):
+                # NumPy's vector loops for these write to a strided out as if it were dense.
+                options["out"] = Given(out, "dense")
     call = Call(*operands, **options)
     if draw.chance(0.2) and any(isinstance(each, np.ndarray) for each in operands):
         call.through(f"np.{name}")

@@ -91,6 +91,8 @@ def _mask_tile(each: int) -> str:
 
 
 def nonzero(x: Array) -> tuple[Array, ...]:
+    if not x.ndim:
+        raise ValueError("nonzero does not take a 0-d array: use atleast_1d")
     flat, found = chosen(x), []
     for extent in x.shape[:0:-1]:
         flat, index = divmod(flat, max(extent, 1))
