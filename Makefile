@@ -42,12 +42,13 @@ test-strict: driver $(VENV)/.dev ## The core suites, held to the limits of three
 			$(PYTEST) --imitate $$device --shard $(SHARD) || exit; \
 	done
 
-OPENCL_1_2_SUITES := allocator commands devices exchange host_calls profiler programs \
-	sanitize_command sanitizer_cases sanitizer_reports
+OPENCL_1_2_SUITES := tests/_cli tests/_profiler tests/_sanitizer tests/_numpy/test_exchange.py \
+	tests/_kernels/test_host_calls.py tests/_kernels/test_programs.py \
+	tests/_runtime/driver/test_devices.py tests/_runtime/memory/test_allocator.py
 
 test-opencl-1.2: IMITATED = apple
 test-opencl-1.2: test-strict ## The core suites, the sanitizer and the commands, with macOS's PyOpenCL.
-	$(ON_OPENCL_1_2) $(PYTEST) $(OPENCL_1_2_SUITES:%=tests/test_%.py) --shard $(SHARD)
+	$(ON_OPENCL_1_2) $(PYTEST) $(OPENCL_1_2_SUITES) --shard $(SHARD)
 
 ifeq ($(shell uname -sm),Linux x86_64)
 test-intel: $(VENV)/.dev $(VENV)/.intel ## A second OpenCL compiler and runtime.
@@ -60,12 +61,12 @@ endif
 
 test-newest-numpy: driver ## A sample on the newest NumPy, if that needs a newer Python and one is installed.
 	DIFFERENTIAL_DRAWS=1 DIFFERENTIAL_SECONDS=90 scripts/on_newest_numpy.sh $(VENV) --shard $(SHARD) \
-		tests/test_differential.py tests/test_numpy_names.py \
-		tests/test_shaping.py::test_the_descending_sort_of_numpy_2_5
+		tests/_numpy/test_differential.py tests/_numpy/test_numpy_names.py \
+		tests/_numpy/test_shaping.py::test_the_descending_sort_of_numpy_2_5
 
 test-differential: driver $(VENV)/.dev ## Many random calls of every function, compared with NumPy's.
 	DIFFERENTIAL_SEED=$(SEED) DIFFERENTIAL_DRAWS=400 DIFFERENTIAL_SECONDS=$(DURATION) \
-		$(PYTEST) tests/test_differential.py
+		$(PYTEST) tests/_numpy/test_differential.py
 
 test-install: driver ## A wheel and a git URL in clean environments, one with the oldest dependencies.
 	$(BIN)/python scripts/check_install.py

@@ -6,8 +6,8 @@ import textwrap
 import numpy as np
 
 import clarion  # noqa: F401
-from clarion._api.numpy_names import is_function
-from clarion._array.function_protocol import OURS
+from clarion._numpy.dispatch import OURS
+from clarion._numpy.namespace import is_function
 
 INTRODUCTION = f"""\
 # Where each function runs

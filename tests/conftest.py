@@ -7,8 +7,8 @@ import pytest
 from support import twin
 
 import clarion as xp
-from clarion._engine import bundling, runtime
-from clarion.memory import _pool
+from clarion._runtime import bundling, runtime
+from clarion._runtime.memory import pool
 
 pytest_plugins = ["strict.plugin"]
 
@@ -52,7 +52,7 @@ def pytest_collection_modifyitems(config, items):
 def forget_twins():
     """Let go of each test's masked devices, and so of their memory."""
     yield
-    for registry in (runtime._runtimes, _pool.pools):
+    for registry in (runtime._runtimes, pool.pools):
         for device in registry.keys() - xp.devices():
             del registry[device]
 

@@ -13,8 +13,8 @@ import numpy as np
 import pyopencl as cl
 
 import clarion as xp
-from clarion._driver import calls
-from clarion._engine.runtime import runtime_of
+from clarion._runtime.driver import calls, programs
+from clarion._runtime.runtime import runtime_of
 
 ROOT = Path(__file__).parent.parent
 
@@ -216,3 +216,9 @@ def output_of(code, **environment):
     result = finish(start_python("-c", f"import clarion as xp\n{code}", **environment))
     assert (result.returncode, result.stderr) == (0, "")
     return result.stdout.strip()
+
+
+def compiled(text):
+    """PyOpenCL's program for this source, built as Clarion's own kernels are."""
+    device = xp.get_device()
+    return device._connect().compiler.compile(text, programs.exact_options(device.capabilities))

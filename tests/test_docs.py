@@ -7,7 +7,7 @@ import pytest
 from support import ROOT
 
 import clarion as xp
-from clarion._api.numpy_names import is_function
+from clarion._numpy.namespace import is_function
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

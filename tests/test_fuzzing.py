@@ -17,12 +17,12 @@ from hypothesis.extra.numpy import arrays
 from support import agree, same, whole_numbers
 
 import clarion as xp
-from clarion._array.selecting import _Located, has_arrays
-from clarion._compiler.source.declarations import declarations
-from clarion._compiler.source.files import Options, parse_options, source_of
-from clarion._compiler.source.preprocessor import preprocess
 from clarion._core.sizes import parse_size
-from clarion._driver import discovery
+from clarion._numpy.advanced_indexing import _Located, has_arrays
+from clarion._opencl_c.declarations import declarations
+from clarion._opencl_c.files import Options, parse_options, source_of
+from clarion._opencl_c.preprocessor import preprocess
+from clarion._runtime.driver import discovery
 
 pytestmark = pytest.mark.any_schedule
 

@@ -32,8 +32,30 @@ from numpy import (
 )
 
 from clarion import fft, linalg, memory, random, sanitizer
-from clarion._api import numpy_names as _numpy_names
-from clarion._api.building import (
+from clarion._core.counters import Counters, counters
+from clarion._core.errors import (
+    BuildError,
+    ClarionError,
+    ClientWarning,
+    DeviceMemoryError,
+    DriverError,
+    FallbackError,
+    FallbackWarning,
+    HostCallError,
+    KernelAssertionError,
+    MemoryUseError,
+    NoDeviceError,
+    SanitizerError,
+    SettingError,
+    UncheckedWarning,
+)
+from clarion._kernels.arguments import LocalMemory
+from clarion._kernels.elementwise import ElementwiseFunction, elementwise
+from clarion._kernels.kernel import Kernel
+from clarion._kernels.program import Program
+from clarion._numpy import namespace as _namespace
+from clarion._numpy.array import Array
+from clarion._numpy.building import (
     blackman,
     block,
     c_,
@@ -51,8 +73,8 @@ from clarion._api.building import (
     triu_indices,
     triu_indices_from,
 )
-from clarion._api.comparisons import allclose, array_equal, isclose
-from clarion._api.composites import (
+from clarion._numpy.comparisons import allclose, array_equal, isclose
+from clarion._numpy.composites import (
     deg2rad,
     degrees,
     divmod,
@@ -70,8 +92,8 @@ from clarion._api.composites import (
     rad2deg,
     radians,
 )
-from clarion._api.contractions import einsum
-from clarion._api.creation import (
+from clarion._numpy.contractions import einsum
+from clarion._numpy.creation import (
     array,
     asanyarray,
     asarray,
@@ -89,9 +111,9 @@ from clarion._api.creation import (
     zeros,
     zeros_like,
 )
-from clarion._api.data_types import astype, can_cast, finfo, iinfo, result_type
-from clarion._api.dlpack import from_dlpack
-from clarion._api.elementwise import (
+from clarion._numpy.data_types import astype, can_cast, finfo, iinfo, result_type
+from clarion._numpy.dlpack import from_dlpack
+from clarion._numpy.elementwise import (
     abs,
     absolute,
     acos,
@@ -104,7 +126,6 @@ from clarion._api.elementwise import (
     arctan,
     arctan2,
     arctanh,
-    around,
     asin,
     asinh,
     atan,
@@ -166,7 +187,6 @@ from clarion._api.elementwise import (
     remainder,
     right_shift,
     rint,
-    round,
     sign,
     signbit,
     sin,
@@ -180,11 +200,11 @@ from clarion._api.elementwise import (
     trunc,
     where,
 )
-from clarion._api.execution import asnumpy, compute, explain, synchronize
-from clarion._api.files import load, save, savez
-from clarion._api.grids import fromfunction, indices, ix_, mgrid, ogrid
-from clarion._api.histograms import bincount, histogram
-from clarion._api.indexing import (
+from clarion._numpy.execution import asnumpy, compute, explain, synchronize
+from clarion._numpy.files import load, save, savez
+from clarion._numpy.grids import fromfunction, indices, ix_, mgrid, ogrid
+from clarion._numpy.histograms import bincount, histogram
+from clarion._numpy.indexing import (
     argwhere,
     compress,
     copyto,
@@ -202,7 +222,7 @@ from clarion._api.indexing import (
     trace,
     unravel_index,
 )
-from clarion._api.inspection import (
+from clarion._numpy.inspection import (
     __array_namespace_info__,
     common_type,
     iscomplexobj,
@@ -216,8 +236,8 @@ from clarion._api.inspection import (
     shares_memory,
     size,
 )
-from clarion._api.iteration import nditer
-from clarion._api.joining import (
+from clarion._numpy.iteration import nditer
+from clarion._numpy.joining import (
     append,
     column_stack,
     concat,
@@ -233,7 +253,7 @@ from clarion._api.joining import (
     tile,
     vstack,
 )
-from clarion._api.manipulation import (
+from clarion._numpy.manipulation import (
     broadcast_arrays,
     broadcast_shapes,
     broadcast_to,
@@ -248,7 +268,7 @@ from clarion._api.manipulation import (
     swapaxes,
     transpose,
 )
-from clarion._api.missing_values import (
+from clarion._numpy.missing_values import (
     nan_to_num,
     nanargmax,
     nanargmin,
@@ -261,7 +281,8 @@ from clarion._api.missing_values import (
     nansum,
     nanvar,
 )
-from clarion._api.numerics import (
+from clarion._numpy.namespace import ndarray
+from clarion._numpy.numerics import (
     angle,
     convolve,
     correlate,
@@ -273,11 +294,10 @@ from clarion._api.numerics import (
     trapezoid,
     unwrap,
 )
-from clarion._api.numpy_names import ndarray
-from clarion._api.products import cross, dot, inner, kron, matmul, outer, tensordot, vdot, vecdot
-from clarion._api.quantiles import median, nanmedian, percentile, quantile
-from clarion._api.ranges import arange, eye, identity, linspace, meshgrid, tril, triu
-from clarion._api.reductions import (
+from clarion._numpy.products import cross, dot, inner, kron, matmul, outer, tensordot, vdot, vecdot
+from clarion._numpy.quantiles import median, nanmedian, percentile, quantile
+from clarion._numpy.ranges import arange, eye, identity, linspace, meshgrid, tril, triu
+from clarion._numpy.reductions import (
     all,
     amax,
     amin,
@@ -293,8 +313,9 @@ from clarion._api.reductions import (
     sum,
     var,
 )
-from clarion._api.running_totals import cumprod, cumsum, cumulative_prod, cumulative_sum
-from clarion._api.sorting import (
+from clarion._numpy.rounding import around, round
+from clarion._numpy.running_totals import cumprod, cumsum, cumulative_prod, cumulative_sum
+from clarion._numpy.sorting import (
     argpartition,
     argsort,
     digitize,
@@ -312,7 +333,7 @@ from clarion._api.sorting import (
     unique_inverse,
     unique_values,
 )
-from clarion._api.splitting import (
+from clarion._numpy.splitting import (
     array_split,
     atleast_1d,
     atleast_2d,
@@ -328,33 +349,11 @@ from clarion._api.splitting import (
     unstack,
     vsplit,
 )
-from clarion._api.statistics import average, corrcoef, cov, ptp
-from clarion._array.array import Array
-from clarion._core.counters import Counters, counters
-from clarion._core.errors import (
-    BuildError,
-    ClarionError,
-    ClientWarning,
-    DeviceMemoryError,
-    DriverError,
-    FallbackError,
-    FallbackWarning,
-    HostCallError,
-    KernelAssertionError,
-    MemoryUseError,
-    NoDeviceError,
-    SanitizerError,
-    SettingError,
-    UncheckedWarning,
-)
-from clarion._driver.device import Device
-from clarion._driver.discovery import devices, get_device
-from clarion._engine.stream import Event, Stream
-from clarion._kernels.arguments import LocalMemory
-from clarion._kernels.elementwise import ElementwiseFunction, elementwise
-from clarion._kernels.kernel import Kernel
-from clarion._kernels.program import Program
+from clarion._numpy.statistics import average, corrcoef, cov, ptp
 from clarion._profiler.profile import Profile, profile
+from clarion._runtime.driver.device import Device
+from clarion._runtime.driver.discovery import devices, get_device
+from clarion._runtime.stream import Event, Stream
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
@@ -727,4 +726,4 @@ __all__ = [
     "zeros_like",
 ]
 
-__getattr__ = _numpy_names.borrower("numpy", globals())
+__getattr__ = _namespace.publish("numpy", globals())

@@ -1,7 +1,7 @@
 """Discrete Fourier transforms."""
 
-from clarion._api import numpy_names as _numpy_names
-from clarion._api.fourier import (
+from clarion._numpy import namespace as _namespace
+from clarion._numpy.fourier import (
     fft,
     fft2,
     fftfreq,
@@ -43,4 +43,4 @@ __all__ = [
     "rfftn",
 ]
 
-__getattr__ = _numpy_names.borrower("numpy.fft", globals())
+__getattr__ = _namespace.publish("numpy.fft", globals())

@@ -2,9 +2,9 @@
 
 from numpy.linalg import LinAlgError
 
-from clarion._api import numpy_names as _numpy_names
-from clarion._api.contractions import multi_dot
-from clarion._api.linear_algebra import (
+from clarion._numpy import namespace as _namespace
+from clarion._numpy.contractions import multi_dot
+from clarion._numpy.linear_algebra import (
     cholesky,
     cross,
     det,
@@ -19,8 +19,8 @@ from clarion._api.linear_algebra import (
     trace,
     vector_norm,
 )
-from clarion._api.manipulation import matrix_transpose
-from clarion._api.products import matmul, tensordot, vecdot
+from clarion._numpy.manipulation import matrix_transpose
+from clarion._numpy.products import matmul, tensordot, vecdot
 
 __all__ = [
     "LinAlgError",
@@ -44,4 +44,4 @@ __all__ = [
     "vector_norm",
 ]
 
-__getattr__ = _numpy_names.borrower("numpy.linalg", globals())
+__getattr__ = _namespace.publish("numpy.linalg", globals())

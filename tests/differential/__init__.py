@@ -18,7 +18,7 @@ tolerances from docs/differences.md. Draws that NumPy refuses, that give nothing
 or that go to the host fallback are checked too, but do not count towards a function's draws.
 Do not draw a call whose result in NumPy depends on the processor, such as NaN cast to an integer.
 
-``tests/test_differential.py`` says how to run more draws, or those of one function.
+``tests/_numpy/test_differential.py`` says how to run more draws, or those of one function.
 """
 
 from differential.calls import Call, Given, Source

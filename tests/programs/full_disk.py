@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import clarion as xp
-from clarion._engine import bundling
+from clarion._runtime import bundling
 
 SOURCE = "kernel void fill(global int *x) { x[get_global_id(0)] = %d; }"
 

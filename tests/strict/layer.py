@@ -11,11 +11,11 @@ from unittest import mock
 import numpy as np
 import pyopencl as cl
 
-from clarion._compiler.source.files import Options, SourceFile
-from clarion._compiler.source.preprocessor import preprocess
-from clarion._driver import calls, programs
-from clarion._driver.foreign_objects import is_svm
-from clarion._driver.programs import Compiler
+from clarion._opencl_c.files import Options, SourceFile
+from clarion._opencl_c.preprocessor import preprocess
+from clarion._runtime.driver import calls, programs
+from clarion._runtime.driver.foreign_objects import is_svm
+from clarion._runtime.driver.programs import Compiler
 
 HAS_SVM_NAMES = cl.get_cl_header_version() >= (2, 0)
 _POINTER_BYTES = 8

@@ -8,18 +8,17 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from clarion._cli.bench import checked, overlap, report, suite, transfers
-from clarion._cli.bench.command import run_sections, save_json
-from clarion._cli.bench.peers import PEERS
+from clarion._bench import checked, overlap, report, suite, transfers
+from clarion._bench.command import run_sections, save_json
+from clarion._bench.peers import PEERS
 from clarion._cli.devices import show_devices
 from clarion._cli.profile import run_profiled
 from clarion._cli.run import run_bound
 from clarion._cli.sanitize import run_checked
-from clarion._cli.summary import summarized
 from clarion._core.errors import ClarionError
 from clarion._core.sizes import parse_size
-from clarion._driver.device import Device
-from clarion._driver.discovery import get_device
+from clarion._runtime.driver.device import Device
+from clarion._runtime.driver.discovery import get_device
 
 
 class Level(enum.StrEnum):
@@ -147,8 +146,7 @@ def run(
     ] = False,
 ) -> None:
     """Run an unmodified script, whose own modules get Clarion when they import NumPy."""
-    start = run_bound(program)
-    sys.exit(summarized(start) if summary else start())
+    sys.exit(run_bound(program, summary))
 
 
 @app.command(context_settings=_PASSING_ARGUMENTS_ON)

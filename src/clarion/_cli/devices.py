@@ -5,8 +5,8 @@ from rich.table import Table
 from rich.text import Text
 
 from clarion._core.sizes import format_size
-from clarion._driver import discovery
-from clarion._driver.device import Device
+from clarion._runtime.driver import discovery
+from clarion._runtime.driver.device import Device
 
 
 def show_devices(console: Console) -> None:

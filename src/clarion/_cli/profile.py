@@ -7,7 +7,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from clarion._cli.run import run_bound
+from clarion._cli.run import bound_runner
 from clarion._cli.scripts import flush_output, runner
 from clarion._core.errors import SettingError
 from clarion._profiler import terminal
@@ -22,7 +22,7 @@ def run_profiled(
     if not os.access(output.parent, os.W_OK) or not output.parent.is_dir():
         raise SettingError(f"cannot write to the folder {output.parent}")
     stem = output.with_suffix("") if output.suffix in (".json", ".html") else output
-    run = (run_bound if binds_numpy else runner)(command)
+    run = (bound_runner if binds_numpy else runner)(command)
     with Profile(exact=exact) as profile:
         status = run()
     flush_output()

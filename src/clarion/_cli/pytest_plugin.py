@@ -11,8 +11,8 @@ import pytest
 
 from clarion._core.errors import SettingError
 from clarion._core.settings import SANITIZER_LEVELS
+from clarion._sanitizer.suppressions import rules_of
 from clarion.sanitizer import Report
-from clarion.sanitizer._suppressions import rules_of
 
 _UNCHECKED = "clarion unchecked"
 
@@ -43,7 +43,7 @@ def pytest_configure(config: pytest.Config) -> None:
     level = config.getoption("--clarion-checks")
     if not (level or config.getoption("--clarion-sanitize")):
         return
-    from clarion.sanitizer._session import checking_everything
+    from clarion._sanitizer.session import checking_everything
 
     stack = ExitStack()
     config.add_cleanup(stack.close)

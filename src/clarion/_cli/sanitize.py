@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from clarion._cli.scripts import flush_output, runner
+from clarion._sanitizer.suppressions import rules_of
 from clarion.sanitizer import Finding
-from clarion.sanitizer._suppressions import rules_of
 
 
 def _announce(finding: Finding) -> None:
@@ -20,7 +20,7 @@ def run_checked(
     command: Sequence[str], level: str, suppress: Sequence[str | Path], json_path: Path | None
 ) -> int:
     """The exit status: the program's own, unless that is zero and there are findings."""
-    from clarion.sanitizer._session import checking_everything
+    from clarion._sanitizer.session import checking_everything
 
     run, rules = runner(command), rules_of(suppress)
     if json_path is not None:

@@ -13,7 +13,7 @@ from importlib.machinery import SourceFileLoader
 from types import ModuleType
 
 from clarion._core.errors import SettingError
-from clarion._engine import unraised
+from clarion._runtime import exit_report
 
 _INTERRUPTED = 130
 
@@ -67,7 +67,7 @@ def _run(argv: Sequence[str], folder: str, main: Callable[[], object]) -> int:
         status = 1
     # The program is not over before its threads and its exit handlers are.
     vars(threading)["_shutdown"]()
-    if unraised.report():
+    if exit_report.report():
         status = status or 1
     atexit._run_exitfuncs()
     return status

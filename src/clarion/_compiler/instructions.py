@@ -1,6 +1,7 @@
 """What the planner is given: recorded instructions, and the device to plan for."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from clarion._compiler.operations import Operation
@@ -98,3 +99,13 @@ class Target(NamedTuple):
             has_warps=False,
             has_double_mma=False,
         )
+
+
+def axis_cost(axis: int, views: Iterable[View]) -> tuple[int, int]:
+    """How poor a choice an axis is for the innermost loop: how many views jump, and how far."""
+    jumps = [
+        abs(view.strides[axis])
+        for view in views
+        if view.slot != POSITION_SLOT and abs(view.strides[axis]) > view.dtype.itemsize
+    ]
+    return len(jumps), sum(jumps)

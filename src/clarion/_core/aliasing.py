@@ -53,3 +53,13 @@ def reshaped(layout: Layout, shape: Shape) -> Layout | None:
     except ValueError:
         return None
     return layout.restrided(shape, strides)
+
+
+def overlaps_itself(shape: Shape, strides: Shape, itemsize: int) -> bool:
+    """Whether it may: each stride must step over all that the smaller ones cover."""
+    covered = itemsize
+    for step, extent in sorted((abs(s), n) for s, n in zip(strides, shape) if n > 1):
+        if step < covered:
+            return True
+        covered += step * (extent - 1)
+    return False

@@ -1,5 +1,6 @@
 """Where in the user's program an operation was called."""
 
+import warnings
 from collections.abc import Collection
 from sys import _getframe
 from types import CodeType, FrameType
@@ -10,7 +11,15 @@ Site: TypeAlias = tuple[CodeType, int]
 
 OWN_PACKAGES = frozenset(
     f"clarion.{name}"
-    for name in ("_api", "_array", "_array.routines", "_cli", "_engine", "_kernels", "memory")
+    for name in (
+        "_cli",
+        "_kernels",
+        "_numpy",
+        "_numpy.random",
+        "_numpy.routines",
+        "_runtime",
+        "_runtime.memory",
+    )
 )
 """The frames of these are skipped on the way to the user's."""
 
@@ -45,3 +54,11 @@ def describe(code: CodeType, instruction: int) -> str:
         if start <= instruction < stop and line is not None:
             return f"{code.co_filename}:{line}"
     return f"{code.co_filename}:{code.co_firstlineno}"
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn from the user's line."""
+    frame, level = _getframe(1), 2
+    while frame.f_globals.get("__package__") in OWN_PACKAGES and frame.f_back is not None:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

@@ -9,6 +9,8 @@ from typing import TypeAlias
 from clarion._core.dtypes import DType
 
 Shape: TypeAlias = tuple[int, ...]
+ShapeLike: TypeAlias = int | Sequence[int]
+Axes: TypeAlias = int | Sequence[int] | None
 
 MAX_DIMENSIONS = 64
 _MAX_INTERNED = 1 << 14

@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from clarion._api import (
+from clarion._numpy import (
     contractions,
     creation,
     elementwise,
     indexing,
     joining,
     manipulation,
+    pickling,
     products,
 )
-from clarion._array import pickling
-from clarion._array.arguments import as_axes
-from clarion._array.array import Array
+from clarion._numpy.arguments import as_axes
+from clarion._numpy.array import Array
 
 
 def _distinct(x: Array) -> Array:
@@ -68,7 +68,7 @@ def _einsum(
     optimize: Any = False,
 ) -> Array:
     """The order in memory of a chunk means nothing to Dask."""
-    arrays = creation.together(*operands)
+    arrays = creation.as_arrays(*operands)
     if dtype is not None:
         arrays = [each.astype(dtype, casting=casting, copy=False) for each in arrays]
     return contractions.einsum(subscripts, *arrays, optimize=optimize)

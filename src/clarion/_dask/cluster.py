@@ -15,13 +15,13 @@ import dask
 import locket
 from distributed import LocalCluster, Worker, WorkerPlugin
 
-from clarion import memory
 from clarion._core import settings
 from clarion._core.sizes import parse_size
 from clarion._dask.tasks import Scoped
-from clarion._driver import discovery
-from clarion._driver.device import Device
-from clarion._engine.runtime import runtime_of
+from clarion._runtime.driver import discovery
+from clarion._runtime.driver.device import Device
+from clarion._runtime.memory import control
+from clarion._runtime.runtime import runtime_of
 
 Devices: TypeAlias = Sequence[Device | int | str] | None
 
@@ -101,8 +101,8 @@ class DevicePlugin(WorkerPlugin):
                 limit = settings.memory_limit(device.capabilities.global_memory) // names.count(
                     name
                 )
-            undo.callback(memory.set_limit, memory.stats(device=device).limit, device=device)
-            memory.set_limit(limit, device=device)
+            undo.callback(control.set_limit, control.stats(device=device).limit, device=device)
+            control.set_limit(limit, device=device)
             # For the whole process, since chunks arrive on threads that run no tasks.
             survey = discovery.survey()
             undo.callback(setattr, survey, "default", survey.default)

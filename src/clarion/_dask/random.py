@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from clarion._api.draw_arguments import on_device, real, shape_of
-from clarion._api.generators import Generator
-from clarion._api.numpy_names import on_host
+from clarion._numpy.namespace import on_host
+from clarion._numpy.random.generators import Generator
+from clarion._numpy.random.parameters import on_device, real, shape_of
 
 
 class Seeds(np.random.PCG64):

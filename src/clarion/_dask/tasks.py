@@ -13,9 +13,9 @@ from typing import Any
 from dask.callbacks import Callback
 from dask.task_spec import GraphNode
 
-from clarion._driver.device import Device, entered
-from clarion._engine.runtime import open_runtimes
-from clarion._engine.stream import Stream
+from clarion._runtime.driver.device import Device, entered
+from clarion._runtime.runtime import open_runtimes
+from clarion._runtime.stream import Stream
 
 
 @contextmanager

@@ -12,18 +12,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clarion._array import sharing
-from clarion._array.arguments import integers
-from clarion._array.array import Array
 from clarion._core import dtypes
 from clarion._core.callsite import describe
 from clarion._core.dtypes import BOOL, UINT8
-from clarion._driver import foreign_objects
-from clarion._driver.queue import Sizes
-from clarion._driver.user_programs import Parameter
-from clarion._engine.runtime import Runtime
 from clarion._kernels.types import CType, is_object
-from clarion.memory import Buffer
+from clarion._numpy import sharing
+from clarion._numpy.arguments import integers
+from clarion._numpy.array import Array
+from clarion._runtime.driver import foreign_objects
+from clarion._runtime.driver.calls import Sizes
+from clarion._runtime.driver.user_programs import Parameter
+from clarion._runtime.memory.buffer import Buffer
+from clarion._runtime.tape import Runtime
 
 
 @dataclass(frozen=True)
@@ -133,7 +133,7 @@ def _converted(
     elif is_checked and value._freed_at is not None:
         return Freed(value.nbytes, f"was freed at {describe(*value._freed_at)}")
     else:
-        value = sharing.over_buffer(Array, runtime, value, UINT8, -1)
+        value = sharing.over_buffer(runtime, value, UINT8, -1)
     if not parameter.is_const and (value._layout.is_scalar or not value._layout.writeable):
         raise ValueError("it is read-only, so the kernel must declare the pointer const")
     # A struct's alignment is not known, and is at most that of the largest vector.

@@ -8,18 +8,18 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from clarion._compiler.source.declarations import Declaration
-from clarion._compiler.source.files import Options, SourceFile
-from clarion._compiler.source.preprocessor import Preprocessed
-from clarion._compiler.source.tokens import Token
 from clarion._core.errors import BuildError
-from clarion._driver import programs, user_programs
-from clarion._engine.runtime import Runtime
 from clarion._kernels import offsets, symbols, types
 from clarion._kernels.host_calls.calls import HEADER, HostCalls, headers
+from clarion._opencl_c.declarations import Declaration
+from clarion._opencl_c.files import Options, SourceFile
+from clarion._opencl_c.preprocessor import Preprocessed
+from clarion._opencl_c.tokens import Token
+from clarion._runtime.driver import programs, user_programs
+from clarion._runtime.tape import Runtime
 
 if TYPE_CHECKING:
-    from clarion.sanitizer._program import CheckedProgram
+    from clarion._sanitizer.program import CheckedProgram
 
 
 class Build:
@@ -35,7 +35,7 @@ class Build:
         self._handlers, self._written = handlers, source.text
         self._compiler = runtime.device._connect().compiler
         self._lock = threading.RLock()
-        self._kernels: dict[tuple[str, bool], programs.Kernel] = {}
+        self._kernels: dict[tuple[str, bool], programs.CompiledKernel] = {}
         self._with_readers: dict[str, Build] = {}
         capabilities = runtime.device.capabilities
 
@@ -78,9 +78,9 @@ class Build:
         return self._read(expand=True).tokens
 
     def _checked(self, level: str) -> CheckedProgram:
-        from clarion._engine.checking import bench_of
-        from clarion.sanitizer._program import CheckedProgram
-        from clarion.sanitizer._rewrite.parsing import libclang
+        from clarion._sanitizer.program import CheckedProgram
+        from clarion._sanitizer.rewrite.parsing import libclang
+        from clarion._sanitizer.runtime_checks import bench_of
 
         libclang()
         tokens = self.tokens
@@ -100,7 +100,7 @@ class Build:
         with self._lock:
             return self._shifted is not None
 
-    def kernel(self, name: str, has_offsets: bool = False) -> programs.Kernel:
+    def kernel(self, name: str, has_offsets: bool = False) -> programs.CompiledKernel:
         with self._lock:
             if (name, has_offsets) not in self._kernels:
                 is_value = [

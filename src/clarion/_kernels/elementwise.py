@@ -9,18 +9,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from clarion._array.array import Array
-from clarion._array.elementwise import apply, as_operand
 from clarion._compiler.operations import OperandType, Operation, common_type
 from clarion._compiler.scalar.formulas import COST, Formula
-from clarion._compiler.source.files import Options, source_of
 from clarion._core import dtypes
 from clarion._core.dtypes import BOOL, DType
 from clarion._core.errors import BuildError
-from clarion._driver import programs, user_programs
-from clarion._engine.runtime import Runtime, runtime_of
-from clarion._engine.scalars import operand_type
 from clarion._kernels.types import SCALARS
+from clarion._numpy.array import Array
+from clarion._numpy.recording import apply, as_operand
+from clarion._opencl_c.files import Options, source_of
+from clarion._runtime.driver import programs, user_programs
+from clarion._runtime.runtime import runtime_of
+from clarion._runtime.scalars import operand_type
+from clarion._runtime.tape import Runtime
 
 _PARAMETER = re.compile(r"\s*(?:const\s+)?(?:(\w+)\s+)?([A-Za-z_]\w*)\s*")
 
@@ -68,11 +69,11 @@ class ElementwiseFunction:
             raise TypeError(f"{self!r} takes {len(self._declared)} operands, not {len(operands)}")
         arrays = [each for each in (out, *operands) if isinstance(each, Array)]
         runtime = arrays[0]._storage.runtime if arrays else runtime_of()
-        given = [as_operand(Array, runtime, each) for each in operands]
+        given = [as_operand(runtime, each) for each in operands]
         types = tuple([x.dtype if isinstance(x, Array) else operand_type(type(x)) for x in given])
         if (runtime, types) not in self._operations:
             self._operations[runtime, types] = self._operation(runtime, types)
-        return apply(Array, self._operations[runtime, types], given, out)
+        return apply(self._operations[runtime, types], given, out)
 
     def _operation(self, runtime: Runtime, types: Sequence[OperandType]) -> Operation:
         declared = list(self._declared.values())
@@ -88,7 +89,8 @@ class ElementwiseFunction:
                 raise TypeError(
                     f"{name} of {self!r} is declared as {target}, and was given {np.dtype(type)}"
                 )
-        compiler, flags = runtime.device._connect().compiler, programs.exact_options(runtime.device)
+        compiler = runtime.device._connect().compiler
+        flags = programs.exact_options(runtime.device.capabilities)
         text = f'#line 1 "<preamble>"\n{self._preamble}\n'
         formula = Formula.source(list(self._declared), self._expression, loop, common, text)
         read = user_programs.read(compiler, source_of(formula), Options(), {}, expand=True)

@@ -7,21 +7,20 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from clarion._array import copies
-from clarion._array.array import Array
-from clarion._array.indexing import assign
-from clarion._array.routines.basics import is_borrowed
 from clarion._core.errors import MemoryUseError
 from clarion._core.layout import Layout
-from clarion._driver import programs, user_programs
-from clarion._driver.queue import Sizes
-from clarion._engine import host
 from clarion._kernels.arguments import LocalMemory, Pointed, checked_sizes, converter
 from clarion._kernels.build import Build
 from clarion._kernels.host_calls.calls import HIDDEN
-from clarion._kernels.judge import Judge
-from clarion._kernels.launch import Launch
+from clarion._kernels.launch import UserLaunch
+from clarion._kernels.reporting import Reporter
 from clarion._kernels.types import UNKNOWN, base_name
+from clarion._numpy import copies
+from clarion._numpy.array import Array
+from clarion._numpy.copies import assign, is_borrowed
+from clarion._runtime import host
+from clarion._runtime.driver import programs, user_programs
+from clarion._runtime.driver.calls import Sizes
 
 
 @lru_cache(maxsize=1024)
@@ -34,8 +33,8 @@ class Kernel:
 
     __module__ = "clarion"
 
-    def __init__(self, build: Build, name: str, judge: Judge) -> None:
-        self._build, self._name, self._judge = build, name, judge
+    def __init__(self, build: Build, name: str, reporter: Reporter) -> None:
+        self._build, self._name, self._reporter = build, name, reporter
         self._parameters = build.signatures[name]
         self._count = sum(each.name not in HIDDEN for each in self._parameters)
         self._converters = [
@@ -74,14 +73,14 @@ class Kernel:
             if type(each) is Pointed:
                 host.prepare(each.array._storage, each.writes)
         tape = build.runtime.current.tape
-        launch = Launch(build, self._name, tape.queue, sizes, values)
+        launch = UserLaunch(build, self._name, tape.launcher, sizes, values)
         try:
-            tape.exclusively(launch.run, self._judge.rules)
+            tape.exclusively(launch.run, self._reporter.rules)
         finally:
             for original, copy in stand_ins if launch.receipts else ():
                 assign(original, copy)
         if build.checked is not None:
-            self._judge.judge(launch.findings, launch.unchecked, launch.checked is not None)
+            self._reporter.report(launch.findings, launch.unchecked, launch.checked is not None)
 
     def _sizes(self, *given: Any) -> Sizes:
         # Its text tells what a list holds now, and 1.0 from 1.

@@ -8,21 +8,22 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from clarion._core.activity import Cost, program_site, watchers
 from clarion._core.errors import MemoryUseError
-from clarion._driver import foreign_objects
-from clarion._driver.queue import Queue, Sizes, local_memory
-from clarion._engine.launching import Bound, leased
 from clarion._kernels import offsets
 from clarion._kernels.arguments import Foreign, Freed, LocalMemory, Pointed
 from clarion._kernels.build import Build
 from clarion._kernels.host_calls.calls import HIDDEN, HostCalls
-from clarion.memory._blocks import Allocation
-from clarion.memory._mapping import claim
-from clarion.sanitizer._findings import Finding, Unchecked
-from clarion.sanitizer._memory import Local, Memory
+from clarion._runtime.driver import foreign_objects
+from clarion._runtime.driver.calls import Sizes
+from clarion._runtime.driver.queue import local_memory
+from clarion._runtime.launching import Bound, Launcher
+from clarion._runtime.memory.blocks import Allocation
+from clarion._runtime.memory.mapping import claim
+from clarion._sanitizer.findings import Finding, Unchecked
+from clarion._sanitizer.memory import Local, Memory
 
 if TYPE_CHECKING:
-    from clarion.sanitizer._launch import CheckedLaunch
-    from clarion.sanitizer._suppressions import Rule
+    from clarion._sanitizer.launch import CheckedLaunch
+    from clarion._sanitizer.suppressions import Rule
 
 
 class _Described(NamedTuple):
@@ -38,14 +39,14 @@ class _Described(NamedTuple):
         return Cost(self.nbytes)
 
 
-class Launch:
-    """It runs during a turn on the tape, so that the tape's queue has one user at a time."""
+class UserLaunch:
+    """It runs under the tape's lock, so that the tape's queue has one user at a time."""
 
     def __init__(
-        self, build: Build, name: str, queue: Queue, sizes: Sizes, values: list[Any]
+        self, build: Build, name: str, launcher: Launcher, sizes: Sizes, values: list[Any]
     ) -> None:
-        self._build, self._name = build, name
-        self._queue, self._sizes, self._values = queue, sizes, values
+        self._build, self._name, self._launcher = build, name, launcher
+        self._queue, self._sizes, self._values = launcher.queue, sizes, values
         self._bound: dict[int, Bound] = {}
         self.receipts: list[Any] = []
         self.checked: CheckedLaunch | None = None
@@ -67,7 +68,7 @@ class Launch:
                 must_finish |= allocation.sharers is not None
             must_finish |= type(each) is Foreign
         try:
-            leased(pool, queue, list(dict.fromkeys(allocations)))
+            self._launcher.lease(list(dict.fromkeys(allocations)))
             if build.host_calls is None:
                 self._start(rules)
             else:
@@ -123,8 +124,8 @@ class Launch:
         build.runtime.pool.retrying(self._queue, self._queue.launch, *command)
 
     def _start_checked(self, rules: Sequence[Rule]) -> bool:
-        from clarion._engine.checking import Checks
-        from clarion.sanitizer._program import CannotCheck
+        from clarion._sanitizer.program import CannotCheck
+        from clarion._sanitizer.runtime_checks import Checks
 
         assert self._build.checked is not None
         checks = Checks(self._build.checked, self._name, rules)

@@ -5,10 +5,10 @@ A sub-buffer must be aligned to hundreds of bytes, and a copy would cost more th
 
 from collections.abc import Mapping, Sequence
 
-from clarion._compiler.source.declarations import declarations
-from clarion._compiler.source.tokens import Token, as_text, closing
-from clarion._driver.user_programs import Parameter
 from clarion._kernels.types import is_object
+from clarion._opencl_c.declarations import declarations
+from clarion._opencl_c.tokens import Token, as_text, closing
+from clarion._runtime.driver.user_programs import Parameter
 
 
 def movable(parameters: Sequence[Parameter]) -> list[int]:

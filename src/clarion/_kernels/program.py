@@ -10,20 +10,19 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from clarion._array import copies
-from clarion._array.array import Array
 from clarion._compiler.scalar.c_types import c_type
 from clarion._compiler.scalar.casts import memory_type, part_count
-from clarion._compiler.source.files import SourceFile, parse_options, read_source, source_of
 from clarion._core import dtypes
 from clarion._core.dtypes import UINT64
-from clarion._driver.device import Device
-from clarion._engine.runtime import runtime_of
 from clarion._kernels import symbols
 from clarion._kernels.build import Build
-from clarion._kernels.judge import Judge
 from clarion._kernels.kernel import Kernel
-from clarion.sanitizer._findings import Unchecked
+from clarion._kernels.reporting import Reporter
+from clarion._numpy import copies
+from clarion._opencl_c.files import SourceFile, parse_options, read_source, source_of
+from clarion._runtime.driver.device import Device
+from clarion._runtime.runtime import runtime_of
+from clarion._sanitizer.findings import Unchecked
 
 _Path: TypeAlias = str | os.PathLike[str]
 
@@ -57,7 +56,7 @@ class Program:
         if not isinstance(source, str | bytes | SourceFile):
             advice = ": use Program.from_file" if isinstance(source, os.PathLike) else ""
             raise TypeError(f"a program's source is text, not {type(source).__name__}{advice}")
-        self._judge = Judge(sanitize, suppress)
+        self._reporter = Reporter(sanitize, suppress)
         self._kernels: dict[str, Kernel] = {}
         parsed = parse_options(options or ())
         folders = [include_dirs] if isinstance(include_dirs, str | os.PathLike) else include_dirs
@@ -67,7 +66,7 @@ class Program:
         )
         text = source if isinstance(source, SourceFile) else source_of(source)
         self._build = Build(
-            runtime_of(device), text, parsed, dict(handlers or {}), self._judge.level
+            runtime_of(device), text, parsed, dict(handlers or {}), self._reporter.level
         )
 
     @classmethod
@@ -88,13 +87,13 @@ class Program:
     @property
     def unchecked(self) -> tuple[Unchecked, ...]:
         """What the sanitizer could not check in the launches so far."""
-        return tuple(self._judge.unchecked)
+        return tuple(self._reporter.unchecked)
 
     def __getitem__(self, name: str) -> Kernel:
         if name not in self.kernel_names:
             raise KeyError(self._no_such(name))
         if name not in self._kernels:
-            self._kernels[name] = Kernel(self._build, name, self._judge)
+            self._kernels[name] = Kernel(self._build, name, self._reporter)
         return self._kernels[name]
 
     def __getattr__(self, name: str) -> Kernel:
@@ -122,10 +121,10 @@ class Program:
             known = ", ".join(found) or "none"
             raise KeyError(f"the program has no program-scope variable {name!r}; it has: {known}")
         build = self._build.with_reader(found[name])
-        reader = Kernel(build, symbols.READER + name, self._judge)
+        reader = Kernel(build, symbols.READER + name, self._reporter)
 
         def run(words: int, has_room: int) -> NDArray[Any]:
-            out = copies.from_host(Array, build.runtime, np.zeros(words, UINT64))
+            out = copies.from_host(build.runtime, np.zeros(words, UINT64))
             reader(1, 1, out, has_room)
             return out.get()
 

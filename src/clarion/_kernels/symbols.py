@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from clarion._compiler.source.declarations import Declaration, declarations
-from clarion._compiler.source.tokens import Token, closing
 from clarion._core.layout import MAX_DIMENSIONS
-from clarion._driver.capabilities import Capabilities
 from clarion._kernels.types import TEMPLATES, numbered, type_number
+from clarion._opencl_c.declarations import Declaration, declarations
+from clarion._opencl_c.tokens import Token, closing
+from clarion._runtime.driver.capabilities import Capabilities
 
 READER = "clarion_symbol_"
 _HEADER_WORDS = 2 + MAX_DIMENSIONS

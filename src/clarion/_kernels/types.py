@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clarion._compiler.source.files import Options
 from clarion._compiler.templates import Templates
 from clarion._core.dtypes import DType, canonical
-from clarion._driver.capabilities import Capabilities
-from clarion._driver.programs import Compiler
-from clarion._driver.user_programs import Parameter, answer_of
+from clarion._opencl_c.files import Options
+from clarion._runtime.driver.capabilities import Capabilities
+from clarion._runtime.driver.programs import Compiler
+from clarion._runtime.driver.user_programs import Parameter, answer_of
 
 TEMPLATES = Templates(__package__, "types.cl")
 _CODES = {

@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 from clarion._compiler.schedule.kernel import KernelSource
 from clarion._compiler.templates import Templates
-from clarion._driver import programs
-from clarion._driver.buffers import Buffer
-from clarion._driver.device import Device
-from clarion._driver.queue import Queue
-from clarion._engine.runtime import runtime_of
+from clarion._runtime.driver.buffers import Buffer
+from clarion._runtime.driver.device import Device
+from clarion._runtime.driver.queue import Queue
+from clarion._runtime.runtime import runtime_of
 
 _FILE = Templates(__package__, "peaks.cl")
 # Three of these are far more than any cache holds.
@@ -69,7 +68,7 @@ def _launcher(
     device: Device, name: str, text: str, sizes: Sequence[int]
 ) -> Callable[[int, int], float]:
     """A function of the work-items and the kernel's number, which gives the best time."""
-    (kernel,) = programs.build(device, [KernelSource(name, text, len(sizes))])
+    (kernel,) = device._build([KernelSource(name, text, len(sizes))])
     queue, buffers = Queue(device.context, "peaks"), [Buffer(nbytes) for nbytes in sizes]
     for buffer in buffers:
         buffer.create(device.context)

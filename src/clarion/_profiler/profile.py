@@ -11,11 +11,11 @@ from pathlib import Path
 from time import perf_counter_ns
 from typing import TYPE_CHECKING
 
-from clarion._api.execution import compute, synchronize
 from clarion._core.activity import watched_by
 from clarion._core.errors import ClarionError
-from clarion._driver.timestamps import timers
+from clarion._numpy.execution import compute, synchronize
 from clarion._profiler.recording import Recording
+from clarion._runtime.driver.timestamps import timers
 
 if TYPE_CHECKING:
     from clarion._profiler.summary import Summary

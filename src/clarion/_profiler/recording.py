@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 from clarion._core.activity import Described, Kind, Span, Watcher
 from clarion._core.callsite import Site
 from clarion._core.errors import DriverError
-from clarion._driver.device import Device
-from clarion._driver.queue import Queue
-from clarion._driver.timestamps import queued_at, times_of
-from clarion._driver.waiting import status_of
-from clarion.memory._pool import Pool, pools
+from clarion._runtime.driver.device import Device
+from clarion._runtime.driver.queue import Queue
+from clarion._runtime.driver.timestamps import queued_at, times_of
+from clarion._runtime.driver.waiting import status_of
+from clarion._runtime.memory.pool import Pool, pools
 
 # An event holds some of the driver's memory, so a long run has their times read as it goes.
 _MOST_UNREAD = 8192

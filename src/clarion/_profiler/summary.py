@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 from clarion._core.activity import Cost, Described
 from clarion._core.callsite import Site, describe
 from clarion._core.sizes import format_size
-from clarion._driver.device import Device
 from clarion._profiler.peaks import Peaks, peaks_of
 from clarion._profiler.recording import Recording
+from clarion._runtime.driver.device import Device
 
 _HOST_KINDS = ("compile", "fallback", "spill", "upload", "download", "wait")
 _RATES = ("calls", "device time", "share", "GB/s", "GFLOP/s", "of peak")

@@ -4,11 +4,10 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 
-from clarion._compiler.instructions import Param, Target, View
+from clarion._compiler.instructions import Param, Target, View, axis_cost
 from clarion._compiler.planner import limits
 from clarion._compiler.planner.expressions import Expression, Rewriter, leaf
 from clarion._compiler.planner.statements import Statement, Swap
-from clarion._compiler.schedule.nest import axis_cost
 from clarion._core.layout import Shape
 
 # How many of the latest kernels a statement is offered to, which keeps planning linear.

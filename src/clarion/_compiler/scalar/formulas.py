@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from clarion._compiler.scalar.c_types import c_type
-from clarion._compiler.source.declarations import declarations
-from clarion._compiler.source.tokens import Token, as_text, closing
 from clarion._core.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, DType
+from clarion._opencl_c.declarations import declarations
+from clarion._opencl_c.tokens import Token, as_text, closing
 
 _FUNCTION = "formula"
 COST = 10

@@ -12,7 +12,7 @@ from clarion._compiler.scalar.reducers import Reducer, reducer
 from clarion._core.dtypes import BOOL, DType
 
 
-class Node(NamedTuple):
+class KernelNode(NamedTuple):
     operation: str
     dtype: DType
     args: tuple[int, ...]
@@ -55,7 +55,7 @@ def param_names(number: int, dtype: DType) -> list[str]:
 
 
 def lower(
-    nodes: Sequence[Node], stores: Sequence[tuple[int, int]], varies: Sequence[bool]
+    nodes: Sequence[KernelNode], stores: Sequence[tuple[int, int]], varies: Sequence[bool]
 ) -> Lowered:
     """``stores`` pairs an access with a node. ``varies`` tells which accesses move along a row."""
     graph = Graph()

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from clarion._compiler.scalar.lowering import Node
+from clarion._compiler.scalar.lowering import KernelNode
 from clarion._core.dtypes import DType
 
 NAME = "KERNEL_NAME"
@@ -79,7 +79,7 @@ class Tuning(NamedTuple):
 
 class KernelSpec(NamedTuple):
     variant: Variant
-    nodes: tuple[Node, ...]
+    nodes: tuple[KernelNode, ...]
     stores: tuple[tuple[int, int], ...]
     accesses: tuple[Access, ...]
     stride_classes: tuple[tuple[int, ...], ...]

@@ -11,7 +11,7 @@ from clarion._compiler.planner.expressions import Expression, Fused, walk
 from clarion._compiler.planner.limits import accumulator_bytes
 from clarion._compiler.planner.statements import Slots
 from clarion._compiler.scalar.casts import param_type, part_count
-from clarion._compiler.scalar.lowering import Node
+from clarion._compiler.scalar.lowering import KernelNode
 from clarion._compiler.schedule import (
     cpu_source,
     cpu_tuning,
@@ -99,7 +99,7 @@ class Scheduled:
         views: dict[View, int] = {}
         self._params: list[Param] = []
         numbers: dict[Expression, int] = {}
-        nodes: list[Node] = []
+        nodes: list[KernelNode] = []
         for expression in walk(value for _, value in fused.stores):
             operation, source = expression.operation, expression.leaf
             if isinstance(source, View):
@@ -111,7 +111,7 @@ class Scheduled:
             else:
                 args = [numbers[operand] for operand in expression.operands]
             numbers[expression] = len(nodes)
-            nodes.append(Node(operation, expression.dtype, tuple(args)))
+            nodes.append(KernelNode(operation, expression.dtype, tuple(args)))
         self._nodes = tuple(nodes)
         self._loads = [view for view in views if view.slot != POSITION_SLOT]
         self._outs = [out for out, _ in fused.stores]

@@ -1,11 +1,11 @@
 """The loop nest of a kernel: its axes ordered for memory, and merged wherever they can be."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from operator import mul
 from typing import NamedTuple
 
-from clarion._compiler.instructions import POSITION_SLOT, View
+from clarion._compiler.instructions import View, axis_cost
 from clarion._core.layout import Shape
 
 
@@ -37,16 +37,6 @@ class Nest(NamedTuple):
             return (*[items[axis] for axis in order], *items[len(order) :])
 
         return self._replace(kept=reordered(self.kept), strides=list(map(reordered, self.strides)))
-
-
-def axis_cost(axis: int, views: Iterable[View]) -> tuple[int, int]:
-    """How poor a choice an axis is for the innermost loop: how many views jump, and how far."""
-    jumps = [
-        abs(view.strides[axis])
-        for view in views
-        if view.slot != POSITION_SLOT and abs(view.strides[axis]) > view.dtype.itemsize
-    ]
-    return len(jumps), sum(jumps)
 
 
 def make_nest(shape: Shape, axes: Shape, views: Sequence[View], weights: Sequence[View]) -> Nest:

@@ -12,16 +12,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clarion._compiler.source.tokens import Token, source_error
 from clarion._core.errors import HostCallError
-from clarion._driver import live_memory, waiting
-from clarion._driver.buffers import Buffer
-from clarion._driver.device import Device
-from clarion._driver.queue import Queue
-from clarion._engine.runtime import Runtime
 from clarion._kernels.host_calls.replies import PORT_WORDS, STATE, TICKET, VALUES, Replies
 from clarion._kernels.host_calls.rewriting import TEMPLATES, rewritten
 from clarion._kernels.host_calls.server import server
+from clarion._opencl_c.tokens import Token, source_error
+from clarion._runtime.driver import live_memory, waiting
+from clarion._runtime.driver.buffers import Buffer
+from clarion._runtime.driver.device import Device
+from clarion._runtime.driver.queue import Queue
+from clarion._runtime.tape import Runtime
 
 HEADER = "clarion.h"
 HIDDEN = ("clarion_control", "clarion_ports")

@@ -5,9 +5,9 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from clarion._compiler.source.declarations import declarations
-from clarion._compiler.source.tokens import Lexer, Location, Token, closing, source_error, spelled
 from clarion._compiler.templates import Templates
+from clarion._opencl_c.declarations import declarations
+from clarion._opencl_c.tokens import Lexer, Location, Token, closing, source_error, spelled
 
 TEMPLATES = Templates(__package__, "header.cl")
 MAX_VALUES = 8

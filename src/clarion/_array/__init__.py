@@ -1,1 +1,0 @@
-"""The array class, and the primitives that its methods and the functions of the API share."""

@@ -1,0 +1,1 @@
+"""``clarion run``: a NumPy program on Clarion, unchanged."""

@@ -1,1 +1,0 @@
-"""Records operations on a tape, and runs the tape as fused kernels."""

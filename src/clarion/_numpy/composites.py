@@ -1,0 +1,123 @@
+"""NumPy's ufuncs that are made of other operations. Their options come from the protocol."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from clarion._core.errors import Unsupported
+from clarion._numpy import elementwise as ew
+from clarion._numpy.array import Array
+from clarion._numpy.copies import scalar_if_0d
+from clarion._numpy.creation import asarray, chosen_dtype
+from clarion._numpy.reductions import widened
+
+
+def _cast(ufunc: np.ufunc, *operands: Any) -> list[Array]:
+    """In the dtypes in which NumPy would compute."""
+    is_weak = [type(x) in (int, float, complex) for x in operands]
+    is_weak = [False] * len(operands) if all(is_weak) else is_weak
+    given = [x if weak else asarray(x) for x, weak in zip(operands, is_weak)]
+    types = [type(x) if weak else x.dtype for x, weak in zip(given, is_weak)]
+    runtime = given[is_weak.index(False)]._storage.runtime
+    loop = ufunc.resolve_dtypes((*types, *[None] * ufunc.nout))
+    chosen = [chosen_dtype(runtime, None, each) for each in loop]
+    return [
+        dtype.type(x) if weak else x.astype(dtype, copy=False)
+        for x, weak, dtype in zip(given, is_weak, chosen)
+    ]
+
+
+def _where(condition: Any, first: Any, second: Any) -> Array:
+    return scalar_if_0d(ew.where(condition, first, second))
+
+
+def _times_ratio(x: Array, numerator: float, denominator: float) -> Array:
+    """NumPy divides the two in the dtype of its arithmetic, which for float16 is float32."""
+    wide = widened(x)
+    ratio = wide.dtype.type(numerator) / wide.dtype.type(denominator)
+    return ew.multiply(wide, ratio).astype(x.dtype, copy=False)
+
+
+def deg2rad(x: Any, /) -> Array:
+    """Degrees as radians."""
+    return _times_ratio(_cast(np.deg2rad, x)[0], math.pi, 180)
+
+
+def rad2deg(x: Any, /) -> Array:
+    """Radians as degrees."""
+    return _times_ratio(_cast(np.rad2deg, x)[0], 180, math.pi)
+
+
+radians, degrees = deg2rad, rad2deg
+
+
+def fabs(x: Any, /) -> Array:
+    """The magnitude of real numbers, as floats."""
+    return ew.copysign(_cast(np.fabs, x)[0], 1)
+
+
+def float_power(x1: Any, x2: Any, /) -> Array:
+    """``x1 ** x2``, in at least double precision."""
+    return ew.power(*_cast(np.float_power, x1, x2))
+
+
+def fmax(x1: Any, x2: Any, /) -> Array:
+    """The greater of each pair, or whichever is not NaN."""
+    return _where(ew.isnan(x2), x1, ew.where(ew.isnan(x1), x2, ew.maximum(x1, x2)))
+
+
+def fmin(x1: Any, x2: Any, /) -> Array:
+    """The lesser of each pair, or whichever is not NaN."""
+    return _where(ew.isnan(x2), x1, ew.where(ew.isnan(x1), x2, ew.minimum(x1, x2)))
+
+
+def fmod(x1: Any, x2: Any, /) -> Array:
+    """The remainder that has the sign of ``x1``."""
+    first, second = _cast(np.fmod, x1, x2)
+    if first.dtype.kind == "f":
+        return ew.copysign(ew.remainder(abs(first), abs(second)), first)
+    rest = ew.remainder(first, second)
+    return _where((rest != 0) & ((rest < 0) != (first < 0)), rest - second, rest)
+
+
+def divmod(x1: Any, x2: Any, /) -> tuple[Array, Array]:
+    """``x1 // x2`` and ``x1 % x2``."""
+    return ew.floor_divide(x1, x2), ew.remainder(x1, x2)
+
+
+def heaviside(x1: Any, x2: Any, /) -> Array:
+    """0 below zero, 1 above it, and ``x2`` at zero."""
+    x, at_zero = _cast(np.heaviside, x1, x2)
+    return _where(x == 0, at_zero, ew.maximum(ew.sign(x), 0))
+
+
+def _real(x: Any) -> Array:
+    if (array := asarray(x)).dtype.kind == "c":
+        raise Unsupported(f"a number of {array.dtype} has no sign")
+    return array
+
+
+def fix(x: Any) -> Array:
+    """Round towards zero."""
+    return ew.trunc(x)
+
+
+def isposinf(x: Any) -> Array:
+    """Whether each element is plus infinity."""
+    return _real(x) == math.inf
+
+
+def isneginf(x: Any) -> Array:
+    """Whether each element is minus infinity."""
+    return _real(x) == -math.inf
+
+
+def isreal(x: Any) -> Array:
+    """Whether each imaginary part is zero."""
+    return asarray(x).imag == 0
+
+
+def iscomplex(x: Any) -> Array:
+    """Whether each imaginary part is not zero."""
+    return asarray(x).imag != 0

@@ -1,0 +1,183 @@
+"""An array as a NumPy array, as bytes, lists or one Python number, or on another device."""
+
+from __future__ import annotations
+
+import math
+import operator
+import sys
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from clarion._numpy import copies
+from clarion._numpy.array import Array, add_methods
+from clarion._numpy.dispatch import numpys_method
+from clarion._runtime.driver.device import Device
+from clarion._runtime.runtime import runtime_of
+from clarion._runtime.stream import Stream
+
+
+def _get(self: Array, *, out: NDArray[Any] | None = None, blocking: bool = True) -> NDArray[Any]:
+    """Run what is needed, and copy the elements to ``out`` or to a new NumPy array.
+
+    With ``blocking=False`` the result must not be touched before the next ``synchronize``.
+    """
+    return copies.to_host(self, out, blocking)
+
+
+def _to_device(
+    self: Array, device: Device | int | str, /, *, stream: Stream | None = None
+) -> Array:
+    """This array if it is on ``device``, and otherwise a copy there, made on ``stream``."""
+    if not isinstance(stream, Stream | None):
+        raise TypeError(f"stream must be a clarion.Stream, not {type(stream).__name__}")
+    runtime = runtime_of(device)
+    if runtime is self._storage.runtime:
+        return self
+    with stream or nullcontext():
+        return copies.from_host(runtime, self.get())
+
+
+def _tobytes(self: Array, order: Any = "C") -> bytes:
+    """The elements as bytes."""
+    return self.get().tobytes(order)
+
+
+def _bytes(self: Array) -> bytes:
+    is_count = not self._layout.shape and self._layout.dtype.kind in "iu"
+    return bytes(self.get().item()) if is_count else self.tobytes()
+
+
+def _tofile(self: Array, file: Any, sep: str = "", format: str = "%s") -> None:
+    """Write the elements to a file, as bytes or as text."""
+    self.get().tofile(file, sep, format)
+
+
+def _tolist(self: Array) -> Any:
+    """The elements as nested lists of Python numbers."""
+    return self.get().tolist()
+
+
+def _array(self: Array, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+    if copy is False:
+        raise ValueError("an array on a device cannot become a NumPy array without a copy")
+    return np.asarray(self.get(), dtype)
+
+
+def _array_interface(self: Array) -> dict[str, Any]:
+    # For Python code that asks by name, as Pillow does. NumPy itself would prefer it to
+    # `__array__`, and would then overlook `copy=False`.
+    if "__array_interface__" not in sys._getframe(1).f_code.co_names:
+        raise AttributeError("__array_interface__")
+    host = np.asarray(self.get(), order="C")
+    return {**host.__array_interface__, "data": host, "strides": host.strides}
+
+
+def only_element(self: Array, error: type[Exception]) -> NDArray[Any]:
+    if self._layout.size != 1:
+        shape = self._layout.shape
+        raise error(f"only an array of one element is a number, not one of shape {shape}")
+    return copies.to_host(self)
+
+
+def _number(self: Array) -> Any:
+    return only_element(self, TypeError).item()
+
+
+def _bool(self: Array) -> bool:
+    if self._layout.size != 1:
+        raise ValueError(
+            f"The truth value of an array of shape {self._layout.shape} is ambiguous. "
+            "Use a.any() or a.all()"
+        )
+    return bool(copies.to_host(self))
+
+
+def _int(self: Array) -> int:
+    return int(only_element(self, TypeError))
+
+
+def _float(self: Array) -> float:
+    return float(only_element(self, TypeError))
+
+
+def _complex(self: Array) -> complex:
+    return complex(only_element(self, TypeError))
+
+
+def _index(self: Array) -> int:
+    shape, dtype = self._layout.shape, self._layout.dtype
+    if shape or dtype.kind not in "iu":
+        raise TypeError(f"an array of {dtype} and shape {shape} is not an integer")
+    return operator.index(_number(self))
+
+
+def _round(self: Array, ndigits: int | None = None) -> Any:
+    if shape := self._layout.shape:
+        raise TypeError(f"round() takes a number; use .round() on an array of shape {shape}")
+    return round(_number(self)) if ndigits is None else self.round(ndigits)
+
+
+def _floor(self: Array) -> int:
+    return math.floor(_number(self))  # type: ignore[no-any-return]
+
+
+def _ceil(self: Array) -> int:
+    return math.ceil(_number(self))  # type: ignore[no-any-return]
+
+
+def _trunc(self: Array) -> int:
+    return int(self)
+
+
+def _is_integer(self: Array) -> bool:
+    """Whether a number is whole."""
+    return float(self).is_integer()
+
+
+def _as_integer_ratio(self: Array) -> tuple[int, int]:
+    """A number as an exact fraction."""
+    return _number(self).as_integer_ratio()  # type: ignore[no-any-return]
+
+
+def _bit_count(self: Array) -> int:
+    """The ones in the magnitude of an integer."""
+    return operator.index(self).bit_count()
+
+
+def _hash(self: Array) -> int:
+    if not self._layout.is_scalar:
+        raise TypeError("unhashable type: 'clarion.Array'")
+    return hash(_number(self))
+
+
+add_methods(
+    get=_get,
+    to_device=_to_device,
+    tobytes=_tobytes,
+    __bytes__=_bytes,
+    tofile=_tofile,
+    tolist=_tolist,
+    __array__=_array,
+    __bool__=_bool,
+    __int__=_int,
+    __float__=_float,
+    __complex__=_complex,
+    __index__=_index,
+    __round__=_round,
+    __floor__=_floor,
+    __ceil__=_ceil,
+    __trunc__=_trunc,
+    is_integer=_is_integer,
+    as_integer_ratio=_as_integer_ratio,
+    bit_count=_bit_count,
+    __hash__=_hash,
+    __array_interface__=property(_array_interface),
+    byteswap=numpys_method("byteswap"),
+    getfield=numpys_method("getfield"),
+    setfield=numpys_method("setfield"),
+    dump=numpys_method("dump"),
+    dumps=numpys_method("dumps"),
+)

@@ -1,0 +1,228 @@
+"""Everyday numerical tools: derivatives, interpolation, convolution and small formulas."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from clarion._core.dtypes import BOOL, FLOAT64
+from clarion._core.errors import Unsupported
+from clarion._core.layout import Axes
+from clarion._numpy import elementwise as ew
+from clarion._numpy.arguments import as_axes, as_axis, on_axis, promoted
+from clarion._numpy.array import Array
+from clarion._numpy.creation import as_arrays, asarray, chosen_dtype, empty_like, full_like, inexact
+from clarion._numpy.joining import diff, pad
+from clarion._numpy.manipulation import moveaxis
+from clarion._numpy.ranges import arange, linspace
+from clarion._numpy.reductions import widened
+from clarion._numpy.sorting import searchsorted
+from clarion._numpy.splitting import atleast_1d, sliding_window_view
+
+
+def logspace(
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    base: float = 10.0,
+    dtype: Any = None,
+) -> Array:
+    """Powers of ``base`` whose exponents are evenly spaced."""
+    if np.ndim(base):
+        raise Unsupported("logspace takes one base on the device")
+    result = ew.power(base, linspace(start, stop, num, endpoint))
+    return result if dtype is None else result.astype(dtype)
+
+
+def gradient(f: Any, *varargs: Any, axis: Axes = None, edge_order: int = 1) -> Any:
+    """The derivative along each axis by central differences, for spacings or coordinates."""
+    x = asarray(f)
+    if x.dtype is BOOL:
+        # Only NumPy's formula of second order for uneven coordinates does not subtract.
+        is_possible = edge_order != 1 and any(map(np.ndim, varargs))
+        raise (Unsupported if is_possible else TypeError)("gradient takes numbers, not bool")
+    x, axes = x.astype(inexact(x), copy=False), as_axes(axis, x.ndim)
+    if len(varargs) not in (0, len(axes)) and (len(varargs) > 1 or np.ndim(varargs[0])):
+        raise TypeError(f"gradient was given {len(varargs)} spacings for {len(axes)} axes")
+    results = []
+    for each, step in zip(axes, [*varargs, *[varargs[0] if varargs else 1.0] * len(axes)]):
+        if edge_order > 2 or x.shape[each] <= edge_order:
+            raise ValueError(
+                f"shape {x.shape} has no gradient of edge_order {edge_order} along axis {each}"
+            )
+        results.append(empty_like(x))
+        y, out = moveaxis(x, each, 0), moveaxis(results[-1], each, 0)
+        if np.ndim(step):
+            out[1:-1], out[0], out[-1] = _slopes_at(y, asarray(step, device=x.device), edge_order)
+        else:
+            out[1:-1], out[0], out[-1] = _even_slopes(y, step, edge_order)
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def _even_slopes(y: Array, step: Any, edge_order: int) -> list[Array]:
+    """At the inner points, at the first and at the last."""
+    inner = (y[2:] - y[:-2]) / (2.0 * step)
+    if edge_order == 1:
+        return [inner, (y[1] - y[0]) / step, (y[-1] - y[-2]) / step]
+    first = -1.5 / step * y[0] + 2.0 / step * y[1] + -0.5 / step * y[2]
+    return [inner, first, 0.5 / step * y[-3] + -2.0 / step * y[-2] + 1.5 / step * y[-1]]
+
+
+def _slopes_at(y: Array, places: Array, edge_order: int) -> list[Array]:
+    """The same from the parabola through three neighbours, with NumPy's order of operations."""
+    if places.shape != y.shape[:1]:
+        raise ValueError(f"coordinates of shape {places.shape} do not suit {len(y)} points")
+    widths = diff(places.astype(inexact(places)))
+    left, right = (each[(..., *[None] * (y.ndim - 1))] for each in (widths[:-1], widths[1:]))
+    span = left + right
+    divisors = left * span, left * right, right * span
+
+    def weighted(part: Any, *numerators: Array) -> Array:
+        neighbours = y[:-2], y[1:-1], y[2:]
+        a, b, c = ((n / d)[part] * v[part] for n, d, v in zip(numerators, divisors, neighbours))
+        return a + b + c
+
+    if edge_order == 1:
+        first, last = (y[1] - y[0]) / widths[0], (y[-1] - y[-2]) / widths[-1]
+    else:
+        first = weighted(0, -(2.0 * left + right), span, -left)
+        last = weighted(-1, right, -span, 2.0 * right + left)
+    uneven = weighted(..., -right, right - left, left), first, last
+    # With even spacing a point has no say in its own slope, even if it is NaN.
+    is_even, even = (widths == widths[0]).all(), _even_slopes(y, widths[0], edge_order)
+    return [ew.where(is_even, *pair) for pair in zip(even, uneven)]
+
+
+def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * math.pi) -> Array:
+    """Angles without the jumps of a whole period between neighbours."""
+    angles = asarray(p)
+    steps = diff(angles, axis=axis)
+    dtype = promoted(angles._storage.runtime, steps.dtype, getattr(period, "dtype", period))
+    if dtype.kind != "f":
+        raise Unsupported(f"unwrap computes in floats on the device, not in {dtype}")
+    half = period / 2
+    least = (steps + half) % period - half
+    least = ew.where((least == -half) & (steps > 0), half, least)
+    jumps = ew.where(abs(steps) < (half if discont is None else discont), 0, least - steps)
+    result = angles.astype(dtype)
+    moveaxis(result, axis, 0)[1:] += moveaxis(jumps, axis, 0).cumsum(0)
+    return result
+
+
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:
+    """The integral along an axis by the trapezoidal rule."""
+    heights = asarray(y)
+    own = as_axis(axis, heights.ndim)
+    if x is not None:
+        places = asarray(x, device=heights.device)
+        dx = (
+            diff(places)[(..., *[None] * (heights.ndim - 1 - own))]
+            if places.ndim == 1
+            else diff(places, axis=axis)
+        )
+    later, earlier = (heights[on_axis(own, x)] for x in (slice(1, None), slice(-1)))
+    return (ew.multiply(later + earlier, dx) / 2.0).sum(axis)
+
+
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Array:
+    """The line through the points ``xp``, ``fp``, at ``x``."""
+    wanted, places, values = as_arrays(x, xp, fp)
+    if not (wanted.size or places.size):
+        raise Unsupported("whether interp may have no points at all depends on NumPy's version")
+    if places.ndim != 1 or places.shape != values.shape or not places.size:
+        raise ValueError(
+            f"xp and fp must be vectors of one length, not {places.shape} and {values.shape}"
+        )
+    if "c" in (wanted.dtype.kind, places.dtype.kind):
+        raise TypeError(f"x and xp must be real, not {wanted.dtype} and {places.dtype}")
+    runtime = wanted._storage.runtime
+    at, places = (each.astype(chosen_dtype(runtime, None)) for each in (wanted.ravel(), places))
+    values = values.astype(promoted(runtime, values.dtype, FLOAT64))
+    low = (searchsorted(places, at, "right") - 1).clip(0, places.size - 1)
+    high = (low + 1).clip(0, places.size - 1)
+    start, stop, first, last = places[low], places[high], values[low], values[high]
+
+    def line(first: Array, last: Array, slope: Array) -> Array:
+        # Beside an infinite value, NumPy tries from the other end, and then takes a level line.
+        found = slope * (at - start) + first
+        found = ew.where(ew.isnan(found), slope * (at - stop) + last, found)
+        return ew.where(ew.isnan(found) & (first == last), first, found)
+
+    if values.dtype.kind == "c":
+        result, per_unit = empty_like(first), 1 / (stop - start)
+        result.real = line(first.real, last.real, (last - first).real * per_unit)
+        result.imag = line(first.imag, last.imag, (last - first).imag * per_unit)
+    else:
+        result = line(first, last, (last - first) / (stop - start))
+    result = ew.where(at == start, first, ew.where(ew.isnan(at), at, result))
+    result = first if places.size == 1 else result
+    result = ew.where(at < places[0], _outside(left, values[0]), result)
+    result = ew.where(at > places[-1], _outside(right, values[-1]), result)
+    return result.reshape(wanted.shape) if wanted.ndim else result[0]
+
+
+def _outside(given: Any, default: Array) -> Any:
+    """The value of :func:`interp` beyond one end."""
+    if given is None:
+        return default
+    if np.ndim(given) or (np.iscomplexobj(given) and default.dtype.kind != "c"):
+        raise TypeError(f"left and right must be numbers that suit {default.dtype}, not {given!r}")
+    return given.astype(default.dtype) if isinstance(given, Array) else default.dtype.type(given)
+
+
+def convolve(a: Any, v: Any, mode: str = "full") -> Array:
+    """The convolution of two vectors: all of it, the ``same`` length, or what is ``valid``."""
+    short, long = sorted(map(atleast_1d, as_arrays(a, v)), key=len)
+    if short.ndim != 1 or long.ndim != 1 or not short.size:
+        raise ValueError(
+            f"convolve takes two vectors with elements, not {short.shape} and {long.shape}"
+        )
+    reach = short.size - 1
+    widths = {"full": (reach, reach), "same": (short.size // 2, reach // 2), "valid": (0, 0)}
+    if mode not in widths:
+        error = ValueError if isinstance(mode, str) else Unsupported
+        raise error(f"mode must be 'full', 'same' or 'valid', not {mode!r}")
+    dtype = promoted(long._storage.runtime, long.dtype, short.dtype)
+    long, short = (widened(each.astype(dtype, copy=False)) for each in (long, short))
+    windows = sliding_window_view(pad(long, [widths[mode]]), short.size)
+    starts = arange(len(windows), device=long.device) - widths[mode][0]
+    places = starts[:, None] + arange(short.size, device=long.device)
+    terms: Array = windows * short[::-1]
+    # The padding must not be multiplied by a NaN or an infinity.
+    is_inside = (places >= 0) & (places < long.size)
+    return terms.sum(-1, terms.dtype, where=is_inside).astype(dtype, copy=False)
+
+
+def correlate(a: Any, v: Any, mode: str = "valid") -> Array:
+    """The cross-correlation of two vectors."""
+    first, second = as_arrays(a, v)
+    if first.ndim != 1 or second.ndim != 1:
+        raise ValueError(f"correlate takes two vectors, not {first.shape} and {second.shape}")
+    if first.size < second.size:
+        return correlate(second, first, mode)[::-1].conj().copy()
+    return convolve(first, second[::-1].conj(), mode)
+
+
+def polyval(p: Any, x: Any) -> Array:
+    """A polynomial at ``x``. Its coefficients come highest first."""
+    if isinstance(x, np.poly1d):
+        raise Unsupported("polyval does not compose polynomials on the device")
+    coefficients, at = as_arrays(p, x)
+    result: Array = full_like(at, 0)
+    for each in coefficients:
+        result = ew.add(result * at, each)
+    return result
+
+
+def angle(z: Any, deg: bool = False) -> Array:
+    """The argument of each complex number."""
+    array = asarray(z)
+    result = ew.arctan2(array.imag if array.dtype.kind == "c" else 0, array.real)
+    return result * (180 / math.pi) if deg else result
+
+
+def sinc(x: Any) -> Array:
+    """``sin(pi * x) / (pi * x)``, and 1 at zero."""
+    angles = asarray(x) * math.pi
+    return ew.where(angles == 0, 1, ew.sin(angles) / angles)[()]

@@ -1,0 +1,185 @@
+"""Blocked Cholesky factors and Gaussian elimination, for stacks of shape (count, n, n).
+
+As in NumPy, the work and its results are in double precision, provided that the device has it.
+"""
+
+from __future__ import annotations
+
+from functools import cache, partial
+from typing import Any
+
+from clarion._compiler.scalar.c_types import c_type
+from clarion._compiler.schedule.gpu_tuning import power_of_two
+from clarion._compiler.templates import Templates
+from clarion._core import dtypes
+from clarion._core.dtypes import FLOAT64, INT32, DType
+from clarion._numpy.arguments import promoted
+from clarion._numpy.array import Array
+from clarion._numpy.routines.basics import empty
+from clarion._numpy.routines.products import matmul
+from clarion._runtime.routines import Routine, target_for, within_group_limits
+
+_FILE = Templates(__package__, "factors.cl")
+_routine = partial(Routine, _FILE, is_partial=True)
+_cholesky = _routine("cholesky", "matrix", "out", "n first width groups")
+_pivot = _routine("pivot", "", "panel moves swaps", "n first width height")
+_eliminate = _routine("eliminate", "panel moves", "matrix", "n first width height pitch groups")
+_substitute = _routine("substitute", "", "matrix", "n first width pitch groups")
+_substitute_one = _routine("substitute_one", "matrix", "out", "n first end width pitch columns")
+_NARROW_PANEL, _ROWS_PER_SOLVE = 32, 512
+# In bytes: half of what a GPU has, which leaves the rest for addresses and the work in hand.
+_ITEM_REGISTERS, _GROUP_REGISTERS = 256, 128 << 10
+# Small groups spread the columns beside a panel over many units. One group has a whole panel.
+_COLUMNS_PER_GROUP, _SMALL_GROUP, _LARGEST_GROUP = 64, 32, 1024
+
+
+@cache
+def _fields(dtype: DType, panel: int, element: str = "0", has_diagonal: int = 1) -> dict[str, Any]:
+    real, is_complex = dtypes.component(dtype), int(dtype.kind == "c")
+    types = {"real": c_type(real), "number": c_type(real, 1 + is_complex)}
+    return {
+        "arithmetic": _FILE.fill("arithmetic", is_complex=is_complex, panel=panel, **types),
+        "load_triangle": _FILE.fill("load_triangle", element=element),
+        "upper_word": "as_int(largest)" if real.itemsize == 4 else "(int)(as_long(largest) >> 32)",
+        "forward": _FILE.fill("forward", has_diagonal=has_diagonal),
+    }
+
+
+def _working_dtype(*arrays: Array) -> DType:
+    return promoted(arrays[0]._storage.runtime, FLOAT64, *(each.dtype for each in arrays))
+
+
+def _panel(x: Array) -> int:
+    """The widest whose triangle fits in local memory, unless the matrices are small."""
+    return 16 if x.shape[1] <= 16 else 64 if x.itemsize <= 8 else 32
+
+
+def _group(x: Array, wanted: int) -> int:
+    return min(wanted, target_for(_FILE, x).group_size)
+
+
+def _team(x: Array) -> int:
+    """The group that has a whole matrix. Wider numbers need more registers for each work-item."""
+    n, target = x.shape[1], target_for(_FILE, x)
+    usual = _group(x, _SMALL_GROUP if n <= 2 * _SMALL_GROUP else _LARGEST_GROUP)
+    if n <= _LARGEST_GROUP:
+        return usual
+    return max(usual, target.largest_group_size * 4 // x.itemsize)
+
+
+@within_group_limits
+def cholesky(stack: Array) -> Array:
+    """What is above the diagonal is zero. So is a pivot on it that was not positive."""
+    matrix = stack.mT.astype(_working_dtype(stack), "C")
+    (count, n, _), panel = stack.shape, _panel(matrix)
+    out = empty(stack, stack.shape, matrix.dtype)
+    group = _group(stack, _SMALL_GROUP if n <= panel == 16 else _LARGEST_GROUP)
+    out[...] = 0
+    fields = _fields(matrix.dtype, panel, "CONJUGATE(matrix[corner + column * n + row])")
+    for first in range(0, n if count else 0, panel):
+        stop = min(first + panel, n)
+        groups = max(-(-(n - stop) // group), 1)
+        numbers = (n, first, stop - first, groups)
+        _cholesky(count * groups * group, (matrix, out), numbers, group=group, **fields)
+        if stop < n:
+            beside = out[:, first:stop, stop:]
+            matrix[:, stop:, stop:] -= matmul(beside.conj().mT, beside)
+    return out.mT
+
+
+@within_group_limits
+def solve(matrix: Array, given: Array) -> tuple[Array, Array]:
+    """The solutions, in any order in memory, and the pivots. ``given`` is (count, n, columns)."""
+    count, n, columns = given.shape
+    # Rows of whole vectors let the matrix products use aligned accesses.
+    both = empty(
+        matrix, (count, n, n + columns + -(n + columns) % 4), _working_dtype(matrix, given)
+    )
+    both[..., :n], both[..., n : n + columns], both[..., n + columns :] = matrix, given, 0
+    _eliminate_in_place(both)
+    return _substituted(both, columns), both.diagonal(0, 1, 2)
+
+
+@within_group_limits
+def pivots(matrix: Array) -> tuple[Array, Array]:
+    """The diagonal of U, and how many rows were swapped."""
+    swaps = _eliminate_in_place(upper := matrix.astype(_working_dtype(matrix), "C"))
+    return upper.diagonal(0, 1, 2), swaps
+
+
+def _eliminate_in_place(matrix: Array) -> Array:
+    """Make the square part upper triangular, in place, and return how many rows were swapped.
+
+    ``matrix`` is in C order, and may have more columns, which get the same operations on rows.
+    What is left below the diagonal means nothing.
+    """
+    (count, n, pitch), size = matrix.shape, _pivoted_panel(matrix)
+    swaps, moves = empty(matrix, (count, n), INT32), empty(matrix, (count, 2, size), INT32)
+    group, team = _group(matrix, _COLUMNS_PER_GROUP), _team(matrix)
+    fields = _fields(matrix.dtype, size, "panel[column * height + row]", has_diagonal=0)
+    strips = fields | _strips(n, team, matrix.itemsize)
+    for first in range(0, n if count else 0, size):
+        stop, groups = min(first + size, n), -(-(pitch - first) // group)
+        panel = matrix[:, first:, first:stop].mT.copy()
+        numbers = (n, first, stop - first, n - first)
+        _pivot(count * team, (panel, moves, swaps), numbers, group=team, **strips)
+        beside = (*numbers, pitch, groups)
+        _eliminate(count * groups * group, (panel, moves, matrix), beside, group=group, **fields)
+        if stop < n:
+            below = panel[:, :, stop - first :].mT
+            matrix[:, stop:, stop:] -= matmul(below, matrix[:, first:stop, stop:])
+    return swaps.sum(-1)
+
+
+def _pivoted_panel(x: Array) -> int:
+    """A wide panel saves launches. Its square must fit in local memory, with room to spare."""
+    widest, room = _panel(x), x._storage.runtime.target.local_memory * 3 // 4
+    fits = widest * widest * x.itemsize <= room
+    return widest if fits and x.shape[1] > 2 * widest else min(widest, _NARROW_PANEL)
+
+
+def _strips(n: int, team: int, itemsize: int) -> dict[str, Any]:
+    """How much of a panel each work-item holds. What is too much for registers is not unrolled."""
+    rows, room = power_of_two(-(-n // team)), min(_ITEM_REGISTERS, _GROUP_REGISTERS // team)
+    strip = 8 if rows * 8 * itemsize <= room else 4
+    unrolled = rows if rows * strip * itemsize <= room else 1
+    return {
+        "rows_each": rows,
+        "strip": strip,
+        "unrolled": unrolled,
+        "catch_up": _FILE.fill("catch_up", unrolled=unrolled),
+        "finish_pivot_rows": _FILE.fill("finish_pivot_rows"),
+    }
+
+
+def _substituted(matrix: Array, columns: int) -> Array:
+    """Solve what elimination left, for so many of the columns after the square."""
+    (count, n, pitch), panel = matrix.shape, _panel(matrix)
+    if n > panel and 0 < count * columns <= matrix._storage.runtime.target.compute_units:
+        return _substitute_few(matrix, columns)
+    group = _group(matrix, _SMALL_GROUP if panel == 16 else _LARGEST_GROUP)
+    groups = -(-(pitch - n) // group)
+    fields = _fields(matrix.dtype, panel, "matrix[last - column - row * pitch]")
+    for first in reversed(range(0, n if count and groups else 0, panel)):
+        stop = min(first + panel, n)
+        place = (n, first, stop - first, pitch, groups)
+        _substitute(count * groups * group, (matrix,), place, group=group, **fields)
+        if first:
+            matrix[:, :first, n:] -= matmul(
+                matrix[:, :first, first:stop], matrix[:, first:stop, n:]
+            )
+    return matrix[:, :, n : n + columns]
+
+
+def _substitute_few(matrix: Array, columns: int) -> Array:
+    """A group has each column, but only near the diagonal: the whole device does the rest."""
+    (count, n, pitch), panel, team = matrix.shape, _panel(matrix), _team(matrix)
+    out, fields = empty(matrix, (count, columns, n), matrix.dtype), _fields(matrix.dtype, panel)
+    for first in reversed(range(0, n, _ROWS_PER_SOLVE)):
+        end = min(first + _ROWS_PER_SOLVE, n)
+        if end < n:
+            rows = matrix[:, first:end]
+            rows[:, :, n : n + columns] -= matmul(rows[:, :, end:n], out[:, :, end:].mT)
+        numbers = (n, first, end, panel, pitch, columns)
+        _substitute_one(count * columns * team, (matrix, out), numbers, group=team, **fields)
+    return out.mT

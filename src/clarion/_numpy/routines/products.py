@@ -1,0 +1,107 @@
+"""Matrix products. They are recorded as reductions, so what follows one fuses with it."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clarion._compiler.operations import PRODUCT
+from clarion._core import dtypes
+from clarion._core.dtypes import BOOL, FLOAT16, FLOAT32, INT32, DType
+from clarion._core.layout import Layout, Shape, broadcast_shape
+from clarion._numpy.array import Array
+from clarion._numpy.copies import as_dtype, wrap
+from clarion._numpy.reductions import sum_or_prod
+from clarion._numpy.routines.basics import empty, is_host_the_device, on_mapped_memory
+from clarion._runtime.inference import Reduce
+
+# With no more multiplications than this in a product, the work before it fuses with it too.
+_MOST_FUSED = 512
+_LEAST_FOR_BLAS = 1 << 22
+
+
+def matmul(left: Array, right: Array) -> Array:
+    shape, other = left._layout.shape, right._layout.shape
+    if not (shape and other):
+        raise ValueError(f"matmul takes no 0-d operand: the shapes are {shape} and {other}")
+    if shape[-1] != (terms := other[-min(len(other), 2)]):
+        raise ValueError(
+            f"matmul: shapes {shape} and {other} have a mismatch in their core "
+            f"dimension: {shape[-1]} is not {terms}"
+        )
+    dtype, working = _dtypes(left._layout.dtype, right._layout.dtype, left._storage.runtime.fp64)
+    if not left._layout.dtype is right._layout.dtype is working:
+        left, right = (as_dtype(as_dtype(x, dtype), working) for x in (left, right))
+    if len(other) == 1 and len(shape) <= 2 and not (shape[1:] and _suits_blas(left)):
+        return as_dtype(sum_or_prod("sum", left * right, -1, working, False), dtype)
+    if len(other) == 1:
+        return as_dtype(_product(left, right[:, None]), dtype)[..., 0]
+    if len(shape) == 1:
+        return as_dtype(_product(left[None], right), dtype)[..., 0, :]
+    return as_dtype(_product(left, right), dtype)
+
+
+@lru_cache
+def _dtypes(left: DType, right: DType, fp64: bool) -> tuple[DType, DType]:
+    """The result's, and the one to work in. Small integers wrap alike in 32 bits."""
+    dtype = dtypes.narrowed(dtypes.canonical(np.result_type(left, right)), fp64)
+    if dtype is BOOL or dtype is FLOAT16:
+        return dtype, FLOAT32
+    return dtype, INT32 if dtype.kind in "iu" and dtype.itemsize < 4 else dtype
+
+
+def _suits_blas(matrix: Array) -> bool:
+    """For a product with a vector, which otherwise fuses with the work before and after it."""
+    return (
+        matrix.size >= _LEAST_FOR_BLAS
+        and min(matrix.shape[-2:]) > 1
+        and matrix.dtype.kind in "fc"
+        and is_host_the_device(matrix)
+        and matrix._storage.writer is None
+        and matrix.itemsize in matrix.strides[-2:]
+    )
+
+
+def _product(left: Array, right: Array) -> Array:
+    (rows, terms), columns = left._layout.shape[-2:], right._layout.shape[-1]
+    dtype, has_blas = left._layout.dtype, is_host_the_device(left)
+    is_vector = min(rows, columns) == 1 and not _suits_blas(left if columns == 1 else right)
+    if is_vector or terms == 1 or rows * columns * terms <= _MOST_FUSED:
+        return sum_or_prod("sum", left[..., None] * right[..., None, :, :], -2, dtype, False)
+    if dtype.kind == "c" or (dtype.kind == "f" and has_blas):
+        out = empty(left, _shape_of_product(left._layout.shape, right._layout.shape), dtype)
+        if has_blas:
+            return on_mapped_memory(_with_blas, out, left, right) if out.size else out
+        out.real = _product(left.real, right.real) - _product(left.imag, right.imag)
+        out.imag = _product(left.real, right.imag) + _product(left.imag, right.real)
+        return out
+    first, second, reduce = _spread(left._layout, right._layout)
+    operands = (
+        wrap(left._storage, first, left._offset),
+        wrap(right._storage, second, right._offset),
+    )
+    return left._storage.runtime.current.tape.record(Array, PRODUCT, operands, reduce)
+
+
+@lru_cache(maxsize=1024)
+def _shape_of_product(left: Shape, right: Shape) -> Shape:
+    return (*broadcast_shape([left[:-2], right[:-2]]), left[-2], right[-1])
+
+
+@lru_cache(maxsize=1024)
+def _spread(left: Layout, right: Layout) -> tuple[Layout, Layout, Reduce]:
+    """Views that broadcast to (..., rows, terms, columns), and the reduction of the terms."""
+    *batch, terms, columns = right.shape
+    return (
+        left.restrided((*left.shape, 1), (*left.strides, 0)),
+        right.restrided((*batch, 1, terms, columns), (*right.strides[:-2], 0, *right.strides[-2:])),
+        Reduce((max(len(left.shape), len(right.shape)) - 1,), False),
+    )
+
+
+@np.errstate(all="ignore")
+def _with_blas(out: NDArray[Any], left: NDArray[Any], right: NDArray[Any]) -> None:
+    np.matmul(left, right, out=out)

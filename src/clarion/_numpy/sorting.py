@@ -1,0 +1,334 @@
+"""Sorting, searching and sets. Every sort is stable, and puts NaN last."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clarion._core.dtypes import BOOL, INT64, UINT64
+from clarion._core.errors import Unsupported
+from clarion._numpy import copies, dispatch, recording
+from clarion._numpy.advanced_indexing import take_along, take_in_range
+from clarion._numpy.arguments import along, as_axis, promoted
+from clarion._numpy.array import Array, add_methods
+from clarion._numpy.copies import assign, scalar_if_0d
+from clarion._numpy.creation import as_arrays, asarray, empty_like, ones, zeros
+from clarion._numpy.dispatch import as_method
+from clarion._numpy.elementwise import isnan
+from clarion._numpy.indexing import flatnonzero
+from clarion._numpy.joining import concatenate, diff
+from clarion._numpy.manipulation import swapaxes
+from clarion._numpy.recording import where
+from clarion._numpy.routines import sorts
+from clarion._numpy.splitting import atleast_1d
+from clarion._runtime import host
+
+# Up to this many, comparing with each is faster than sorting them, and fuses.
+_MOST_COMPARED = 16
+
+
+def _check_method(kind: str | None, stable: bool | None, descending: bool | None) -> None:
+    """A stable sort is what any of them may give. NumPy judges the request, on no elements."""
+    if kind is not None and descending is not None:
+        raise ValueError("kind and descending cannot both be given: leave out kind")
+    if kind is not None or type(stable) not in (bool, type(None)):
+        np.empty(0).sort(kind=kind, stable=stable)  # type: ignore[arg-type]
+
+
+def sort(
+    x: Any,
+    /,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    descending: bool | None = None,
+    stable: bool | None = None,
+) -> Array:
+    """A sorted copy, along an axis or of the flattened array. NaN is last in either order."""
+    _check_method(kind, stable, descending)
+    if not (array := asarray(x)).ndim and axis is not None:
+        raise np.exceptions.AxisError(axis, 0)
+    return _sorted(array, axis, bool(descending))
+
+
+def argsort(
+    x: Any,
+    /,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    descending: bool | None = None,
+    stable: bool | None = None,
+) -> Array:
+    """The indices that would sort the array."""
+    _check_method(kind, stable, descending)
+    return _order(asarray(x), axis, bool(descending))
+
+
+def _ranks_checked(x: Any, kth: Any, axis: int | None, kind: str) -> Array:
+    array, ranks = asarray(x), np.asarray(kth)
+    extent = array.size if axis is None else array.shape[as_axis(axis, array.ndim)]
+    if kind != "introselect" or ranks.dtype.kind not in "iu" or ranks.ndim > 1:
+        raise Unsupported(f"partition takes integers and 'introselect', not {kth!r} and {kind!r}")
+    if array.size and ((ranks < -extent) | (ranks >= extent)).any():
+        raise ValueError(f"kth(={kth}) out of bounds ({extent})")
+    return array
+
+
+def partition(a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect") -> Array:
+    """A copy with the elements of rank ``kth`` in their places. Here all of them are."""
+    return sort(_ranks_checked(a, kth, axis, kind), axis)
+
+
+def argpartition(a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect") -> Array:
+    """The indices that would partition the array."""
+    return argsort(_ranks_checked(atleast_1d(a), kth, axis, kind), axis)
+
+
+def lexsort(keys: Sequence[Any], axis: int = -1) -> Array:
+    """The indices that sort by several keys, of which the last counts most."""
+    if not (arrays := as_arrays(*keys)):
+        raise TypeError("lexsort needs at least one key")
+    if len({each.shape for each in arrays}) != 1:
+        raise ValueError(f"lexsort needs keys of one shape, not {[each.shape for each in arrays]}")
+    if not arrays[0].ndim:
+        return lexsort([each[None] for each in arrays], axis)[0]
+    parts = [part for each in arrays for part in _keys_of(each.swapaxes(axis, -1))]
+    return _by_keys(parts).swapaxes(axis, -1)
+
+
+def _last(x: Array, axis: int | None) -> tuple[Array, int]:
+    x, axis = along(x, axis)
+    return swapaxes(x, axis, -1), axis
+
+
+def _sorted(x: Array, axis: int | None, is_descending: bool = False) -> Array:
+    rows, axis = _last(x, axis)
+    if x.dtype.kind == "c":
+        result = take_along(rows, _order(rows, -1, is_descending), rows.ndim - 1)
+    else:
+        result = sorts.sort(rows, is_descending)
+    return swapaxes(result, axis, -1)
+
+
+def _order(x: Array, axis: int | None, is_descending: bool = False) -> Array:
+    rows, axis = _last(x, axis)
+    return swapaxes(_by_keys(_keys_of(rows, is_descending), is_descending), axis, -1)
+
+
+def _keys_of(x: Array, is_descending: bool = False) -> list[Array]:
+    """The real keys that order an array, for :func:`_by_keys`."""
+    if x.dtype.kind != "c":
+        return [x]
+    # In either direction, NumPy puts those with a NaN last, by which of their parts it is in.
+    real, imaginary = x.real, x.imag
+    rank = (real != real) * np.int8(2) + (imaginary != imaginary)
+    return [imaginary, real, -rank if is_descending else rank]
+
+
+def _by_keys(keys: list[Array], is_descending: bool = False) -> Array:
+    """The order along the last axis, in which the last key counts most."""
+    order = sorts.argsort(keys[0], is_descending)
+    for key in keys[1:]:
+        further = sorts.argsort(take_along(key, order, key.ndim - 1), is_descending)
+        order = take_along(order, further, key.ndim - 1)
+    return order
+
+
+def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) -> Array:
+    """Where in the sorted vector ``x1`` each of ``x2`` would go."""
+    ordered = as_arrays(x1, x2)[0]
+    if ordered.ndim != 1:
+        raise ValueError(f"searchsorted needs a 1-d array, not one of shape {ordered.shape}")
+    if side not in ("left", "right"):
+        raise ValueError(f"side must be 'left' or 'right', not {side!r}")
+    runtime = ordered._storage.runtime
+    wanted = copies.on_device_of(ordered, recording.as_operand(runtime, x2))
+    dtype = promoted(runtime, ordered.dtype, wanted.dtype)
+    if dtype.kind == "c":
+        raise Unsupported("searchsorted does not take complex numbers")
+    ordered = (
+        ordered if sorter is None else _in_order(ordered, copies.on_device_of(ordered, sorter))
+    )
+    ordered = ordered.astype(dtype, copy=False)
+    return scalar_if_0d(sorts.search(ordered, wanted.astype(dtype, copy=False), side == "right"))
+
+
+def _in_order(x: Array, sorter: Array) -> Array:
+    if sorter.ndim != 1 or sorter.dtype.kind not in "iu":
+        raise TypeError(f"sorter must be a vector of integers, not {sorter.ndim}-d {sorter.dtype}")
+    if sorter.shape != x.shape:
+        raise ValueError(f"sorter has shape {sorter.shape}, not {x.shape}")
+    is_outside = (sorter < 0) | (sorter >= x.size)
+    result = take_in_range(x, where(is_outside, 0, sorter).astype(INT64))
+    host.raise_later_if(is_outside.any(), ValueError("Sorter index out of range."), result)
+    return result
+
+
+class UniqueAllResult(NamedTuple):
+    values: Array
+    indices: Array
+    inverse_indices: Array
+    counts: Array
+
+
+class UniqueCountsResult(NamedTuple):
+    values: Array
+    counts: Array
+
+
+class UniqueInverseResult(NamedTuple):
+    values: Array
+    inverse_indices: Array
+
+
+def unique(
+    ar: Any,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    *,
+    equal_nan: bool = True,
+) -> Any:
+    """The distinct elements in order, and on request the first index of each, the place of every
+    element among them, and their counts.
+    """
+    if axis is not None:
+        raise Unsupported("unique takes no axis on the device")
+    array = asarray(ar)
+    flat = array.ravel()
+    order = argsort(flat) if return_index or return_inverse else None
+    ordered = sort(flat) if order is None else take_in_range(flat, order)
+    is_first = ones(flat.shape, BOOL, device=flat.device)
+    is_first[1:] = ordered[1:] != ordered[:-1]
+    if equal_nan:
+        is_first[1:] &= ~(isnan(ordered[1:]) & isnan(ordered[:-1]))
+    starts = flatnonzero(is_first)
+    found = [take_in_range(ordered, starts)]
+    if order is not None:
+        found += [take_in_range(order, starts)] if return_index else []
+        if return_inverse:
+            inverse = empty_like(order)
+            inverse[order] = is_first.cumsum() - 1
+            found.append(inverse.reshape(array.shape))
+    found += [diff(starts, append=flat.size)] if return_counts else []
+    return tuple(found) if len(found) > 1 else found[0]
+
+
+def unique_values(x: Any, /) -> Array:
+    """The distinct elements. Each NaN is distinct."""
+    return unique(x, equal_nan=False)  # type: ignore[no-any-return]
+
+
+def unique_counts(x: Any, /) -> UniqueCountsResult:
+    """The distinct elements and their counts."""
+    return UniqueCountsResult(*unique(x, return_counts=True, equal_nan=False))
+
+
+def unique_inverse(x: Any, /) -> UniqueInverseResult:
+    """The distinct elements, and the place of every element among them."""
+    return UniqueInverseResult(*unique(x, return_inverse=True, equal_nan=False))
+
+
+def unique_all(x: Any, /) -> UniqueAllResult:
+    """All that :func:`unique` can give."""
+    return UniqueAllResult(*unique(x, True, True, True, equal_nan=False))
+
+
+def isin(x1: Any, x2: Any, /, assume_unique: bool = False, invert: bool = False) -> Array:
+    """Whether each element of ``x1`` is among those of ``x2``."""
+    array, others = as_arrays(x1, x2)
+    others = others.ravel()
+    if not others.size:
+        found = zeros(array.shape, BOOL, device=array.device)
+    elif others.size <= _MOST_COMPARED:
+        found = (array[..., None] == others).any(-1)
+    else:
+        found = _are_among(array.ravel(), others).reshape(array.shape)
+    return ~found if invert else found
+
+
+def _are_among(values: Array, others: Array) -> Array:
+    kinds = {values.dtype.kind, others.dtype.kind}
+    if "c" in kinds:
+        ranks = unique_inverse(concatenate([values, others])).inverse_indices
+        return _are_among(ranks[: values.size], ranks[values.size :])
+    if kinds == {"i", "u"} and UINT64 in (values.dtype, others.dtype):
+        # Their common dtype is a float, which would round. Equal bits are equal below 2**63.
+        wide = values.astype(INT64)
+        return _are_among(wide, others.astype(INT64)) & (wide >= 0)
+    ordered = sort(others)
+    places = searchsorted(ordered, values).clip(0, others.size - 1)
+    return take_in_range(ordered, places) == values
+
+
+def union1d(ar1: Any, ar2: Any) -> Array:
+    """The distinct elements of either array, in order."""
+    return unique(concatenate((ar1, ar2), axis=None))  # type: ignore[no-any-return]
+
+
+def intersect1d(ar1: Any, ar2: Any) -> Array:
+    """The distinct elements of both arrays, in order."""
+    both = sort(concatenate([unique(each) for each in as_arrays(ar1, ar2)]))
+    return both[:-1][both[1:] == both[:-1]]
+
+
+def setdiff1d(ar1: Any, ar2: Any) -> Array:
+    """The distinct elements of the first array that the second lacks, in order."""
+    values: Array = unique(ar1)
+    return values[isin(values, ar2, invert=True)]
+
+
+def digitize(x: Any, bins: Any, right: bool = False) -> Array:
+    """The number of the bin that each element falls in. The edges rise or fall."""
+    array, edges = as_arrays(x, bins)
+    if "c" in (array.dtype.kind, edges.dtype.kind):
+        raise TypeError("digitize does not take complex numbers")
+    if edges.ndim != 1:
+        raise ValueError(f"bins must be 1-d, not of shape {edges.shape}")
+    side, earlier, later = "left" if right else "right", edges[:-1], edges[1:]
+    if not (earlier <= later).all():
+        # The first two edges that differ say which way they go. Beside a NaN, NumPy says down.
+        is_rising = bool((earlier < later)[(earlier != later).argmax()])
+        if (earlier > later if is_rising else earlier < later).any():
+            raise ValueError("bins must be monotonically increasing or decreasing")
+        if not is_rising:
+            return (edges.size - searchsorted(edges[::-1], array, side)).astype(INT64, copy=False)
+    return searchsorted(edges, array, side)
+
+
+def _sort(
+    self: Array,
+    axis: int = -1,
+    kind: str | None = None,
+    order: Any = None,
+    *,
+    stable: bool | None = None,
+    descending: bool | None = None,
+) -> None:
+    """Sort in place, along one axis."""
+    arguments = (self, operator.index(axis), kind)
+    options = {"stable": stable} | ({} if order is None else {"order": order})
+    options |= {} if descending is None else {"descending": descending}
+    assign(self, dispatch.call(np.sort, arguments, options))
+
+
+def _partition(
+    self: Array, kth: Any, axis: int = -1, kind: str = "introselect", order: Any = None
+) -> None:
+    """In place. See :func:`clarion.partition`."""
+    arguments = (self, kth, operator.index(axis), kind, order)
+    assign(self, dispatch.call(np.partition, arguments, {}))
+
+
+add_methods(
+    sort=_sort,
+    partition=_partition,
+    argsort=as_method(np.argsort),
+    argpartition=as_method(np.argpartition),
+    searchsorted=as_method(np.searchsorted),
+)

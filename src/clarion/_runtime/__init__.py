@@ -1,0 +1,1 @@
+"""Running recorded work on a device: tapes, launches, recovery, tiles and streams."""

@@ -1,0 +1,131 @@
+"""Errors that only the device can find, such as an index in an array that is out of bounds.
+
+The operation computes a flag on the device and goes on with a harmless value. Its result, and all
+that is computed from that, carries a :class:`Check`. The flag is read before any of those values
+leaves the device, or replaces the elements of an existing array.
+"""
+
+from __future__ import annotations
+
+import copy
+import itertools
+import threading
+from collections.abc import Callable, Collection, Iterable
+from operator import attrgetter
+
+from clarion._compiler.instructions import Instruction, View
+from clarion._compiler.operations import BLANK
+from clarion._runtime.trie import TrieNode
+
+_FlagReader = Callable[[], bool | Exception]
+"""Waits for a flag. It gives the failure instead if the flag could not be computed."""
+
+NO_CHECKS: frozenset[Check] = frozenset()
+_numbers = itertools.count()
+
+
+class Check:
+    """An error to raise if a 0-d bool on the device turns out true.
+
+    If the check ``spoils``, the arrays that carry it have no right value and raise at every read.
+    Otherwise it belongs to an update that the device skipped: the values are right, so the error
+    is raised only once.
+    """
+
+    def __init__(self, read_flag: _FlagReader, error: Exception, spoils: bool) -> None:
+        self._read_flag: _FlagReader | None = read_flag
+        self.error, self.spoils = error, spoils
+        self.number, self.thread = next(_numbers), threading.current_thread()
+        self.has_failed = self.was_raised = False
+
+    @property
+    def is_read(self) -> bool:
+        return self._read_flag is None
+
+    @property
+    def may_raise(self) -> bool:
+        return not self.is_read or (self.has_failed and (self.spoils or not self.was_raised))
+
+    def read(self) -> None:
+        """Wait for the flag. If this is interrupted, the check stays as it was."""
+        if (read_flag := self._read_flag) is None:
+            return
+        outcome = read_flag()
+        if isinstance(outcome, Exception):
+            # The flush that failed has told the program already.
+            self.error, self.was_raised = outcome, True
+        self.has_failed, self._read_flag = bool(outcome), None
+
+
+def remaining(checks: Iterable[Check]) -> frozenset[Check]:
+    return frozenset([each for each in checks if each.may_raise])
+
+
+def failed(checks: Collection[Check]) -> list[Check]:
+    """Read the checks, and return those with an error to raise, earliest first."""
+    for check in checks:
+        check.read()
+    return sorted(remaining(checks), key=attrgetter("number"))
+
+
+def verify(checks: Collection[Check]) -> None:
+    """Raise the earliest error among these checks, which then stands for all of them."""
+    if failures := failed(checks):
+        for check in failures:
+            check.was_raised = True
+        # A copy, because a traceback would keep the program's arrays alive.
+        raise copy.copy(failures[0].error)
+
+
+def blocking_update(of_values: Iterable[Check], of_target: frozenset[Check]) -> list[Check]:
+    """The checks that must pass before values may be written into an existing array."""
+    return [x for x in of_values if x.spoils and x.may_raise and x not in of_target]
+
+
+class Dependencies:
+    """The checks that each slot of one tape depends on. A tape has this only if it has a check."""
+
+    def __init__(self) -> None:
+        self._checks: dict[int, frozenset[Check]] = {}
+        # For each blank, such as the result of a join, how many bytes are still to be written.
+        self._unwritten: dict[int, int] = {}
+        self._position = -1
+
+    def of(self, slot: int) -> frozenset[Check]:
+        return self._checks.get(slot, NO_CHECKS)
+
+    def add(self, slot: int, checks: frozenset[Check]) -> None:
+        self._checks[slot] = self.of(slot) | checks
+
+    def follow(self, last: TrieNode) -> None:
+        """Pass the checks along the instructions that were recorded since the previous call."""
+        nodes = []
+        while last.position > self._position and last.parent is not None:
+            nodes.append(last)
+            last = last.parent
+        for node in reversed(nodes):
+            instruction, self._position = node.instruction, node.position
+            slot = instruction.out.slot
+            if checks := self._of_operands(instruction):
+                self.add(slot, checks)
+            if instruction.operation is BLANK:
+                self._unwritten[slot] = node.layout.nbytes
+            elif slot in self._unwritten:
+                self._unwritten[slot] -= node.layout.nbytes
+
+    def blocking(self, write: TrieNode) -> list[Check]:
+        """The checks that must pass before this write is recorded."""
+        assert write.parent is not None
+        self.follow(write.parent)
+        slot = write.instruction.out.slot
+        if self._unwritten.get(slot, 0) > 0:
+            # The program has not been given this array yet, so it is a result like any other.
+            return []
+        return blocking_update(self._of_operands(write.instruction), self.of(slot))
+
+    def _of_operands(self, instruction: Instruction) -> frozenset[Check]:
+        found = NO_CHECKS
+        for operand in instruction.operands:
+            if type(operand) is View and (checks := self._checks.get(operand.slot)):
+                found = found | checks if found else checks
+        return found

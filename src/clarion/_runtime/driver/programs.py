@@ -1,0 +1,233 @@
+"""Building kernels, through the binary cache."""
+
+from __future__ import annotations
+
+import sys
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, partial
+from importlib import resources
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from clarion._core import settings
+from clarion._core.activity import tell
+from clarion._core.counters import count
+from clarion._core.dtypes import DType
+from clarion._core.errors import BuildError, DriverError
+from clarion._runtime.driver import pocl_cache
+from clarion._runtime.driver.binary_cache import BinaryCache, key_of
+from clarion._runtime.driver.calls import call
+from clarion._runtime.driver.capabilities import POCL, Capabilities
+from clarion._runtime.driver.other_caches import turn_off_pyopencls_cache
+
+if TYPE_CHECKING:
+    import pyopencl as cl
+
+    from clarion._compiler.schedule.kernel import KernelSource
+    from clarion._runtime.driver.calls import Sizes
+
+_Result = TypeVar("_Result")
+
+BYTES: DType = np.dtype("V8")
+"""Tells PyOpenCL to pass the bytes of an argument as they are, however many."""
+
+# An entry in PoCL's cache is recognised by its kernels, so a text that is only checked gets one.
+_LEAST_KERNEL = "\nkernel void clarion_check(global char *x) {}\n"
+
+_cache_in = cache(BinaryCache)
+_kernel_creation = threading.Lock()
+
+
+@dataclass(slots=True)
+class CompiledKernel:
+    handle: cl.Kernel
+    set_args: Callable[..., None]
+    lock: threading.RLock
+    checked: Any = None
+    """Under the sanitizer, what to launch in its place. It then has no handle of its own."""
+    max_group_size: int = sys.maxsize
+    """The driver's limit for this kernel, which may be below the device's. See `group_limit`."""
+    before_launch: Callable[[Sizes], None] | None = None
+    """Raises if the driver would have to compile for these sizes, and cannot."""
+
+
+class Compiler:
+    """A driver's compiler for one device of a context, which need not be Clarion's."""
+
+    def __init__(self, context: cl.Context, device: cl.Device) -> None:
+        self.context = context
+        self.device = device
+        platform = device.platform
+        self.pocl_cache = pocl_cache.in_use() if platform.name == POCL else None
+        # Everything that a compiled binary may depend on.
+        self._identity = "\n".join(
+            (platform.name, platform.version, device.name, device.version, device.driver_version)
+        )
+
+    def key(self, kind: str, options: str, text: str) -> str:
+        return key_of(kind, self._identity, options, text)
+
+    def compile(self, text: str, options: str) -> cl.Program:
+        return self._build(text, options)
+
+    def check(self, text: str, options: str) -> None:
+        """Raise BuildError unless the text builds. That it does is remembered."""
+        key = self.key("builds", options, text)
+        if disk_cache().get(key) is None:
+            self.compile(text + _LEAST_KERNEL, options)
+            disk_cache().put(key, b"")
+
+    def load(self, binary: bytes | None, options: str) -> cl.Program | None:
+        if binary:
+            # A driver may refuse its own earlier binary.
+            with suppress(DriverError):
+                return self._build(binary, options)
+        return None
+
+    def binary(self, program: cl.Program) -> bytes:
+        if self.pocl_cache:
+            self.pocl_cache.require_room()
+        return call("clGetProgramInfo", lambda: bytes(program.binaries[0]))
+
+    def _build(self, content: str | bytes, options: str) -> cl.Program:
+        build = partial(self._build_in_driver, content, options)
+        return self.pocl_cache.build(content, build) if self.pocl_cache else build()
+
+    def _build_in_driver(self, content: str | bytes, options: str) -> cl.Program:
+        import pyopencl as cl
+
+        create: Any = partial(cl._cl._Program, self.context)
+        # Program.build would add a second cache, and whatever PYOPENCL_BUILD_OPTIONS asks for,
+        # which may be fast math. The object beneath it does neither.
+        if isinstance(content, str):
+            program = call("clCreateProgramWithSource", create, content)
+        else:
+            program = call("clCreateProgramWithBinary", create, [self.device], [content])
+        try:
+            call("clBuildProgram", program._build, options.encode(), [self.device])
+        except BuildError as error:
+            with suppress(DriverError):
+                query = (self.device, cl.program_build_info.LOG)
+                log = call("clGetProgramBuildInfo", program.get_build_info, *query)
+                error.log = str(log).strip()
+                error.args = (f"{error}\nBuild log of {self.device.name.strip()}:\n{error.log}",)
+            raise
+        return cl.Program(program)
+
+
+def disk_cache() -> BinaryCache:
+    return _cache_in(settings.cache_dir())
+
+
+def build(
+    compiler: Compiler, options: str, sources: Sequence[KernelSource]
+) -> list[CompiledKernel]:
+    """Return a kernel for each source. Those that are not on disk are compiled as one program.
+
+    On disk each kernel's key leads to the key of a program that holds it, so a kernel is found
+    again whatever it was first built beside.
+    """
+    disk = disk_cache()
+    loaded: dict[bytes, cl.Program | None] = {}
+    programs: dict[str, cl.Program] = {}
+    missing: dict[str, KernelSource] = {}
+    for source in sources:
+        holder = disk.get(compiler.key("kernel", options, source.text))
+        if holder is not None and holder not in loaded:
+            loaded[holder] = compiler.load(disk.get(holder.decode()), options)
+        if holder is not None and (program := loaded[holder]) is not None:
+            programs[source.name] = program
+        else:
+            missing[source.name] = source
+    if missing:
+        text = "\n".join(source.text for source in missing.values())
+        began = time.perf_counter_ns()
+        program = compiler.compile(text, options)
+        count("programs_built")
+        programs |= dict.fromkeys(missing, program)
+        key = compiler.key("program", options, text)
+        with suppress(DriverError):
+            disk.put(key, compiler.binary(program))
+            for source in missing.values():
+                disk.put(compiler.key("kernel", options, source.text), key.encode())
+        tell("compile", began, ", ".join(missing))
+    return [
+        kernel_of(compiler, programs[source.name], source.name, [None] * source.buffers + [BYTES])
+        for source in sources
+    ]
+
+
+def probe(compiler: Compiler, options: str) -> None:
+    """Raise unless the device can build a kernel: an old driver may not know the processor."""
+    text = resources.files(__package__).joinpath("probe.cl").read_text()
+    compiler.check(text, options)
+
+
+def exact_options(capabilities: Capabilities) -> str:
+    """The options of generated kernels."""
+    # Some drivers print warnings to the process's stderr.
+    return "-w -cl-fp32-correctly-rounded-divide-sqrt" if capabilities.correct_rounding else "-w"
+
+
+def kernel_handle(program: cl.Program, name: str) -> cl.Kernel:
+    import pyopencl as cl
+
+    handle = _generating_code(lambda: call("clCreateKernel", cl.Kernel, program, name))
+    # This object pins the program's entry in PoCL's cache.
+    vars(handle)["clarion_program"] = program
+    return handle
+
+
+def kernel_of(
+    compiler: Compiler, program: cl.Program, name: str, types: Sequence[DType | None]
+) -> CompiledKernel:
+    """``types`` has :data:`BYTES` for each argument that is passed by value."""
+    handle = kernel_handle(program, name)
+    # Without the types, PyOpenCL finds out by trial and exception at every launch.
+    _generating_code(lambda: handle.set_scalar_arg_dtypes(types))
+    return CompiledKernel(
+        handle,
+        handle.set_args,
+        threading.RLock(),
+        max_group_size=group_limit(handle, compiler.device),
+        before_launch=compiler.pocl_cache.launch_check() if compiler.pocl_cache else None,
+    )
+
+
+def group_limit(handle: cl.Kernel, device: cl.Device) -> int:
+    """``CL_KERNEL_WORK_GROUP_SIZE``: the most work-items in a group of this kernel.
+
+    NVIDIA's driver may report less than it can launch.
+    """
+    import pyopencl as cl
+
+    query = (cl.kernel_work_group_info.WORK_GROUP_SIZE, device)
+    limit: Any = call("clGetKernelWorkGroupInfo", handle.get_work_group_info, *query)
+    return int(limit)
+
+
+def fits_group(kernel: CompiledKernel, items: int, capabilities: Capabilities) -> bool:
+    """Whether to try groups of this many work-items. NVIDIA's own figure is too low to go by."""
+    return items <= kernel.max_group_size or capabilities.inline_ptx
+
+
+def _generating_code(action: Callable[[], _Result]) -> _Result:
+    """PyOpenCL writes Python for each kernel, and keeps it in a database of pickles.
+
+    That is not thread-safe, and raises almost anything if it is damaged or cannot be written.
+    """
+    import pyopencl as cl
+
+    with _kernel_creation:
+        try:
+            return action()
+        except (DriverError, cl.Error):
+            raise
+        except Exception:
+            turn_off_pyopencls_cache()
+            return action()

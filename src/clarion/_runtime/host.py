@@ -1,0 +1,208 @@
+"""Where the host meets the tape: new memory, uploads, downloads, waits and their errors."""
+
+import threading
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clarion._core.callsite import caller, describe
+from clarion._core.dtypes import BOOL, DType
+from clarion._runtime import deferred
+from clarion._runtime.deferred import Check
+from clarion._runtime.driver.buffers import Bytes, Kind, Span, as_kind
+from clarion._runtime.driver.queue import Queue
+from clarion._runtime.memory import mapped_files, mapping
+from clarion._runtime.memory.blocks import Block
+from clarion._runtime.memory.transfer import Copy
+from clarion._runtime.tape import Handle, Runtime, Storage, Tape
+
+# A tape keeps its inputs alive. It is flushed before it can hold this much that is otherwise dead.
+_MAX_BYTES_HELD = 256 << 20
+# The latest checks are left unread, since reading them would wait for the device.
+_UNREAD_CHECKS = 32
+
+
+def allocate(
+    runtime: Runtime, nbytes: int, kind: Kind = "device", writer: Queue | None = None
+) -> Storage:
+    """What finds no room on the device is on the host. The default ``writer`` is the stream."""
+    as_kind(kind)
+    tape, pool, storage = runtime.current.tape, runtime.pool, Storage(runtime, nbytes)
+    if tape.sites:
+        if tape.bytes_created > min(_MAX_BYTES_HELD, pool.limit // 8):
+            tape.flush()
+        else:
+            tape.bytes_created += nbytes
+    if nbytes:
+        writer = writer or tape.queue
+        block = pool.block(nbytes, caller(), kind, writer=writer)
+        allocation = block.allocation
+        allocation.is_fixed, allocation.stamp = kind != "device", next(pool.clock)
+        if allocation.handle is None:
+            try:
+                pool.place_new(allocation, writer)
+            except BaseException:
+                # The traceback must not keep a block alive.
+                del block
+                raise
+        # A block that was swapped in would be of another kind.
+        storage.block, storage.exposures = block, int(allocation.is_fixed)
+    return storage
+
+
+def upload(
+    runtime: Runtime, values: NDArray[Any], dtype: DType, kind: Kind, blocking: bool
+) -> Storage:
+    """A storage with these elements, as ``dtype``, in C order."""
+    background = None if blocking else runtime.current.tape.transfer_queue(to_device=True)
+    writer = background or runtime.device._connect().upload
+    storage = allocate(runtime, values.size * dtype.itemsize, kind, writer)
+    if storage.block is not None:
+        runtime.pool.copy(storage.block.allocation, Copy(values, dtype, 0, True, background))
+    return storage
+
+
+def backed_by(runtime: Runtime, mapped: NDArray[Any]) -> Storage:
+    """A copy of contiguous, read-only mapped memory, made only when it or the file is written."""
+    storage, pool = Storage(runtime, mapped.nbytes), runtime.pool
+    memory = Span(mapped.ctypes.data, mapped.nbytes, mapped, writeable=False)
+    storage.block = block = pool.borrowing(np.asarray(memory), caller())
+    mapped_files.watch(mapped, block, pool.stop_borrowing)
+    if not mapped_files.is_protected(block):
+        pool.stop_borrowing(block)
+    return storage
+
+
+def exposed(runtime: Runtime, block: Block) -> Storage:
+    """The one storage of a block that others can reach."""
+    storage = block.user() if block.user else None
+    if not isinstance(storage, Storage):
+        storage = Storage(runtime, block.allocation.requested)
+        storage.block, storage.exposures, block.user = block, 1, weakref.ref(storage)
+    return storage
+
+
+@contextmanager
+def mapped(
+    storage: Storage, offset: int, nbytes: int, reads: bool, writes: bool, bars: bool
+) -> Iterator[Bytes]:
+    try:
+        storage.exposures += 1
+        if bars:
+            prepare(storage, writes=True)
+        else:
+            start(storage)
+        assert storage.block is not None
+        pool = storage.runtime.pool
+        with mapping.mapped(pool, storage.block, offset, nbytes, reads, writes, bars) as memory:
+            yield memory
+    finally:
+        storage.exposures -= 1
+
+
+def start(storage: Storage) -> None:
+    """Launch whatever has yet to write a storage."""
+    if (tape := storage.writer) is not None:
+        tape.flush()
+    if storage.failure is not None:
+        raise storage.failure.with_traceback(None)
+
+
+def prepare(storage: Storage, writes: bool) -> None:
+    """Before others use a storage: launch what must come first, and raise its errors."""
+    if writes:
+        storage.settle()
+    start(storage)
+    if storage.checks:
+        deferred.verify(storage.checks)
+        storage.checks = deferred.remaining(storage.checks)
+
+
+def download(
+    storage: Storage, offset: int, dtype: DType, out: NDArray[Any], blocking: bool = True
+) -> None:
+    """Fill ``out`` with the elements that lie in C order from ``offset``."""
+    prepare(storage, writes=False)
+    runtime = storage.runtime
+    background = None if blocking else runtime.current.tape.transfer_queue(to_device=False)
+    if out.size:
+        assert storage.block is not None
+        mapping.claim(storage.block.allocation)
+        runtime.pool.copy(storage.block.allocation, Copy(out, dtype, offset, False, background))
+
+
+def wait_for(tapes: Sequence[Tape], any_thread: bool = False) -> None:
+    """Then raise the first error that this thread's operations caused, unless a read has."""
+    for tape in tapes:
+        tape.flush()
+    for tape in tapes:
+        tape.queue.finish()
+        connection = tape.runtime.device._connect()
+        for queue in (*tape.transfer_queues, connection.upload, connection.download):
+            if not queue.is_idle():
+                queue.finish()
+    if checks := [each for tape in tapes for each in _read_checks(tape, all_but=0)]:
+        thread = threading.current_thread()
+        deferred.verify([each for each in checks if any_thread or each.thread is thread])
+
+
+def raise_later_if(
+    condition: Handle, error: Exception, result: Handle, spoils: bool = True
+) -> None:
+    """Have reads of ``result``, and of all that is made from it, raise if a 0-d bool is true.
+
+    Without ``spoils``, the result is an existing array that the device leaves unchanged then.
+    """
+    tape = condition._storage.runtime.current.tape
+    error.add_note(f"The operation was called at {describe(*caller())}")
+    check = Check(partial(_read_flag, condition), error, spoils)
+    tape.checks[check] = None
+    if result._storage.exposures:
+        # Others read this memory without asking us.
+        deferred.verify([check])
+    else:
+        tape.exclusively(tape.attach, result._storage, frozenset([check]))
+    if len(tape.checks) > 2 * _UNREAD_CHECKS:
+        _read_checks(tape, all_but=_UNREAD_CHECKS)
+
+
+def _read_flag(flag: Handle) -> bool | Exception:
+    storage, truth = flag._storage, np.ones(1, BOOL)
+    if (tape := storage.writer) is not None:
+        tape.flush()
+    if storage.failure is not None:
+        return storage.failure
+    assert storage.block is not None
+    storage.runtime.pool.copy(storage.block.allocation, Copy(truth, BOOL, flag._offset, False))
+    return bool(truth[0])
+
+
+def _read_checks(tape: Tape, all_but: int) -> list[Check]:
+    """Read a tape's older checks, which frees their flags. Return those that are still to raise."""
+    checks = list(tape.checks)
+    for check in checks[: max(len(checks) - all_but, 0)]:
+        check.read()
+        if check.was_raised or not check.has_failed:
+            tape.checks.pop(check, None)
+    return [each for each in checks if each.has_failed and not each.was_raised]
+
+
+def pass_on_checks(sources: Iterable[Handle], results: Iterable[Handle]) -> None:
+    """For work that is on no tape. What writes any of these arrays has been launched."""
+    if checks := deferred.remaining(x for each in sources for x in each._storage.checks):
+        for result in results:
+            tape = result._storage.runtime.current.tape
+            tape.exclusively(tape.attach, result._storage, checks)
+
+
+def check_update(target: Handle, *sources: Handle) -> None:
+    """Before a kernel that is on no tape writes an existing array: raise its sources' errors."""
+    for each in (target, *sources):
+        start(each._storage)
+    if checks := [x for each in sources for x in each._storage.checks]:
+        deferred.verify(deferred.blocking_update(checks, target._storage.checks))

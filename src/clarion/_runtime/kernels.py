@@ -1,0 +1,104 @@
+"""Clarion's own kernels on one device: what they are compiled for, and the cache of them."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Sequence
+
+from clarion._compiler.instructions import Target
+from clarion._compiler.schedule.kernel import KernelSource
+from clarion._compiler.schedule.launches import Launch
+from clarion._core import settings
+from clarion._runtime.driver.device import Device
+from clarion._runtime.driver.programs import CompiledKernel
+from clarion._runtime.memory.pool import Pool
+
+MAX_KERNELS = 2048
+_PREFERRED_GROUP_SIZE, _WARP_SIZE = 256, 32
+_LEAST_PARAMETER_SIZE = 1024
+# The additions that one compute unit may do in a launch. The weakest, an execution unit of Intel's
+# integrated GPUs, has a peak of eight times as many a second. NVIDIA's have 16 times its lanes.
+_UNIT_BUDGET, _NVIDIA_UNIT_BUDGET = 1 << 30, 1 << 34
+
+checked_build: Callable[[Pool, Sequence[KernelSource]], list[CompiledKernel]] | None = None
+"""The sanitizer's hook. A device that is first used while it is set builds its kernels with it."""
+
+
+def target_of(device: Device, is_checked: bool) -> Target:
+    capabilities, is_nvidia = device.capabilities, device.capabilities.inline_ptx
+    schedule = settings.schedule() or ("cpu" if device.kind == "cpu" else "gpu")
+    unit_budget = _NVIDIA_UNIT_BUDGET if is_nvidia else _UNIT_BUDGET
+    most = capabilities.max_group_size
+    target = Target(
+        schedule=schedule,
+        launch_budget=capabilities.compute_units * unit_budget if schedule == "gpu" else 0,
+        compute_units=capabilities.compute_units,
+        group_size=1 << min(most, _PREFERRED_GROUP_SIZE).bit_length() - 1,
+        max_parameter_size=capabilities.max_parameter_size,
+        has_deep_stack=device.kind == "cpu",
+        has_global_fence=is_nvidia,
+        # NVIDIA's compiler fits a kernel's registers to the size that it requires.
+        largest_group_size=min(most, 1024) * is_nvidia,
+        has_warps=is_nvidia and most >= _WARP_SIZE,
+        local_memory=capabilities.local_memory,
+        has_double_mma=capabilities.double_mma and is_nvidia and most >= _PREFERRED_GROUP_SIZE,
+    )
+    if not is_checked:
+        return target
+    # The checks add arguments, and cannot follow one group's results to another.
+    return target._replace(
+        largest_group_size=0,
+        max_parameter_size=max(capabilities.max_parameter_size // 3, _LEAST_PARAMETER_SIZE),
+        has_global_fence=False,
+        has_double_mma=False,
+        has_warps=False,
+    )
+
+
+class KernelCache:
+    """The most recently used kernels, by name."""
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool, self._checked_build = pool, checked_build
+        self.is_checked = checked_build is not None
+        self._kernels: OrderedDict[str, CompiledKernel] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def one(self, source: KernelSource) -> CompiledKernel:
+        return self._kernels.get(source.name) or self.get([source])[0]
+
+    def get(self, sources: Sequence[KernelSource]) -> list[CompiledKernel]:
+        """The kernel of each source. Other streams go on while the new ones compile."""
+        with self._lock:
+            found = {each.name: self._kernels.get(each.name) for each in sources}
+        missing = list({each.name: each for each in sources if found[each.name] is None}.values())
+        built = self._build(missing) if missing else []
+        ready = {name: kernel for name, kernel in found.items() if kernel is not None}
+        ready |= {source.name: kernel for source, kernel in zip(missing, built)}
+        with self._lock:
+            for name, kernel in ready.items():
+                self._kernels[name] = kernel
+                self._kernels.move_to_end(name)
+            while len(self._kernels) > MAX_KERNELS:
+                self._kernels.popitem(last=False)
+        return [ready[source.name] for source in sources]
+
+    def exceeded_limit(
+        self, launches: Iterable[Launch], kernels: Iterable[CompiledKernel]
+    ) -> int | None:
+        """The lowest group size that any of these kernels allows, if its launch has more.
+
+        A kernel that needs many registers may allow less than its device does.
+        """
+        limits = [
+            kernel.max_group_size
+            for launch, kernel in zip(launches, kernels)
+            if kernel.max_group_size < launch.sizes[1][0]
+        ]
+        # NVIDIA's driver answers 256 for every kernel, and runs it at the size that it requires.
+        is_nvidia = self._pool.device.capabilities.inline_ptx
+        return min((x for x in limits if not (is_nvidia and x >= 256)), default=None)
+
+    def _build(self, sources: Sequence[KernelSource]) -> list[CompiledKernel]:
+        if self._checked_build is not None:
+            return self._checked_build(self._pool, sources)
+        return self._pool.device._build(sources)

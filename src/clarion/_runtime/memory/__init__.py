@@ -1,0 +1,1 @@
+"""Device memory: the pool and its budget, spilling, staging and maps."""

@@ -1,0 +1,1 @@
+"""Checking kernels on the real device: rewritten source, shadows, findings and interception."""

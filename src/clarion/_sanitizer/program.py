@@ -1,0 +1,126 @@
+"""The checked twin of a program. The user's own is built as ever, and never sees the checks."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from clarion._core.errors import BuildError, DriverError
+from clarion._opencl_c.files import Options
+from clarion._opencl_c.tokens import Token
+from clarion._runtime.driver import programs, user_programs
+from clarion._sanitizer.findings import Unchecked
+from clarion._sanitizer.rewrite.parsing import Unparsable, parse
+from clarion._sanitizer.rewrite.program import Rewritten, RewrittenKernel, deep_recursion, rewrite
+from clarion._sanitizer.rewrite.tree import Space
+from clarion._sanitizer.workbench import Workbench
+
+if TYPE_CHECKING:
+    import pyopencl as cl
+
+_IS_GENERIC = (
+    "kernel void clarion_answer(global char *out) "
+    "{ *out = !__builtin_types_compatible_p(int *, private int *); }"
+)
+_NVIDIA_REGISTERS = 1 << 16
+_ALWAYS_LAUNCHABLE = 256
+
+
+class CannotCheck(Exception):
+    def __init__(self, kernel: str, reason: str) -> None:
+        super().__init__(reason)
+        self.unchecked = Unchecked(kernel=kernel, reason=reason)
+
+    @classmethod
+    def refused(cls, kernel: str, error: DriverError) -> CannotCheck:
+        return cls(kernel, f"the driver would not launch it with its checks: {error.code_name}")
+
+
+class CheckedProgram:
+    """It is rewritten and built when a kernel is first launched."""
+
+    def __init__(
+        self, bench: Workbench, read: Callable[[], list[Token]], options: Options, level: str
+    ) -> None:
+        self.bench = bench
+        self.is_thorough = level == "all"
+        self._read, self._options = read, options
+        self._lock = threading.RLock()
+        self._rewritten: Rewritten | str | None = None
+        self._built: dict[str, cl.Program | str] = {}
+        self._kernels: dict[tuple[str, str], programs.CompiledKernel] = {}
+
+    def read_now(self) -> None:
+        with suppress(BuildError):
+            tokens = self._read()
+            self._read = lambda: tokens
+
+    def describe(self, name: str) -> tuple[Rewritten, RewrittenKernel]:
+        with self._lock:
+            if self._rewritten is None:
+                self._rewritten = self._rewrite()
+        if isinstance(self._rewritten, str):
+            raise CannotCheck(name, self._rewritten)
+        kernel = self._rewritten.kernels.get(name)
+        if kernel is None or kernel.error:
+            cause = kernel.error if kernel else "its definition was not found"
+            raise CannotCheck(name, f"it could not be parsed: {cause}")
+        return self._rewritten, kernel
+
+    def _rewrite(self) -> Rewritten | str:
+        compiler, standard = self.bench.compiler, max(self._options.standard, "CL1.2")
+        try:
+            has_generic = standard >= "CL2.0" and self._has_generic_pointers()
+            with deep_recursion():
+                unit = parse(self._read(), standard, has_generic, compiler.device.address_bits)
+                return rewrite(unit, self.is_thorough, has_generic)
+        except (BuildError, Unparsable, RecursionError) as error:
+            return f"it could not be parsed: {str(error).splitlines()[0]}"
+
+    def _has_generic_pointers(self) -> bool:
+        """PoCL takes OpenCL C 2.0 without them."""
+        return user_programs.answer_of(self.bench.compiler, _IS_GENERIC, self._options, 1) == b"\1"
+
+    def kernel(
+        self, name: str, shadow_space: Space, group_size: int, is_crowded: bool
+    ) -> programs.CompiledKernel:
+        """If it ``is_crowded``, it takes the description of its launch in a buffer."""
+        rewritten, kernel = self.describe(name)
+        # The checks need OpenCL C 1.2, and may cause warnings.
+        dropped = ("-Werror", "-cl-std=CL1.0", "-cl-std=CL1.1")
+        flags = [each for each in self._options.flags if each not in dropped]
+        flags += ["-w", f"-D_CS_ON_CPU={int(self.bench.is_cpu)}"]
+        flags.append(f"-D_CS_LOCAL_SHADOW=__{shadow_space.name.lower()}")
+        flags.append(f"-D_CS_CLEARS_SHADOW={int(shadow_space is Space.LOCAL)}")
+        flags.append(f"-D_CS_IS_CROWDED={int(is_crowded)}")
+        if self.bench.capabilities.inline_ptx and group_size > _ALWAYS_LAUNCHABLE:
+            # The checks take registers, and the group must still fit.
+            most = _NVIDIA_REGISTERS >> (group_size - 1).bit_length()
+            flags.append(f"-cl-nv-maxrregcount={most}")
+        options = " ".join(flags)
+        with self._lock:
+            if options not in self._built:
+                self._built[options] = self._build(rewritten, options)
+            if isinstance(built := self._built[options], str):
+                raise CannotCheck(name, built)
+            if (options, name) not in self._kernels:
+                is_value = [
+                    *kernel.is_value,
+                    False,
+                    not is_crowded,
+                    *[False] * 3 * self.is_thorough,
+                ]
+                types = [programs.BYTES if each else None for each in is_value]
+                self._kernels[options, name] = programs.kernel_of(
+                    self.bench.compiler, built, name, types
+                )
+            return self._kernels[options, name]
+
+    def _build(self, rewritten: Rewritten, options: str) -> cl.Program | str:
+        try:
+            return self.bench.compiler.compile(rewritten.text, options)
+        except BuildError as error:
+            cause = next((line for line in error.log.splitlines() if "error" in line), error.log)
+            return f"the driver refused the program with its checks: {cause[:300]}"

@@ -1,0 +1,204 @@
+"""The built-in functions that touch memory or wait for other work-items."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Protocol
+
+from clarion._sanitizer.rewrite.barriers import BARRIER, COPY, WAIT
+from clarion._sanitizer.rewrite.places import Access, Place, Use
+from clarion._sanitizer.rewrite.provenance import RECAST
+from clarion._sanitizer.rewrite.tree import Node, Space, Type
+from clarion._sanitizer.rewrite.workspace import Value, Workspace, address_of, sequenced
+
+_VECTOR = re.compile(r"v(load|store)(a?)(_half)?(\d*)(?:_rt[ezpn])?")
+_ATOMIC = re.compile(r"atom(?:ic)?_(?!work_item_fence)(\w+?)(?:_explicit)?")
+_SECOND_RESULT = re.compile(r"fract|frexp|lgamma_r|modf|remquo|sincos")
+_IMAGE = re.compile(r"(?:read|write)_image(?:f|i|ui|h)")
+_SAME_POINTER = re.compile(r"to_(?:global|local|private)|__builtin_assume_aligned")
+_NO_ACCESS = re.compile(r"printf|(?:__builtin_)?prefetch|get_fence")
+_READ = Use.READ | Use.NEEDS_ALL
+
+
+class Expressions(Protocol):
+    """What rewrites a call's arguments."""
+
+    work: Workspace
+
+    def text(self, node: Node) -> str: ...
+
+    def value(self, node: Node, is_published: bool = False) -> Value: ...
+
+
+def call(expressions: Expressions, node: Node) -> Value | None:
+    """None for a function that needs nothing but its arguments rewritten."""
+    work, name = expressions.work, node.operator
+    for pattern, rewrite in _REWRITES:
+        if match := pattern.fullmatch(name):
+            return rewrite(_Call(expressions, node), match)
+    if _IMAGE.fullmatch(name):
+        work.note_gap(node, "accesses to images")
+    elif any(each.type.kind in ("pointer", "array") for each in node.children[1:]):
+        work.note_gap(node, f"what {name} does with its pointers", may_write=True)
+    return None
+
+
+class _Call:
+    def __init__(self, expressions: Expressions, node: Node) -> None:
+        self.expressions, self.work, self.node = expressions, expressions.work, node
+        self.arguments = node.children[1:]
+        self.statements: list[str] = []
+        self.values: list[Value] = []
+
+    def evaluate(self) -> list[str]:
+        """Put each argument in a variable."""
+        self.values = [self.expressions.value(each) for each in self.arguments]
+        self.names = [
+            self.work.let(self.statements, argument, value.text)
+            for argument, value in zip(self.arguments, self.values)
+        ]
+        return self.names
+
+    def pointee(self, number: int) -> Type:
+        return self.arguments[number].type.inner
+
+    def access(
+        self, number: int, use: Use, offset: str = "0", size: int = 0, alignment: int = 0
+    ) -> Access:
+        """To ``size`` bytes, or one element, ``offset`` bytes from where an argument points."""
+        target, value = self.pointee(number), self.values[number]
+        type = Type("integer", size, 1, target.space, runs=((0, size),)) if size else target
+        sources = value.sources | ({RECAST} if alignment > target.alignment else set())
+        place = Place("", type, target.space, alignment or target.alignment, value.bounds, sources)
+        place.whole = (f"({address_of(self.names[number], target.space)} + {offset})", type.size)
+        return Access(self.work, place, self.node, use)
+
+    def guarded(self, accesses: list[Access], after: Callable[[str], str]) -> Value:
+        """The call if every access is allowed, else zero. ``after`` is told its result's name."""
+        work, node = self.work, self.node
+        self.statements += [statement for access in accesses for statement in access.setup]
+        allowed = " && ".join(access.allowed for access in accesses)
+        text, result = f"{node.operator}({', '.join(self.names)})", "(void)0"
+        if node.type.kind != "void":
+            result = work.let(self.statements, node, work.zero_like(node))
+            text = f"{result} = {text}"
+        self.statements.append(f"if ({allowed}) {{ {text}; {after(result)} }}")
+        return Value(sequenced(self.statements, result))
+
+
+def _vector(call: _Call, match: re.Match[str]) -> Value:
+    verb, is_aligned, is_half, lanes = match.groups()
+    *data, offset, _ = call.evaluate()
+    number, count = len(data) + 1, int(lanes or 1)
+    item = call.pointee(number).size
+    stride = item * (4 if is_aligned and count == 3 else count)
+    request = (f"(size_t){offset} * {stride}", item * count, stride if is_aligned else item)
+    access = call.access(number, _READ if verb == "load" else Use.WRITE, *request)
+    # Half precision is hashed before it is narrowed, which covers only some of the lanes.
+    stored = data[0] if data else None
+    if is_half and data and call.work.is_thorough:
+        stored = call.work.name("hash")
+        data_bytes = call.arguments[0].type.runs[0][1]
+        hashed = f"_cs_hash(0, (private const uchar *)&{data[0]}, {data_bytes})"
+        call.statements.append(f"const ushort16 {stored} = (ushort16)(_cs_fold({hashed}));")
+    return call.guarded([access], lambda _: access.noted(stored))
+
+
+def _atomic(call: _Call, match: re.Match[str]) -> Value:
+    operation, names = match[1], call.evaluate()
+    use = {
+        "load": Use.ATOMIC_READ | Use.NEEDS_ALL,
+        "init": Use.WRITE,
+        **dict.fromkeys(("store", "xchg", "exchange", "flag_clear"), Use.ATOMIC_WRITE),
+    }.get(operation, Use.ATOMIC_WRITE | Use.NEEDS_ALL)
+    accesses = [call.access(0, use)]
+    if operation.startswith("compare_exchange"):
+        accesses.append(call.access(1, _READ | Use.WRITE))
+
+    def after(result: str) -> str:
+        # A comparison that fails writes nothing.
+        if operation == "cmpxchg":
+            result = f"{result} == (__typeof__({result})){names[1]}"
+        elif not operation.startswith("compare_exchange"):
+            return accesses[0].noted()
+        actual = f"{result} ? {int(use)} : {int(Use.ATOMIC_READ | Use.NEEDS_ALL)}"
+        return accesses[0].noted(use=actual)
+
+    return call.guarded(accesses, after)
+
+
+def _second_result(call: _Call, match: re.Match[str]) -> Value:
+    names = call.evaluate()
+    access = call.access(len(names) - 1, Use.WRITE)
+    stored = f"const __typeof__(((void)0, *{names[-1]})) _cs_second = *{names[-1]};"
+    return call.guarded([access], lambda _: stored + access.noted("_cs_second"))
+
+
+def _same_pointer(call: _Call, match: re.Match[str]) -> Value:
+    values = [call.expressions.value(each) for each in call.arguments]
+    return values[0]._replace(text=f"{match[0]}({', '.join(each.text for each in values)})")
+
+
+def _no_access(call: _Call, match: re.Match[str]) -> Value:
+    # A format must stay a literal.
+    kept = [each for each in call.arguments if each.bare.kind != "string"]
+    return Value(call.work.spliced(call.node, [(x, call.expressions.text(x)) for x in kept]))
+
+
+def _barrier(call: _Call, match: re.Match[str]) -> Value:
+    if not call.work.is_thorough:
+        return Value(f"(_cs_approach(), {_no_access(call, match).text})")
+    flags = call.evaluate()[0]
+    return Value(sequenced(call.statements, f"_cs_barrier(_cs, {flags})"))
+
+
+def _copy(call: _Call, match: re.Match[str]) -> Value:
+    """The work-items copy at once, since an event of the driver's own cannot be examined."""
+    work, statements = call.work, call.statements
+    to, source, count, *stride, event = call.evaluate()
+    index, size = work.name("index"), call.pointee(0).size
+    steps = [f"{index} * {stride[0]}" if stride else index, index]
+    steps = steps[::-1] if call.pointee(0).space is Space.LOCAL else steps
+    write = call.access(0, Use.WRITE | Use.COPY, f"{steps[0]} * {size}")
+    read = call.access(1, Use.READ | Use.COPY | Use.NEEDS_ANY, f"{steps[1]} * {size}")
+    if work.is_thorough:
+        site = work.site(call.node, "copy")
+        words = [address_of(to, call.pointee(0).space), address_of(source, call.pointee(1).space)]
+        mixed = "0"
+        for word in (*words, count, *stride, event):
+            mixed = f"_cs_mix({mixed}, {word})"
+        statements.append(f"{event} = _cs_begin_copy(_cs, {site}, {mixed}, {event});")
+    statements.append(
+        f"for (size_t {index} = _cs_local_id(); {index} < {count}; {index} += _cs_local_size()) {{ "
+        f"{' '.join(read.setup + write.setup)} if (!({read.allowed} && {write.allowed})) break; "
+        f"{to}[{steps[0]}] = {source}[{steps[1]}]; {read.noted()} {write.noted()} }}"
+    )
+    statements[len(call.names) - 1] = f"_cs_event {event} = (_cs_event)({call.values[-1].text});"
+    return Value(sequenced(statements, event))
+
+
+def _wait(call: _Call, match: re.Match[str]) -> Value:
+    work, statements = call.work, call.statements
+    count, events = call.evaluate()
+    index, awaited = work.name("index"), work.name("events")
+    access = call.access(1, _READ, f"{index} * sizeof(_cs_event)")
+    statements.append(
+        f"_cs_event {awaited} = 0; for (int {index} = 0; {index} < {count}; ++{index}) {{ "
+        f"{' '.join(access.setup)} if (!({access.allowed})) break; "
+        f"{access.noted()} {awaited} |= {events}[{index}]; }}"
+    )
+    site = work.site(call.node, "wait")
+    return Value(sequenced(statements, f"_cs_wait(_cs, {site}, {awaited})"))
+
+
+_REWRITES = [
+    (_VECTOR, _vector),
+    (_ATOMIC, _atomic),
+    (_SECOND_RESULT, _second_result),
+    (_SAME_POINTER, _same_pointer),
+    (_NO_ACCESS, _no_access),
+    (BARRIER, _barrier),
+    (COPY, _copy),
+    (WAIT, _wait),
+]

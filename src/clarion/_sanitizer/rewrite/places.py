@@ -1,0 +1,129 @@
+"""Memory that an expression names, and the checks on reading and writing it."""
+
+import enum
+import math
+from dataclasses import dataclass, field
+
+from clarion._sanitizer.rewrite.provenance import RECAST, STORED, Object, Sources
+from clarion._sanitizer.rewrite.tree import Node, Runs, Space, Type, Variable
+from clarion._sanitizer.rewrite.workspace import Workspace, address_of
+
+
+class Use(enum.IntFlag):
+    """As in ``shadows.cl``."""
+
+    READ = 1
+    WRITE = 2
+    ATOMIC_WRITE = 4
+    ATOMIC_READ = 8
+    COPY = 16
+    NEEDS_ALL = 32
+    """Every byte must have been written before."""
+    NEEDS_ANY = 64
+
+
+WRITES = Use.WRITE | Use.ATOMIC_WRITE
+
+
+@dataclass
+class Place:
+    """``text`` has no side effects once ``setup`` has run."""
+
+    text: str
+    type: Type
+    space: Space
+    alignment: int
+    bounds: str
+    sources: Sources
+    setup: list[str] = field(default_factory=list)
+    object: Object | None = None
+    """The variable that it is a part of, if no pointer was followed to it."""
+    variable: Variable | None = None
+    """The variable that it is the whole of."""
+    indices: list[tuple[str, int]] = field(default_factory=list)
+    """Each index into an array of declared size, with that size."""
+    member_array: tuple[str, int] | None = None
+    """The innermost array in a struct that it lies in, with its size in bytes."""
+    whole: tuple[str, int] | None = None
+    """The address and size to check, where ``text`` has no address: for lanes of a vector."""
+    lanes: tuple[int, ...] | None = None
+    """The offsets of those lanes, if they are constant."""
+    lane_offset: str = ""
+
+    @property
+    def span(self) -> tuple[str, int]:
+        return self.whole or (address_of(f"&{self.text}", self.space), self.type.size)
+
+
+class Access:
+    """One access to a place. It may happen, and then be noted, only if ``allowed`` is true."""
+
+    def __init__(self, work: Workspace, place: Place, node: Node, use: Use) -> None:
+        self._work, self._place, self._use = work, place, use
+        self._address, self._size = place.span
+        self._runs = self._data_runs()
+        granule = math.gcd(place.alignment, self._size, *(n for run in self._runs for n in run))
+        work.provenance.access(place.sources, place.space, granule, bool(use & WRITES))
+        self._bounds, self.setup = place.bounds, place.setup[:]
+        self._is_watched = work.is_thorough and self._has_shadow()
+        self.is_checked = self._is_watched or bool(place.indices) or place.object is None
+        self.allowed = "1"
+        if work.is_thorough and place.object and place.space is Space.GLOBAL and use & WRITES:
+            work.note_gap(node, "races on a program-scope variable")
+        if self.is_checked:
+            action = "read" if not use & WRITES else "update" if use & Use.NEEDS_ALL else "write"
+            self._site = work.site(node, action, place.type.size)
+            self.allowed = " && ".join(self._conditions()) or "1"
+
+    def _data_runs(self) -> Runs:
+        place = self._place
+        if place.lanes is None:
+            return place.type.runs
+        size = (place.type.inner if place.type.kind == "vector" else place.type).size
+        return tuple((offset, size) for offset in sorted(set(place.lanes)))
+
+    def _has_shadow(self) -> bool:
+        work, place = self._work, self._place
+        if place.space is Space.PRIVATE:
+            objects = work.provenance.objects(place.sources)
+            return any(each.variable and each.variable.starts_unset for each in objects) and (
+                place.object is None or work.flags_of(place.object) is not None
+            )
+        is_declared_global = place.object is not None and place.space is Space.GLOBAL
+        return not is_declared_global and (place.space is not Space.CONSTANT or not place.object)
+
+    def _conditions(self) -> list[str]:
+        work, place = self._work, self._place
+        site = f"{self._site}, {work.miss_for(self._site)}"
+        conditions = [
+            f"_cs_index(_cs, {site}, {place.bounds}.object, {index}, {extent})"
+            for index, extent in place.indices
+        ]
+        if place.object is not None:
+            return conditions
+        if work.provenance.may_be(place.sources, STORED):
+            self._bounds = work.name("found")
+            found = f"_cs_find(_cs, {self._site}, {place.bounds}, {place.space}, {self._address})"
+            self.setup.append(f"const _cs_bounds {self._bounds} = {found};")
+        alignment = place.alignment if work.provenance.may_be(place.sources, STORED, RECAST) else 1
+        request = f"{self._address}, {self._size}, {alignment}, {int(self._use & WRITES != 0)}"
+        conditions.append(f"_cs_check(_cs, {site}, {self._bounds}, {request})")
+        if self._use & WRITES and self._use & Use.NEEDS_ALL:
+            conditions.append(f"_cs_check(_cs, {site}, {self._bounds}, {request[:-1]}0)")
+        return conditions
+
+    def noted(self, value: str | None = None, use: str | None = None) -> str:
+        """The statements that update the shadows. ``value`` is the variable that is stored."""
+        if not self._is_watched:
+            return ""
+        place, statements = self._place, []
+        hashed = "0"
+        if value and place.space is not Space.PRIVATE:
+            for offset, size in place.type.runs or ((0, place.type.size),):
+                hashed = f"_cs_hash({hashed}, (private const uchar *)&{value} + {offset}, {size})"
+        is_whole = place.type.is_record and not self._use & Use.NEEDS_ALL
+        for offset, size in ((0, self._size),) if is_whole else self._runs:
+            start = f"{self._address} + {offset}{place.lane_offset}"
+            request = f"{place.space}, {start}, {size}, {use or int(self._use)}, {hashed}"
+            statements.append(f"_cs_touch(_cs, {self._site}, {self._bounds}, {request});")
+        return " ".join(statements)

@@ -1,0 +1,275 @@
+"""Rewriting a whole program: the signatures and first statements of its functions."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from clarion._compiler.templates import Templates
+from clarion._opencl_c.tokens import Location, closing
+from clarion._sanitizer.rewrite.barriers import COPY, Barriers
+from clarion._sanitizer.rewrite.expressions import helper_name
+from clarion._sanitizer.rewrite.provenance import STORED, Object
+from clarion._sanitizer.rewrite.statements import Statements
+from clarion._sanitizer.rewrite.tree import Function, Node, Space, Unit
+from clarion._sanitizer.rewrite.workspace import NO_BOUNDS, Gap, Site, Workspace, address_of
+
+_BOUNDS = Templates(__package__, "bounds.cl")
+_SHADOWS = Templates(__package__, "shadows.cl")
+_INLINE = ("inline", "__inline", "__inline__")
+# A sum of a thousand terms is a tree a thousand deep.
+_RECURSION_LIMIT = 20_000
+
+
+class Pointer(NamedTuple):
+    """A kernel's parameter that points to memory."""
+
+    position: int
+    object: Object
+    location: Location
+
+
+@dataclass
+class RewrittenKernel:
+    name: str
+    location: Location
+    is_value: list[bool]
+    """For each parameter, whether its argument is plain bytes."""
+    pointers: list[Pointer]
+    local_bytes: int
+    local_cells: int
+    """The size of the local variables that it declares, and of their shadow."""
+    is_blind: bool = False
+    """Whether work-items of a group order their accesses by means that are not followed."""
+    gaps: list[Gap] = field(default_factory=list)
+    error: str | None = None
+
+
+class Rewritten(NamedTuple):
+    text: str
+    kernels: dict[str, RewrittenKernel]
+    sites: list[Site]
+    objects: list[Object]
+
+    @property
+    def has_votes(self) -> bool:
+        return any(site.action in ("barrier", "copy", "wait") for site in self.sites)
+
+    @property
+    def has_globals(self) -> bool:
+        return any(x.space is Space.GLOBAL and x.size is not None for x in self.objects)
+
+
+@contextmanager
+def deep_recursion() -> Iterator[None]:
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+def rewrite(unit: Unit, is_thorough: bool, has_generic: bool) -> Rewritten:
+    return _Rewriter(unit, is_thorough, has_generic).run()
+
+
+class _Rewriter:
+    def __init__(self, unit: Unit, is_thorough: bool, has_generic: bool) -> None:
+        self._unit, self._has_generic = unit, has_generic
+        self._work = Workspace(unit, is_thorough)
+        self._barriers = Barriers(self._work)
+        functions = unit.functions
+        self._errors = {
+            each: next((x.error for x in each.reachable() if x.error), None) for each in functions
+        }
+        self._kernels: dict[str, RewrittenKernel] = {}
+        for body in [each.body for each in functions if each.body and not self._errors[each]]:
+            self._complete_plain_calls(body)
+
+    def _complete_plain_calls(self, body: Node) -> None:
+        """Where a call is not evaluated, it still needs the hidden arguments."""
+        words = self._work.words
+        for node in body.walk():
+            if node.kind == "call" and (function := node.function) and function.is_rewritten:
+                words[node.children[0].bare.start] = helper_name(function)
+                comma = ", " if function.parameters else ""
+                words[node.stop - 1] = f"{comma}{_dummy_arguments(function)})"
+
+    def run(self) -> Rewritten:
+        work = self._work
+        self._everything()
+        work.provenance.solve()
+        self._assign_slots()
+        work.restart()
+        text = self._everything()
+        switches = {"thorough": int(work.is_thorough), "generic": int(self._has_generic)}
+        runtime = [_BOUNDS.fill("runtime", slots=self._table_size, **switches)]
+        runtime.append(_SHADOWS.fill("runtime" if work.is_thorough else "absent"))
+        for function in self._unit.functions:
+            if function.name in self._kernels and function.is_kernel:
+                gaps = [gap for each in function.reachable() for gap in work.gaps[each]]
+                self._kernels[function.name].gaps = sorted(set(gaps))
+        objects = list(work.objects.values())
+        return Rewritten("\n".join([*runtime, text]), self._kernels, work.sites, objects)
+
+    def _assign_slots(self) -> None:
+        """Kernels that no other calls never run together, so theirs share a part of the table."""
+        stored = [each for each in self._work.objects.values() if each.is_stored]
+        shared = [x for x in stored if not x.owner or not x.owner.is_kernel or x.owner.is_called]
+        self._work.slots = {each: slot for slot, each in enumerate(shared)}
+        for function in self._unit.functions:
+            own = [x for x in stored if x.owner is function and x not in self._work.slots]
+            self._work.slots |= {each: slot for slot, each in enumerate(own, len(shared))}
+
+    @property
+    def _table_size(self) -> int:
+        return max(self._work.slots.values(), default=-1) + 1
+
+    def _everything(self) -> str:
+        work, parts, position = self._work, [], 0
+        for node in self._unit.declarations:
+            function = node.function
+            if function and function.is_rewritten and node.start >= position:
+                parts.append(work.between(position, node.start))
+                parts += self._forms(node, function)
+                position = node.stop
+        return " ".join([*parts, work.between(position, len(work.words))])
+
+    def _forms(self, node: Node, function: Function) -> Iterator[str]:
+        work = self._work
+        work.function = function
+        if function.is_kernel and node.children:
+            self._kernels[function.name] = self._describe(node, function)
+        if self._errors[function]:
+            return
+        if not function.is_kernel or function.is_called:
+            yield self._helper(node, function)
+        if function.is_kernel and node.children:
+            yield self._kernel(node, function)
+
+    def _describe(self, node: Node, function: Function) -> RewrittenKernel:
+        work = self._work
+        pointers = [
+            Pointer(position, work.argument_of(each), work.tokens[each.position].location)
+            for position, each in enumerate(function.parameters)
+            if each.type.kind == "pointer"
+        ]
+        is_value = [each.type.kind not in ("pointer", "opaque") for each in function.parameters]
+        declared = self._local_cells(function)
+        sizes = sum(each.size or 0 for each, _ in declared), sum(count for _, count in declared)
+        location = work.tokens[node.name_position].location
+        return RewrittenKernel(
+            function.name, location, is_value, pointers, *sizes, error=self._errors[function]
+        )
+
+    def _local_cells(self, kernel: Function) -> list[tuple[Object, int]]:
+        owners = kernel.reachable()
+        return [
+            (each, -(-each.size >> each.shift))
+            for each in self._work.objects.values()
+            if each.space is Space.LOCAL and each.size is not None and each.owner in owners
+        ]
+
+    def _signature(self, node: Node, hidden: list[str], renamed: dict[int, str]) -> str:
+        work = self._work
+        opening = next(x for x in range(node.name_position, node.stop) if work.words[x] == "(")
+        end = closing(work.tokens, opening)
+        stop = node.children[0].start if node.children else node.stop
+        words = {x: renamed.get(x, work.words[x]) for x in range(node.start, stop)}
+        if "static" not in words.values():
+            # With its checks it may not be inlined, and C then has no definition of it.
+            words = {x: "" if word in _INLINE else word for x, word in words.items()}
+        is_empty = work.between(opening + 1, end) in ("", "void")
+        words |= dict.fromkeys(range(opening + 1, end) if is_empty else (), "")
+        words[end] = ("" if is_empty else ", ") + ", ".join(hidden) + ")"
+        return " ".join(words.values())
+
+    def _helper(self, node: Node, function: Function) -> str:
+        work = self._work
+        pointers = [each for each in function.parameters if each.type.kind == "pointer"]
+        hidden = [
+            "private _cs_context *_cs",
+            *(f"_cs_bounds {work.bounds_of(x)}" for x in pointers),
+        ]
+        hidden += ["private _cs_bounds *_cs_result_bounds"] * (function.result.kind == "pointer")
+        renamed = {node.name_position: helper_name(function)}
+        if function.is_kernel:
+            # What is left of a kernel's attributes would be an error on a function.
+            renamed |= dict.fromkeys(range(node.start, node.name_position), "")
+            renamed[node.name_position] = f"void {helper_name(function)}"
+        signature = self._signature(node, hidden, renamed)
+        if not node.children:
+            return signature
+        body = self._body(node, leaving="")
+        start = list(work.hoisted.values())
+        if "_cs_result" in work.hoisted:
+            names = [*(each.name for each in function.parameters), _dummy_arguments(function)]
+            start.insert(
+                0, f"typedef __typeof__({function.name}({', '.join(names)})) _cs_result_type;"
+            )
+        return f"{signature} {{\n{' '.join(start)}\n{body} }}\n"
+
+    def _body(self, node: Node, leaving: str) -> str:
+        self._work.hoisted = {}
+        return Statements(self._work, self._barriers, node.children[0], leaving).body()
+
+    def _kernel(self, node: Node, function: Function) -> str:
+        work, kernel = self._work, self._kernels[function.name]
+        calls = {x.operator for f in function.reachable() if f.body for x in f.body.walk()}
+        has_copies = work.is_thorough and any(map(COPY.fullmatch, calls))
+        body = self._body(node, "_cs_leave(_cs);" if has_copies else "")
+        kernel.is_blind = work.is_thorough and "sub_group_barrier" in calls
+        if kernel.is_blind:
+            work.note_gap(node, "races within a work-group, since it has sub-group barriers")
+
+        renamed, start, first = {}, [], 0
+        for number, pointer in enumerate(kernel.pointers):
+            parameter = function.parameters[pointer.position]
+            renamed[parameter.position] = f"_cs_given{number}"
+            work.provenance.flow(parameter if parameter.has_bounds else STORED, [pointer.object])
+            start.append(
+                _BOUNDS.fill(
+                    "argument",
+                    name=parameter.name or work.name("unnamed"),
+                    number=number,
+                    space=pointer.object.space.name.lower(),
+                    space_number=int(pointer.object.space),
+                    address=address_of(parameter.name, pointer.object.space),
+                    bounds=work.bounds_of(parameter),
+                    object=pointer.object.number,
+                )
+            )
+            start += work.remembered(pointer.object, work.bounds_of(parameter))
+        for each, count in self._local_cells(function):
+            start.append(f"const uint _cs_cells{each.number} = {first};")
+            first += count
+
+        launch = f"_cs_launch_{function.name}"
+        hidden = ["global ulong *restrict _cs_records", f"_CS_LAUNCH_PARAMETER({launch})"]
+        hidden += [_SHADOWS.fill("parameters")] if work.is_thorough else []
+        if work.is_thorough:
+            has_local = first or any(
+                x.object.space is Space.LOCAL and x.object.granule for x in kernel.pointers
+            )
+            switches = (has_copies, has_local, kernel.is_blind)
+            fields = dict(
+                zip(("has_copies", "has_local", "is_blind"), map(int, map(bool, switches)))
+            )
+            start.insert(0, _SHADOWS.fill("start", **fields))
+        return _BOUNDS.fill(
+            "kernel",
+            launch=launch,
+            arguments=max(len(kernel.pointers), 1),
+            signature=self._signature(node, hidden, renamed),
+            start=[*work.hoisted.values(), *start],
+            body=body,
+        )
+
+
+def _dummy_arguments(function: Function) -> str:
+    bounds = [NO_BOUNDS for each in function.parameters if each.type.kind == "pointer"]
+    return ", ".join(["_cs", *bounds, *["0"] * (function.result.kind == "pointer")])

@@ -1,0 +1,141 @@
+"""A program's syntax and types, over the positions of its tokens."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from clarion._opencl_c.tokens import Token
+
+Runs: TypeAlias = tuple[tuple[int, int], ...]
+"""The offset and size of each stretch of bytes that holds data."""
+
+
+class Space(enum.IntEnum):
+    """Numbered as in clang and in ``bounds.cl``."""
+
+    GLOBAL = 1
+    LOCAL = 2
+    CONSTANT = 3
+    PRIVATE = 4
+    GENERIC = 5
+
+
+@dataclass(eq=False)
+class Type:
+    kind: str
+    """integer, float, vector, pointer, array, struct, union, void or opaque."""
+    size: int
+    alignment: int
+    space: Space
+    element: Type | None = None
+    """Of a vector or an array, or what a pointer points to."""
+    count: int = 0
+    runs: Runs = ()
+    """Empty for a union, where any of the bytes may be unused."""
+    is_volatile: bool = False
+
+    @property
+    def inner(self) -> Type:
+        assert self.element is not None
+        return self.element
+
+    @property
+    def is_record(self) -> bool:
+        return self.kind in ("struct", "union")
+
+    @property
+    def is_integral(self) -> bool:
+        return (self.inner if self.kind == "vector" else self).kind == "integer"
+
+
+@dataclass(eq=False)
+class Variable:
+    name: str
+    type: Type
+    position: int
+    owner: Function | None
+    is_parameter: bool = False
+    is_static: bool = False
+    starts_unset: bool = False
+    is_addressed: bool = False
+
+    @property
+    def has_bounds(self) -> bool:
+        """Whether it is a pointer whose bounds can travel beside it, in a variable of their own."""
+        return self.type.kind == "pointer" and self.is_private and not self.is_addressed
+
+    @property
+    def is_private(self) -> bool:
+        return self.type.space is Space.PRIVATE and not self.is_static
+
+
+@dataclass(eq=False)
+class Function:
+    name: str
+    result: Type
+    is_kernel: bool = False
+    is_called: bool = False
+    is_trusted: bool = False
+    """It is Clarion's own, and stays as it is."""
+    parameters: list[Variable] = field(default_factory=list)
+    body: Node | None = None
+    callees: set[Function] = field(default_factory=set)
+    error: str | None = None
+    """Why it could not be parsed."""
+
+    @property
+    def is_rewritten(self) -> bool:
+        return self.body is not None and not self.is_trusted
+
+    def reachable(self) -> set[Function]:
+        found, pending = set(), [self]
+        while pending:
+            if (function := pending.pop()) not in found:
+                found.add(function)
+                pending += function.callees
+        return found
+
+
+@dataclass(eq=False)
+class Node:
+    """Covers the tokens from ``start`` up to ``stop``. Implicit casts are left out."""
+
+    kind: str
+    start: int
+    stop: int
+    type: Type
+    children: list[Node] = field(default_factory=list)
+    operator: str = ""
+    variable: Variable | None = None
+    function: Function | None = None
+    constant: int | None = None
+    """Known only for divisors and indices."""
+    field_offset: int = 0
+    name_position: int = 0
+    converted: Type | None = None
+    """The type that it is implicitly converted to."""
+
+    @property
+    def bare(self) -> Node:
+        """Without parentheses."""
+        return self.children[0].bare if self.kind == "parentheses" else self
+
+    def walk(self) -> Iterator[Node]:
+        pending = [self]
+        while pending:
+            yield (node := pending.pop())
+            pending += reversed(node.children)
+
+
+@dataclass
+class Unit:
+    tokens: list[Token]
+    declarations: list[Node]
+    """Of functions: prototypes and definitions, in order."""
+
+    @property
+    def functions(self) -> list[Function]:
+        return list({each.function: None for each in self.declarations if each.function})

@@ -1,0 +1,84 @@
+"""Rules for findings that the user knows of and accepts."""
+
+import os
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from clarion._core.errors import SettingError
+from clarion._opencl_c.files import read_source, split_words
+from clarion._sanitizer.findings import KINDS, Finding
+
+_VERSION = 1
+
+
+class Rule(NamedTuple):
+    kind: str = "*"
+    kernel: str = "*"
+    file: str = "*"
+    line: int | None = None
+
+    def covers(self, finding: Finding) -> bool:
+        path = finding.file.replace("\\", "/")
+        is_in_file = f"/{path}".endswith(f"/{self.file}") or fnmatchcase(
+            f"/{path}", f"*/{self.file}"
+        )
+        return (
+            fnmatchcase(finding.kind, self.kind)
+            and fnmatchcase(finding.kernel or "", self.kernel)
+            and (is_in_file or os.path.abspath(self.file) == finding.file)
+            and self.line in (None, finding.line)
+        )
+
+    def covers_everywhere(self, kind: str, kernel: str) -> bool:
+        is_anywhere = self.file == "*" and self.line is None
+        return is_anywhere and fnmatchcase(kind, self.kind) and fnmatchcase(kernel, self.kernel)
+
+
+def parse_rule(text: str) -> Rule:
+    """Any of ``KIND``, ``FILE[:LINE]`` and ``kernel=NAME``, all of which must match."""
+    fields: dict[str, object] = {}
+    for word in split_words(text):
+        if word.startswith("kernel="):
+            found: dict[str, object] = {"kernel": word.removeprefix("kernel=")}
+        elif any(fnmatchcase(kind, word.lower()) for kind in KINDS):
+            found = {"kind": word.lower()}
+        elif re.search(r"[./:<]", word):
+            file, line = re.fullmatch(r"(.*?)(?::(\d+)(?::\d+)?:?)?", word).groups()  # type: ignore[union-attr]
+            found = {"file": file.replace("\\", "/") or "*", "line": int(line) if line else None}
+        else:
+            raise SettingError(
+                f"{word!r} in the suppression {text!r} is not FILE[:LINE], kernel=NAME or one of: "
+                + ", ".join(KINDS)
+            )
+        if found.keys() & fields.keys():
+            raise SettingError(f"the suppression {text!r} names two of one sort: make it two rules")
+        fields |= found
+    if not fields:
+        raise SettingError("a suppression is empty")
+    return Rule(**fields)  # type: ignore[arg-type]
+
+
+def read_rules(path: str | os.PathLike[str]) -> list[Rule]:
+    """A rule on each line. A file that does not say ``version N`` has version 1."""
+    rules = []
+    for number, line in enumerate(read_source(path).text.split("\n"), 1):
+        line = re.sub(r"(^|\s)#.*", "", line).strip()
+        try:
+            if (match := re.fullmatch(r"version\s+(\S+)", line, re.IGNORECASE)) is None:
+                rules += [parse_rule(line)] if line else []
+            elif match[1] != str(_VERSION):
+                raise SettingError(
+                    f"this release of Clarion reads version {_VERSION}, not {match[1]}"
+                )
+        except ValueError as error:
+            raise SettingError(f"{path}:{number}: {error}") from None
+    return rules
+
+
+def rules_of(given: Iterable[str | os.PathLike[str]] | str | os.PathLike[str]) -> list[Rule]:
+    """Strings are rules, and paths are files of them."""
+    items = [given] if isinstance(given, str | os.PathLike) else given
+    lists = [[parse_rule(x)] if isinstance(x, str) else read_rules(x) for x in items]
+    return [rule for rules in lists for rule in rules]

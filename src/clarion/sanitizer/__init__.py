@@ -1,5 +1,0 @@
-"""What the sanitizer finds in kernels. See :class:`clarion.Program` and ``clarion sanitize``."""
-
-from clarion.sanitizer._findings import KINDS, Finding, Report, Unchecked
-
-__all__ = ["KINDS", "Finding", "Report", "Unchecked"]

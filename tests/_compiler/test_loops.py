@@ -1,0 +1,162 @@
+"""What loops save: launches that are bundled, and copies of edges that are already there."""
+
+import gc
+import threading
+
+import numpy as np
+import pytest
+from support import Counted, same, synchronize_with_trouble, twin, whole_numbers
+
+import clarion as xp
+from clarion._runtime import bundling
+from clarion._runtime.driver import calls
+from clarion._runtime.runtime import runtime_of
+
+IN_BACKGROUND = bundling._in_background
+
+
+@pytest.fixture(autouse=True)
+def hot_at_once(monkeypatch):
+    monkeypatch.setattr(bundling, "_HOT_LAUNCHES", 0)
+
+
+def sweep(u):
+    """Each statement needs the one before it, and the last one's result goes to a new block."""
+    for i in range(1, 9):
+        u[i] += u[i - 1] * 3
+    u[:, 0] = u[:, 1]
+    u[1:] += u[:-1]
+
+
+def diffuse(u, steps):
+    for _ in range(steps):
+        u[1:] += u[:-1]
+
+
+def test_a_hot_plans_small_kernels_are_one_launch(schedule):
+    host = whole_numbers((40, 24), "int64")
+    u, launches = xp.asarray(host), []
+    for _ in range(4):
+        with Counted() as spent:
+            sweep(u)
+        launches.append(spent.kernels_launched)
+        sweep(host)
+    # The edge's copy has a group of its own, which is too many work-items for one core.
+    assert launches == [11, 11] + [1 + (schedule == "cpu")] * 2
+    same(u, host)
+
+
+@pytest.mark.any_schedule
+def test_a_loop_goes_on_while_its_bundles_are_built(fresh, monkeypatch):
+    monkeypatch.setattr(bundling, "_in_background", IN_BACKGROUND)
+    host, runtime, may_build = whole_numbers((40, 24), "int64"), runtime_of(), threading.Event()
+    u, launches, kernels = xp.asarray(host), [], runtime.kernels
+
+    def stalled(sources):
+        assert not any(x.name.startswith("bundle") for x in sources) or may_build.wait(120)
+        return kernels(sources)
+
+    monkeypatch.setattr(runtime, "kernels", stalled)
+    for number in range(6):
+        if number == 5:
+            may_build.set()
+            bundling.wait()
+        with Counted() as spent:
+            sweep(u)
+        launches.append(spent.kernels_launched)
+        sweep(host)
+    assert launches[:5] == [11] * 5
+    assert launches[5] <= 2
+    same(u, host)
+
+
+@pytest.mark.any_schedule
+def test_repeated_writes_copy_the_edges_once(fresh):
+    host = whole_numbers((40, 24), "int64")
+    u = xp.asarray(host)
+    with Counted() as spent:
+        diffuse(u, 5)
+    assert spent.kernels_launched == 6
+    for array in (u, host):
+        diffuse(array, 5 * (array is host) + 1)
+        array[0] += 1
+        diffuse(array, 2)
+    same(u, host)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("program", [sweep, lambda u: diffuse(u, 4)])
+def test_ctrl_c_at_any_call_repeats_and_loses_nothing(program, fresh):
+    host = whole_numbers((40, 24), "int64")
+    u = xp.asarray(host)
+    for troubled_call in [*range(12), *range(12)]:
+        program(u)
+        program(host)
+        synchronize_with_trouble(KeyboardInterrupt, troubled_call)
+        same(u, host)
+
+
+@pytest.mark.long
+def test_loops_on_an_array_that_does_not_fit():
+    host = whole_numbers((40, 2000), "int64")
+    with twin(limit="1MiB"):
+        u = xp.asarray(host)
+        for _ in range(5):
+            for array in (u, host):
+                sweep(array)
+                diffuse(array, 3)
+            xp.compute(u)
+        same(u, host)
+
+
+def test_only_the_first_reader_of_an_upload_waits_for_it(fresh):
+    x, flushes = xp.asarray([1, 2]), []
+    for _ in range(3):
+        names = []
+        with calls.intercept(names.append):
+            xp.compute(y := x + x)
+        flushes.append(names.count("clFlush"))
+        same(y, [2, 4])
+    # The queue of the uploads is flushed for the wait.
+    assert flushes == [2, 1, 1]
+
+
+def test_a_loop_of_rolls_and_joins_holds_only_what_it_needs(fresh):
+    def program(m, x):
+        for _ in range(30):
+            x = m.roll(x, (1, -2), (0, 1))
+            x = m.concatenate([x[1:], x[:1]])
+        return x
+
+    host = np.arange(64 * 64).reshape(64, 64)
+    with Counted() as spent:
+        x = program(xp, xp.asarray(host))
+    same(x, program(np, host))
+    assert spent.kernels_launched == 30 * (4 + 2)
+    assert xp.memory.stats().peak <= 4 * host.nbytes
+
+
+def eliminate(a):
+    for k in range(len(a) - 1):
+        a[k + 1 :, k + 1 :] -= a[k + 1 :, k, None] * a[k, k + 1 :]
+
+
+def test_shrinking_slices_are_planned_without_compiles_or_garbage(fresh):
+    first, second = (whole_numbers((side, side), "int32") for side in (15, 13))
+    a, b = xp.asarray(first), xp.asarray(second)
+    eliminate(a)
+    xp.synchronize()
+    # The kernels of earlier tests' devices take several collections to go.
+    while gc.collect():
+        pass
+    gc.disable()
+    try:
+        with Counted() as spent:
+            eliminate(b)
+            xp.compute(b)
+        assert (spent.programs_built, gc.collect()) == (0, 0)
+    finally:
+        gc.enable()
+    for array, host in ((a, first), (b, second)):
+        eliminate(host)
+        same(array, host)
