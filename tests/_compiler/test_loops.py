@@ -50,13 +50,13 @@ def test_a_hot_plans_small_kernels_are_one_launch(schedule):
 def test_a_loop_goes_on_while_its_bundles_are_built(fresh, monkeypatch):
     monkeypatch.setattr(bundling, "_in_background", IN_BACKGROUND)
     host, runtime, may_build = whole_numbers((40, 24), "int64"), runtime_of(), threading.Event()
-    u, launches, kernels = xp.asarray(host), [], runtime.kernels
+    u, launches, kernels = xp.asarray(host), [], runtime.kernels.get
 
     def stalled(sources):
         assert not any(x.name.startswith("bundle") for x in sources) or may_build.wait(120)
         return kernels(sources)
 
-    monkeypatch.setattr(runtime, "kernels", stalled)
+    monkeypatch.setattr(runtime.kernels, "get", stalled)
     for number in range(6):
         if number == 5:
             may_build.set()
