@@ -85,14 +85,17 @@ names: $(VENV)/.installed ## Write the page of which functions run where.
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint src/clarion/_native/*.pyx src/clarion/_native/*.pxi
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
 driver: $(VENV)/.installed
 	@scripts/ensure_driver.sh $(BIN)/clarion
 
-$(VENV)/.installed: pyproject.toml
+# Installing also builds the native core, so a change to that installs again.
+$(VENV)/.installed: pyproject.toml setup.py $(wildcard src/clarion/_native/*.pyx src/clarion/_native/*.pxi)
 	$(PYTHON) -m venv $(VENV)
+	@scripts/ensure_compiler.sh $(BIN)/python
 	$(BIN)/python -m pip install -q -e '.[examples]'
 	@touch $@
 

@@ -18,6 +18,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 EXTRAS = [each for x in ("examples", "sanitize") for each in PROJECT["optional-dependencies"][x]]
+BUILT = ("__pycache__", "*.egg-info", "*.so")
 HEAT = [ROOT / "examples" / "heat.py", "--size", "64", "--steps", "10"]
 OVERRUN = """\
 import clarion as xp
@@ -71,8 +72,8 @@ class Place:
 def repository_in(folder: Path) -> Place:
     """The working tree as a repository, so that what is not yet committed is checked too."""
     place = Place(folder)
-    shutil.copytree(ROOT / "src", folder / "src", ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md", ".gitignore"):
+    shutil.copytree(ROOT / "src", folder / "src", ignore=shutil.ignore_patterns(*BUILT))
+    for name in ("pyproject.toml", "setup.py", "README.md", ".gitignore"):
         shutil.copy(ROOT / name, folder)
     place.run("git", "init")
     place.run("git", "add", ".")
@@ -98,7 +99,7 @@ def oldest_dependencies(place: Place) -> list[str]:
 
 
 def files_in(package: Path) -> set[Path]:
-    paths = (path for path in package.rglob("*") if path.is_file())
+    paths = (path for path in package.rglob("*") if path.is_file() and path.suffix != ".so")
     return {path.relative_to(package) for path in paths if "__pycache__" not in path.parts}
 
 

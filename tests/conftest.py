@@ -79,6 +79,13 @@ def fresh():
 
 
 @pytest.fixture
+def fused():
+    """A fresh device that plans and compiles even the smallest work."""
+    with twin(interpret=False) as device:
+        yield device
+
+
+@pytest.fixture
 def cold(tmp_path, monkeypatch):
     """A fresh device whose kernels are all still to be built."""
     with twin() as device:

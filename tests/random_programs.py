@@ -1,4 +1,4 @@
-"""Random programs of views, writes, broadcasts and reductions, run in step on NumPy and Clarion.
+"""Random programs of views, writes, reductions, indexing and sorts, on NumPy and Clarion in step.
 
 Every operation drawn has one right answer: integers wrap, and floats are never summed.
 """
@@ -31,9 +31,12 @@ class Program:
         self.shapes = self.random.sample(_SHAPES[list(_SHAPES)[seed % 3]], 2)
         self.dtypes = self.random.sample(_DTYPES, 2)
 
-    def run(self, length):
+    def run(self, length, only_tiled=False):
+        """``only_tiled`` leaves out the work whose arrays must be on the device whole."""
         weights = {self.view: 5, self.compute: 6, self.write: 5, self.update: 4, self.reduce: 3}
-        weights |= {self.create: 1, self.forget: 4, self.read: 0.5}
+        weights |= {self.create: 1, self.forget: 4, self.read: 0.5, self.loop: 1}
+        if not only_tiled:
+            weights |= {self.gather: 2, self.scatter: 2, self.scan_or_sort: 1.5}
         try:
             self.create()
             self.create()
@@ -179,6 +182,63 @@ class Program:
         forms = [f"{name}.{function}({axis}) + 0"]
         forms.append(f"{name} - ({name}.{function}({axis}, keepdims=True) + 0)")
         self.define(self.random.choice(forms))
+
+    def indices(self, extent, count):
+        """Valid ones, some negative and some repeated: uploaded, or computed from an array."""
+        made = f"whole_numbers({count}, 'int32', {len(self.lines)}, {extent})"
+        counted = f"(xp.arange({count}) * {self.random.randrange(1, 9)} % {extent})"
+        return self.random.choice([made, f"xp.asarray({made})", counted])
+
+    def key_with_indices(self, name):
+        shape = self.host[name].shape
+        axis, count = self.random.randrange(len(shape)), self.random.randrange(1, 8)
+        count = self.random.choice([count, shape[axis]])
+        keys = [*":" * axis, self.indices(shape[axis], count)]
+        if axis + 1 < len(shape) and self.random.random() < 0.3:
+            keys.append(self.indices(shape[axis + 1], count))
+        return ", ".join(keys)
+
+    def gather(self):
+        name = self.pick()
+        if self.host[name].ndim:
+            source = self.random.choice([name, f"({name} * 3)", self.expression(name)])
+            tail = self.random.choice(["", " + 1", "[::-1]", ".max(0) + 0"])
+            # NumPy's result may lie in another order, which a later reshape would show.
+            self.define(f"({source}[{self.key_with_indices(name)}]{tail}).copy()")
+
+    def scatter(self):
+        name = self.target()
+        if self.host[name].ndim:
+            target = f"{name}[{self.key_with_indices(name)}]"
+            source = self.fitting(self.operand(self.value(target).shape, name), name)
+            # NumPy may read what it has just written, so the oracle gets a copy.
+            self.lines.append(f"{target} = {source}")
+            with quiet():
+                exec(f"{target} = xp.array({source})", self.host)
+            exec(self.lines[-1], self.device)
+
+    def scan_or_sort(self):
+        name = self.pick()
+        array = self.host[name]
+        if array.ndim:
+            axis, source = self.random.randrange(array.ndim), self.expression(name)
+            forms = [
+                f"xp.sort({source}, {axis}) + 0",
+                f"xp.maximum.accumulate({source}, {axis}) + 0",
+            ]
+            forms += [f"xp.cumsum({source}, {axis})"] * (self.value(source).dtype.kind != "f")
+            self.define(f"({self.random.choice(forms)}).copy()")
+
+    def loop(self):
+        """One update on slices that change, so that its plan meets other shapes and overlaps."""
+        name = self.target()
+        if self.host[name].ndim:
+            extent = len(self.host[name])
+            for _ in range(5):
+                length = self.random.randrange(extent) + 1
+                target, source = (f"{name}[{self.slice_of(extent, length)}]" for _ in range(2))
+                self.execute(f"{target} -= {self.fitting(source, name)}")
+                self.check(name)
 
     def forget(self):
         if len(self.names) > 2:

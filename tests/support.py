@@ -123,9 +123,13 @@ def all_pairs(first, second):
     return np.repeat(first, len(second)), np.tile(second, len(first))
 
 
-def twin(*, schedule=None, eager=None, limit=None, target=None, **capabilities):
-    """The default device as a separate one, with other settings or masked capabilities."""
-    settings = {"SCHEDULE": schedule, "EAGER": eager, "MEMORY_LIMIT": limit}
+def twin(*, schedule=None, eager=None, limit=None, interpret=None, target=None, **capabilities):
+    """The default device as a separate one, with other settings or masked capabilities.
+
+    A test that chooses a schedule is about its fused kernels, unless it asks to ``interpret``.
+    """
+    interpret = False if interpret is None and (schedule or target) else interpret
+    settings = {"SCHEDULE": schedule, "EAGER": eager, "MEMORY_LIMIT": limit, "INTERPRET": interpret}
     changed = {f"CLARION_{name}": str(x) for name, x in settings.items() if x is not None}
     device = xp.get_device()._masked(**capabilities)
     with mock.patch.dict(os.environ, changed):

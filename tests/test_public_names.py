@@ -176,7 +176,7 @@ def test_the_arrays_class_declares_the_methods_that_the_topics_add():
     assigned = (x for x in ast.walk(block) if type(x) is ast.Name and type(x.ctx) is ast.Store)
     declared = stubs.keys() | {each.id for each in assigned}
     own = {each.name for each in tree.body if isinstance(each, ast.FunctionDef)}
-    assert declared <= vars(xp.Array).keys()
+    assert declared <= {*vars(xp.Array), *vars(xp.Array.__base__)}
     assert {x for x in vars(xp.Array) if x[0] != "_"} <= declared | own
     for name, stub in stubs.items():
         given = [x.arg for x in (*stub.args.posonlyargs, *stub.args.args, *stub.args.kwonlyargs)]

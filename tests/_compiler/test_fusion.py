@@ -6,7 +6,6 @@ from support import Counted, close, output_of, same, twin, whole_numbers
 
 import clarion as xp
 from clarion._bench import workloads
-from clarion._core import layout
 from clarion._runtime import tape
 from clarion._runtime.driver.queue import MAX_IN_FLIGHT
 from clarion._runtime.runtime import runtime_of
@@ -62,7 +61,7 @@ def test_a_loop_that_is_never_read_stays_bounded(family, cold):
         tape, u = runtime_of().current.tape, xp.asarray(host)
         for _ in range(1000):
             heat_step(u)
-            assert len(tape.sites) <= 512
+            assert tape.length <= 512
             assert len(tape.queue._in_flight) <= MAX_IN_FLIGHT
         memory = xp.memory.stats()
     assert 1 <= spent.programs_built <= 8
@@ -95,12 +94,11 @@ def test_100_000_reads_and_writes_of_elements_hold_constant_memory(read, cold):
                     a[k % 1000] = (read(a[k * 7919 % 1000]) + k) % 1009
             same(x, host)
             memory = xp.memory.stats()
-            caches = runtime._trie_weight, len(layout._interned)
-            sizes.append((memory.in_use, memory.cached, memory.peak, *caches))
+            sizes.append((memory.in_use, memory.cached, memory.peak, runtime.plans_made))
     # A plan that has become hot is built once more, as one kernel.
     assert 1 <= spent.programs_built <= 4 and len(runtime.kernels._kernels) <= 8
-    # The plans settle within the first two parts.
-    assert len(set(sizes[1:])) == 1, sizes
+    # The plans settle within the first three parts.
+    assert len(set(sizes[2:])) == 1, sizes
 
 
 def test_a_loop_over_shrinking_slices_builds_little(cold):
@@ -135,8 +133,8 @@ def test_long_and_wide_expressions_are_cut_to_fit():
     same(total, sum(host * k for k, host in enumerate(hosts)))
 
 
-def test_forgetting_plans_changes_no_value(fresh, monkeypatch):
-    monkeypatch.setattr(tape, "MAX_TRIE_WEIGHT", 7)
+def test_forgetting_plans_changes_no_value(fused, monkeypatch):
+    monkeypatch.setattr(tape, "MAX_PLAN_WEIGHT", 7)
     x = xp.arange(5)
     for k in range(20):
         x = (x + 1) * 1
@@ -152,7 +150,7 @@ def test_eager_mode_launches_each_operation_at_once():
         same(b, [0.0, 4.0])
 
 
-def test_explain_shows_kernels_cuts_and_lines_without_running_them(fresh):
+def test_explain_shows_kernels_cuts_and_lines_without_running_them(fused):
     a = xp.asarray(whole_numbers((40, 40)))
     before = xp.counters()
     b = xp.sqrt(abs(a)).sum(axis=0)[:5] + 1

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
+from strict.layer import Layer
 from support import Counted, agree, same, twin, whole_numbers
 
 import clarion as xp
 from clarion._numpy.routines import moves
 from clarion._runtime.driver import programs
-from clarion._runtime.driver.queue import Queue
 from clarion._sanitizer.session import checking_everything
 
 pytestmark = pytest.mark.any_schedule
@@ -16,19 +16,21 @@ pytestmark = pytest.mark.any_schedule
 @pytest.fixture
 def limited(monkeypatch):
     """Give kernels a limit by their name, and refuse launches beyond it. Lists the sizes used."""
-    sizes, launch = [], Queue.launch
+    sizes, check_launch = [], Layer.check_launch
 
-    def checked(queue, kernel, grid, *rest):
-        assert grid[1][0] <= kernel.max_group_size
-        sizes.append(grid[1][0])
-        launch(queue, kernel, grid, *rest)
+    def noted(layer, queue, kernel, size, group, waits):
+        sizes.append(group[0])
+        assert group[0] <= programs.group_limit(kernel, queue.device)
+        check_launch(layer, queue, kernel, size, group, waits)
 
     def limit(of_name):
         monkeypatch.setattr(programs, "group_limit", lambda k, _: of_name(k.function_name))
         return sizes
 
-    monkeypatch.setattr(Queue, "launch", checked)
-    return limit
+    monkeypatch.setattr(Layer, "check_launch", noted)
+    with Layer(xp.get_device().capabilities) as layer:
+        yield limit
+    assert not layer.violations
 
 
 def fused_work(m, a):

@@ -8,7 +8,7 @@ import pytest
 from support import Counted, same, synchronize_with_trouble, twin, whole_numbers
 
 import clarion as xp
-from clarion._runtime import bundling
+from clarion._runtime import bundling, executable
 from clarion._runtime.driver import calls
 from clarion._runtime.runtime import runtime_of
 
@@ -17,7 +17,7 @@ IN_BACKGROUND = bundling._in_background
 
 @pytest.fixture(autouse=True)
 def hot_at_once(monkeypatch):
-    monkeypatch.setattr(bundling, "_HOT_LAUNCHES", 0)
+    monkeypatch.setattr(executable, "_HOT_LAUNCHES", 0)
 
 
 def sweep(u):
@@ -47,7 +47,7 @@ def test_a_hot_plans_small_kernels_are_one_launch(schedule):
 
 
 @pytest.mark.any_schedule
-def test_a_loop_goes_on_while_its_bundles_are_built(fresh, monkeypatch):
+def test_a_loop_goes_on_while_its_bundles_are_built(fused, monkeypatch):
     monkeypatch.setattr(bundling, "_in_background", IN_BACKGROUND)
     host, runtime, may_build = whole_numbers((40, 24), "int64"), runtime_of(), threading.Event()
     u, launches, kernels = xp.asarray(host), [], runtime.kernels.get
@@ -71,7 +71,7 @@ def test_a_loop_goes_on_while_its_bundles_are_built(fresh, monkeypatch):
 
 
 @pytest.mark.any_schedule
-def test_repeated_writes_copy_the_edges_once(fresh):
+def test_repeated_writes_copy_the_edges_once(fused):
     host = whole_numbers((40, 24), "int64")
     u = xp.asarray(host)
     with Counted() as spent:
@@ -86,7 +86,7 @@ def test_repeated_writes_copy_the_edges_once(fresh):
 
 @pytest.mark.long
 @pytest.mark.parametrize("program", [sweep, lambda u: diffuse(u, 4)])
-def test_ctrl_c_at_any_call_repeats_and_loses_nothing(program, fresh):
+def test_ctrl_c_at_any_call_repeats_and_loses_nothing(program, fused):
     host = whole_numbers((40, 24), "int64")
     u = xp.asarray(host)
     for troubled_call in [*range(12), *range(12)]:
@@ -99,7 +99,7 @@ def test_ctrl_c_at_any_call_repeats_and_loses_nothing(program, fresh):
 @pytest.mark.long
 def test_loops_on_an_array_that_does_not_fit():
     host = whole_numbers((40, 2000), "int64")
-    with twin(limit="1MiB"):
+    with twin(limit="1MiB", interpret=False):
         u = xp.asarray(host)
         for _ in range(5):
             for array in (u, host):
@@ -109,7 +109,7 @@ def test_loops_on_an_array_that_does_not_fit():
         same(u, host)
 
 
-def test_only_the_first_reader_of_an_upload_waits_for_it(fresh):
+def test_only_the_first_reader_of_an_upload_waits_for_it(fused):
     x, flushes = xp.asarray([1, 2]), []
     for _ in range(3):
         names = []
@@ -121,7 +121,7 @@ def test_only_the_first_reader_of_an_upload_waits_for_it(fresh):
     assert flushes == [2, 1, 1]
 
 
-def test_a_loop_of_rolls_and_joins_holds_only_what_it_needs(fresh):
+def test_a_loop_of_rolls_and_joins_holds_only_what_it_needs(fused):
     def program(m, x):
         for _ in range(30):
             x = m.roll(x, (1, -2), (0, 1))
@@ -141,7 +141,7 @@ def eliminate(a):
         a[k + 1 :, k + 1 :] -= a[k + 1 :, k, None] * a[k, k + 1 :]
 
 
-def test_shrinking_slices_are_planned_without_compiles_or_garbage(fresh):
+def test_shrinking_slices_are_planned_without_compiles_or_garbage(fused):
     first, second = (whole_numbers((side, side), "int32") for side in (15, 13))
     a, b = xp.asarray(first), xp.asarray(second)
     eliminate(a)

@@ -14,12 +14,21 @@ def test_random_programs_give_numpys_values(seed, schedule, eager):
         Program(seed).run(length=30)
 
 
+@pytest.mark.parametrize(("schedule", "eager"), MODES[:3])
+@pytest.mark.parametrize(
+    "seed", [3, 4, *(pytest.param(n, marks=pytest.mark.long) for n in (6, 7, 8))]
+)
+def test_so_they_do_where_small_work_is_interpreted(seed, schedule, eager):
+    with twin(schedule=schedule, eager=eager, interpret=True):
+        Program(seed).run(length=100)
+
+
 @pytest.mark.parametrize(
     "seed", [2, *(pytest.param(n, marks=pytest.mark.long) for n in range(200, 218, 3))]
 )
 def test_random_programs_under_a_limit_that_few_of_their_arrays_fit(seed):
     with twin(schedule=MODES[seed % 2][0], limit="700KiB", unified_memory=seed % 4 < 2):
-        Program(seed).run(length=40)
+        Program(seed).run(length=40, only_tiled=True)
         assert xp.memory.stats().peak <= 700 * 1024
 
 

@@ -49,7 +49,7 @@ class Page(HTMLParser):
         self.text += data
 
 
-def test_kernels_have_their_line_their_queue_and_their_work(fresh, tmp_path, monkeypatch):
+def test_kernels_have_their_line_their_queue_and_their_work(fused, tmp_path, monkeypatch):
     monkeypatch.setattr(recording, "_MOST_UNREAD", 3)
     x, stream = xp.asarray(np.ones((64, 64), "float32")), xp.Stream()
     before = x * 5

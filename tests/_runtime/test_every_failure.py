@@ -12,10 +12,9 @@ from strict.layer import Layer, driver_error
 from support import KIB, same, twin, whole_numbers
 
 import clarion as xp
-from clarion._runtime import bundling
+from clarion._runtime import executable
 from clarion._runtime.memory import pieces, staging, transfer
 from clarion._runtime.runtime import runtime_of
-from clarion._runtime.trie import TrieNode
 
 pytestmark = [pytest.mark.long, pytest.mark.any_schedule]
 
@@ -51,6 +50,12 @@ class Work:
     def scan_and_choose(self):
         yield self.grid.cumsum(0)
         yield self.kept[self.kept > 7]
+
+    def index(self):
+        order = self.xp.asarray(np.array([3, -1, 0, 3]))
+        yield (self.grid * 2)[order] + 1
+        self.grid[order] = self.grid[:4]
+        yield self.grid
 
     def loop(self):
         rows = self.xp.asarray(GRID.copy())
@@ -115,7 +120,7 @@ def attempt(step, work, oracle, layer, code=None, troubled_call=None):
             raise driver_error(name, code)
 
     # Without plans, each attempt makes the same calls up to the one that fails.
-    runtime_of().root = TrieNode()
+    runtime_of().plans = {}
     try:
         with mock.patch.object(layer, "before_call", fail_in_turn):
             results = [np.array(each) for each in getattr(work, step)()]
@@ -141,14 +146,16 @@ def check_nothing_leaked(layer):
     assert len(xp.memory.snapshot().blocks) == 2, "a block besides those of the two arrays"
     resident = [each for each in runtime_of().pool.live() if each.handle is not None]
     assert (stats.in_use, stats.cached) == (sum(each.nbytes for each in resident), 0)
-    # A queue keeps four bytes for its events.
-    assert sum(each.size > 4 for each in layer.buffers) == len(resident)
+    # A queue keeps four bytes for its events, and a stream some memory for the interpreter.
+    own = sum(each.size == 128 * KIB for each in layer.buffers)
+    assert own <= len(runtime_of().tapes)
+    assert sum(each.size > 4 for each in layer.buffers) - own == len(resident)
 
 
 @pytest.fixture(autouse=True)
 def small_and_hot(monkeypatch):
     """Small arrays take the paths of large ones, in one thread so that the calls have an order."""
-    monkeypatch.setattr(bundling, "_HOT_LAUNCHES", 0)
+    monkeypatch.setattr(executable, "_HOT_LAUNCHES", 0)
     for module in (pieces, staging, transfer):
         monkeypatch.setattr(module, "PIECE_BYTES", PIECE_BYTES)
         monkeypatch.setattr(module, "THREADS", 1)
@@ -162,13 +169,14 @@ def quick_collections():
     gc.unfreeze()
 
 
-@pytest.mark.parametrize("unified_memory", [False, True])
+@pytest.mark.parametrize(("unified_memory", "interpret"), [(0, 0), (1, 0), (0, 1)])
 @pytest.mark.parametrize("code", ["MEM_OBJECT_ALLOCATION_FAILURE", "INVALID_OPERATION"])
-def test_any_one_call_may_fail(code, unified_memory):
+def test_any_one_call_may_fail(code, unified_memory, interpret):
     code = getattr(status_code, code)
     # With the fence a queue keeps counters, which are no block.
     target = {"has_global_fence": False}
-    device = twin(schedule="gpu", limit=LIMIT, target=target, unified_memory=unified_memory)
+    settings = {"limit": LIMIT, "interpret": interpret, "unified_memory": bool(unified_memory)}
+    device = twin(schedule="gpu", target=target, **settings)
     with device, Layer(device.capabilities) as layer:
         work, oracle, failed = Work(xp), Work(np), set()
         for step in STEPS:
@@ -186,5 +194,6 @@ def test_any_one_call_may_fail(code, unified_memory):
                 failed.add(names[troubled_call])
         assert not layer.violations
         assert xp.memory.stats().spills
-    assert {"map", "copy_gaps", "reduce", "bundle", "compact", "bump"} <= set(layer.launched)
+    kernels = {"interpreter"} if interpret else {"copy_gaps", "reduce", "bundle"}
+    assert {"map", "compact", "bump", *kernels} <= set(layer.launched)
     assert {"clBuildProgram", "clEnqueueMapBuffer", "clEnqueueBarrier", "clFinish"} <= failed

@@ -111,7 +111,7 @@ sys.unraisablehook = lambda report: (
 {
     "running": lambda: sweep(arrays, 2000),
     "planning": lambda: sweep(arrays, 60, is_new_device=True),
-    "building": lambda: sweep(arrays, 25, "_driver", is_new_device=True, is_cold=True),
+    "building": lambda: sweep(arrays, 25, "driver", is_new_device=True, is_cold=True),
     "own kernel": lambda: sweep(own_kernel, 100),
     "signals": lambda: signals(1500),
 }[sys.argv[1]]()

@@ -1,9 +1,10 @@
-"""The rules of the OpenCL specification that CPU drivers forgive, on PyOpenCL's entry points."""
+"""The rules of the OpenCL specification that CPU drivers forgive, at every call."""
 
 import math
 import re
 import weakref
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from unittest import mock
@@ -16,6 +17,7 @@ from clarion._opencl_c.preprocessor import preprocess
 from clarion._runtime.driver import calls, programs
 from clarion._runtime.driver.foreign_objects import is_svm
 from clarion._runtime.driver.programs import Compiler
+from strict.native_calls import NativeCalls
 
 HAS_SVM_NAMES = cl.get_cl_header_version() >= (2, 0)
 _POINTER_BYTES = 8
@@ -46,6 +48,15 @@ class _Map:
     writes: bool
 
 
+@dataclass
+class _Kernel:
+    declared_local: int
+    group_limit: float
+    given_local: int = 0
+    # Handles only: setting an argument must not keep its buffer alive.
+    buffers: Sequence[int] = ()
+
+
 class Layer(ExitStack):
     """Inside ``with``, the whole process is held to these capabilities."""
 
@@ -61,6 +72,7 @@ class Layer(ExitStack):
         # By the driver's handles. A map ends when PyOpenCL's object for it is dropped.
         self._maps = defaultdict(weakref.WeakSet)
         self._unflushed = defaultdict(set)
+        self._kernels = {}
         self._wrapped_calls = {"clCreateBuffer", "clEnqueueReadBuffer", "clEnqueueWriteBuffer"}
 
     def before_call(self, name):
@@ -88,6 +100,7 @@ class Layer(ExitStack):
             self._wrap(call, owner, name, replacement)
             self._wrapped_calls.add(call)
         self.enter_context(mock.patch.object(cl, "Buffer", self._buffer_class()))
+        self.enter_context(NativeCalls(self).installed())
         self.enter_context(calls.intercept(self._announce_unless_wrapped))
         return self
 
@@ -151,12 +164,12 @@ class Layer(ExitStack):
         array, event = original(queue, buffer, flags, offset, shape, dtype, **options)
         array.base.strict_map = this
         self._maps[buffer.int_ptr].add(this)
-        return array, self._enqueued(queue, event, options.get("is_blocking", True))
+        return array, self.enqueued(queue, event, options.get("is_blocking", True))
 
     def _unmap(self, original, mapping, queue=None, wait_for=None):
         event = original(mapping, queue, wait_for)
         mapping.strict_map = None
-        return self._enqueued(event.command_queue, event)
+        return self.enqueued(event.command_queue, event)
 
     def _maps_of(self, buffer):
         return list(self._maps.get(buffer.int_ptr, ()))
@@ -174,13 +187,18 @@ class Layer(ExitStack):
         self._check_waits(queue, options.get("wait_for"))
         event = original(queue, target, source, **options)
         has_host_end = not all(isinstance(x, cl.MemoryObjectHolder) for x in (target, source))
-        return self._enqueued(queue, event, has_host_end and options.get("is_blocking", True))
+        return self.enqueued(queue, event, has_host_end and options.get("is_blocking", True))
+
+    def check_copy(self, queue, buffer, nbytes, writes, waits):
+        self._require(nbytes, "an empty copy")
+        self._check_unmapped(buffer, writes)
+        self._check_waits(queue, waits)
 
     def _fill(self, original, queue, buffer, pattern, offset, size, wait_for=None):
         self._require(size, "an empty fill")
         self._check_unmapped(buffer, writes=True)
         self._check_waits(queue, wait_for)
-        return self._enqueued(queue, original(queue, buffer, pattern, offset, size, wait_for))
+        return self.enqueued(queue, original(queue, buffer, pattern, offset, size, wait_for))
 
     # Kernels
 
@@ -205,57 +223,66 @@ class Layer(ExitStack):
                 found = re.search(_FEATURES[feature], " ".join(x.text for x in code.tokens))
                 self._require(not found, f"{feature} on a device that has none: {found}")
 
-    def _set_args(self, original, kernel, *arguments):
-        if not hasattr(kernel, "strict_declared"):
-            # Once arguments have been set, the driver's answer includes theirs.
-            query = (cl.kernel_work_group_info.LOCAL_MEM_SIZE, kernel.context.devices[0])
-            kernel.strict_declared = kernel.get_work_group_info(*query)
+    def declare(self, kernel):
+        """Call it before arguments are set, since the driver's answer would include theirs."""
+        # A kernel's handle is used again once it is released.
+        key = kernel.int_ptr, kernel.function_name, kernel.program.int_ptr
+        if key not in self._kernels:
+            device = kernel.context.devices[0]
+            declared = kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, device)
+            # NVIDIA's driver reports less than it launches.
+            is_binding = "cl_nv_compiler_options" not in device.extensions
+            limit = programs.group_limit(kernel, device) if is_binding else math.inf
+            self._kernels[key] = _Kernel(declared, limit)
+        return self._kernels[key]
+
+    def note_arguments(self, kernel, sizes, buffers, local):
         total = 0
-        for each in arguments:
-            is_pointer = isinstance(each, cl.MemoryObjectHolder | cl.LocalMemory) or is_svm(each)
-            size = _POINTER_BYTES if is_pointer or each is None else memoryview(each).nbytes
+        for size in sizes:
             alignment = min(size & -size, _POINTER_BYTES)
             total = -(-total // alignment) * alignment + size
         most = self.can.max_parameter_size
         self._require(total <= most, f"{total} bytes of arguments, where {most} are allowed")
-        original(kernel, *arguments)
-        # Handles only: setting an argument must not keep its buffer alive.
-        kernel.strict_buffers = [
-            x.int_ptr for x in arguments if isinstance(x, cl.MemoryObjectHolder)
-        ]
-        kernel.strict_local = sum(x.size for x in arguments if isinstance(x, cl.LocalMemory))
+        known = self.declare(kernel)
+        known.buffers, known.given_local = buffers, local
 
-    def _launch(self, original, queue, kernel, size, group, offset=None, wait_for=None, **options):
-        name = re.sub(r"_[0-9a-f]{16}$", "", kernel.function_name)
+    def _set_args(self, original, kernel, *arguments):
+        def size(each):
+            is_pointer = isinstance(each, cl.MemoryObjectHolder | cl.LocalMemory) or is_svm(each)
+            return _POINTER_BYTES if is_pointer or each is None else memoryview(each).nbytes
+
+        buffers = [x.int_ptr for x in arguments if isinstance(x, cl.MemoryObjectHolder)]
+        local = sum(x.size for x in arguments if isinstance(x, cl.LocalMemory))
+        self.note_arguments(kernel, map(size, arguments), buffers, local)
+        original(kernel, *arguments)
+
+    def check_launch(self, queue, kernel, size, group, waits):
+        name, known = re.sub(r"_[0-9a-f]{16}$", "", kernel.function_name), self.declare(kernel)
         self._require(math.prod(size), f"an empty launch of {name}")
         if group is not None:
-            items, most = math.prod(group), self._group_limit(kernel, queue.device)
+            items, most = math.prod(group), min(self.can.max_group_size, known.group_limit)
             self._require(items <= most, f"{name} has groups of {items}, where {most} are allowed")
             is_whole = not any(whole % part for whole, part in zip(size, group))
             self._require(is_whole, f"{name}'s size {size} is no multiple of its group {group}")
-        needed = getattr(kernel, "strict_declared", 0) + getattr(kernel, "strict_local", 0)
-        most = self.can.local_memory
+        needed, most = known.declared_local + known.given_local, self.can.local_memory
         self._require(needed <= most, f"{name} needs {needed} bytes of local memory, of {most}")
         # What a kernel writes is not known here, so a map for reading bars it too.
-        for handle in getattr(kernel, "strict_buffers", ()):
+        for handle in known.buffers:
             self._require(not self._maps.get(handle), f"{name} is given a mapped buffer")
-        self._check_waits(queue, wait_for)
-        event = original(queue, kernel, size, group, offset, wait_for, **options)
+        self._check_waits(queue, waits)
         self.launched[name] += 1
-        return self._enqueued(queue, event)
 
-    def _group_limit(self, kernel, device):
-        if not hasattr(kernel, "strict_group_limit"):
-            # NVIDIA's driver reports less than it launches.
-            is_binding = "cl_nv_compiler_options" not in device.extensions
-            kernel.strict_group_limit = programs.group_limit(kernel, device) if is_binding else None
-        return min(self.can.max_group_size, kernel.strict_group_limit or math.inf)
+    def _launch(self, original, queue, kernel, size, group, offset=None, wait_for=None, **options):
+        self.check_launch(queue, kernel, size, group, wait_for)
+        return self.enqueued(
+            queue, original(queue, kernel, size, group, offset, wait_for, **options)
+        )
 
     # Queues
 
     def _order(self, original, queue, wait_for=None):
         self._check_waits(queue, wait_for)
-        return self._enqueued(queue, original(queue, wait_for))
+        return self.enqueued(queue, original(queue, wait_for))
 
     def _check_waits(self, queue, events):
         for event in events or ():
@@ -263,7 +290,7 @@ class Layer(ExitStack):
                 is_flushed = event.int_ptr not in self._unflushed[other.int_ptr]
                 self._require(is_flushed, "a wait for a command whose queue was not flushed")
 
-    def _enqueued(self, queue, event, is_blocking=False):
+    def enqueued(self, queue, event, is_blocking=False):
         if is_blocking:
             self._unflushed[queue.int_ptr].clear()
         else:
@@ -271,8 +298,11 @@ class Layer(ExitStack):
         return event
 
     def _flush(self, original, queue):
-        self._unflushed[queue.int_ptr].clear()
+        self.flushed(queue.int_ptr)
         return original(queue)
+
+    def flushed(self, handle):
+        self._unflushed[handle].clear()
 
     def _wait(self, original, event):
         """Waiting for a command flushes it, but not those after it."""

@@ -1,16 +1,15 @@
 """Several small launches as one. Launching such a kernel takes longer than running it."""
 
 import re
-import struct
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import NamedTuple
 
 from clarion._compiler.instructions import Target
 from clarion._compiler.plan import Step
+from clarion._compiler.planner.expressions import Fused
 from clarion._compiler.schedule.gpu_tuning import power_of_two
 from clarion._compiler.schedule.kernel import NAME, KernelSource, named_source
-from clarion._compiler.schedule.launches import Launch, buffer_order
+from clarion._compiler.schedule.launches import Field, Launch, buffer_order
 from clarion._compiler.schedule.nest import ceil_div
 from clarion._compiler.templates import Templates
 from clarion._core.activity import Cost
@@ -20,38 +19,39 @@ _HEAD = re.compile(r"kernel __attribute__\(\(reqd_work_group_size\(.*\n(void \w+
 _WORD = 8
 _MOST_BUFFERS, _MOST_KINDS, _MOST_PARAMETER_BYTES = 32, 12, 4096
 _SHORT_TABLE = 512
+# A field of no bytes makes the next start at a whole word.
+_ALIGN: Field = (0, 0)
 # A work-item of a GPU takes about a microsecond for each round.
 _MOST_ROUNDS = {"gpu": 4, "cpu": 1}
 
 
-class Bundle(NamedTuple):
-    launch: Launch
-    steps: Sequence[Step]
+def can_join(step: Step, target: Target) -> bool:
+    """Whether a step is small and simple enough for a bundle. Ask while its plan is being made."""
+    launch, most = step.launch, _group_size(target) * _MOST_ROUNDS[target.schedule]
+    return step.work is not None and _works_alone(launch.source) and launch.items <= most
 
 
-def find_bundles(
-    steps: Sequence[Step], numbers: Sequence[float], target: Target
-) -> dict[int, Bundle]:
-    """By the number of its first step. ``numbers`` are those of any run of the plan."""
-    group = 1 if target.schedule == "cpu" else max(target.group_size, target.largest_group_size)
-    found = {}
-    for first, stop in _stretches(steps, numbers, group, target):
-        if stop - first > 1:
-            members = steps[first:stop]
-            launch = _Bundled([step.launch for step in members], numbers, group, target)
-            found[first] = Bundle(launch, members)
-    return found
+def find_stretches(
+    steps: Sequence[Step], may_join: Sequence[bool], target: Target
+) -> list[tuple[int, int]]:
+    """The first step of each bundle, and the step after its last."""
+    return [
+        (first, stop) for first, stop in _stretches(steps, may_join, target) if stop > first + 1
+    ]
+
+
+def _group_size(target: Target) -> int:
+    return 1 if target.schedule == "cpu" else max(target.group_size, target.largest_group_size)
 
 
 def _stretches(
-    steps: Sequence[Step], numbers: Sequence[float], group: int, target: Target
+    steps: Sequence[Step], may_join: Sequence[bool], target: Target
 ) -> Iterator[tuple[int, int]]:
     first, slots, kinds, used = 0, set[int](), set[KernelSource](), _WORD
     for number, step in enumerate(steps):
         launch = step.launch
-        needed = _WORD + _padded(len(launch.slots)) + len(launch.pack(numbers))
-        is_small = launch.sizes[0][0] <= group * _MOST_ROUNDS[target.schedule]
-        if not (is_small and _works_alone(launch.source)):
+        needed = _WORD + _padded(len(launch.slots)) + launch.nbytes
+        if not may_join[number]:
             yield first, number
             first, slots, kinds, used = number + 1, set(), set(), _WORD
             continue
@@ -78,48 +78,28 @@ def _works_alone(source: KernelSource) -> bool:
     return not re.search(r"get_local_id|get_group_id|barrier", source.text)
 
 
-class _Bundled(Launch):
-    def __init__(
-        self, launches: Sequence[Launch], numbers: Sequence[float], group: int, target: Target
-    ) -> None:
-        self._launches, self.likeness = launches, object()
-        self.reads = {slot: None for launch in launches for slot in launch.reads}
-        self.writes = {slot: None for launch in launches for slot in launch.writes}
-        slots = buffer_order(self.reads, self.writes)
-        self.slots = slots + slots[-1:] * (max(power_of_two(len(slots)), 4) - len(slots))
-        self.read_only, self.counters, self.groups = len(slots) - len(self.writes), 0, 1
-        self.sizes = (group,), (group,), None
-        lengths = {launch.source: len(launch.pack(numbers)) for launch in launches}
+class Bundle(Launch):
+    def __init__(self, steps: Sequence[Step], target: Target) -> None:
+        launches, group = [step.launch for step in steps], _group_size(target)
+        writes = {slot: None for launch in launches for slot in launch.writes}
+        slots = buffer_order({slot: None for launch in launches for slot in launch.slots}, writes)
+        lengths = {launch.source: launch.nbytes // _WORD for launch in launches}
         kinds = sorted(lengths)
-        parts = [
-            (
-                struct.pack("q", kinds.index(launch.source) << 32 | launch.sizes[0][0])
-                + _indices([slots.index(slot) for slot in launch.slots]),
-                launch.pack,
-            )
-            for launch in launches
-        ]
-        used = sum(len(head) + len(pack(numbers)) for head, pack in parts)
+        fields: list[Field] = []
+        used = 0
+        for launch in launches:
+            fields += [_ALIGN, (4, launch.items), (4, kinds.index(launch.source))]
+            fields += [*[(1, slots.index(slot)) for slot in launch.slots], *launch.fields]
+            used += _WORD + _padded(len(launch.slots)) + launch.nbytes
         size = _SHORT_TABLE if used < _SHORT_TABLE else _room(target) // _WORD * _WORD
-        end = bytes(size - used)
-        self.pack = lambda numbers: b"".join([head + pack(numbers) for head, pack in parts]) + end
-        words = tuple([(kind, lengths[kind] // _WORD) for kind in kinds])
-        self.source = _source(words, len(self.slots), size // _WORD, group)
+        fields += [(_WORD, 0)] * ((size - used) // _WORD)
+        words = tuple([(kind, lengths[kind]) for kind in kinds])
+        source = _source(words, max(power_of_two(len(slots)), 4), size // _WORD, group)
+        super().__init__(source, 1, group, slots, len(slots) - len(writes), fields, Cost())
+        self._parts = [launch.work for launch in launches]
 
-    def cost(self) -> Cost:
-        costs = [launch.cost() for launch in self._launches]
-        return Cost(
-            sum(cost.nbytes for cost in costs),
-            sum(cost.flops for cost in costs),
-            any(cost.is_double for cost in costs),
-            tuple({name: None for cost in costs for name in cost.operations}),
-        )
-
-
-def _indices(places: Sequence[int]) -> bytes:
-    eights = [places[first : first + _WORD] for first in range(0, len(places), _WORD)]
-    words = [sum(place << 8 * byte for byte, place in enumerate(eight)) for eight in eights]
-    return struct.pack(f"{len(words)}q", *words)
+    def parts(self) -> Sequence[Fused | Cost]:
+        return self._parts
 
 
 @lru_cache(maxsize=256)

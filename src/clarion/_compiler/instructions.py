@@ -1,19 +1,19 @@
-"""What the planner is given: recorded instructions, and the device to plan for."""
+"""What the planner is given: recorded instructions, and the device to plan for.
+
+Extents, strides, offsets and sizes may be symbols, which behave as integers and record what is
+asked of them. ``_native/symbols.pxi`` says how that makes a plan serve other shapes.
+"""
 
 import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from clarion._compiler.operations import Operation
-from clarion._core.aliasing import Region, overlap
+from clarion._core.aliasing import Region, may_overlap
 from clarion._core.dtypes import DType
 from clarion._core.layout import Shape
-
-POSITION_SLOT = 1 << 30
-"""The slot of a view that reads no memory: each element is its own offset."""
-
-BASE_ALIGNMENT = 16
-"""An input's offsets count from a base that is known only at launch, and is a multiple of this."""
+from clarion._native import BASE_ALIGNMENT as BASE_ALIGNMENT
+from clarion._native import POSITION_SLOT as POSITION_SLOT
 
 
 class View(NamedTuple):
@@ -21,22 +21,35 @@ class View(NamedTuple):
 
     A storage is named by its slot: an instruction's new result has the instruction's position
     on the tape, and storages from before the tape count down from -1. Offset and strides are in
-    bytes, and an axis of extent 1 has stride 0.
+    bytes, and an axis of extent 1 has stride 0. A view of ``POSITION_SLOT`` reads no memory: each
+    element is its own offset. An input's offsets count from a base that is known only at launch.
     """
 
     slot: int
     dtype: DType
     offset: int
     strides: Shape
+    is_indexed: bool = False
+    """Whether computed places are added to it, so that it may reach any part of its storage."""
 
     def region(self, shape: Shape) -> Region:
         return Region(shape, self.strides, self.offset, self.dtype.itemsize)
 
-    def overlaps(self, other: "View", shape: Shape) -> bool:
-        return self.slot == other.slot and overlap(self.region(shape), other.region(shape))
+    def overlaps(self, shape: Shape, other: "View", other_shape: Shape) -> bool:
+        return self.slot == other.slot and (
+            self.is_indexed
+            or other.is_indexed
+            or may_overlap(self.region(shape), other.region(other_shape))
+        )
+
+    def conflicts_with(self, out: "View", shape: Shape) -> bool:
+        """Whether one work-item may read through this view what another writes to ``out``."""
+        if self.slot != out.slot or (not out.is_indexed and self == out):
+            return False
+        return self.overlaps(shape, out, shape)
 
     def with_strides(self, strides: Shape) -> "View":
-        return View(self.slot, self.dtype, self.offset, strides)
+        return View(self.slot, self.dtype, self.offset, strides, self.is_indexed)
 
 
 class Param(NamedTuple):
@@ -44,6 +57,15 @@ class Param(NamedTuple):
 
     place: int
     dtype: DType
+
+
+class Call(NamedTuple):
+    """The launch of a primitive. Its instruction's operands are its arrays, then its numbers."""
+
+    groups: int
+    nbytes: int
+    flops: int
+    written: tuple[View, ...]
 
 
 class Instruction(NamedTuple):
@@ -60,7 +82,14 @@ class Instruction(NamedTuple):
     new_bytes: int | None = None
     """The size of the storage that this creates, or None if it writes to an existing one."""
     swappable_bytes: int = 0
-    """For a write to nearly all of a storage whose block may be replaced, that storage's size."""
+    """For a write to a storage whose block may be replaced, that storage's size."""
+    may_stream: bool = False
+    """Whether an operand may not be on the device as a whole."""
+    call: Call | None = None
+
+    @property
+    def written(self) -> tuple[View, ...]:
+        return self.call.written if self.call else (self.out,)
 
     @property
     def size(self) -> int:

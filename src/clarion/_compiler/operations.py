@@ -7,6 +7,8 @@ from typing import TypeAlias
 import numpy as np
 
 from clarion._core.dtypes import BOOL, INT64, DType, canonical, component
+from clarion._native import Operation as Operation
+from clarion._native import Role
 
 OperandType: TypeAlias = DType | type[int] | type[float] | type[complex]
 """A dtype, or the type of a Python number, which adapts to the other operands."""
@@ -15,17 +17,6 @@ _Resolver: TypeAlias = Callable[[Sequence[OperandType]], Sequence[DType]]
 
 # Costs are in additions. They only decide whether a value is recomputed or stored.
 _FREE, _CHEAP, _COSTLY = 0, 1, 10
-
-
-class Operation:
-    """``resolve`` maps the operands' types to the dtypes to cast them to, then the result's."""
-
-    __slots__ = ("cost", "name", "resolve")
-
-    def __init__(self, name: str, cost: int, resolve: _Resolver) -> None:
-        self.name = name
-        self.cost = cost
-        self.resolve = resolve
 
 
 def common_type(types: Sequence[OperandType]) -> DType:
@@ -59,16 +50,36 @@ UFUNCS: dict[str, Operation] = {
 
 COMPARISONS = frozenset({"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"})
 
-WHERE = Operation("where", _CHEAP, lambda types: [BOOL, *[common_type(types[1:])] * 3])
+WHERE = Operation("where", _CHEAP, lambda types: [BOOL, *[common_type(types[1:])] * 3], Role.WHERE)
 
-CAST = Operation("cast", _FREE, lambda types: [common_type(types)] * 2)
+CAST = Operation("cast", _FREE, lambda types: [common_type(types)] * 2, Role.CAST)
 """Copies its operand, converted to the dtype of the destination."""
 
-BLANK = Operation("cast", _FREE, CAST.resolve)
-"""A fill that is left out if its result is written later: the writes will cover all of it."""
+EMPTY = Operation("empty", _FREE, lambda types: [], Role.EMPTY)
+"""Makes an array and sets no element. Unlike an allocation, it takes no memory until it runs."""
 
-POSITION = Operation("position", _FREE, lambda types: [INT64])
+POSITION = Operation("position", _FREE, lambda types: [INT64], Role.POSITIONAL)
 """Has no operands, and gives each element its index in C order. Ranges are made from it."""
+
+NOWHERE = -(1 << 63)
+"""The place at which SCATTER writes nothing."""
+
+
+def _by_place(types: Sequence[OperandType]) -> Sequence[DType]:
+    return [common_type(types[:1]), INT64, common_type(types[:1])]
+
+
+GATHER = Operation("gather", _COSTLY, _by_place, Role.GATHER)
+"""Reads its first operand, as many elements further on as its second says."""
+
+SCATTER = Operation("scatter", _CHEAP, _by_place, Role.SCATTER)
+"""Writes its first operand, as many elements further on as its second says."""
+
+INDEXING = {
+    name: Operation(name, _CHEAP, lambda types: [INT64] * 3) for name in ("in_range", "if_outside")
+}
+"""Of an index and an extent. ``in_range`` counts it from 0, and makes it 0 if it is out of bounds.
+``if_outside`` is the place 0 if it is out of bounds, and otherwise NOWHERE."""
 
 _SCALING: dict[str, Callable[[DType], Sequence[DType]]] = {
     "scaled_magnitude": lambda x: [x, x],
@@ -93,7 +104,7 @@ REDUCTIONS: dict[str, Operation] = {
     name: Operation(name, _CHEAP, lambda types: [common_type(types)] * 2)
     for name in ("sum", "prod", "min", "max", "scaled_prod", "mantissa_prod")
 } | {
-    name: Operation(name, _CHEAP, lambda types: [common_type(types), INT64])
+    name: Operation(name, _CHEAP, lambda types: [common_type(types), INT64], Role.POSITIONAL)
     for name in ("argmin", "argmax")
 }
 

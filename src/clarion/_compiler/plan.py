@@ -1,74 +1,74 @@
 """A tape's plan: its launches in order, and the life of each storage between them."""
 
-from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 
 from clarion._compiler.instructions import Instruction, Target
 from clarion._compiler.planner.expressions import Fused, leaf
-from clarion._compiler.planner.groups import Group, gather
+from clarion._compiler.planner.groups import Kernel, make_groups
 from clarion._compiler.planner.inlining import choose_statements
-from clarion._compiler.planner.statements import Slots, Swap, make_statements
+from clarion._compiler.planner.statements import Invocation, Slots, Swap, make_statements
+from clarion._compiler.primitives.kernels import schedule_call
 from clarion._compiler.schedule.gaps import schedule_gap_copy
 from clarion._compiler.schedule.launches import Launch
 from clarion._compiler.schedule.slices import slices
 from clarion._compiler.schedule.stages import schedule
 from clarion._compiler.schedule.tiling import views_of
+from clarion._native import core
 
 
-@dataclass
-class Step:
+class Step(core.Step):
     launch: Launch
-    position: int
-    """The instruction that errors and explanations name."""
-    reason: str
-    """Why this is not part of an earlier kernel."""
-    work: Fused
-    """What to run in tiles if the launch's arrays do not fit on the device.
 
-    For the first of two stages, that is the work of both. For a swap, it is a copy back.
-    """
-    stored: dict[int, str] = field(default_factory=dict)
-    """Why each instruction whose value reaches memory here was not inlined."""
-    swap: tuple[int, int] | None = None
-    """After the launch, the two slots exchange their blocks."""
-    is_second_stage: bool = False
-    allocate: list[tuple[int, int]] = field(default_factory=list)
-    """Slots that are first written here, with their sizes."""
-    release: list[int] = field(default_factory=list)
-    """Slots that nobody holds and no later step uses."""
-
-    @property
-    def slots(self) -> list[int]:
-        """Those of the launch, and those that only tiles would need yet."""
-        if self.work is self.launch.work:
-            return self.launch.slots
-        views = [view for views in views_of(self.work) for view in views]
-        return list(dict.fromkeys([*self.launch.slots, *(view.slot for view in views)]))
+    def __init__(
+        self,
+        launch: Launch,
+        position: int,
+        reason: str,
+        work: Fused | None,
+        stored: dict[int, str] | None = None,
+        swap: tuple[int, int] | None = None,
+        is_second_stage: bool = False,
+    ) -> None:
+        super().__init__(launch, position, swap, is_second_stage)
+        # Why this is not part of an earlier kernel.
+        self.reason = reason
+        # What to run in tiles if the launch's arrays do not fit on the device. For the first of two
+        # stages, that is the work of both. For a swap, it is a copy back. A primitive has none.
+        self.work = work
+        # Why each instruction whose value reaches memory here was not inlined.
+        self.stored = stored or {}
+        # Those of the launch, and those that only tiles would need yet.
+        self.slots = launch.slots
+        if work is not None and work is not launch.work:
+            views = [view for views in views_of(work) for view in views]
+            self.slots = list(dict.fromkeys([*launch.slots, *(view.slot for view in views)]))
 
 
 @dataclass
 class Plan:
     steps: list[Step]
+    unwritten: list[tuple[int, int]]
+    """The live results that no step sets, with their sizes."""
     scratch_slots: int
     addressed_like: dict[int, int]
 
 
-def make_plan(instructions: Sequence[Instruction], live: Container[int], target: Target) -> Plan:
+def make_plan(instructions: Sequence[Instruction], live: Collection[int], target: Target) -> Plan:
     """Plan the instructions whose effect can be seen: ``live`` results, and writes to inputs."""
     slots = Slots(instructions)
     reasons = choose_statements(instructions, live, target)
-    kernels = gather(make_statements(instructions, reasons, slots), target)
+    kernels = make_groups(make_statements(instructions, reasons, slots), target)
 
     # Backwards, so that a value that only its own kernel reads never reaches memory.
     steps: list[Step] = []
-    read_later: set[int] = set()
+    used_later: set[int] = set()
     for kernel in reversed(kernels):
-        written = kernel.stores if isinstance(kernel, Group) else [kernel.out.slot]
-        needed = [slot for slot in written if slot < 0 or slot in live or slot in read_later]
+        needed = [x for x in _written(kernel) if x < 0 or x in live or x in used_later]
         if needed:
             for step in reversed(list(_steps(kernel, needed, slots, target))):
                 steps.append(step)
-                read_later.update(step.launch.reads)
+                used_later.update(_read(step))
     steps.reverse()
 
     last_step: dict[int, Step] = {}
@@ -81,10 +81,27 @@ def make_plan(instructions: Sequence[Instruction], live: Container[int], target:
     for slot, step in last_step.items():
         if slot not in live:
             step.release.append(slot)
-    return Plan(steps, len(slots.nbytes) - len(instructions), slots.addressed_like)
+    unwritten = [(slot, slots.nbytes[slot]) for slot in live if slot not in last_step]
+    return Plan(steps, unwritten, len(slots.nbytes) - len(instructions), slots.addressed_like)
 
 
-def _steps(kernel: Group | Swap, needed: list[int], slots: Slots, target: Target) -> Iterator[Step]:
+def _written(kernel: Kernel) -> Collection[int]:
+    if isinstance(kernel, Invocation):
+        return [view.slot for view in kernel.instruction.written]
+    return [kernel.out.slot] if isinstance(kernel, Swap) else kernel.stores
+
+
+def _read(step: Step) -> Collection[int]:
+    if isinstance(step.launch.work, Fused):
+        return [view.slot for view in views_of(step.launch.work)[0]]
+    return step.launch.slots
+
+
+def _steps(kernel: Kernel, needed: list[int], slots: Slots, target: Target) -> Iterator[Step]:
+    if isinstance(kernel, Invocation):
+        reason = "it is a sort, scan or other primitive"
+        yield Step(schedule_call(kernel.instruction), kernel.position, reason, None)
+        return
     if isinstance(kernel, Swap):
         launch = schedule_gap_copy(kernel, slots.nbytes[kernel.replacement], target)
         reason = "it copies the elements that the write left alone into the array's new block"

@@ -8,6 +8,7 @@ from sys import _getframe
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from clarion._core.callsite import Site, frame_outside
+from clarion._native import watchers as watchers
 
 Kind: TypeAlias = Literal["compile", "upload", "download", "spill", "fallback", "wait"]
 
@@ -61,9 +62,6 @@ class Watcher:
 
     def copied(self, kind: Kind, nbytes: int, queue: Any, event: Any) -> None:
         """One command of a transfer, which is a span as a whole."""
-
-
-watchers: list[Watcher] = []
 
 
 def program_site() -> Site:

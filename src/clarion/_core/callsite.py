@@ -6,30 +6,11 @@ from sys import _getframe
 from types import CodeType, FrameType
 from typing import TypeAlias
 
+from clarion._native import OWN_PACKAGES
+from clarion._native import caller as caller
+
 Site: TypeAlias = tuple[CodeType, int]
 """A frame's code and ``f_lasti``."""
-
-OWN_PACKAGES = frozenset(
-    f"clarion.{name}"
-    for name in (
-        "_cli",
-        "_kernels",
-        "_numpy",
-        "_numpy.random",
-        "_numpy.routines",
-        "_runtime",
-        "_runtime.memory",
-    )
-)
-"""The frames of these are skipped on the way to the user's."""
-
-
-def caller() -> Site:
-    """The code and instruction of the user's frame. The tape's hot paths inline this."""
-    frame = _getframe(1)
-    while frame.f_globals.get("__package__") in OWN_PACKAGES and frame.f_back is not None:
-        frame = frame.f_back
-    return frame.f_code, frame.f_lasti
 
 
 def frame_outside(packages: Collection[str], frame: FrameType) -> FrameType:

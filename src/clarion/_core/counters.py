@@ -3,6 +3,8 @@
 import threading
 from dataclasses import dataclass, fields
 
+from clarion._native import launches
+
 
 @dataclass(frozen=True, kw_only=True)
 class Counters:
@@ -24,7 +26,6 @@ class Counters:
 
 
 _totals = {field.name: 0 for field in fields(Counters)}
-_launch_tallies: list[list[int]] = []
 _lock = threading.Lock()
 
 
@@ -33,14 +34,7 @@ def count(name: str, amount: int = 1) -> None:
         _totals[name] += amount
 
 
-def launch_tally() -> list[int]:
-    """A count of launches, as a list of one, for a queue to add to without the lock."""
-    _launch_tallies.append(tally := [0])
-    return tally
-
-
 def counters() -> Counters:
     """Return the totals for this process. Pending work is not started."""
-    launched = sum(tally[0] for tally in _launch_tallies)
     with _lock:
-        return Counters(**_totals | {"kernels_launched": launched})
+        return Counters(**_totals | {"kernels_launched": launches()})

@@ -36,6 +36,10 @@ def eager() -> bool:
     return _switch("CLARION_EAGER")
 
 
+def interpret() -> bool:
+    return _choice("CLARION_INTERPRET", "0", "1", "false", "true") not in ("0", "false")
+
+
 def memory_debug() -> bool:
     return _switch("CLARION_MEMORY_DEBUG")
 

@@ -19,8 +19,8 @@ from clarion._numpy.array import Array
 from clarion._numpy.recording import apply, as_operand
 from clarion._opencl_c.files import Options, source_of
 from clarion._runtime.driver import programs, user_programs
+from clarion._runtime.loops import operand_type
 from clarion._runtime.runtime import runtime_of
-from clarion._runtime.scalars import operand_type
 from clarion._runtime.tape import Runtime
 
 _PARAMETER = re.compile(r"\s*(?:const\s+)?(?:(\w+)\s+)?([A-Za-z_]\w*)\s*")

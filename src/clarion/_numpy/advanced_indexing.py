@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from clarion._core import aliasing
+from clarion._compiler.operations import INDEXING, NOWHERE
 from clarion._core.dtypes import BOOL, INT64
 from clarion._core.layout import broadcast_shape
+from clarion._native import is_advanced, locate
 from clarion._numpy import copies
-from clarion._numpy.arguments import on_axis
 from clarion._numpy.array import Array
-from clarion._numpy.basic_indexing import is_advanced, locate
-from clarion._numpy.copies import assign, is_borrowed, on_device_of, scalar_if_0d, view
-from clarion._numpy.recording import positions, where
+from clarion._numpy.copies import assign, is_borrowed, on_device_of, scalar_if_0d, view, wrap
+from clarion._numpy.recording import positions, ufunc, where
 from clarion._numpy.routines import counting, moves
-from clarion._numpy.routines.basics import dense, reachable
-from clarion._numpy.routines.moves import NOWHERE, Selection
+from clarion._numpy.routines.basics import reachable
+from clarion._numpy.routines.moves import Selection
 from clarion._runtime import host
 
 
@@ -55,7 +53,7 @@ class _Key:
                 self.may_repeat |= entry.size > 1
                 basic.append(slice(None))
             axis += spare if entry is Ellipsis else _axes_taken(entry)
-        self.view = view(x, *locate(x._layout, (*basic, ...))[:2])
+        self.view = view(x, *locate(x._layout, (*basic, ...)))
         # An ellipsis parts two indices even if it stands for no axis.
         advanced = [n for n, each in enumerate(entries) if hasattr(each, "dtype")]
         self.are_adjacent = advanced[-1] - advanced[0] == len(advanced) - 1
@@ -95,7 +93,7 @@ def _axes_taken(entry: Any) -> int:
 
 
 class _Located:
-    """``is_bad`` is what the device finds of the indices that the host cannot see."""
+    """``outside`` is 0 wherever an index that the host cannot see is bad, and else NOWHERE."""
 
     def __init__(self, x: Array, key: Any) -> None:
         self.key = parts = _Key(x, key)
@@ -106,56 +104,71 @@ class _Located:
             shapes = " ".join(str(each.shape) for each in parts.indices.values())
             message = f"shape mismatch: indexing arrays could not be broadcast together: {shapes}"
             raise IndexError(message) from None
-        self.is_bad: Array | None = None
-        places = positions(x, 1).reshape([1] * len(shape))
-        for axis, index in parts.indices.items():
-            if axis in parts.unproven and (0 not in shape or not index.ndim):
-                index = self._in_range(x, index, parts.unproven[axis], base.shape[axis])
-            places = places + on_device_of(x, index).astype(INT64, copy=False) * (
-                base.strides[axis] // itemsize
-            )
-
         others = [axis for axis in range(base.ndim) if axis not in parts.indices]
         before = [axis for axis in others if parts.are_adjacent and axis < min(parts.indices)]
         after = others[len(before) :]
-        shape = (*(base.shape[a] for a in before), *shape, *(base.shape[a] for a in after))
-        for axis in reversed(before):
-            steps = positions(x, base.shape[axis]) * (base.strides[axis] // itemsize)
-            places = steps.reshape(-1 if steps.size else 0, *[1] * places.ndim) + places
-        # As many of the last axes as have one stride between them are a run.
-        while (
-            run := aliasing.reshaped(tail := base._layout.permuted(after), (tail.size,))
-        ) is None:
-            axis = after.pop(0)
-            places = places[..., None] + positions(x, base.shape[axis]) * (
-                base.strides[axis] // itemsize
-            )
-        self.selection = Selection(base, shape, places, run.size, run.strides[0] // itemsize)
+        self._spread = (..., *[None] * len(after))
+        self.outside: Array | None = None
+        places: Array | None = None
+        for axis, index in parts.indices.items():
+            if axis in parts.unproven and (0 not in shape or not index.ndim):
+                index = self._in_range(x, index, parts.unproven[axis], base.shape[axis])
+            else:
+                index = _clamped(on_device_of(x, index)[self._spread], base.shape[axis])
+            step = base.strides[axis] // itemsize
+            index = index if step == 1 else index * step
+            places = index if places is None else places + index
+        assert places is not None
+        first, last = base._layout.permuted(before), base._layout.permuted(after)
+        layout = first.restrided(
+            first.shape + shape + last.shape, first.strides + (0,) * len(shape) + last.strides
+        )
+        self.selection = Selection(base, wrap(base._storage, layout, base._offset), places)
 
-    def _in_range(self, x: Array, index: Any, axis: int, extent: int) -> Any:
-        if not isinstance(index, Array) or not extent:
+    def _in_range(self, x: Array, index: Any, axis: int, extent: int) -> Array:
+        is_on_host = not isinstance(index, Array) or not extent
+        if is_on_host:
             lowest, highest = int(index.min()), int(index.max())
             if lowest < -extent or highest >= extent:
                 bad = lowest if lowest < -extent else highest
                 raise IndexError(f"index {bad} is out of bounds for axis {axis} with size {extent}")
-            return on_device_of(x, index).astype(INT64) % extent
-        wide = on_device_of(x, index).astype(INT64, copy=False)
-        is_outside = (wide < -extent) | (wide >= extent)
-        self.is_bad = is_outside.any() if self.is_bad is None else self.is_bad | is_outside.any()
-        return where(is_outside, 0, where(wide < 0, wide + extent, wide))
+        index = on_device_of(x, index)[self._spread]
+        if not is_on_host:
+            outside = _apply("if_outside", index, extent)
+            self.outside = (
+                outside if self.outside is None else ufunc("maximum", self.outside, outside)
+            )
+        return _clamped(index, extent)
 
-    def raise_later(self, x: Array, result: Array, spoils: bool) -> None:
-        if self.is_bad is not None:
-            error = IndexError(f"an array of indices is out of bounds for the shape {x.shape}")
-            host.raise_later_if(self.is_bad, error, result, spoils)
+
+def _apply(name: str, index: Array, extent: int) -> Array:
+    return index._storage.runtime.current.tape.record(Array, INDEXING[name], (index, extent))
+
+
+def _clamped(index: Array, extent: int) -> Array:
+    """Even an index that is known to be good is clamped: spare work-items compute on filler."""
+    return _apply("in_range", index, extent)
+
+
+def _out_of_bounds(x: Array) -> IndexError:
+    return IndexError(f"an array of indices is out of bounds for the shape {x.shape}")
 
 
 def select(x: Array, key: Any) -> Array:
     if isinstance(key, Array) and key._layout.dtype is BOOL and key._layout.shape == x.shape:
         return counting.chosen(on_device_of(x, key), x)
     located = _Located(reachable(x), key)
-    result = scalar_if_0d(moves.gather(located.selection))
-    located.raise_later(x, result, spoils=True)
+    chosen, outside = located.selection, located.outside
+    del located
+    if outside is None:
+        return scalar_if_0d(moves.gather(chosen))
+    flag, raised = moves.flag_if_any(
+        outside, chosen.shape if chosen.origins.size else outside.shape
+    )
+    del outside
+    result = scalar_if_0d(moves.gather(chosen))
+    del chosen
+    host.raise_later_if(flag, _out_of_bounds(x), result, raised=raised)
     return result
 
 
@@ -200,12 +213,16 @@ def update(x: Array, key: Any, write: Callable[[Selection, bool], None]) -> None
         raise ValueError("assignment destination is read-only")
     target = copies.copy(x) if is_borrowed(x) else x
     located = _Located(target, key)
-    chosen = located.selection
-    if located.is_bad is not None:
-        chosen = chosen._replace(places=where(located.is_bad, NOWHERE, chosen.places))
-    write(chosen, located.key.may_repeat)
+    chosen, may_repeat = located.selection, located.key.may_repeat
+    is_bad = None if located.outside is None else (located.outside == 0).any()
+    del located
+    if is_bad is not None:
+        chosen = chosen._replace(places=where(is_bad, NOWHERE, chosen.places))
+    write(chosen, may_repeat)
+    del chosen
     assign(x, target)
-    located.raise_later(x, x, spoils=False)
+    if is_bad is not None:
+        host.raise_later_if(is_bad, _out_of_bounds(x), x, spoils=False)
 
 
 def has_arrays(key: Any) -> bool:
@@ -214,15 +231,18 @@ def has_arrays(key: Any) -> bool:
 
 def take_in_range(x: Array, indices: Array, axis: int = 0) -> Array:
     """``take`` for int64 indices that are known to be from 0 up to the extent."""
-    if not x.flags.c_contiguous:
-        # Indexing checks, but does not copy all of `x`.
-        return scalar_if_0d(x[on_axis(axis, indices)])
-    before, after = x.shape[:axis], x.shape[axis + 1 :]
-    run = math.prod(after)
-    starts = positions(x, math.prod(before))[:, None] * x.shape[axis] if before else 0
-    places = (starts + indices.ravel()) * run if before or after else indices
-    shape = (*before, *indices.shape, *after)
-    return scalar_if_0d(moves.gather(moves.Selection(dense(x), shape, places, run, 1)))
+    x, rank = reachable(x), indices.ndim
+    shape, strides, step = x.shape, x.strides, x.strides[axis] // x.itemsize
+    layout = x._layout.restrided(
+        (*shape[:axis], *indices.shape, *shape[axis + 1 :]),
+        (*strides[:axis], *[0] * rank, *strides[axis + 1 :]),
+    )
+    places = _clamped(indices[(..., *[None] * (x.ndim - 1 - axis))], shape[axis])
+    chosen = Selection(
+        x, wrap(x._storage, layout, x._offset), places if step == 1 else places * step
+    )
+    del places
+    return scalar_if_0d(moves.gather(chosen))
 
 
 def take_along(x: Array, indices: Array, axis: int) -> Array:

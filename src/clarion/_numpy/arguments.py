@@ -4,7 +4,7 @@ import operator
 from collections.abc import Iterable
 from functools import lru_cache
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -99,6 +99,13 @@ def promoted(runtime: Runtime, *operands: Any) -> DType:
 def is_weak(value: object) -> bool:
     """Python's numbers adapt to the dtypes that they meet."""
     return type(value) in (int, float, complex)
+
+
+class Reduce(NamedTuple):
+    """Where a reduction's result goes: a new array without these axes, or with them at 1."""
+
+    axes: Shape
+    keepdims: bool
 
 
 def check_out(out: object) -> None:

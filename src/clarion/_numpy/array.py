@@ -25,8 +25,7 @@ class Array(Handle):
     """
 
     __module__ = "clarion"
-    # `_base` is set on a view, and on an array when the first view of it is made.
-    __slots__ = ("__weakref__", "_base")
+    __slots__ = ()
     _base: Array | None
     # Above NumPy's 0, so that Dask joins and multiplies mixed chunks on the device.
     __array_priority__ = 1.0
@@ -69,14 +68,9 @@ class Array(Handle):
     @property
     def base(self) -> Array | None:
         """The array whose memory a view shows, or None for one that is not a view."""
-        return getattr(self, "_base", None)
+        return self._base
 
-    def __len__(self) -> int:
-        if not self._layout.shape:
-            raise TypeError("len() of a 0-d array")
-        return self._layout.shape[0]
-
-    # For type checkers and editors: what the topics add.
+    # For type checkers and editors: what the topics and the native core add.
     # fmt: off
     if TYPE_CHECKING:
         T: Array

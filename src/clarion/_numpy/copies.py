@@ -10,11 +10,13 @@ from clarion._compiler.operations import CAST
 from clarion._core import dtypes
 from clarion._core.dtypes import DType
 from clarion._core.layout import Layout, Shape, dense_layout, layout_of
+from clarion._native import is_same_view
+from clarion._native import view as view
 from clarion._numpy.arguments import axis_order, check_out, layout_like, promoted
 from clarion._numpy.array import Array
 from clarion._runtime import host
 from clarion._runtime.driver.buffers import Kind
-from clarion._runtime.scalars import NUMBER_TYPES
+from clarion._runtime.loops import NUMBER_TYPES
 from clarion._runtime.tape import Runtime, Storage
 
 # By the kind of a dtype, the numbers that can be assigned to it as they are.
@@ -141,20 +143,6 @@ def inverse(permutation: Shape) -> Shape:
     return tuple(sorted(range(len(permutation)), key=permutation.__getitem__))
 
 
-def view(x: Array, layout: Layout, shift: int = 0) -> Array:
-    if x._layout.is_scalar:
-        # A scalar is immutable, so nothing may alias it.
-        x = copy(x)
-    result = Array()
-    result._storage, result._layout, result._offset = x._storage, layout, x._offset + shift
-    try:
-        base = x._base
-    except AttributeError:
-        base = x._base = None
-    result._base = x if base is None else base
-    return result
-
-
 def scalar_if_0d(x: Array) -> Array:
     """Where NumPy gives a scalar for a result without axes."""
     return x if x._layout.shape or x._layout.is_scalar else copy(x, is_scalar=True)
@@ -184,9 +172,7 @@ def assign(target: Array, value: Any, checks_scalars: bool = False) -> None:
         if not isinstance(value, Array):
             value = from_host(runtime, np.asarray(value, layout.dtype))
         source = value._layout
-        # `a[i:j] += x` ends by assigning the view to itself.
-        is_same_place = value._storage is target._storage and value._offset == target._offset
-        if is_same_place and source is layout and layout.writeable:
+        if is_same_view(value, target) and layout.writeable:
             return
         if source.dtype is not layout.dtype:
             warn_if_imaginary_is_lost(source.dtype, layout.dtype)

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from clarion._compiler.operations import BLANK, CAST
+from clarion._compiler.operations import CAST, EMPTY
 from clarion._core import dtypes
 from clarion._core.dtypes import FLOAT64, INT64, DType
 from clarion._core.errors import Unsupported
@@ -28,9 +28,9 @@ from clarion._runtime import host
 from clarion._runtime.driver import foreign_objects
 from clarion._runtime.driver.buffers import Kind
 from clarion._runtime.driver.device import Device
+from clarion._runtime.loops import NUMBER_TYPES
 from clarion._runtime.memory.buffer import Buffer
 from clarion._runtime.runtime import runtime_of
-from clarion._runtime.scalars import NUMBER_TYPES
 from clarion._runtime.tape import Runtime
 
 DeviceLike: TypeAlias = Device | int | str | None
@@ -321,7 +321,7 @@ def blank(like: Array, shape: Shape | None = None, dtype: DType | None = None) -
     if layout.nbytes > min(runtime.pool.limit // 2, runtime.pool.max_allocation):
         # This may fail, and should do so here, where it takes no other work with it.
         return _allocated(runtime, layout)
-    return runtime.current.tape.record(Array, BLANK, (0,), layout)
+    return runtime.current.tape.record(Array, EMPTY, (), layout)
 
 
 def empty(

@@ -18,7 +18,6 @@ from clarion._numpy.dispatch import or_on_host
 from clarion._numpy.manipulation import broadcast_to
 from clarion._numpy.recording import DEVICE_NUMBERS, apply, as_operand, dtype_of
 from clarion._numpy.recording import ufunc as _ufunc
-from clarion._runtime import fast_path
 
 _ABSENT: Any = object()
 _PLAIN = DEVICE_NUMBERS | {Array}
@@ -106,8 +105,13 @@ def _dispatched(
 
 def _general(name: str) -> Callable[..., Any]:
     operation, ufunc = UFUNCS[name], getattr(np, name)
+    # A power depends on the values of its operands.
+    is_plain = name != "power"
 
     def function(inputs: Sequence[Any], out: Any, options: dict[str, Any]) -> Any:
+        x = inputs[0]
+        if type(x) is type(inputs[-1]) is Array and out is None and not options and is_plain:
+            return x._storage.runtime.current.tape.record(Array, operation, inputs)
         if (
             options
             or not (out is None or type(out) is Array)
@@ -121,7 +125,10 @@ def _general(name: str) -> Callable[..., Any]:
 
 def _unary(name: str, doc: str) -> _Unary:
     general = _general(name)
-    function = fast_path.unary(UFUNCS[name], lambda x, out, **options: general((x,), out, options))
+
+    def function(x: Any, /, out: Array | None = None, **options: Any) -> Any:
+        return general((x,), out, options)
+
     return _described(function, name, doc)  # type: ignore[no-any-return]
 
 

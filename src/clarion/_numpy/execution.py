@@ -54,7 +54,7 @@ def explain(*arrays: Array | list[Array] | tuple[Array, ...]) -> str:
     Nothing is compiled or run.
     """
     tapes = {storage.writer: None for storage in _storages(arrays)} if arrays else _all_tapes()
-    texts = [explanations.explain(tape) for tape in tapes if tape is not None and tape.sites]
+    texts = [explanations.explain(tape) for tape in tapes if tape is not None and tape.length]
     return "\n\n".join(texts) or "nothing is pending"
 
 

@@ -56,7 +56,7 @@ def _totals(bins: Array, values: Array | None, count: int) -> Array:
     totals = zeros(parts * count, values.dtype, device=bins.device)
     places = bins if parts == 1 else positions(bins, bins.size) % parts * count + bins
     # The places are known to be in range.
-    moves.fold_at("add", moves.Selection(totals, bins.shape, places), values)
+    moves.fold_at("add", moves.at_places(totals, places), values)
     return totals if parts == 1 else totals.reshape(parts, count).sum(0, values.dtype)
 
 

@@ -5,20 +5,18 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterator, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from clarion._compiler.operations import CAST
 from clarion._core.dtypes import BOOL, INT64
 from clarion._numpy import advanced_indexing, dispatch
 from clarion._numpy.advanced_indexing import key_along, take_along
 from clarion._numpy.arguments import along, as_axis, as_shape, check_out, is_weak, on_axis, promoted
 from clarion._numpy.array import Array, add_methods
-from clarion._numpy.basic_indexing import HasArrays, locate
 from clarion._numpy.conversion import only_element
-from clarion._numpy.copies import as_mask, assign, deliver, view, wrap
+from clarion._numpy.copies import as_mask, assign, deliver
 from clarion._numpy.creation import as_arrays, as_integers, asarray, wrapped, zeros
 from clarion._numpy.dispatch import as_method
 from clarion._numpy.elementwise import where
@@ -30,47 +28,12 @@ from clarion._numpy.routines import counting
 from clarion._numpy.splitting import diagonal
 
 
-def _getitem(self: Array, key: Any) -> Array:
-    try:
-        layout, shift, is_element = locate(self._layout, key)
-    except HasArrays:
-        return advanced_indexing.select(self, key)
-    if self._layout.is_scalar and not is_element:
-        return view(self, layout, shift)
-    # The rest is `view`, without the call.
-    selected = Array()
-    selected._storage, selected._layout = self._storage, layout
-    selected._offset = self._offset + shift
-    if is_element:
-        return self._storage.runtime.current.tape.record(Array, CAST, (selected,))
-    try:
-        base = self._base
-    except AttributeError:
-        base = self._base = None
-    selected._base = self if base is None else base
-    return selected
-
-
-def _setitem(self: Array, key: Any, value: Any) -> None:
-    if self._layout.is_scalar:
-        raise TypeError(f"a {self.dtype} scalar does not support item assignment")
-    try:
-        layout, shift, _ = locate(self._layout, key)
-    except HasArrays:
-        return advanced_indexing.assign_to(self, key, value)
-    return assign(wrap(self._storage, layout, self._offset + shift), value, True)
-
-
 def _item(self: Array, *index: Any) -> Any:
     """One element as a Python number: the only one, or that at a flat or full index."""
     if not index:
         return only_element(self, ValueError).item()
     key = index[0] if len(index) == 1 else index
     return (self[key] if isinstance(key, tuple) else self.reshape(-1)[key]).item()
-
-
-def _delitem(self: Array, key: Any) -> NoReturn:
-    raise ValueError("cannot delete array elements")
 
 
 def _iter(self: Array) -> Iterator[Array]:
@@ -331,9 +294,10 @@ def _put(self: Array, indices: Any, values: Any, mode: str = "raise") -> None:
 
 
 add_methods(
-    __getitem__=_getitem,
-    __setitem__=_setitem,
-    __delitem__=_delitem,
+    # The native core does basic indexing itself, and leaves the rest to these.
+    _select=lambda self, key: advanced_indexing.select(self, key),
+    _assign_selected=lambda self, key, value: advanced_indexing.assign_to(self, key, value),
+    _assign=lambda self, value: assign(self, value, checks_scalars=True),
     __iter__=_iter,
     item=_item,
     compress=_compress,

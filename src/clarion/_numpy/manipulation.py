@@ -1,8 +1,6 @@
 """Changing the shape and the order of axes. These give views wherever NumPy's do."""
 
-import gc
 import math
-import sys
 from collections.abc import Sequence
 from functools import lru_cache
 from operator import attrgetter
@@ -94,9 +92,9 @@ def _resize(x: Array, /, *extents: Any, refcheck: bool = True) -> None:
         raise ValueError("resize only works on single-segment arrays")
     new = dense_layout(shape, layout.dtype, reversed(axes) if means_fortran(layout, "A") else axes)
     if new.size != layout.size:
-        if getattr(x, "_base", None) is not None:
+        if x._base is not None:
             raise ValueError("cannot resize this array: it does not own its data")
-        if refcheck and _has_views(x):
+        if refcheck and x._storage.holders > 1:
             raise ValueError(
                 "cannot resize an array while it has views, which would keep the old memory: "
                 "use the function resize, or refcheck=False"
@@ -107,14 +105,6 @@ def _resize(x: Array, /, *extents: Any, refcheck: bool = True) -> None:
         tape.record(Array, CAST, (view(x, kept),), view(result, kept))
         x._storage, x._offset = result._storage, 0
     x._layout = new if layout.writeable else layout.restrided(new.shape, new.strides)
-
-
-def _has_views(x: Array) -> bool:
-    x._storage.settle()
-    # Searching the heap is slow, and needless if only `x` and this call hold the storage.
-    if sys.getrefcount(x._storage) <= 2:
-        return False
-    return any(type(each) is type(x) and each is not x for each in gc.get_referrers(x._storage))
 
 
 def transpose(x: Any, /, axes: Sequence[int] | None = None) -> Array:
@@ -134,17 +124,19 @@ permute_dims = transpose
 
 def swapaxes(x: Any, /, axis1: int, axis2: int) -> Array:
     """A view with two axes swapped."""
-    order = list(range((x := as_array(x)).ndim))
+    array = as_array(x)
+    order = list(range(array.ndim))
     i, j = as_axis(axis1, len(order)), as_axis(axis2, len(order))
     order[i], order[j] = j, i
-    return view(x, x._layout.permuted(order))
+    return view(array, array._layout.permuted(order))
 
 
 def matrix_transpose(x: Any, /) -> Array:
     """A view with the last two axes swapped."""
-    if len((x := as_array(x))._layout.shape) < 2:
-        raise ValueError(f"a matrix transpose needs two dimensions, not shape {x._layout.shape}")
-    return view(x, _last_axes_swapped(x._layout))
+    array = as_array(x)
+    if len(shape := array._layout.shape) < 2:
+        raise ValueError(f"a matrix transpose needs two dimensions, not shape {shape}")
+    return view(array, _last_axes_swapped(array._layout))
 
 
 @lru_cache(maxsize=1024)
@@ -166,9 +158,9 @@ def squeeze(x: Any, /, axis: Axes = None) -> Array:
 
 def broadcast_to(x: Any, /, shape: ShapeLike) -> Array:
     """A read-only view that repeats the elements to fill ``shape``."""
-    x, shape = as_array(x), as_shape(shape)
-    strides = broadcast_strides(x._layout, shape)
-    return view(x, layout_of(shape, strides, x._layout.dtype, writeable=False))
+    array, shape = as_array(x), as_shape(shape)
+    strides = broadcast_strides(array._layout, shape)
+    return view(array, layout_of(shape, strides, array._layout.dtype, writeable=False))
 
 
 def moveaxis(x: Any, /, source: ShapeLike, destination: ShapeLike) -> Array:

@@ -2,20 +2,19 @@
 
 import math
 import operator
-from collections.abc import Callable
 from contextlib import suppress
 from numbers import Number
 from typing import Any
 
 import numpy as np
 
-from clarion._compiler.operations import COMPARISONS, UFUNCS
+from clarion._compiler.operations import CAST, UFUNCS
 from clarion._core.errors import Unsupported
+from clarion._native import connect_arrays
 from clarion._numpy import fallback, recording
 from clarion._numpy.array import Array, add_methods
 from clarion._numpy.dispatch import has_own_rules
 from clarion._numpy.recording import DEVICE_NUMBERS
-from clarion._runtime import fast_path
 
 _OPERATORS = {
     "add": "add", "subtract": "sub", "multiply": "mul", "divide": "truediv",
@@ -50,61 +49,30 @@ def _on_host(name: str, operands: tuple[Any, ...], in_place: bool) -> Any:
     return fallback.on_host(f"numpy.{name}", function, operands, {})
 
 
-def _unary(name: str) -> Callable[[Array], Array]:
-    operation = UFUNCS[name]
-    return fast_path.unary(operation, lambda x, _: recording.apply(operation, (x,)))
-
-
-def _binary(
-    name: str, *, reflected: bool = False, in_place: bool = False
-) -> Callable[[Array, Any], Array]:
-    operation = UFUNCS[name]
-    # A power depends on the values of its operands, and so may a comparison with an int.
-    is_plain = name != "power"
-    plain_numbers = DEVICE_NUMBERS - {int} if name in COMPARISONS else DEVICE_NUMBERS
-
-    def method(self: Array, other: Any) -> Array:
-        operands = (other, self) if reflected else (self, other)
-        # A scalar cannot change, so `+=` rebinds it.
-        out = self if in_place and not self._layout.is_scalar else None
-        if is_plain and (type(other) is Array or type(other) in plain_numbers):
-            return self._storage.runtime.current.tape.record(Array, operation, operands, out)
-        if name == "power" and not reflected and type(other) in DEVICE_NUMBERS:
-            return recording.power_operator(self, other, out)
-        if type(other) is Array or type(other) in DEVICE_NUMBERS:
+def _operate(self: Array, name: str, other: Any, is_reflected: bool, out: Array | None) -> Any:
+    """A binary operator, for the operands that the native core does not record by itself."""
+    operation, operands = UFUNCS[name], (other, self) if is_reflected else (self, other)
+    if name == "power" and not is_reflected and type(other) in DEVICE_NUMBERS:
+        return recording.power_operator(self, other, out)
+    if type(other) is Array or type(other) in DEVICE_NUMBERS:
+        return recording.apply(operation, operands, out)
+    if name in ("equal", "not_equal") and not (is_array_like(other) or _is_foreign(other)):
+        if isinstance(other, str | bytes) or _equals_only_itself(other):
+            # Like NaN, these equal no element.
+            return recording.apply(operation, (self, math.nan))
+        # NumPy asks the object about each element.
+        return _on_host(name, operands, False)
+    if out is not None and _is_foreign(other) and hasattr(other, "__array__"):
+        # Its reflected operator would rebind the name, and leave this array as it was.
+        operands = (self, other := np.asarray(other))
+    # As with NumPy's integers, `[0] * n` repeats the list.
+    is_count = name == "multiply" and self._layout.is_scalar and self._layout.dtype.kind in "iu"
+    if not is_array_like(other) or (is_count and isinstance(other, list | tuple)):
+        return NotImplemented
+    if not has_own_rules(type(other)):
+        with suppress(Unsupported):
             return recording.apply(operation, operands, out)
-        if name in ("equal", "not_equal") and not (is_array_like(other) or _is_foreign(other)):
-            if isinstance(other, str | bytes) or _equals_only_itself(other):
-                # Like NaN, these equal no element.
-                return recording.apply(operation, (self, math.nan))
-            # NumPy asks the object about each element.
-            return _on_host(name, operands, False)  # type: ignore[no-any-return]
-        if out is not None and _is_foreign(other) and hasattr(other, "__array__"):
-            # Its reflected operator would rebind the name, and leave this array as it was.
-            operands = (self, other := np.asarray(other))
-        # As with NumPy's integers, `[0] * n` repeats the list.
-        is_count = name == "multiply" and self._layout.is_scalar and self._layout.dtype.kind in "iu"
-        if not is_array_like(other) or (is_count and isinstance(other, list | tuple)):
-            return NotImplemented  # type: ignore[no-any-return]
-        if not has_own_rules(type(other)):
-            with suppress(Unsupported):
-                return recording.apply(operation, operands, out)
-        return _on_host(name, operands, out is not None)  # type: ignore[no-any-return]
-
-    if in_place or not is_plain:
-        return method
-    return fast_path.binary(operation, method, DEVICE_NUMBERS, reflected)
-
-
-def _methods_for(name: str) -> dict[str, Callable[[Array, Any], Array]]:
-    short = _OPERATORS[name].rstrip("_")
-    if name in COMPARISONS:
-        return {f"__{short}__": _binary(name)}
-    return {
-        f"__{short}__": _binary(name),
-        f"__r{short}__": _binary(name, reflected=True),
-        f"__i{short}__": _binary(name, in_place=True),
-    }
+    return _on_host(name, operands, out is not None)
 
 
 def _contains(self: Array, value: Any) -> bool:
@@ -112,12 +80,9 @@ def _contains(self: Array, value: Any) -> bool:
     return isinstance(matches, Array) and bool(matches.any())
 
 
+connect_arrays(Array, UFUNCS | {"cast": CAST})
 add_methods(
-    **{key: method for name in _OPERATORS for key, method in _methods_for(name).items()},
-    __neg__=_unary("negative"),
-    __pos__=_unary("positive"),
-    __abs__=_unary("absolute"),
-    __invert__=_unary("invert"),
+    _operate=_operate,
     __divmod__=lambda self, other: (self // other, self % other),
     __rdivmod__=lambda self, other: (other // self, other % self),
     __contains__=_contains,

@@ -14,8 +14,8 @@ from clarion._numpy.arguments import as_shape, check_out, promoted
 from clarion._numpy.array import Array
 from clarion._numpy.copies import as_dtype, from_host
 from clarion._runtime import host
+from clarion._runtime.loops import NUMBER_TYPES
 from clarion._runtime.runtime import runtime_of
-from clarion._runtime.scalars import NUMBER_TYPES
 from clarion._runtime.tape import Runtime
 
 DEVICE_NUMBERS = NUMBER_TYPES - {np.longdouble, np.clongdouble}

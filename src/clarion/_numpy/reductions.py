@@ -14,7 +14,7 @@ from clarion._core import dtypes
 from clarion._core.callsite import warn
 from clarion._core.dtypes import BOOL, COMPLEX64, FLOAT16, FLOAT32, FLOAT64, INT64, UINT64, DType
 from clarion._core.layout import Axes, Shape, dense_layout
-from clarion._numpy.arguments import as_axes, check_out, promoted
+from clarion._numpy.arguments import Reduce, as_axes, check_out, promoted
 from clarion._numpy.array import Array, add_methods
 from clarion._numpy.copies import (
     as_dtype,
@@ -27,7 +27,6 @@ from clarion._numpy.creation import as_array, asarray
 from clarion._numpy.dispatch import or_on_host
 from clarion._numpy.manipulation import broadcast_to, reshape
 from clarion._numpy.recording import apply
-from clarion._runtime.inference import Reduce
 
 
 def sum(

@@ -52,7 +52,7 @@ def _memmap_attribute(name: str, doc: str) -> property:
     """A member of ``numpy.memmap``, which only an array in a mapped file has."""
 
     def attribute(x: Array) -> Any:
-        if not hasattr(x._storage, "memmap"):
+        if x._storage.memmap is None:
             raise AttributeError(f"only an array in a mapped file has the attribute {name!r}")
         return getattr(x._storage.memmap, name)
 

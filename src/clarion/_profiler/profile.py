@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING
 
 from clarion._core.activity import watched_by
 from clarion._core.errors import ClarionError
+from clarion._native import timers
 from clarion._numpy.execution import compute, synchronize
 from clarion._profiler.recording import Recording
-from clarion._runtime.driver.timestamps import timers
 
 if TYPE_CHECKING:
     from clarion._profiler.summary import Summary

@@ -1,39 +1,36 @@
 """When a plan gets its bundles. They only save time, so nothing waits for their compile."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 
-from clarion._compiler.bundles import find_bundles
+from clarion._compiler.bundles import Bundle
 from clarion._core.errors import DriverError
 from clarion._runtime.executable import Executable
 from clarion._runtime.kernels import KernelCache
-
-_HOT_LAUNCHES, _HOT_RUNS = 256, 3
 
 # One at a time, since Python waits for the thread before it exits.
 _building: list[threading.Thread] = []
 
 
-def note_run(executable: Executable, numbers: Sequence[float], cache: KernelCache) -> None:
-    """Count a run of a plan that has no bundles yet, and start building them once it is hot."""
-    executable.runs += 1
-    is_hot = executable.runs >= max(_HOT_RUNS, _HOT_LAUNCHES / len(executable.steps))
-    if not is_hot or any(thread.is_alive() for thread in _building):
+def start(executable: Executable, cache: KernelCache) -> None:
+    """Start building a hot plan's bundles, unless another plan's are being built."""
+    if any(thread.is_alive() for thread in _building):
         return
     executable.bundles = {}
-    found = {} if cache.is_checked else find_bundles(executable.steps, numbers, executable.target)
 
     def build() -> None:
+        stretches, target = executable.stretches, executable.target
+        bundles = [Bundle(executable.steps[first:stop], target) for first, stop in stretches]
         with suppress(DriverError, OSError):
-            kernels = cache.get([bundle.launch.source for bundle in found.values()])
+            kernels = cache.get([bundle.source for bundle in bundles])
             executable.bundles = {
-                first: (bundle, kernel)
-                for (first, bundle), kernel in zip(found.items(), kernels)
-                if cache.exceeded_limit([bundle.launch], [kernel]) is None
+                first: (bundle, kernel, stop)
+                for (first, stop), bundle, kernel in zip(stretches, bundles, kernels)
+                if cache.exceeded_limit([bundle], [kernel]) is None
             }
 
-    if found:
+    if not cache.is_checked:
         _in_background(build)
 
 

@@ -9,13 +9,13 @@ from __future__ import annotations
 
 import copy
 import itertools
+import math
 import threading
 from collections.abc import Callable, Collection, Iterable
 from operator import attrgetter
 
-from clarion._compiler.instructions import Instruction, View
-from clarion._compiler.operations import BLANK
-from clarion._runtime.trie import TrieNode
+from clarion._compiler.operations import EMPTY
+from clarion._native import Flag, Tape
 
 _FlagReader = Callable[[], bool | Exception]
 """Waits for a flag. It gives the failure instead if the flag could not be computed."""
@@ -25,7 +25,7 @@ _numbers = itertools.count()
 
 
 class Check:
-    """An error to raise if a 0-d bool on the device turns out true.
+    """An error to raise if a flag on the device turns out to be raised.
 
     If the check ``spoils``, the arrays that carry it have no right value and raise at every read.
     Otherwise it belongs to an update that the device skipped: the values are right, so the error
@@ -87,9 +87,9 @@ class Dependencies:
 
     def __init__(self) -> None:
         self._checks: dict[int, frozenset[Check]] = {}
-        # For each blank, such as the result of a join, how many bytes are still to be written.
+        # For each empty array, such as a join's result, how many bytes are still to be written.
         self._unwritten: dict[int, int] = {}
-        self._position = -1
+        self._position = 0
 
     def of(self, slot: int) -> frozenset[Check]:
         return self._checks.get(slot, NO_CHECKS)
@@ -97,35 +97,33 @@ class Dependencies:
     def add(self, slot: int, checks: frozenset[Check]) -> None:
         self._checks[slot] = self.of(slot) | checks
 
-    def follow(self, last: TrieNode) -> None:
-        """Pass the checks along the instructions that were recorded since the previous call."""
-        nodes = []
-        while last.position > self._position and last.parent is not None:
-            nodes.append(last)
-            last = last.parent
-        for node in reversed(nodes):
-            instruction, self._position = node.instruction, node.position
-            slot = instruction.out.slot
-            if checks := self._of_operands(instruction):
-                self.add(slot, checks)
-            if instruction.operation is BLANK:
-                self._unwritten[slot] = node.layout.nbytes
-            elif slot in self._unwritten:
-                self._unwritten[slot] -= node.layout.nbytes
+    def follow(self, tape: Tape) -> None:
+        """Pass the checks along the entries that were recorded since the previous call."""
+        for loop, flags, reads, shape, nbytes, views in tape.entries(self._position):
+            slots = [slot for slot, *_ in views if slot is not None]
+            is_call = flags & Flag.IS_CALL
+            checks = self._of_all(slots if is_call else slots[1:])
+            for slot in slots[reads:] if is_call else slots[:1]:
+                if checks:
+                    self.add(slot, checks)
+                if loop.operation is EMPTY:
+                    self._unwritten[slot] = nbytes
+                elif is_call:
+                    self._unwritten.pop(slot, None)
+                elif slot in self._unwritten:
+                    self._unwritten[slot] -= math.prod(shape) * views[0][1].itemsize
+            self._position += 1
 
-    def blocking(self, write: TrieNode) -> list[Check]:
-        """The checks that must pass before this write is recorded."""
-        assert write.parent is not None
-        self.follow(write.parent)
-        slot = write.instruction.out.slot
+    def blocking(self, slot: int, operands: Iterable[int]) -> list[Check]:
+        """The checks that must pass before a write of these slots into that one is recorded."""
         if self._unwritten.get(slot, 0) > 0:
             # The program has not been given this array yet, so it is a result like any other.
             return []
-        return blocking_update(self._of_operands(write.instruction), self.of(slot))
+        return blocking_update(self._of_all(operands), self.of(slot))
 
-    def _of_operands(self, instruction: Instruction) -> frozenset[Check]:
+    def _of_all(self, slots: Iterable[int]) -> frozenset[Check]:
         found = NO_CHECKS
-        for operand in instruction.operands:
-            if type(operand) is View and (checks := self._checks.get(operand.slot)):
+        for slot in slots:
+            if checks := self._checks.get(slot):
                 found = found | checks if found else checks
         return found

@@ -1,32 +1,71 @@
-"""A plan together with what running it has added: its kernels, and its bundles."""
+"""A tape's plan, together with what running it has added: its kernels, and its bundles."""
 
-from __future__ import annotations
+from clarion._compiler import bundles
+from clarion._compiler.instructions import Call, Instruction, Param, Target, View
+from clarion._compiler.plan import Step, make_plan
+from clarion._native import Flag, Role, Trace, core
 
-from collections.abc import Collection, Sequence
-
-from clarion._compiler.bundles import Bundle
-from clarion._compiler.instructions import Instruction, Target
-from clarion._compiler.plan import make_plan
-from clarion._runtime.driver.programs import CompiledKernel
+# In nanoseconds, by schedule: a small kernel's launch, and its turn in a bundle.
+_LAUNCH_TIME, _BUNDLED_TIME = {"gpu": 7000, "cpu": 5000}, {"gpu": 1200, "cpu": 100}
+_HOT_LAUNCHES, _HOT_RUNS = 256, 3
 
 
-class Executable:
-    """A plan for one set of live results, and the kernel of each step once all are built."""
+class Executable(core.Plan):
+    """It serves every tape of this one's form for which its guards hold."""
 
-    def __init__(
-        self, instructions: Sequence[Instruction], live: Collection[int], target: Target
-    ) -> None:
-        plan = make_plan(instructions, live, target)
-        self.instructions, self.target = instructions, target
-        # The plan that runs in its place, if one of its kernels does not allow its group size.
-        self.narrower: Executable | None = None
-        self.steps = plan.steps
-        self.scratch_slots = plan.scratch_slots
-        self.addressed_like = plan.addressed_like
-        self.live = tuple(live)
-        self.kernels: Sequence[CompiledKernel] | None = None
-        self.runs = 0
-        # Once it has run often enough: the launches that stand for several, by their first step.
-        self.bundles: dict[int, tuple[Bundle, CompiledKernel]] | None = (
-            None if plan.steps[1:] else {}
+    steps: list[Step]
+
+    def __init__(self, tape: core.Tape, target: Target) -> None:
+        self.target, self.trace = target, Trace()
+        try:
+            plan = make_plan(instructions_of(tape, self.trace), set(tape.live_slots()), target)
+            may_join = [bundles.can_join(step, target) for step in plan.steps]
+        finally:
+            self.trace.close()
+        self.steps, self.unwritten = plan.steps, plan.unwritten
+        self.scratch_slots, self.addressed_like = plan.scratch_slots, plan.addressed_like
+        self.stretches = bundles.find_stretches(plan.steps, may_join, target)
+        self.hot_runs = max(_HOT_RUNS, -(-_HOT_LAUNCHES // max(len(plan.steps), 1)))
+        if not self.stretches:
+            self.bundles = {}
+        bundled = sum(stop - first for first, stop in self.stretches)
+        # The interpreter takes one launch too.
+        launches = len(plan.steps) - bundled + len(self.stretches) - 1
+        times = _LAUNCH_TIME[target.schedule], _BUNDLED_TIME[target.schedule]
+        self.overhead = max(launches, 0) * times[0] + bundled * times[1]
+
+
+def instructions_of(tape: core.Tape, trace: Trace | None = None) -> list[Instruction]:
+    """Decode a tape. With a trace, its sizes are symbols."""
+    found = []
+    for loop, flags, mask, shape, nbytes, views in tape.entries(0, trace):
+        operation, is_call = loop.operation, bool(flags & Flag.IS_CALL)
+        out, *operands = [
+            Param(offset, dtype) if slot is None else View(slot, dtype, offset, strides, is_call)
+            for slot, dtype, offset, strides in views
+        ]
+        assert isinstance(out, View)
+        if is_call:
+            operands.insert(0, out)
+            written = tuple([x for x in operands[mask:] if isinstance(x, View)])
+            call = Call(shape[0], shape[1], shape[2], written)
+            found.append(Instruction(operation, (), tuple(operands), (), out, call=call))
+            continue
+        if operation.role is Role.SCATTER:
+            out = out._replace(is_indexed=True)
+        elif operation.role is Role.GATHER and isinstance(source := operands[0], View):
+            operands[0] = source._replace(is_indexed=True)
+        found.append(
+            Instruction(
+                operation,
+                shape,
+                tuple(operands),
+                loop.dtypes,
+                out,
+                tuple([axis for axis in range(len(shape)) if mask >> axis & 1]),
+                new_bytes=None if flags & Flag.IS_WRITE else nbytes,
+                swappable_bytes=nbytes if flags & Flag.IS_WRITE else 0,
+                may_stream=bool(flags & Flag.MAY_STREAM),
+            )
         )
+    return found

@@ -1,5 +1,7 @@
 """The pending work of a tape, in words."""
 
+from clarion._compiler.plan import make_plan
+from clarion._runtime.executable import instructions_of
 from clarion._runtime.tape import Tape
 
 
@@ -8,23 +10,25 @@ def explain(tape: Tape) -> str:
 
 
 def _describe(tape: Tape) -> str:
-    steps = tape.pending_plan().steps
+    steps = make_plan(instructions_of(tape), set(tape.live_slots()), tape.runtime.target).steps
     device, schedule = tape.runtime.device, tape.runtime.target.schedule
     lines = [
-        f"{_counted(len(tape.sites), 'pending operation')} in {_counted(len(steps), 'kernel')} "
+        f"{_counted(tape.length, 'pending operation')} in {_counted(len(steps), 'kernel')} "
         f"on {device.name} ({schedule} schedule)"
     ]
+    if tape.is_small:
+        lines.append("This work is small, so it is interpreted until it has been repeated often.")
     for number, step in enumerate(steps, 1):
         launch = step.launch
         lines += [
             "",
             f"kernel {number}: {launch.source.name}, "
-            f"{_counted(launch.groups, 'work-group')} of {launch.sizes[1][0]}",
+            f"{_counted(launch.groups, 'work-group')} of {launch.group_size}",
         ]
         if number > 1:
             lines.append(f"  is separate because {step.reason}")
         for position, reason in step.stored.items():
-            lines.append(f"  stores the value from {tape.site(position)} because {reason}")
+            lines.append(f"  stores the value from {tape.describe_site(position)} because {reason}")
     for source in {step.launch.source: None for step in steps}:
         lines += ["", f"// source of {source.name}", source.text]
     return "\n".join(lines)

@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clarion._core.callsite import caller, describe
-from clarion._core.dtypes import BOOL, DType
+from clarion._core.counters import count
+from clarion._core.dtypes import UINT8, DType
+from clarion._core.errors import DeviceMemoryError
 from clarion._runtime import deferred
 from clarion._runtime.deferred import Check
 from clarion._runtime.driver.buffers import Bytes, Kind, Span, as_kind
@@ -25,6 +27,7 @@ from clarion._runtime.tape import Handle, Runtime, Storage, Tape
 _MAX_BYTES_HELD = 256 << 20
 # The latest checks are left unread, since reading them would wait for the device.
 _UNREAD_CHECKS = 32
+_MOST_READ_BEHIND = 4096
 
 
 def allocate(
@@ -33,7 +36,7 @@ def allocate(
     """What finds no room on the device is on the host. The default ``writer`` is the stream."""
     as_kind(kind)
     tape, pool, storage = runtime.current.tape, runtime.pool, Storage(runtime, nbytes)
-    if tape.sites:
+    if tape.length:
         if tape.bytes_created > min(_MAX_BYTES_HELD, pool.limit // 8):
             tape.flush()
         else:
@@ -42,7 +45,7 @@ def allocate(
         writer = writer or tape.queue
         block = pool.block(nbytes, caller(), kind, writer=writer)
         allocation = block.allocation
-        allocation.is_fixed, allocation.stamp = kind != "device", next(pool.clock)
+        allocation.is_fixed, allocation.stamp = kind != "device", pool.now()
         if allocation.handle is None:
             try:
                 pool.place_new(allocation, writer)
@@ -127,6 +130,12 @@ def download(
     storage: Storage, offset: int, dtype: DType, out: NDArray[Any], blocking: bool = True
 ) -> None:
     """Fill ``out`` with the elements that lie in C order from ``offset``."""
+    if (
+        blocking
+        and 0 < out.nbytes <= _MOST_READ_BEHIND
+        and _read_behind(storage, offset, dtype, out)
+    ):
+        return
     prepare(storage, writes=False)
     runtime = storage.runtime
     background = None if blocking else runtime.current.tape.transfer_queue(to_device=False)
@@ -134,6 +143,21 @@ def download(
         assert storage.block is not None
         mapping.claim(storage.block.allocation)
         runtime.pool.copy(storage.block.allocation, Copy(out, dtype, offset, False, background))
+
+
+def _read_behind(storage: Storage, offset: int, dtype: DType, out: NDArray[Any]) -> bool:
+    """Try to read a pending result in its own queue, which saves one wait for the device."""
+    if (tape := storage.writer) is None or out.dtype is not dtype or not out.flags.c_contiguous:
+        return False
+    try:
+        is_read = tape.flush_and_read(storage, offset, out.reshape(-1).view(UINT8))
+    except DeviceMemoryError:
+        # If it was the read that failed, the usual way has remedies.
+        if storage.writer is not None:
+            raise
+        return False
+    count("bytes_downloaded", out.nbytes * is_read)
+    return is_read
 
 
 def wait_for(tapes: Sequence[Tape], any_thread: bool = False) -> None:
@@ -152,15 +176,15 @@ def wait_for(tapes: Sequence[Tape], any_thread: bool = False) -> None:
 
 
 def raise_later_if(
-    condition: Handle, error: Exception, result: Handle, spoils: bool = True
+    flag: Handle, error: Exception, result: Handle, spoils: bool = True, raised: int = 1
 ) -> None:
-    """Have reads of ``result``, and of all that is made from it, raise if a 0-d bool is true.
+    """Have reads of ``result``, and of all that is made from it, raise if a 0-d flag is ``raised``.
 
     Without ``spoils``, the result is an existing array that the device leaves unchanged then.
     """
-    tape = condition._storage.runtime.current.tape
+    tape = flag._storage.runtime.current.tape
     error.add_note(f"The operation was called at {describe(*caller())}")
-    check = Check(partial(_read_flag, condition), error, spoils)
+    check = Check(partial(_read_flag, flag, raised), error, spoils)
     tape.checks[check] = None
     if result._storage.exposures:
         # Others read this memory without asking us.
@@ -171,15 +195,17 @@ def raise_later_if(
         _read_checks(tape, all_but=_UNREAD_CHECKS)
 
 
-def _read_flag(flag: Handle) -> bool | Exception:
-    storage, truth = flag._storage, np.ones(1, BOOL)
+def _read_flag(flag: Handle, raised: int) -> bool | Exception:
+    storage, value = flag._storage, np.ones(1, flag._layout.dtype)
     if (tape := storage.writer) is not None:
         tape.flush()
     if storage.failure is not None:
         return storage.failure
     assert storage.block is not None
-    storage.runtime.pool.copy(storage.block.allocation, Copy(truth, BOOL, flag._offset, False))
-    return bool(truth[0])
+    storage.runtime.pool.copy(
+        storage.block.allocation, Copy(value, value.dtype, flag._offset, False)
+    )
+    return bool(value[0] == raised)
 
 
 def _read_checks(tape: Tape, all_but: int) -> list[Check]:
@@ -201,8 +227,12 @@ def pass_on_checks(sources: Iterable[Handle], results: Iterable[Handle]) -> None
 
 
 def check_update(target: Handle, *sources: Handle) -> None:
-    """Before a kernel that is on no tape writes an existing array: raise its sources' errors."""
-    for each in (target, *sources):
-        start(each._storage)
-    if checks := [x for each in sources for x in each._storage.checks]:
-        deferred.verify(deferred.blocking_update(checks, target._storage.checks))
+    """Before a primitive or a user's kernel writes an existing array: raise its sources' errors."""
+    of_target, *of_sources = [_checks_of(each._storage) for each in (target, *sources)]
+    if checks := [check for each in of_sources for check in each]:
+        deferred.verify(deferred.blocking_update(checks, of_target))
+
+
+def _checks_of(storage: Storage) -> frozenset[Check]:
+    tape = storage.writer
+    return storage.checks if tape is None else tape.exclusively(tape.checks_of, storage)

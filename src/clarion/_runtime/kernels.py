@@ -5,9 +5,11 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable, Sequence
 
 from clarion._compiler.instructions import Target
+from clarion._compiler.primitives.kernels import Primitive
 from clarion._compiler.schedule.kernel import KernelSource
 from clarion._compiler.schedule.launches import Launch
 from clarion._core import settings
+from clarion._native import Interpreter
 from clarion._runtime.driver.device import Device
 from clarion._runtime.driver.programs import CompiledKernel
 from clarion._runtime.memory.pool import Pool
@@ -83,7 +85,9 @@ class KernelCache:
         return [ready[source.name] for source in sources]
 
     def exceeded_limit(
-        self, launches: Iterable[Launch], kernels: Iterable[CompiledKernel]
+        self,
+        launches: Iterable[Launch | Primitive | Interpreter],
+        kernels: Iterable[CompiledKernel],
     ) -> int | None:
         """The lowest group size that any of these kernels allows, if its launch has more.
 
@@ -92,7 +96,7 @@ class KernelCache:
         limits = [
             kernel.max_group_size
             for launch, kernel in zip(launches, kernels)
-            if kernel.max_group_size < launch.sizes[1][0]
+            if kernel.max_group_size < launch.group_size
         ]
         # NVIDIA's driver answers 256 for every kernel, and runs it at the size that it requires.
         is_nvidia = self._pool.device.capabilities.inline_ptx

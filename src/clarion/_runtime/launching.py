@@ -1,12 +1,12 @@
 """Launching one kernel on allocations, wherever their contents are."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from clarion._compiler.schedule.launches import Launch
-from clarion._core.activity import watchers
+from clarion._core.activity import Described, watchers
 from clarion._core.callsite import Site
-from clarion._core.errors import DeviceMemoryError
+from clarion._native import Arguments, core
+from clarion._runtime.driver.buffers import Buffer
 from clarion._runtime.driver.programs import CompiledKernel
 from clarion._runtime.driver.queue import Queue
 from clarion._runtime.kernels import KernelCache
@@ -23,76 +23,57 @@ class Bound(NamedTuple):
     writes: bool
 
 
-class Launcher:
-    """One stream's way to its device."""
+class Launcher(core.Launcher):
+    """What the native launcher leaves to Python: placing memory, profiles and checked launches."""
 
-    __slots__ = ("kernels", "pool", "queue")
+    pool: Pool
+    queue: Queue
 
     def __init__(self, pool: Pool, queue: Queue, kernels: KernelCache) -> None:
-        self.pool, self.queue, self.kernels = pool, queue, kernels
+        super().__init__(pool, queue)
+        self.kernels = kernels
 
-    def lease(self, allocations: list[Allocation]) -> list[Any] | None:
-        """Place allocations, and give their handles, or None if one is the caller's own memory.
-
-        They stay until the caller, who holds the tape's lock, empties ``pool.leases[queue]``.
-        """
-        pool = self.pool
-        stamp, handles = next(pool.clock), []
-        pool.leases[self.queue] = allocations
-        for allocation in allocations:
-            if allocation.is_leaving or (handle := allocation.handle) is None:
-                return self._place(allocations)
-            allocation.stamp = stamp
-            handles.append(handle)
-        return handles
-
-    def _place(self, allocations: list[Allocation]) -> list[Any] | None:
+    def _place(self, allocations: list[Allocation]) -> bool:
         if any(each.is_borrowed for each in allocations):
-            return None
+            return False
         self.pool.place(allocations, self.queue)
         for allocation in allocations:
-            allocation.stamp = next(self.pool.clock)
-        return [each.handle for each in allocations]
+            allocation.stamp = self.pool.now()
+        return True
 
-    def launch(
+    def _counters(self, count: int) -> Buffer:
+        return self.pool.retrying(self.queue, self.queue.zeros, count)
+
+    def _scratch(self, nbytes: int, site: Site) -> Allocation:
+        """Memory for this queue's kernels alone. Like its counters, it is not the pool's."""
+        scratch = Allocation(nbytes, "device", nbytes, site, self.pool._released)
+        scratch.is_fixed = True
+        self.pool.retrying(self.queue, scratch.create, self.pool.device.context)
+        return scratch
+
+    def _before_watched(self, launch: Launch, given: Arguments) -> Described:
+        described, queue = launch.described(given), self.queue
+        # Each is asked, since each keeps its own count.
+        queue.skips_timing = not sum(each.wants_times(described, queue) for each in watchers)
+        return described
+
+    def _checked(
         self,
         launch: Launch,
         kernel: CompiledKernel,
         allocations: list[Allocation],
-        numbers: Sequence[float],
+        counters: Buffer | None,
+        given: Arguments,
         receipts: list[Any],
-        site: Site,
-    ) -> bool:
-        """Return False, having done nothing, if the caller's own memory is among the allocations.
-
-        ``receipts`` grows by one if and only if the kernel was enqueued.
-        """
-        pool, queue = self.pool, self.queue
-        try:
-            if (arguments := self.lease(allocations)) is None:
-                return False
-            if launch.counters:
-                arguments.append(pool.retrying(queue, queue.zeros, launch.counters).handle)
-            arguments.append(launch.pack(numbers))
-            reads, writes = allocations[: launch.read_only], allocations[launch.read_only :]
-            if watchers:
-                queue.skips_timing = True
-                for watcher in watchers:
-                    queue.skips_timing &= not watcher.wants_times(launch, queue)
-            if kernel.checked is not None:
-                bound = {
-                    place: Bound(each, 0, each.requested, place >= launch.read_only)
-                    for place, each in enumerate(allocations)
-                }
-                kernel = kernel.checked.launch(pool, queue, launch, arguments, bound, receipts)
-            try:
-                if kernel is not None:
-                    queue.launch(kernel, launch.sizes, arguments, reads, writes, receipts)
-            except DeviceMemoryError:
-                command = (kernel, launch.sizes, arguments, reads, writes, receipts)
-                pool.retrying(queue, queue.launch, *command)
-        finally:
-            pool.leases[queue], queue.skips_timing = (), False
-        for watcher in watchers:
-            watcher.launched(launch, site, pool, queue, receipts[-1])
-        return True
+    ) -> CompiledKernel | None:
+        """Launch under the sanitizer, or else return the kernel to launch without checks."""
+        sizes, packed = launch.packed(given)
+        arguments = [each.handle for each in (*allocations, *filter(None, [counters]))]
+        bound = {
+            place: Bound(each, 0, each.requested, place >= launch.read_only)
+            for place, each in enumerate(allocations)
+        }
+        unchecked: CompiledKernel | None = kernel.checked.launch(
+            self.queue, sizes, [*arguments, packed], bound, receipts
+        )
+        return unchecked

@@ -11,7 +11,6 @@ from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
@@ -31,6 +30,7 @@ from clarion._core.callsite import Site
 from clarion._core.errors import DeviceMemoryError
 from clarion._core.layout import Shape, dense_strides
 from clarion._core.sizes import format_size
+from clarion._native import Arguments
 from clarion._runtime.driver.programs import CompiledKernel
 from clarion._runtime.launching import Launcher
 from clarion._runtime.memory.blocks import Block
@@ -39,6 +39,8 @@ from clarion._runtime.memory.transfer import Copy
 # Two tiles and the small arrays each take at most this share of the room.
 _SHARE = 4
 _MIN_TILE_BYTES, _MAX_TILE_BYTES = 16 << 10, 256 << 20
+
+CANNOT_BE_TILED = "This work cannot be tiled: its arrays must be on the device all at once."
 
 _prefetchers = ThreadPoolExecutor(2, "clarion-tile")
 
@@ -52,13 +54,16 @@ class Tiled:
         target: Target,
         fused: Fused,
         blocks: list[Block],
-        numbers: Sequence[float],
+        numbers: Arguments,
         site: Site,
     ) -> None:
         self.blocks, self.numbers, self.site = blocks[:], numbers, site
         self.launcher, self.target = launcher, target
         self.pool = pool = launcher.pool
-        self._most = min(max(pool.room() // _SHARE, _MIN_TILE_BYTES), pool.max_allocation)
+        # Any tile may need any element of these, so they stay on the device.
+        self._indexed = {x.slot for views in tiling.views_of(fused) for x in views if x.is_indexed}
+        room = pool.room() - sum(blocks[slot].allocation.nbytes for slot in self._indexed)
+        self._most = min(max(room // _SHARE, _MIN_TILE_BYTES), pool.max_allocation)
         # Work that needs this work's results.
         self._later: list[Fused] = []
         self._rest: list[Tiled] = []
@@ -101,7 +106,7 @@ class Tiled:
         return tiling.tile_shape(fused, views, min(self._most, _MAX_TILE_BYTES))
 
     def _choose_streamed(self, fused: Fused) -> set[int]:
-        slots = {view.slot for views in tiling.views_of(fused) for view in views}
+        slots = {view.slot for views in tiling.views_of(fused) for view in views} - self._indexed
         streamed, room = set(), self._most
         for slot in sorted(slots, key=lambda slot: self.blocks[slot].allocation.nbytes):
             allocation = self.blocks[slot].allocation

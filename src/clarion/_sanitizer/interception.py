@@ -262,7 +262,7 @@ def _enqueue(original: Function, queue: Any, launch: CheckedLaunch, wait_for: An
     kernel = launch.kernel
     try:
         with kernel.lock:
-            call("clSetKernelArg", kernel.set_args, *launch.arguments)
+            call("clSetKernelArg", kernel.handle.set_args, *launch.arguments)
             return call(
                 "clEnqueueNDRangeKernel", original, queue, kernel.handle, *launch.grid, wait_for
             )

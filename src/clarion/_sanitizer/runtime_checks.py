@@ -25,7 +25,6 @@ from clarion._sanitizer.workbench import Workbench
 
 if TYPE_CHECKING:
     from clarion._compiler.schedule.kernel import KernelSource
-    from clarion._compiler.schedule.launches import Launch
     from clarion._runtime.launching import Bound
 
 _benches: weakref.WeakKeyDictionary[Pool, Workbench] = weakref.WeakKeyDictionary()
@@ -119,31 +118,27 @@ class Generated:
             options,
             ledger.level,
         )
-        nothing: Any = None
+        # The plain kernel runs if the checked one cannot, so its limit must be kept.
         return [
             programs.CompiledKernel(
-                nothing,
-                nothing,
-                nothing,
+                None,
+                native.max_group_size,
                 checked=cls(Checks(program, source.name, ledger.rules), native, ledger),
-                # The plain kernel runs if the checked one cannot, so its limit must be kept.
-                max_group_size=native.max_group_size,
             )
             for source, native in zip(sources, pool.device._build(sources))
         ]
 
     def launch(
         self,
-        pool: Pool,
         queue: Queue,
-        launch: Launch,
+        sizes: Sizes,
         arguments: Sequence[Any],
         bound: dict[int, Bound],
         receipts: list[Any],
     ) -> programs.CompiledKernel | None:
         """Launch and wait, or else return the kernel to launch without checks."""
         try:
-            started = self._checks.start(queue, launch.sizes, arguments, bound, receipts)
+            started = self._checks.start(queue, sizes, arguments, bound, receipts)
         except CannotCheck as refusal:
             self._ledger.add(unchecked=[refusal.unchecked])
             return self._native

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from clarion._core.errors import DeviceMemoryError
 from clarion._core.sizes import format_size
+from clarion._native import size_class
 from clarion._runtime.driver.buffers import Buffer
 from clarion._runtime.driver.capabilities import Capabilities
 from clarion._runtime.driver.programs import Compiler
 from clarion._runtime.driver.queue import Queue
-from clarion._runtime.memory.blocks import size_class
 
 if TYPE_CHECKING:
     from clarion._runtime.memory.clients import Severity

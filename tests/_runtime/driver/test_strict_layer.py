@@ -211,7 +211,7 @@ def test_a_cached_binary_hides_nothing():
 
 def test_clarions_own_calls_pass_through_the_layer(layer, monkeypatch):
     monkeypatch.setattr(Queue, "flush", lambda queue: None)
-    with twin():
+    with twin(interpret=False):
         x = xp.asarray([1]) + 1
         xp.compute(x)
         with xp.Stream(), refused("not flushed"):

@@ -34,7 +34,10 @@ class Expression:
 
 
 def leaf(source: View | Param) -> Expression:
-    return Expression("load" if isinstance(source, View) else "param", source.dtype, (), source)
+    """The leaf of an indexed view is no value, but where a gather counts its places from."""
+    if isinstance(source, Param):
+        return Expression("param", source.dtype, (), source)
+    return Expression("origin" if source.is_indexed else "load", source.dtype, (), source)
 
 
 def cast(value: Expression, dtype: DType) -> Expression:
@@ -95,7 +98,9 @@ class Fused(NamedTuple):
 
     def is_per_row(self, view: View) -> bool:
         """Whether a view has one element for each result of the reduction."""
-        return bool(self.axes) and not any(view.strides[axis] for axis in self.axes)
+        if view.is_indexed or not self.axes:
+            return False
+        return not any(view.strides[axis] for axis in self.axes)
 
     @property
     def has_phases(self) -> bool:

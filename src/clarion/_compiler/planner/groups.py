@@ -3,11 +3,12 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import TypeAlias
 
 from clarion._compiler.instructions import Param, Target, View, axis_cost
 from clarion._compiler.planner import limits
 from clarion._compiler.planner.expressions import Expression, Rewriter, leaf
-from clarion._compiler.planner.statements import Statement, Swap
+from clarion._compiler.planner.statements import Invocation, Statement, Swap
 from clarion._core.layout import Shape
 
 # How many of the latest kernels a statement is offered to, which keeps planning linear.
@@ -68,7 +69,8 @@ class Group:
 
     def why_illegal(self, statement: Statement, target: Target) -> str | None:
         if statement.shape != self.shape:
-            if statement.axes or not self.axes or statement.shape != self._kept_shape():
+            is_per_row = self.axes and not (statement.axes or statement.out.is_indexed)
+            if not is_per_row or statement.shape != self._kept_shape():
                 return f"its shape is {statement.shape}, not {self.shape}"
         elif statement.is_product or self.statements[0].is_product:
             return "a matrix product shares its kernel only with work on its result"
@@ -77,11 +79,12 @@ class Group:
         # Disjoint parts of one array could share a kernel too, but a loop over rows or elements
         # would then compile a kernel for every pattern of indices that it makes.
         for view in (statement.out, *statement.loads):
-            if view.slot in self.stores and self.stores[view.slot][0] != self._embed(view):
+            stored = self.stores.get(view.slot)
+            if stored and (view.is_indexed or stored[0] != self._embed(view)):
                 return "it uses other elements of an array that the kernel writes"
         out = self._embed(statement.out)
         for view in self._loads.get(out.slot, ()):
-            if view != out and view.overlaps(out, self.shape):
+            if view.conflicts_with(out, self.shape):
                 return "it overwrites elements that other work-items read"
         views = self._views.union(map(self._embed, (statement.out, *statement.views)))
         arguments = limits.parameter_bytes(
@@ -129,17 +132,28 @@ def _accumulator_bytes(statement: Statement) -> int:
     return limits.accumulator_bytes(statement.value) if statement.axes else 0
 
 
-def gather(statements: Iterable[Statement | Swap], target: Target) -> list[Group | Swap]:
+Kernel: TypeAlias = Group | Swap | Invocation
+
+
+def make_groups(
+    statements: Iterable[Statement | Swap | Invocation], target: Target
+) -> list[Kernel]:
     """Put each statement in the latest kernel that shares an array with it and will take it."""
-    kernels: list[Group | Swap] = []
+    kernels: list[Kernel] = []
     last_write: dict[int, int] = {}
     last_use: dict[int, int] = {}
     for statement in statements:
-        if isinstance(statement, Swap):
-            number, read = len(kernels), [statement.replacement]
+        number = len(kernels)
+        if isinstance(statement, Invocation):
+            operands = statement.instruction.operands
+            read = [view.slot for view in operands if isinstance(view, View)]
+            written = [view.slot for view in statement.instruction.written]
+            kernels.append(statement)
+        elif isinstance(statement, Swap):
+            read, written = [statement.replacement], [statement.out.slot]
             kernels.append(statement)
         else:
-            read = [view.slot for view in statement.loads]
+            read, written = [view.slot for view in statement.loads], [statement.out.slot]
             # A statement may share a kernel with what it depends on, but not run before it.
             earliest = max(
                 0,
@@ -148,13 +162,13 @@ def gather(statements: Iterable[Statement | Swap], target: Target) -> list[Group
                 *(last_write.get(slot, 0) for slot in read),
             )
             number = _place(statement, kernels, earliest, target)
-        last_write[statement.out.slot] = number
-        for slot in (statement.out.slot, *read):
+        last_write.update(dict.fromkeys(written, number))
+        for slot in (*written, *read):
             last_use[slot] = max(last_use.get(slot, 0), number)
     return kernels
 
 
-def _place(statement: Statement, kernels: list[Group | Swap], earliest: int, target: Target) -> int:
+def _place(statement: Statement, kernels: list[Kernel], earliest: int, target: Target) -> int:
     reason = "it shares no array with a kernel that it could join"
     for number in reversed(range(earliest, len(kernels))):
         group = kernels[number]

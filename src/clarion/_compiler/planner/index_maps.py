@@ -21,7 +21,7 @@ class IndexMap(NamedTuple):
         strides = view.strides
         offset = view.offset + sum([index * stride for index, stride in zip(self.origin, strides)])
         moved = tuple([step and strides[axis] * step for axis, step in self.steps])
-        return View(view.slot, view.dtype, offset, moved)
+        return View(view.slot, view.dtype, offset, moved, view.is_indexed)
 
 
 def index_map(producer: Instruction, view: View, shape: Shape) -> IndexMap | None:

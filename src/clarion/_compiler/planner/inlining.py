@@ -5,11 +5,10 @@ from collections import defaultdict
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
-from clarion._compiler.instructions import Instruction, Param, Target, View
-from clarion._compiler.operations import PRODUCT
+from clarion._compiler.instructions import POSITION_SLOT, Instruction, Param, Target, View
+from clarion._compiler.operations import EMPTY, PRODUCT, SCATTER
 from clarion._compiler.planner import limits
 from clarion._compiler.planner.index_maps import index_map
-from clarion._core.aliasing import overlap
 from clarion._core.layout import Shape
 
 # A value that is read more than once is recomputed only if it is this cheap.
@@ -61,10 +60,11 @@ class _Inliner:
         needed = []
         for position in reversed(range(len(self._instructions))):
             instruction = self._instructions[position]
-            slot = instruction.out.slot
-            if instruction.size and (slot < 0 or slot in self._live or slot in self._uses):
+            slots = [view.slot for view in instruction.written]
+            is_seen = any(slot < 0 or slot in self._live or slot in self._uses for slot in slots)
+            if is_seen and all(instruction.shape):
                 needed.append(position)
-                if instruction.new_bytes is None:
+                for slot in slots * (instruction.new_bytes is None):
                     self._writes[slot].append(position)
                 for operand in instruction.operands:
                     if isinstance(operand, View):
@@ -75,6 +75,8 @@ class _Inliner:
 
     def _grow(self, instruction: Instruction) -> _Tree:
         """Inline this instruction's operands, less the largest while they do not fit a kernel."""
+        if instruction.call:
+            return _Tree(0, 0, 0, 0, frozenset())
         rank = len(instruction.shape) - instruction.shape.count(1)
         while True:
             tree = self._measure(instruction)
@@ -118,33 +120,72 @@ class _Inliner:
             return "the program still holds it"
         if instruction.axes:
             return "it is a reduction"
-        if position in self._writes:
+        if position in self._writes or instruction.operation is EMPTY:
             return "it is later updated in place"
         last_use = 0
         for reader, view in self._uses[position]:
             last_use = max(last_use, reader)
-            shape = self._instructions[reader].shape
-            is_whole = view == instruction.out and shape == instruction.shape
-            if not is_whole and index_map(instruction, view, shape) is None:
-                return "it is read through a reshape that joins axes"
+            if reason := self._why_unreadable(position, tree, self._instructions[reader], view):
+                return reason
         for view, shape in tree.reads:
             writers = self._writes[view.slot]
             for writer in writers[bisect(writers, position) : bisect(writers, last_use - 1)]:
                 write = self._instructions[writer]
-                if overlap(view.region(shape), write.out.region(write.shape)):
+                if any(view.overlaps(shape, out, write.shape) for out in write.written):
                     return "its input is overwritten before it is read"
         return None
+
+    def _why_unreadable(
+        self, position: int, tree: _Tree, reader: Instruction, view: View
+    ) -> str | None:
+        producer = self._instructions[position]
+        if reader.call:
+            return "a sort, scan or other primitive reads it"
+        if reader.operation is SCATTER and any(x.slot == reader.out.slot for x, _ in tree.reads):
+            return "it is written by index into the array that it is made from"
+        if view.is_indexed:
+            is_flat = view.dtype is producer.out.dtype and self._is_flat(producer)
+            return None if is_flat else "it is indexed, and its operands lie in another order"
+        is_whole = view == producer.out and reader.shape == producer.shape
+        if not is_whole and index_map(producer, view, reader.shape) is None:
+            return "it is read through a reshape that joins axes"
+        return None
+
+    def _is_flat(self, instruction: Instruction) -> bool:
+        """Whether an element's place in the result is also its place in each operand."""
+        out = instruction.out
+        for view in instruction.operands:
+            if isinstance(view, Param):
+                continue
+            if view.is_indexed or view.slot == POSITION_SLOT or instruction.may_stream:
+                return False
+            if not any(view.strides):
+                continue
+            own = [stride * out.dtype.itemsize for stride in view.strides]
+            if own != [stride * view.dtype.itemsize for stride in out.strides]:
+                return False
+            if view.slot in self._inlined:
+                inner = self._instructions[view.slot]
+                if view.dtype is not inner.out.dtype or not self._is_flat(inner):
+                    return False
+        return True
 
     def _why_wasteful(self, position: int, tree: _Tree) -> str | None:
         for reader, _ in self._uses[position]:
             if self._instructions[reader].operation is PRODUCT:
                 return "a matrix product reads it many times"
+        is_indexed = any(view.is_indexed for _, view in self._uses[position])
+        if is_indexed and tree.views > _MAX_RECOMPUTED_LOADS:
+            return "indexing each of its operands would cost more"
         if tree.cost <= _MAX_RECOMPUTED_COST and tree.views <= _MAX_RECOMPUTED_LOADS:
             return None
         (reader, view), *others = self._uses[position]
         if others:
             return "it is costly and read more than once"
         shape = self._instructions[reader].shape
+        if is_indexed:
+            is_repeated = self._instructions[reader].size > self._instructions[position].size
+            return "it is costly and indexed many times" if is_repeated else None
         if any(extent > 1 and not stride for extent, stride in zip(shape, view.strides)):
             return "it is costly and broadcast"
         return None

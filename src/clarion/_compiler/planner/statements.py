@@ -5,13 +5,15 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from clarion._compiler.instructions import POSITION_SLOT, Instruction, Param, View
-from clarion._compiler.operations import BLANK, CAST, POSITION, PRODUCT, TERM
+from clarion._compiler.operations import CAST, EMPTY, GATHER, POSITION, PRODUCT, TERM
 from clarion._compiler.planner.expressions import Expression, cast, leaf, walk
 from clarion._compiler.planner.index_maps import index_map
-from clarion._core.layout import Shape, dense_strides, memory_order
+from clarion._core.dtypes import INT64
+from clarion._core.layout import Shape, dense_strides
 
 # The old block is held for that long.
 _MOST_STATEMENTS_BETWEEN_SWAPS = 4
+MOST_SWAPPED_AXES = 4
 
 
 class Statement:
@@ -53,6 +55,13 @@ class Swap(NamedTuple):
     replacement: int
 
 
+class Invocation(NamedTuple):
+    """A primitive's launch, which shares its kernel with nothing."""
+
+    position: int
+    instruction: Instruction
+
+
 class Slots:
     """The storages that a plan allocates: the tape's results, then the planner's own."""
 
@@ -68,23 +77,28 @@ class Slots:
 
 def make_statements(
     instructions: Sequence[Instruction], reasons: dict[int, str], slots: Slots
-) -> Iterator[Statement | Swap]:
+) -> Iterator[Statement | Swap | Invocation]:
     # By slot: the latest write, if it was a swap, and the number of its statement.
     swaps: dict[int, tuple[Swap, int]] = {}
-    updated = {x.out.slot for x in map(instructions.__getitem__, reasons) if x.new_bytes is None}
     for number, (position, reason) in enumerate(reasons.items()):
         instruction = instructions[position]
-        if instruction.operation is BLANK and position in updated:
+        if instruction.operation is EMPTY:
+            continue
+        if instruction.call:
+            for view in instruction.written:
+                swaps.pop(view.slot, None)
+            yield Invocation(position, instruction)
             continue
         statement = _expand(instructions, reasons, position, reason)
         out, shape = statement.out, statement.shape
         earlier, when = swaps.pop(out.slot, (None, 0))
-        if all(view == out or not view.overlaps(out, shape) for view in statement.loads):
+        if not any(view.conflicts_with(out, shape) for view in statement.loads):
             yield statement
             continue
         # Work-items would read what others have written, so the values go elsewhere first.
+        assert not out.is_indexed, "the operands of a scatter are never in its own storage"
         reason = "it overwrites its own input"
-        if instruction.swappable_bytes:
+        if _is_worth_swapping(shape, out, instruction.swappable_bytes):
             is_repeat = earlier and (earlier.out, earlier.shape) == (out, shape)
             if earlier and is_repeat and number - when <= _MOST_STATEMENTS_BETWEEN_SWAPS:
                 replacement = earlier.replacement
@@ -97,10 +111,17 @@ def make_statements(
             yield swaps[out.slot][0]
         else:
             itemsize = out.dtype.itemsize
-            strides = dense_strides(shape, itemsize, memory_order(len(shape), [out.strides]))
+            order = sorted(range(len(shape)), key=lambda axis: -abs(out.strides[axis]))
+            strides = dense_strides(shape, itemsize, order)
             elsewhere = View(slots.add(math.prod(shape) * itemsize), out.dtype, 0, strides)
             yield Statement(position, reason, shape, (), elsewhere, statement.value)
             yield Statement(position, statement.reason, shape, (), out, leaf(elsewhere))
+
+
+def _is_worth_swapping(shape: Shape, out: View, storage_bytes: int) -> bool:
+    """Whether copying the gaps beats copying the written elements, which costs far less each."""
+    nbytes = math.prod(shape) * out.dtype.itemsize
+    return len(shape) <= MOST_SWAPPED_AXES and 0 < 7 * storage_bytes <= 8 * nbytes
 
 
 def _expand(
@@ -137,18 +158,42 @@ class _Expander:
         self._expanded: dict[View | Param, Expression] = {}
 
     def compute(self, instruction: Instruction, operands: Sequence[View | Param]) -> Expression:
-        values = []
-        for source, dtype in zip(operands, instruction.dtypes):
-            if (value := self._expanded.get(source)) is None:
-                value = self._expanded[source] = self._read(source)
-            values.append(cast(value, dtype))
-        dtype = instruction.out.dtype
-        if instruction.operation in (BLANK, CAST, POSITION):
+        if instruction.operation is GATHER:
+            assert isinstance(operands[0], View)
+            return self._gather(operands[0], cast(self._value(operands[1]), INT64))
+        return self._apply(instruction, [self._value(each) for each in operands])
+
+    def _value(self, source: View | Param) -> Expression:
+        if (value := self._expanded.get(source)) is None:
+            value = self._expanded[source] = self._read(source)
+        return value
+
+    def _apply(self, instruction: Instruction, operands: Sequence[Expression]) -> Expression:
+        values, dtype = tuple(map(cast, operands, instruction.dtypes)), instruction.out.dtype
+        if instruction.operation in (CAST, POSITION):
             return cast(values[0], dtype)
         if instruction.operation is PRODUCT:
-            return Expression("sum", dtype, (Expression(TERM, dtype, tuple(values)),))
-        result = Expression(instruction.operation.name, instruction.dtypes[-1], tuple(values))
-        return cast(result, dtype)
+            return Expression("sum", dtype, (Expression(TERM, dtype, values),))
+        return cast(Expression(instruction.operation.name, instruction.dtypes[-1], values), dtype)
+
+    def _gather(self, view: View, places: Expression) -> Expression:
+        """A result that is not stored is computed from its operands' elements at those places."""
+        if view.slot in self._stored or view.slot not in self._slots:
+            return Expression(GATHER.name, view.dtype, (leaf(view), places))
+        producer, values, own_size = self._instructions[view.slot], [], view.dtype.itemsize
+        for operand in producer.operands:
+            if isinstance(operand, Param):
+                values.append(self._value(operand))
+            elif any(operand.strides):
+                size = operand.dtype.itemsize
+                offset = operand.offset + view.offset // own_size * size
+                strides = tuple([stride // own_size * size for stride in view.strides])
+                values.append(
+                    self._gather(View(operand.slot, operand.dtype, offset, strides, True), places)
+                )
+            else:
+                values.append(self._value(operand.with_strides((0,) * len(self._shape))))
+        return self._apply(producer, values)
 
     def _read(self, view: View | Param) -> Expression:
         if isinstance(view, Param) or view.slot in self._stored or view.slot not in self._slots:

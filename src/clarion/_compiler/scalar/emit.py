@@ -134,6 +134,9 @@ class Scope:
             return f"{value.detail}{suffix}({', '.join(args)})"
         if op == "formula":
             return self._lane_by_lane(value, args)
+        if op == "gather":
+            places = [f"({args[0]}).s{n}" for n in range(self.width)] if self.width > 1 else args
+            return f"({name})({', '.join(f'a{value.detail}[{x}]' for x in places)})"
         if op == "select":
             lanes = INT32 if dtype is BOOL else dtypes.signed(dtype)
             return f"{self._mask(args[0], INT32, lanes)} ? {args[1]} : {args[2]}"

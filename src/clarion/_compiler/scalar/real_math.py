@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeAlias
 
+from clarion._compiler.operations import NOWHERE
 from clarion._compiler.scalar.casts import half_bits, half_from_bits
 from clarion._compiler.scalar.ir import Value, call, select
 from clarion._core import dtypes
@@ -99,6 +100,10 @@ def half_nextafter(x: Value, y: Value) -> Value:
     return _nextafter(x, y, half_bits(x), half_from_bits)
 
 
+def _is_inside(index: Value, extent: Value) -> Value:
+    return select(index < 0, index + extent, index).to(UINT64) < extent.to(UINT64)
+
+
 _SHARED: _Rules = {
     "add": operator.add,
     "subtract": operator.sub,
@@ -136,6 +141,8 @@ _INTEGER: _Rules = _SHARED | {
     "isfinite": _always(True),
     "isinf": _always(False),
     "isnan": _always(False),
+    "in_range": lambda x, n: select(_is_inside(x, n), select(x < 0, x + n, x), 0),
+    "if_outside": lambda x, n: select(_is_inside(x, n), NOWHERE, x.like(0)),
 }
 
 _BOOL: _Rules = _INTEGER | {

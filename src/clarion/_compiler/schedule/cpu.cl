@@ -19,6 +19,14 @@
     if (count > 5) (p)[5 * (step)] = (value).s5; \
     if (count > 6) (p)[6 * (step)] = (value).s6; \
     if (count > 7) (p)[7 * (step)] = (value).s7; }
+#define TAIL_LANES(count) (LANES < (int8)((int)LESSER(count, 8)) ? LANES : (int8)(0))
+#define PUT(p, step, size, place, lane, count, value) \
+    if (count > lane && (place) != LONG_MIN) (p)[lane * (step) + size * (place)] = value;
+#define SCATTER_AT(p, step, size, at, count, x) { \
+    PUT(p, step, size, (at).s0, 0, count, (x).s0) PUT(p, step, size, (at).s1, 1, count, (x).s1) \
+    PUT(p, step, size, (at).s2, 2, count, (x).s2) PUT(p, step, size, (at).s3, 3, count, (x).s3) \
+    PUT(p, step, size, (at).s4, 4, count, (x).s4) PUT(p, step, size, (at).s5, 5, count, (x).s5) \
+    PUT(p, step, size, (at).s6, 6, count, (x).s6) PUT(p, step, size, (at).s7, 7, count, (x).s7) }
 // On some processors PoCL does not inline built-in functions. Even vload8 is then a call, which
 // spills every vector register, so the simple ones are spelled without functions.
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))

@@ -27,6 +27,10 @@ def write(spec: KernelSpec) -> KernelSource:
     return _CpuWriter(spec).write()
 
 
+def prelude() -> str:
+    return _fill("prelude")
+
+
 class _CpuWriter(KernelWriter):
     def __init__(self, spec: KernelSpec) -> None:
         super().__init__(spec, WIDTH)
@@ -46,7 +50,7 @@ class _CpuWriter(KernelWriter):
             line = self._rows() if skeleton == "rows" else self._columns()
         lines = self._lines("kept", self.kept, line)
         body = _fill("map" if skeleton == "map" else "reduce", tiles=tiles, lines=lines)
-        return self.finish(body, [_fill("prelude")])
+        return self.finish(body, [prelude()])
 
     def _vectors(
         self, i: str, body: str | list[str], in_block: bool = False, is_hot: bool = True
@@ -188,6 +192,14 @@ class _CpuWriter(KernelWriter):
     def _is_contiguous(self, access: int) -> bool:
         return self.stride_class(access, self._vector_axis) == UNIT and self.parts(access) == 1
 
+    def _positions(self, access: int) -> str:
+        first, step = self.position(access), self.stride(access, self._vector_axis)
+        if step == "0":
+            return f"(long8)({first})"
+        # The lanes of a tail must not lead a gather beyond its array.
+        lanes = "TAIL_LANES(count)" if self.spec.accesses[access].is_indexed else "LANES"
+        return f"(long8)({first}) + CONVERT(long8, {lanes}) * (long8)({step})"
+
     def _compute(self, scope: Scope, values: Sequence[Value]) -> list[str]:
         whole, tail = [], []
         for value in self.unloaded(scope, values):
@@ -197,7 +209,7 @@ class _CpuWriter(KernelWriter):
                 step = str(self._depth + _PADDING)
                 address = f"staged{access} + (i1 - kept_start) * {step} + (i0 - kept_first_line)"
             if value.op == "position":
-                scope.let(value, f"(long8)({address}) + CONVERT(long8, LANES) * (long8)({step})")
+                scope.let(value, self._positions(access))
             elif self.stride_class(access, self._vector_axis) == ZERO:
                 scope.let(value, f"({scope.type_of(value)})(*({address}))")
             else:
@@ -220,9 +232,15 @@ class _CpuWriter(KernelWriter):
         self, scope: Scope, stores: Sequence[Store], address_of: Callable[[int, int], str]
     ) -> None:
         whole, tail = [], []
-        for access, parts in stores:
+        for access, parts, place in stores:
             for part, name in enumerate(scope.compute(parts)):
                 address = address_of(access, part)
+                if place is not None:
+                    (places,), steps = scope.compute([place]), (self._step_of(access), len(parts))
+                    scatter = "SCATTER_AT({}, {}, {}, {}".format(address, *steps, places)
+                    whole.append(f"{scatter}, 8, {name})")
+                    tail.append(f"{scatter}, count, {name})")
+                    continue
                 scatter = f"SCATTER({address}, {self._step_of(access)}"
                 if self._is_contiguous(access):
                     whole.append(f"STORE({c_type(parts[0].dtype)}, {address}, {name})")

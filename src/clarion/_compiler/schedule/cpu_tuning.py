@@ -6,6 +6,7 @@ from clarion._compiler.instructions import Target
 from clarion._compiler.schedule.kernel import Tuning, Variant
 from clarion._compiler.schedule.nest import Nest, ceil_div
 from clarion._core.layout import Shape
+from clarion._native import greatest, least
 
 WIDTH = 8
 
@@ -37,33 +38,33 @@ def _tiled(nest: Nest, target: Target, may_split: bool, has_phases: bool) -> tup
         nest = nest.with_kept_axes([*range(len(kept) - 2), len(kept) - 1, len(kept) - 2])
         kept = nest.kept
     size = nest.rows * nest.row_length
-    share = max(size // (target.compute_units * _ITEMS_PER_CORE), _MIN_ITEM_ELEMENTS)
+    share = greatest(size // (target.compute_units * _ITEMS_PER_CORE), _MIN_ITEM_ELEMENTS)
     longest = _longest_line(nest)
     if not reduced and _is_worth_staging(nest, target):
         arguments, items = _tile("kept", kept, _STAGED_SIDE, _STAGED_SIDE**2)
         variant = Variant("map", 1, True, is_resident=True, depth=_STAGED_SIDE)
         return nest, Tuning(variant, items, arguments)
     if not reduced:
-        arguments, items = _tile("kept", kept, min(share, longest), share)
+        arguments, items = _tile("kept", kept, least(share, longest), share)
         return nest, Tuning(Variant("map", 1, True), items, arguments)
 
-    if min(kept[-1], reduced[-1]) < WIDTH:
+    if least(kept[-1], reduced[-1]) < WIDTH:
         along_rows = reduced[-1] >= kept[-1]
     else:
         along_rows = nest.reduced_is_fastest
     depth = _RESIDENT_VECTORS if along_rows else _STRIP_VECTORS
     depth = depth if target.has_deep_stack else _VECTORS_WITHOUT_STACK
-    rows_per_item = max(share // nest.row_length, 1)
+    rows_per_item = greatest(share // nest.row_length, 1)
     if along_rows:
-        length = min(rows_per_item, longest)
+        length = least(rows_per_item, longest)
     else:
         strip = depth * WIDTH
-        length = min(strip, longest, max(rows_per_item, strip if may_split else 0))
+        length = least(strip, longest, greatest(rows_per_item, strip if may_split else 0))
     arguments, items = _tile("kept", kept, length, rows_per_item)
-    rows_in_tile = min(arguments["kept_length"], kept[-1]) * arguments["kept_lines"]
+    rows_in_tile = least(arguments["kept_length"], kept[-1]) * arguments["kept_lines"]
     part = nest.row_length
     if may_split and items < target.compute_units * _ITEMS_PER_CORE // 2:
-        part = max(share // min(rows_in_tile, nest.rows), 1)
+        part = greatest(share // least(rows_in_tile, nest.rows), 1)
     reduced_tile, splits = _tile("reduced", reduced, part, part)
     arguments |= reduced_tile | {"splits": splits}
     vectors = math.prod(reduced[:-1]) * ceil_div(reduced[-1], WIDTH)
@@ -77,8 +78,8 @@ def _is_worth_staging(nest: Nest, target: Target) -> bool:
     return (
         target.has_deep_stack
         and len(nest.kept) == 2
-        and min(nest.kept) >= 2 * _STAGED_SIDE
         and any(down == 1 and across not in (0, 1) for down, across in nest.strides)
+        and least(*nest.kept) >= 2 * _STAGED_SIDE
     )
 
 
@@ -91,10 +92,9 @@ def _longest_line(nest: Nest) -> int:
 
 def _tile(space: str, shape: Shape, length: int, elements: int) -> tuple[dict[str, int], int]:
     """Tiles of about ``elements``, in lines of at most ``length``, and how many there are."""
-    if length >= shape[-1]:
-        length = shape[-1]
-    elif length > WIDTH:
-        length -= length % WIDTH
-    lines = max(elements // length, 1)
+    # A part of a line is whole vectors, if it has room for one. Arithmetic needs no guard.
+    is_part = least(greatest(shape[-1] - length, 0), 1) * least(length // WIDTH, 1)
+    length = least(length - is_part * (length % WIDTH), shape[-1])
+    lines = greatest(elements // length, 1)
     count = ceil_div(shape[-1], length) * ceil_div(math.prod(shape[:-1]), lines)
     return {f"{space}_length": length, f"{space}_lines": lines}, count

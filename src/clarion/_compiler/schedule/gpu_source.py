@@ -138,7 +138,7 @@ class GpuWriter(KernelWriter):
             code.append(_fill("before_row_stores"))
         self._compute(scope, values_of(self.row_stores))
         address = self.address if merges else self.split_address
-        for access, parts in self.row_stores:
+        for access, parts, _ in self.row_stores:
             for part, name in enumerate(scope.compute(parts)):
                 scope.lines.append(f"*({address(access, part)}) = {name};")
         return _fill(
@@ -222,7 +222,12 @@ class GpuWriter(KernelWriter):
         return [value for value in self.unloaded(scope, work.outputs) if value.op == "load"]
 
     def _is_packed(self, access: int) -> bool:
-        return self.spec.variant.is_packed and self.stride_class(access, self._chunked[-1]) == UNIT
+        is_contiguous = self.stride_class(access, self._chunked[-1]) == UNIT
+        return (
+            self.spec.variant.is_packed
+            and is_contiguous
+            and not self.spec.accesses[access].is_indexed
+        )
 
     def _is_updated(self, value: Value) -> bool:
         """Whether it is a load from a buffer that the kernel writes."""
@@ -232,9 +237,9 @@ class GpuWriter(KernelWriter):
 
     def _read(self, value: Value, is_own: str | None) -> str:
         """A work-item without an element reads another's, unless that would race with its write."""
-        address = self.address(*value.detail)
         if value.op == "position":
-            return address
+            return self.position(value.detail[0])
+        address = self.address(*value.detail)
         return (
             f"{is_own} ? *({address}) : 0"
             if is_own and self._is_updated(value)
@@ -290,7 +295,7 @@ class GpuWriter(KernelWriter):
         packed = [store for store in work.stores if self._is_packed(store.access)]
         scope.lines += self._stores(scope, [store for store in work.stores if store not in packed])
         code, whole, tail = [], [], []
-        for access, (value,) in packed:
+        for access, (value,), _ in packed:
             vector, address = c_type(value.dtype, chunk), self.address(access, 0)
             code.append(f"{c_type(value.dtype)} out{access}[{chunk}];")
             scope.lines.append(f"out{access}[j] = {scope.names[value]};")
@@ -309,11 +314,14 @@ class GpuWriter(KernelWriter):
 
     def _stores(self, scope: Scope, stores: Sequence[Store]) -> list[str]:
         lines = []
-        for access, parts in stores:
+        for access, parts, place in stores:
             names, address = ", ".join(scope.compute(parts)), self.address(access, 0)
-            if len(parts) == 1:
+            if len(parts) > 1:
+                pair = c_type(parts[0].dtype, 2)
+                names, address = f"({pair})({names})", f"(global {pair} *)({address})"
+            if place is None:
                 lines.append(f"*({address}) = {names};")
             else:
-                pair = c_type(parts[0].dtype, 2)
-                lines.append(f"*(global {pair} *)({address}) = ({pair})({names});")
+                (name,) = scope.compute([place])
+                lines.append(f"if ({name} != LONG_MIN) ({address})[{name}] = {names};")
         return lines

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from clarion._compiler.instructions import BASE_ALIGNMENT, POSITION_SLOT, Target, View
 from clarion._compiler.schedule.kernel import Tuning, Variant
 from clarion._compiler.schedule.nest import Nest, ceil_div
+from clarion._native import greatest, least
 
 SQUARE = 32
 """The side of a transposed tile."""
@@ -36,15 +37,15 @@ def tune(
     accumulator_bytes: int,
 ) -> Tuning:
     shape = nest.kept + nest.reduced
-    is_wide = max(math.prod(shape), nest.span) >= target.narrow_limit
-    in_memory = [each for each in zip(views, nest.strides) if each[0].slot != POSITION_SLOT]
+    is_wide = greatest(math.prod(shape), nest.span) >= target.narrow_limit
+    in_memory = [each for each in zip(views, nest.strides) if _is_moved(each[0])]
     group = target.group_size
 
-    if not nest.reduced and min(shape[-2:]) >= SQUARE // 2 and len(shape) > 1 and group >= SQUARE:
+    if not nest.reduced and len(shape) > 1 and group >= SQUARE:
         staged = sum(
             view.dtype.itemsize for view, s in in_memory if s[-2] == 1 and s[-1] not in (0, 1)
         )
-        if 0 < staged <= _MAX_TRANSPOSED_BYTES:
+        if 0 < staged <= _MAX_TRANSPOSED_BYTES and least(*shape[-2:]) >= SQUARE // 2:
             squares = math.prod(shape[:-2]) * math.prod(ceil_div(n, SQUARE) for n in shape[-2:])
             return Tuning(
                 Variant("transpose", group, is_wide, SQUARE * SQUARE // group), squares, {}
@@ -70,15 +71,16 @@ def tune(
     chunk_bytes = chunk * sum(view.dtype.itemsize for view, _ in moving)
     # One of a resident row's moving views is a store, which holds no register.
     held = chunk_bytes - chunk * widest
-    holders = _holders(chunks, held, accumulator_bytes, target) if nest.reduced_is_fastest else 0
+    may_hold = has_phases and nest.reduced_is_fastest
+    holders = _holders(chunks, held, accumulator_bytes, target) if may_hold else 0
     # Unaligned, several operands take so many registers that a unit would hold one group alone.
     is_crowded = holders > group and held > BASE_ALIGNMENT and not is_packed
-    is_resident = has_phases and holders > 0 and not is_crowded
+    is_resident = holders > 0 and not is_crowded
     group = holders if is_resident else group
     is_light = chunk_bytes <= _MAX_STREAMING_CHUNK_BYTES
     depth = _DEEP if is_resident else _STREAMING if is_packed and is_light else _SHALLOW
     if is_resident and chunks > target.group_size * _DEEP:
-        depth = ceil_div(chunks, group)
+        depth = int(ceil_div(chunks, group))
     enough_groups = most_split_groups(target)
     lanes = _lanes(nest, chunks, group, enough_groups)
     group_rows = group // lanes
@@ -94,10 +96,12 @@ def tune(
             splits = ceil_div(chunks, depth * lanes)
             if is_packed and splits * row_groups >= 4 * enough_groups:
                 splits = ceil_div(splits, 2)
-            splits = min(_MAX_SPLITS_PER_LANE * lanes, splits)
+            splits = least(_MAX_SPLITS_PER_LANE * lanes, splits)
         else:
-            splits = min(4 * enough_groups // row_groups, chunks // (2 * _CHUNKS_PER_LANE * lanes))
-    split_chunks = ceil_div(ceil_div(chunks, max(splits, 1)), lanes) * lanes
+            splits = least(
+                4 * enough_groups // row_groups, chunks // (2 * _CHUNKS_PER_LANE * lanes)
+            )
+    split_chunks = ceil_div(ceil_div(chunks, greatest(splits, 1)), lanes) * lanes
     splits = ceil_div(chunks, split_chunks)
     arguments |= {
         "lanes": lanes,
@@ -113,6 +117,11 @@ def tune(
         "reduce", group, is_wide, chunk, is_packed, is_resident, has_tail, depth, merges
     )
     return Tuning(variant, row_groups * splits, arguments, splits)
+
+
+def _is_moved(view: View) -> bool:
+    """Whether chunks of a view are loaded or stored as they lie."""
+    return view.slot != POSITION_SLOT and not view.is_indexed
 
 
 def _holders(chunks: int, held: int, accumulator_bytes: int, target: Target) -> int:
@@ -149,11 +158,11 @@ def _lanes(nest: Nest, chunks: int, group: int, enough_groups: int) -> int:
     """How many work-items share a row. Never so few that a resident row would not fit."""
     to_fill_device = ceil_div(enough_groups * group, nest.rows)
     if nest.reduced_is_fastest:
-        lanes = max(ceil_div(chunks, _CHUNKS_PER_LANE), _COALESCED, to_fill_device)
+        lanes = greatest(ceil_div(chunks, _CHUNKS_PER_LANE), _COALESCED, to_fill_device)
     else:
-        lanes = min(to_fill_device, group // min(power_of_two(nest.rows), 2 * _COALESCED))
-    return min(power_of_two(min(lanes, chunks)), group)
+        lanes = least(to_fill_device, group // least(power_of_two(nest.rows), 2 * _COALESCED))
+    return least(power_of_two(least(lanes, chunks)), group)
 
 
 def power_of_two(at_least: int) -> int:
-    return 1 << max(at_least - 1, 0).bit_length()
+    return 1 << greatest(at_least - 1, 0).bit_length()

@@ -20,6 +20,7 @@ class Access(NamedTuple):
     dtype: DType
     strides: int
     """Which set of strides. Accesses that differ only in offset share their index arithmetic."""
+    is_indexed: bool = False
 
 
 class Blocking(NamedTuple):

@@ -1,9 +1,9 @@
 """From fused work to launches: a shape-free kernel, and the arguments that give it its shape."""
 
-import struct
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
-from operator import itemgetter
+from typing import TypeAlias
 
 from clarion._compiler.instructions import POSITION_SLOT, Param, Target, View
 from clarion._compiler.operations import REDUCTIONS, TERM
@@ -20,7 +20,7 @@ from clarion._compiler.schedule import (
     product_source,
     product_tuning,
 )
-from clarion._compiler.schedule.costs import cost_of
+from clarion._compiler.schedule.costs import total_cost
 from clarion._compiler.schedule.kernel import (
     OTHER,
     UNIT,
@@ -30,61 +30,59 @@ from clarion._compiler.schedule.kernel import (
     KernelSpec,
 )
 from clarion._compiler.schedule.nest import make_nest
-from clarion._core.activity import Cost
+from clarion._core.activity import Cost, Described
 from clarion._core.dtypes import INT64
+from clarion._native import Arguments, core
 
-_STRIDE_CLASSES = {0: ZERO, 1: UNIT}
+Field: TypeAlias = tuple[int, int] | tuple[int, None, int]
+"""Of a kernel's struct: a size in bytes and a value, or a size and a place among the numbers."""
 
 
-class Launch:
-    """A kernel with its arguments: a buffer for each slot, then one struct.
-
-    The first ``read_only`` slots are not written. The struct is ``constants``, then the tape's
-    numbers at ``places``, laid out as the :mod:`struct` format ``layout`` says. Place 0 holds
-    zero, and the place of an input's base is its slot. With ``counters``, one more buffer follows
-    the slots': that many 32-bit zeros, which the kernel leaves as it found them.
-    """
+class Launch(core.Launch):
+    """A kernel with its arguments: a buffer for each slot, then one struct."""
 
     def __init__(
         self,
         source: KernelSource,
         groups: int,
         group_size: int,
-        reads: Collection[int],
-        writes: Collection[int],
-        constants: bytes,
-        places: Sequence[int],
-        layout: str,
+        slots: list[int],
+        read_only: int,
+        fields: list[Field],
+        work: Fused | Cost,
         counters: int = 0,
-        work: Fused | Cost | None = None,
     ) -> None:
-        self.work = work
-        self.likeness: object = hash((source.name, constants))
-        self.counters = counters
-        self.source = source
-        self.groups = groups
-        self.sizes = (groups * group_size,), (group_size,), None
-        self.reads = reads
-        self.writes = writes
-        self.slots = buffer_order(reads, writes)
-        self.read_only = len(self.slots) - len(writes)
-        pack, gather = _packer(layout), itemgetter(*places)
-        self.pack: Callable[[Sequence[float]], bytes] = (
-            (lambda numbers: constants + pack(*gather(numbers)))
-            if len(places) > 1
-            else (lambda numbers: constants + pack(gather(numbers)))
-        )
+        items = groups * group_size
+        super().__init__(items, group_size, slots, read_only, counters, source.buffers, fields)
+        self.source, self.groups, self.work = source, groups, work
+        self.writes = slots[read_only:]
+        self._latest: tuple[bytes, Described] | None = None
+
+    def described(self, arguments: Arguments) -> Described:
+        """What a profile keeps of one use of this launch."""
+        geometry = self.geometry(arguments)
+        if self._latest is None or self._latest[0] != geometry:
+            likeness = hash((self.source.name, geometry))
+            described = _Described(self.source, self.parts(), arguments.snapshot(), likeness)
+            self._latest = geometry, described
+        return self._latest[1]
+
+    def parts(self) -> Sequence[Fused | Cost]:
+        return [self.work]
+
+
+@dataclass(eq=False, slots=True)
+class _Described:
+    source: KernelSource
+    parts: Sequence[Fused | Cost]
+    registers: Sequence[int]
+    likeness: object
 
     def kernel_text(self) -> tuple[str, str]:
         return self.source.name, self.source.text
 
     def cost(self) -> Cost:
-        return cost_of(self.work) if isinstance(self.work, Fused) else self.work or Cost()
-
-
-@lru_cache(maxsize=1024)
-def _packer(layout: str) -> Callable[..., bytes]:
-    return struct.Struct(layout + "0q").pack
+        return total_cost(self.parts, self.registers)
 
 
 def buffer_order(reads: Collection[int], writes: Collection[int]) -> list[int]:
@@ -151,16 +149,13 @@ class Scheduled:
         reads = {view.slot: None for view in self._loads}
         writes = [view.slot for view in self._outs]
         buffers = {slot: number for number, slot in enumerate(buffer_order(reads, writes))}
-        stride_sets: dict[tuple[int, ...], int] = {}
+        stride_sets: list[tuple[int, ...]] = []
         accesses = []
         for view, strides in zip(self._views, nest.strides):
-            buffer = buffers.get(view.slot)
-            accesses.append(
-                Access(buffer, view.dtype, stride_sets.setdefault(strides, len(stride_sets)))
-            )
-        classes = tuple(
-            [tuple([_STRIDE_CLASSES.get(s, OTHER) for s in each]) for each in stride_sets]
-        )
+            stride_sets += [strides] * (strides not in stride_sets)
+            which = stride_sets.index(strides)
+            accesses.append(Access(buffers.get(view.slot), view.dtype, which, view.is_indexed))
+        classes = tuple([tuple(map(_stride_class, each)) for each in stride_sets])
         spec = KernelSpec(
             tuning.variant,
             self._nodes,
@@ -178,26 +173,28 @@ class Scheduled:
             for view in self._views
         ]
         indices = [*nest.kept, *nest.reduced, *tuning.arguments.values()]
-        indices += [s for each in stride_sets for s in each if s not in _STRIDE_CLASSES]
-        index = "q" if tuning.variant.is_wide else "i"
-        constants = struct.pack(f"{len(offsets)}q{len(indices)}{index}0q", *offsets, *indices)
-        places = [min(slots.addressed_like.get(slot, slot), 0) for slot in buffers]
-        packing = f"{len(buffers)}q"
+        for strides, kinds in zip(stride_sets, classes):
+            indices += [stride for stride, kind in zip(strides, kinds) if kind == OTHER]
+        fields: list[Field] = [(8, offset) for offset in offsets]
+        fields += [(8 if tuning.variant.is_wide else 4, index) for index in indices]
+        fields += [(8, None, min(slots.addressed_like.get(slot, slot), 0)) for slot in buffers]
         for param in self._params:
-            places += range(param.place, param.place + part_count(param.dtype))
-            packing += param_type(param.dtype).char * part_count(param.dtype)
+            size = param_type(param.dtype).itemsize
+            fields += [(size, None, param.place + n) for n in range(part_count(param.dtype))]
         return Launch(
             _source(self._target.schedule, spec),
             tuning.groups,
             tuning.variant.group_size,
-            reads,
-            writes if partials is None else [*writes, partials],
-            constants,
-            places,
-            packing,
-            0 if partials is None else gpu_tuning.most_split_groups(self._target),
+            [*buffers] if partials is None else [*buffers, partials],
+            len(buffers) - len(writes),
+            fields,
             self._fused,
+            0 if partials is None else gpu_tuning.most_split_groups(self._target),
         )
+
+
+def _stride_class(stride: int) -> int:
+    return ZERO if stride == 0 else UNIT if stride == 1 else OTHER
 
 
 @lru_cache(maxsize=2048)

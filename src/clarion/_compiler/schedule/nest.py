@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from clarion._compiler.instructions import View, axis_cost
 from clarion._core.layout import Shape
+from clarion._native import greatest
 
 
 class Nest(NamedTuple):
@@ -30,7 +31,7 @@ class Nest(NamedTuple):
     def span(self) -> int:
         """The most elements that lie between a view's first and its last."""
         lasts = [extent - 1 for extent in self.kept + self.reduced]
-        return max([sum(map(mul, map(abs, each), lasts)) for each in set(self.strides)])
+        return greatest(*[sum(map(mul, map(abs, each), lasts)) for each in set(self.strides)])
 
     def with_kept_axes(self, order: Sequence[int]) -> "Nest":
         def reordered(items: Shape) -> Shape:

@@ -119,7 +119,7 @@ class _ProductWriter(GpuWriter):
         scope.names[reduction.results[0]] = f"(({c_type(self._dtype)})shared[y * right_pitch + x])"
         loads = self.unloaded(scope, values_of(self.row_stores))
         scope.names |= {load: f"r{load.number}[j]" for load in loads}
-        for access, parts in self.row_stores:
+        for access, parts, _ in self.row_stores:
             for part, name in enumerate(scope.compute(parts)):
                 scope.lines.append(f"*({self.split_address(access, part)}) = {name};")
         return {

@@ -8,6 +8,7 @@ from clarion._compiler.schedule.gpu_tuning import power_of_two
 from clarion._compiler.schedule.kernel import Blocking, Tuning, Variant
 from clarion._compiler.schedule.nest import Nest, ceil_div
 from clarion._core.dtypes import FLOAT64
+from clarion._native import greatest, least
 
 # A smaller result would leave most of a tile idle, and is an ordinary reduction.
 _LEAST_RESULT = 128
@@ -38,24 +39,24 @@ def tune(
     (*batch, rows, columns), (terms,) = nest.kept, nest.reduced
     itemsize, is_double = views[left].dtype.itemsize, views[left].dtype is FLOAT64
 
-    uses_mma = target.has_double_mma and is_double and min(rows, columns) >= 32
+    uses_mma = target.has_double_mma and is_double and least(rows, columns) >= 32
     is_large = nest.rows * terms >= _LEAST_PACKED_TERMS
     runs = [
         _run(nest, views[access], nest.strides[access], axis) if is_large else 1
         for access, axis in ((left, -3), (right, -2))
     ]
     fills_device = (
-        nest.rows >= 2 * target.compute_units * _LARGEST_TILE and min(rows, columns) >= 128
+        nest.rows >= 2 * target.compute_units * _LARGEST_TILE and least(rows, columns) >= 128
     )
     is_long = fills_device and min(runs) > 1 and terms >= _LONG_TERMS
     group, items_across, tall, wide = _largest_block(target, itemsize, uses_mma, is_long, terms)
-    if is_thin := min(rows, columns) <= _THIN and not uses_mma and target.group_size >= 128:
+    if is_thin := least(rows, columns) <= _THIN and not uses_mma and target.group_size >= 128:
         # Squares of 4 x 4 read local memory less often than a single row or column each would.
-        few = max(power_of_two(min(rows, columns)) // 4, 2)
+        few = int(greatest(power_of_two(least(rows, columns)) // 4, 2))
         group, items_across, tall, wide = 128, few if columns <= rows else 128 // few, 4, 4
-    items_down, least = group // items_across, 2 if uses_mma else 1
-    tall = max(min(tall, power_of_two(ceil_div(rows, items_down))), least)
-    wide = max(min(wide, power_of_two(ceil_div(columns, items_across))), least)
+    items_down, fewest = group // items_across, 2 if uses_mma else 1
+    tall = int(greatest(least(tall, power_of_two(ceil_div(rows, items_down))), fewest))
+    wide = int(greatest(least(wide, power_of_two(ceil_div(columns, items_across))), fewest))
 
     def tiles() -> int:
         each = ceil_div(rows, tall * items_down) * ceil_div(columns, wide * items_across)
@@ -69,12 +70,12 @@ def tune(
     while depth * line_bytes > target.local_memory:
         depth //= 2
     groups_per_unit = 6 if is_thin else 2
-    splits = min(groups_per_unit * target.compute_units // tiles(), terms // _LEAST_SPLIT_TERMS)
-    split_terms = ceil_div(ceil_div(terms, max(splits * is_splittable, 1)), depth) * depth
+    splits = least(groups_per_unit * target.compute_units // tiles(), terms // _LEAST_SPLIT_TERMS)
+    split_terms = ceil_div(ceil_div(terms, greatest(splits * is_splittable, 1)), depth) * depth
     splits = ceil_div(terms, split_terms)
 
     blocking = Blocking(left, right, runs[0], runs[1], tall, wide, items_across, uses_mma)
-    is_wide = max(nest.rows * splits, terms, nest.span) >= target.narrow_limit
+    is_wide = greatest(nest.rows * splits, terms, nest.span) >= target.narrow_limit
     variant = Variant("product", group, is_wide, depth=depth, blocking=blocking)
     arguments = {"tiles": tiles(), "split_terms": split_terms}
     return nest, Tuning(variant, tiles() * splits, arguments, splits)

@@ -1,7 +1,7 @@
 """Cutting fused work into tiles, for arrays that do not fit on the device at once."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from clarion._compiler.planner.expressions import Expression, Fused, Rewriter, l
 from clarion._compiler.planner.statements import Slots
 from clarion._compiler.schedule.nest import ceil_div
 from clarion._core.layout import Shape, dense_strides
+from clarion._native import Symbol
 
 # A tile reduces at least this many elements, so that its partial results are few.
 _MIN_REDUCED = 256
@@ -46,6 +47,22 @@ def moved(
     rewriter = Rewriter()
     stores = [(store(out), rewriter.copy(value, replace)) for out, value in fused.stores]
     return Fused(shape, fused.axes, stores)
+
+
+def value_of(size: int, registers: Sequence[int]) -> int:
+    return registers[size.register] if isinstance(size, Symbol) else size
+
+
+def evaluated(fused: Fused, registers: Sequence[int]) -> Fused:
+    """A plan's work on one tape: with each symbol's value in its place."""
+
+    def values(sizes: Shape) -> Shape:
+        return tuple([value_of(size, registers) for size in sizes])
+
+    def concrete(view: View) -> View:
+        return view._replace(offset=value_of(view.offset, registers), strides=values(view.strides))
+
+    return moved(fused, values(fused.shape), concrete, concrete)
 
 
 def first_phase_apart(fused: Fused, slots: Slots) -> tuple[Fused, Fused]:
@@ -98,7 +115,7 @@ def tile_shape(fused: Fused, streamed: Collection[View], most_bytes: int) -> Sha
 
 
 def tile_counts(fused: Fused, tile: Shape) -> Shape:
-    return tuple(map(ceil_div, fused.shape, tile))
+    return tuple([int(ceil_div(extent, side)) for extent, side in zip(fused.shape, tile)])
 
 
 def box(fused: Fused, tile: Shape, number: int) -> Box:

@@ -67,6 +67,11 @@ class KernelWriter:
             return f"a{access} + ({element})"
         return f"a{access} + 2 * (long)({element}) + {part}"
 
+    def position(self, access: int) -> str:
+        """A position's value, or how many elements from its start an indexed access has come."""
+        is_indexed = self.spec.accesses[access].is_indexed
+        return f"(long)({self.element(access)})" if is_indexed else self.address(access, 0)
+
     def split_address(self, access: int, part: int) -> str:
         """A row's place among the results, which the splits of a reduction fill one by one."""
         return self.address(access, part, f" + split * {self.extent(self.kept)}")
@@ -207,7 +212,7 @@ class KernelWriter:
         return [f"{name} {', '.join(members)};" for name, members in groups]
 
     def _pointer(self, number: int, written: set[int | None]) -> str:
-        buffer, dtype, _ = self.spec.accesses[number]
+        buffer, dtype = self.spec.accesses[number][:2]
         if buffer is None:
             return f"const long a{number} = args.offset{number};"
         pointer = f"global {'' if buffer in written else 'const '}{c_type(memory_type(dtype))} *"
@@ -216,4 +221,4 @@ class KernelWriter:
 
 
 def values_of(stores: Iterable[Store]) -> list[Value]:
-    return [value for store in stores for value in store.parts]
+    return [value for store in stores for value in store.values]

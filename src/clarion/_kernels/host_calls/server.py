@@ -7,7 +7,7 @@ from typing import Protocol
 
 from clarion._core.errors import HostCallError
 from clarion._runtime.driver import calls
-from clarion._runtime.lock import handling
+from clarion._runtime.tape import handling
 
 # It polls without a pause for this long after a request, since more are likely.
 _EAGER_SECONDS = 0.002

@@ -8,6 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from clarion._compiler.operations import EMPTY
 from clarion._core import dtypes
 from clarion._core.dtypes import DType
 from clarion._core.layout import Layout, Shape, dense_layout, layout_of
@@ -19,6 +20,12 @@ from clarion._runtime.in_place import call_in_place
 
 
 def empty(like: Array, shape: Shape, dtype: DType) -> Array:
+    """Return an uninitialised array, whose memory the plan allocates and releases."""
+    return like._storage.runtime.current.tape.record(Array, EMPTY, (), dense_layout(shape, dtype))
+
+
+def allocated(like: Array, shape: Shape, dtype: DType) -> Array:
+    """Return an uninitialised array that has its memory now, for the host to fill."""
     layout = dense_layout(shape, dtype)
     return copies.wrap(host.allocate(like._storage.runtime, layout.nbytes), layout)
 

@@ -5,28 +5,27 @@ from __future__ import annotations
 from functools import cache
 from typing import Any
 
-from clarion._compiler.templates import Templates
+from clarion._compiler.primitives.kernels import COUNTING
 from clarion._core.dtypes import BOOL, INT32, INT64
 from clarion._numpy.array import Array
 from clarion._numpy.routines import scans
 from clarion._numpy.routines.basics import as_bits, dense, empty, unaliased
 from clarion._runtime import host
-from clarion._runtime.routines import Routine, target_for, within_group_limits
+from clarion._runtime.primitives import Routine, target_for, within_group_limits
 
 MOST_TALLIED = (1 << 31) - 1
 """Of elements, and of bins: the counters have 32 bits."""
 
-_FILE = Templates(__package__, "counting.cl")
-_count_chosen = Routine(_FILE, "count_chosen", "mask", "counts", "count")
-_compact = Routine(_FILE, "compact", "mask source ends", "out", "count", is_partial=True)
-_tally = Routine(_FILE, "tally", "source edges", "counts", "count span bin_count")
+_count_chosen = Routine(COUNTING, "count_chosen", "mask", "counts", "count")
+_compact = Routine(COUNTING, "compact", "mask source ends", "out", "count", is_partial=True)
+_tally = Routine(COUNTING, "tally", "source edges", "counts", "count span bin_count")
 _MASK_TILE = 4096
 _LOCAL_BINS = (1024, 7168)
 _GROUPS_PER_UNIT, _SHORTEST_SPAN = 8, 1 << 13
 
 
 def _group_size(x: Array) -> int:
-    target = target_for(_FILE, x)
+    target = target_for(COUNTING, x)
     return target.group_size if target.schedule == "gpu" else 1
 
 
@@ -85,7 +84,7 @@ class _Counted:
 
 @cache
 def _mask_tile(each: int) -> str:
-    return _FILE.fill("mask_tile", each=each, prefix=scans.prefix())
+    return COUNTING.fill("mask_tile", each=each, prefix=scans.prefix())
 
 
 def nonzero(x: Array) -> tuple[Array, ...]:
@@ -117,7 +116,7 @@ def tally(x: Array, bins: int, edges: Array | None = None) -> Array:
     else:
         start = "const source_t lowest = edges[0], highest = edges[bins];\n"
         start += "const source_t scale = bins / (highest - lowest);"
-        find_bin = _FILE.fill("find_bin")
+        find_bin = COUNTING.fill("find_bin")
     if groups:
         source = dense(x)
         _tally(

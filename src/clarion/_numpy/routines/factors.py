@@ -8,19 +8,18 @@ from __future__ import annotations
 from functools import cache, partial
 from typing import Any
 
+from clarion._compiler.primitives.kernels import FACTORS
 from clarion._compiler.scalar.c_types import c_type
 from clarion._compiler.schedule.gpu_tuning import power_of_two
-from clarion._compiler.templates import Templates
 from clarion._core import dtypes
 from clarion._core.dtypes import FLOAT64, INT32, DType
 from clarion._numpy.arguments import promoted
 from clarion._numpy.array import Array
 from clarion._numpy.routines.basics import empty
 from clarion._numpy.routines.products import matmul
-from clarion._runtime.routines import Routine, target_for, within_group_limits
+from clarion._runtime.primitives import Routine, target_for, within_group_limits
 
-_FILE = Templates(__package__, "factors.cl")
-_routine = partial(Routine, _FILE, is_partial=True)
+_routine = partial(Routine, FACTORS, is_partial=True)
 _cholesky = _routine("cholesky", "matrix", "out", "n first width groups")
 _pivot = _routine("pivot", "", "panel moves swaps", "n first width height")
 _eliminate = _routine("eliminate", "panel moves", "matrix", "n first width height pitch groups")
@@ -38,10 +37,10 @@ def _fields(dtype: DType, panel: int, element: str = "0", has_diagonal: int = 1)
     real, is_complex = dtypes.component(dtype), int(dtype.kind == "c")
     types = {"real": c_type(real), "number": c_type(real, 1 + is_complex)}
     return {
-        "arithmetic": _FILE.fill("arithmetic", is_complex=is_complex, panel=panel, **types),
-        "load_triangle": _FILE.fill("load_triangle", element=element),
+        "arithmetic": FACTORS.fill("arithmetic", is_complex=is_complex, panel=panel, **types),
+        "load_triangle": FACTORS.fill("load_triangle", element=element),
         "upper_word": "as_int(largest)" if real.itemsize == 4 else "(int)(as_long(largest) >> 32)",
-        "forward": _FILE.fill("forward", has_diagonal=has_diagonal),
+        "forward": FACTORS.fill("forward", has_diagonal=has_diagonal),
     }
 
 
@@ -55,12 +54,12 @@ def _panel(x: Array) -> int:
 
 
 def _group(x: Array, wanted: int) -> int:
-    return min(wanted, target_for(_FILE, x).group_size)
+    return min(wanted, target_for(FACTORS, x).group_size)
 
 
 def _team(x: Array) -> int:
     """The group that has a whole matrix. Wider numbers need more registers for each work-item."""
-    n, target = x.shape[1], target_for(_FILE, x)
+    n, target = x.shape[1], target_for(FACTORS, x)
     usual = _group(x, _SMALL_GROUP if n <= 2 * _SMALL_GROUP else _LARGEST_GROUP)
     if n <= _LARGEST_GROUP:
         return usual
@@ -147,8 +146,8 @@ def _strips(n: int, team: int, itemsize: int) -> dict[str, Any]:
         "rows_each": rows,
         "strip": strip,
         "unrolled": unrolled,
-        "catch_up": _FILE.fill("catch_up", unrolled=unrolled),
-        "finish_pivot_rows": _FILE.fill("finish_pivot_rows"),
+        "catch_up": FACTORS.fill("catch_up", unrolled=unrolled),
+        "finish_pivot_rows": FACTORS.fill("finish_pivot_rows"),
     }
 
 

@@ -2,31 +2,28 @@
 
 from __future__ import annotations
 
+import itertools
+import os
 from functools import partial
 from typing import NamedTuple
 
-from clarion._compiler.templates import Templates
+from clarion._compiler.operations import GATHER, NOWHERE, SCATTER
+from clarion._compiler.primitives.kernels import MOVES
+from clarion._core import aliasing
 from clarion._core.dtypes import INT32, INT64, UINT32, UINT64
-from clarion._core.layout import Shape, reach
+from clarion._core.layout import Shape, dense_layout, reach
 from clarion._numpy.array import Array
+from clarion._numpy.copies import wrap
 from clarion._numpy.manipulation import broadcast_to
-from clarion._numpy.recording import where
+from clarion._numpy.recording import positions, ufunc, where
 from clarion._numpy.routines import sorts
-from clarion._numpy.routines.basics import as_bits, dense, empty, unaliased
+from clarion._numpy.routines.basics import dense, empty, unaliased
 from clarion._numpy.routines.combining import folded
 from clarion._runtime import host
-from clarion._runtime.routines import Routine, within_group_limits
+from clarion._runtime.primitives import Routine, reserve, within_group_limits
 
-NOWHERE = -(1 << 63)
-"""A place that is not written."""
-
-_FILE = Templates(__package__, "moves.cl")
-_routine = partial(Routine, _FILE, is_partial=True)
-_gather = _routine("gather", "source places", "out", "count run step")
-_scatter = _routine("scatter", "values places", "target", "count run step value_step")
-_enter = _routine("enter", "places", "winners", "count lowest")
+_routine = partial(Routine, MOVES, is_partial=True)
 _compete = _routine("compete", "places", "winners", "count lowest")
-_drop_losers = _routine("drop_losers", "places winners", "kept", "count lowest")
 _fold_in_turn = _routine("fold_in_turn", "values places", "target", "count run step")
 _fold_sorted = _routine(
     "fold_sorted", "values keys order", "target", "start stop run step lowest span"
@@ -36,48 +33,75 @@ _MAX_COMPETITORS = (1 << 31) - 1
 # enough for a display's watchdog.
 _LONGEST_FOLD = 1 << 18
 _FEW_LAUNCHES = 4
+# They start far from any number that memory is likely to hold.
+_flag_values = itertools.count(int.from_bytes(os.urandom(7)) + (0x5A << 56))
 
 
 class Selection(NamedTuple):
-    """Elements of ``base``, in the C order of ``shape``: a run from each of ``places``.
+    """Each element of ``origins``, moved on by as many elements as ``places`` says.
 
-    Places count elements from the first one of ``base``, and runs that differ do not overlap.
+    ``origins`` is a view of ``base`` that stands still along the axes that ``places`` moves along.
     """
 
     base: Array
-    shape: Shape
+    origins: Array
     places: Array
-    run: int = 1
-    step: int = 0
 
     @property
-    def size(self) -> int:
-        return self.places.size * self.run
+    def shape(self) -> Shape:
+        return self.origins._layout.shape
 
 
-@within_group_limits
+def at_places(vector: Array, places: Array) -> Selection:
+    """The elements of a dense vector at places that are known to be in range."""
+    return Selection(vector, _everywhere(vector, places.shape), places)
+
+
 def gather(chosen: Selection) -> Array:
-    out = empty(chosen.base, chosen.shape, chosen.base.dtype)
-    if chosen.size:
-        arrays = as_bits(chosen.base), dense(chosen.places), as_bits(out)
-        _gather(chosen.size, arrays, (chosen.size, chosen.run, chosen.step))
-    return out
+    origins, tape = chosen.origins, chosen.base._storage.runtime.current.tape
+    layout = dense_layout(chosen.shape, origins._layout.dtype)
+    is_large = layout.size and reserve([origins])
+    result = tape.record(Array, GATHER, (origins, chosen.places), layout)
+    if is_large:
+        tape.flush()
+    return result
 
 
 @within_group_limits
 def scatter(chosen: Selection, values: Array, may_repeat: bool) -> None:
     """``values`` has the dtype of the base, and broadcasts to the selection's shape."""
-    spread = broadcast_to(values, chosen.shape)
-    if not chosen.size:
+    origins, places = chosen.origins, chosen.places
+    broadcast_to(values, chosen.shape)
+    if not origins.size:
         return
-    is_uniform = values.size == 1
-    values = unaliased(values if is_uniform else spread, chosen.base)
-    places = dense(chosen.places)
-    host.check_update(chosen.base, values, places)
-    if may_repeat and not is_uniform and places.size > 1:
+    values, places = (x.copy() if x._storage is origins._storage else x for x in (values, places))
+    host.check_update(origins, values, places)
+    if may_repeat and values.size > 1 and places.size > 1:
         places = _last_of_each(chosen.base, places)
-    numbers = (chosen.size, chosen.run, chosen.step, int(not is_uniform))
-    _scatter(chosen.size, (as_bits(values), places, as_bits(chosen.base)), numbers)
+    _write(origins, places, values)
+
+
+def _write(origins: Array, places: Array, values: Array | int) -> None:
+    is_large, tape = reserve([origins]), origins._storage.runtime.current.tape
+    tape.record(Array, SCATTER, (values, places), origins)
+    if is_large:
+        tape.flush()
+
+
+def flag_if_any(places: Array, shape: Shape) -> tuple[Array, int]:
+    """Return a flag, and the value that it gets if any of these places is 0 and not NOWHERE.
+
+    No two flags share a value, so one needs no clearing. The places are broadcast to ``shape``,
+    so that the flag is set by the kernel of the work that has that shape.
+    """
+    flag, raised = empty(places, (), INT64), next(_flag_values)
+    _write(_everywhere(flag, shape), places, raised)
+    return flag, raised
+
+
+def _everywhere(x: Array, shape: Shape) -> Array:
+    """A view that has the first element of ``x`` at every point of a shape."""
+    return wrap(x._storage, x._layout.restrided(shape, (0,) * len(shape)), x._offset)
 
 
 def _reached(base: Array) -> tuple[int, int]:
@@ -90,22 +114,40 @@ def _last_of_each(base: Array, places: Array) -> Array:
     if places.size > _MAX_COMPETITORS:
         raise ValueError(f"an assignment takes at most {_MAX_COMPETITORS:,} indices")
     lowest, span = _reached(base)
-    winners, kept = empty(base, (span,), INT32), empty(base, places.shape, INT64)
-    numbers = (places.size, lowest)
-    _enter(places.size, (places, winners), numbers)
-    _compete(places.size, (places, winners), numbers)
-    _drop_losers(places.size, (places, winners, kept), numbers)
-    return kept
+    winners, places = empty(base, (span,), INT32), dense(places)
+    own = where(places == NOWHERE, NOWHERE, places - lowest)
+    _write(_everywhere(winners, places.shape), own, -1)
+    _compete(places.size, (places, winners), (places.size, lowest))
+    found = gather(at_places(winners, ufunc("maximum", own, 0)))
+    return where(found == positions(base, places.size).reshape(places.shape), places, NOWHERE)
+
+
+def _runs(chosen: Selection) -> tuple[Array, int, int]:
+    """The first place of each run of evenly spaced elements, in C order, their length and step."""
+    layout, places = chosen.origins._layout, chosen.places
+    rank, itemsize = len(layout.shape), layout.dtype.itemsize
+    first = rank - next((n for n, extent in enumerate(places.shape[::-1]) if extent > 1), rank)
+    while True:
+        tail = layout.permuted(range(first, rank))
+        if (run := aliasing.reshaped(tail, (tail.size,))) is not None:
+            break
+        first += 1
+    places = places.reshape(((1,) * (rank - places.ndim) + places.shape)[:first])
+    for axis, (extent, stride) in enumerate(zip(layout.shape[:first], layout.strides)):
+        if stride:
+            steps = positions(places, extent) * (stride // itemsize)
+            places = places + steps.reshape(extent, *[1] * (first - 1 - axis))
+    return broadcast_to(places, layout.shape[:first]).ravel(), run.size, run.strides[0] // itemsize
 
 
 @within_group_limits
 def fold_at(name: str, chosen: Selection, values: Array) -> None:
     """As ``ufunc.at``: a place that is repeated takes each of its values in turn."""
     spread = broadcast_to(values, chosen.shape)
-    if not chosen.size:
+    if not spread.size:
         return
-    base, places, fold = chosen.base, chosen.places.ravel(), folded(name, values.dtype)
-    values, numbers = unaliased(spread, base), (chosen.size, chosen.run, chosen.step)
+    base, (places, run, step), fold = chosen.base, _runs(chosen), folded(name, values.dtype)
+    values, numbers = unaliased(spread, base), (spread.size, run, step)
     host.check_update(base, values, places)
     if base._storage.runtime.target.schedule == "cpu":
         _fold_in_turn(1, (values, dense(places), base), numbers, group=1, folded=fold)
@@ -121,8 +163,8 @@ def fold_at(name: str, chosen: Selection, values: Array) -> None:
     for start in range(0, count, each):
         stop = min(start + each, count)
         _fold_sorted(
-            (stop - start) * chosen.run,
+            (stop - start) * run,
             (values, keys, order, base),
-            (start, stop, chosen.run, chosen.step, lowest, span),
+            (start, stop, run, step, lowest, span),
             folded=fold,
         )

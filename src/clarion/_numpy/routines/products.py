@@ -12,11 +12,11 @@ from clarion._compiler.operations import PRODUCT
 from clarion._core import dtypes
 from clarion._core.dtypes import BOOL, FLOAT16, FLOAT32, INT32, DType
 from clarion._core.layout import Layout, Shape, broadcast_shape
+from clarion._numpy.arguments import Reduce
 from clarion._numpy.array import Array
 from clarion._numpy.copies import as_dtype, wrap
 from clarion._numpy.reductions import sum_or_prod
-from clarion._numpy.routines.basics import empty, is_host_the_device, on_mapped_memory
-from clarion._runtime.inference import Reduce
+from clarion._numpy.routines.basics import allocated, empty, is_host_the_device, on_mapped_memory
 
 # With no more multiplications than this in a product, the work before it fuses with it too.
 _MOST_FUSED = 512
@@ -72,7 +72,8 @@ def _product(left: Array, right: Array) -> Array:
     if is_vector or terms == 1 or rows * columns * terms <= _MOST_FUSED:
         return sum_or_prod("sum", left[..., None] * right[..., None, :, :], -2, dtype, False)
     if dtype.kind == "c" or (dtype.kind == "f" and has_blas):
-        out = empty(left, _shape_of_product(left._layout.shape, right._layout.shape), dtype)
+        shape = _shape_of_product(left._layout.shape, right._layout.shape)
+        out = (allocated if has_blas else empty)(left, shape, dtype)
         if has_blas:
             return on_mapped_memory(_with_blas, out, left, right) if out.size else out
         out.real = _product(left.real, right.real) - _product(left.imag, right.imag)

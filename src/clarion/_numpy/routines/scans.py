@@ -7,24 +7,23 @@ from functools import cache
 from typing import Any
 
 from clarion._compiler.operations import LOG2_FRACTION_BITS
-from clarion._compiler.templates import Templates
+from clarion._compiler.primitives.kernels import SCANS
 from clarion._core.dtypes import FLOAT16, FLOAT32, INT64, DType
 from clarion._numpy.array import Array
 from clarion._numpy.reductions import scaling
 from clarion._numpy.routines.basics import dense, empty
 from clarion._numpy.routines.combining import folded
-from clarion._runtime.routines import Routine, target_for, within_group_limits
+from clarion._runtime.primitives import Routine, target_for, within_group_limits
 
-_FILE = Templates(__package__, "scans.cl")
 _NUMBERS = "count length inner blocks span"
 _BY_ITEMS, _BY_GROUPS = (
     (
-        Routine(_FILE, f"totals_{name}", "source", "out", _NUMBERS),
-        Routine(_FILE, name, "source totals", "out", _NUMBERS),
+        Routine(SCANS, f"totals_{name}", "source", "out", _NUMBERS),
+        Routine(SCANS, name, "source totals", "out", _NUMBERS),
     )
     for name in ("by_items", "by_groups")
 )
-_by_slabs = Routine(_FILE, "by_slabs", "source", "out", "count length inner span")
+_by_slabs = Routine(SCANS, "by_slabs", "source", "out", "count length inner span")
 _BYTES_PER_ITEM, _STAGED_BYTES = 64, 16 << 10
 # Work-items that walk this many neighbouring lines make accesses that memory serves at full speed.
 _COALESCED = 16
@@ -37,7 +36,7 @@ _SHORTEST_CPU_BLOCK = 1 << 16
 @cache
 def prefix(number: str = "int", operation: str = "a + b") -> str:
     """The code with which a group scans one value from each of its work-items."""
-    return _FILE.fill("prefix", number=number, folded=operation)
+    return SCANS.fill("prefix", number=number, folded=operation)
 
 
 @within_group_limits
@@ -80,7 +79,7 @@ def _room(dtype: DType) -> int:
 
 def _method(x: Array, axis: int, dtype: DType) -> tuple[str, int]:
     """The kernels that suit an array, and their ``span``."""
-    target = target_for(_FILE, x)
+    target = target_for(SCANS, x)
     length, inner = x.shape[axis], math.prod(x.shape[axis + 1 :])
     is_gpu, room = target.schedule == "gpu", _room(dtype)
     if is_gpu and inner < _COALESCED and length <= _SHORTEST_BLOCK and length * inner < room:
@@ -94,7 +93,7 @@ def _method(x: Array, axis: int, dtype: DType) -> tuple[str, int]:
 
 
 def _scan(name: str, x: Array, axis: int, dtype: DType, method: str, span: int) -> Array:
-    out, target = empty(x, x.shape, dtype), target_for(_FILE, x)
+    out, target = empty(x, x.shape, dtype), target_for(SCANS, x)
     length, inner = x.shape[axis], math.prod(x.shape[axis + 1 :])
     lines = x.size // length
     fields: dict[str, Any] = {"folded": folded(name, dtype)}

@@ -8,27 +8,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clarion._compiler.templates import Templates
+from clarion._compiler.primitives.kernels import SORTS
 from clarion._core import dtypes
 from clarion._core.dtypes import INT32, INT64, DType
 from clarion._numpy.array import Array
 from clarion._numpy.recording import positions, where
 from clarion._numpy.routines import scans
 from clarion._numpy.routines.basics import (
+    allocated,
     as_bits,
     dense,
     empty,
     is_host_the_device,
     on_mapped_memory,
 )
-from clarion._runtime.routines import Routine, target_for, within_group_limits
+from clarion._runtime.primitives import Routine, target_for, within_group_limits
 
-_FILE = Templates(__package__, "sorts.cl")
 _NUMBERS = "length flip tiles shift"
-_by_rank = Routine(_FILE, "by_rank", "source", "out order", "start stop length flip")
-_count_digits = Routine(_FILE, "count_digits", "source", "counts", _NUMBERS)
-_distribute = Routine(_FILE, "distribute", "source earlier ends", "out order", _NUMBERS)
-_search = Routine(_FILE, "search", "source values", "out", "count length flip is_right")
+_by_rank = Routine(SORTS, "by_rank", "source", "out order", "start stop length flip")
+_count_digits = Routine(SORTS, "count_digits", "source", "counts", _NUMBERS)
+_distribute = Routine(SORTS, "distribute", "source earlier ends", "out order", _NUMBERS)
+_search = Routine(SORTS, "search", "source values", "out", "count length flip is_right")
 _LONGEST_RANKED = 256
 # In one launch, which a weak GPU must finish before a display's watchdog resets it.
 _MOST_COMPARISONS = 1 << 31
@@ -43,7 +43,7 @@ def _key(dtype: DType) -> str:
         infinity = np.array(np.inf, dtype).view(dtypes.unsigned(dtype))
         is_nan = f"((bits) & all >> 1) > (source_t){infinity}UL"
         key = "(bits) > sign ? (source_t)~(bits) : (bits) | sign"
-    return _FILE.fill("key", key=key, is_nan=is_nan)
+    return SORTS.fill("key", key=key, is_nan=is_nan)
 
 
 def _reversing(dtype: DType) -> np.ufunc:
@@ -66,7 +66,7 @@ def sort(x: Array, is_descending: bool = False) -> Array:
             out[out == 0] = zeros
 
     if x.size and is_host_the_device(x):
-        return on_mapped_memory(on_host, empty(x, x.shape, x.dtype), x)
+        return on_mapped_memory(on_host, allocated(x, x.shape, x.dtype), x)
     return _sorted(x, is_descending, has_values=True, has_order=False)[0]
 
 
@@ -80,7 +80,7 @@ def argsort(x: Array, is_descending: bool = False) -> Array:
         # With its position below it each key is unique, and NumPy's fastest sort will do.
         keys = _as_ordered_integers(x, is_descending)
         return sort(keys << 32 | positions(x, x.shape[-1])) & 0xFFFFFFFF
-    return on_mapped_memory(on_host, empty(x, x.shape, INT64), x)
+    return on_mapped_memory(on_host, allocated(x, x.shape, INT64), x)
 
 
 def _as_ordered_integers(x: Array, is_descending: bool) -> Array:
@@ -117,7 +117,7 @@ def _sorted(
     length, flip = x.shape[-1], -is_descending
     if length <= _LONGEST_RANKED or not x.size:
         return _ranked(x, flip)
-    runtime, target = x._storage.runtime, target_for(_FILE, x)
+    runtime, target = x._storage.runtime, target_for(SORTS, x)
     index = INT32 if x.size < 1 << 31 else INT64
     staged = max(x.itemsize, index.itemsize * has_order, 4)
     each = _STAGED_BYTES // staged if length > _SHORT_TILE * target.group_size else _SHORT_TILE
@@ -150,7 +150,7 @@ def _sorted(
 
 @cache
 def _tile(dtype: DType, each: int) -> str:
-    return _FILE.fill("tile", key=_key(dtype), each=each)
+    return SORTS.fill("tile", key=_key(dtype), each=each)
 
 
 @cache
@@ -159,7 +159,7 @@ def _ranking(has_warps: bool, unrolled: int) -> dict[str, Any]:
     return {
         "prefix": scans.prefix(),
         "unrolled": unrolled,
-        "rank": _FILE.fill("rank_by_votes" if has_warps else "rank_by_masks"),
+        "rank": SORTS.fill("rank_by_votes" if has_warps else "rank_by_masks"),
         "masks": "" if has_warps else "local uint masks[TEAMS][256];",
         "clear_masks": "" if has_warps else "masks[team][digit] = 0;",
     }

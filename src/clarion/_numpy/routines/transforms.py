@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clarion._compiler.instructions import Target
+from clarion._compiler.primitives.kernels import TRANSFORMS
 from clarion._compiler.scalar.c_types import c_type
-from clarion._compiler.templates import Templates
 from clarion._core import dtypes
 from clarion._core.dtypes import COMPLEX64, DType
 from clarion._core.layout import Layout, Shape, memory_order
@@ -19,12 +19,11 @@ from clarion._numpy.array import Array
 from clarion._numpy.manipulation import transpose
 from clarion._numpy.recording import positions, where
 from clarion._numpy.routines.basics import dense, empty
-from clarion._runtime.routines import Routine, target_for, within_group_limits
+from clarion._runtime.primitives import Routine, target_for, within_group_limits
 
-_FILE = Templates(__package__, "transforms.cl")
 _NUMBERS = "lines length inner done sign before_bits shrink_bits after_bits"
-_odd_pass = Routine(_FILE, "odd_pass", "source", "out", _NUMBERS)
-_even_pass = Routine(_FILE, "even_pass", "source", "out", _NUMBERS)
+_odd_pass = Routine(TRANSFORMS, "odd_pass", "source", "out", _NUMBERS)
+_even_pass = Routine(TRANSFORMS, "even_pass", "source", "out", _NUMBERS)
 _ODD_RADICES = (3, 5, 7, 11, 13)
 # A pass whose lines are scattered takes enough of them side by side to fill this much.
 _COALESCED_BYTES = 64
@@ -53,7 +52,7 @@ def transform(x: Array, is_inverse: bool, scale: float = 1) -> Array:
     if not x.size or length == 1:
         return x.astype(dtype)
     laid_out, axis = transpose(x, order), order.index(x.ndim - 1)
-    inner, target = math.prod(laid_out.shape[axis + 1 :]), target_for(_FILE, x)
+    inner, target = math.prod(laid_out.shape[axis + 1 :]), target_for(TRANSFORMS, x)
     passes = _passes(x.size, length, inner, x.dtype, target)
     if not passes:
         return _bluestein(x.astype(dtype, copy=False), is_inverse, scale)
@@ -111,7 +110,7 @@ def _passes(size: int, length: int, inner: int, source: DType, target: Target) -
     count = -(-bits // max(most.bit_length() - 1, 1))
     passes, done = list[_Pass](), 1
     for points in [1 << (bits + n) // count for n in reversed(range(count))] + odd_radices:
-        common = _FILE.fill(
+        common = TRANSFORMS.fill(
             "common",
             real=c_type(real),
             index="uint" if size < 1 << 31 else "ulong",
@@ -121,7 +120,7 @@ def _passes(size: int, length: int, inner: int, source: DType, target: Target) -
             loaded="source[place]" if passes or source.kind == "c" else "(out_t)(source[place], 0)",
         )
         if points % 2:
-            fields = {"roots": _roots(points, points, real), "locate": _FILE.fill("locate")}
+            fields = {"roots": _roots(points, points, real), "locate": TRANSFORMS.fill("locate")}
             routine, items = _odd_pass, size // points
         else:
             ends = (length == points and inner == 1, done * inner == 1)
@@ -136,26 +135,28 @@ def _even_fields(
     points: int, each: int, real: DType, are_along: tuple[bool, bool], is_first: bool
 ) -> dict[str, Any]:
     """``are_along`` says, of the loads and of the stores, whether a line is contiguous."""
-    stages, done, locate = [], 1, _FILE.fill("locate")
+    stages, done, locate = [], 1, TRANSFORMS.fill("locate")
     while done < points:
         radix = min(each, points // done)
         is_last, bits = done * radix == points, radix.bit_length() - 1
         reversed_t = " | ".join(f"(t >> {bit} & 1) << {bits - 1 - bit}" for bit in range(bits))
         rebase = "coarse = t < 4 ? base : TIMES(coarse, base);"
-        twiddle = _FILE.fill("twiddle", has_base=int(done == 1), rebase=[rebase] * (done == 1))
-        load = [_FILE.fill("load_global", locate=locate)] if done == 1 else []
+        twiddle = TRANSFORMS.fill("twiddle", has_base=int(done == 1), rebase=[rebase] * (done == 1))
+        load = [TRANSFORMS.fill("load_global", locate=locate)] if done == 1 else []
         if done > 1 or not is_first:
-            load.append(_FILE.fill("load_local" if done > 1 else "turn_global", twiddle=twiddle))
+            load.append(
+                TRANSFORMS.fill("load_local" if done > 1 else "turn_global", twiddle=twiddle)
+            )
         store = "store_global" if is_last else "store_local"
         stages.append(
-            _FILE.fill(
+            TRANSFORMS.fill(
                 "stage",
                 radix=radix,
                 done=done,
-                which=_FILE.fill("which_along" if are_along[done > 1] else "which_across"),
+                which=TRANSFORMS.fill("which_along" if are_along[done > 1] else "which_across"),
                 load=load,
                 loaded=[_BARRIER] * (done > 1 and not is_last),
-                store=_FILE.fill(store, locate=locate, reversed=f"({reversed_t})"),
+                store=TRANSFORMS.fill(store, locate=locate, reversed=f"({reversed_t})"),
                 stored=[_BARRIER] * (not is_last),
             )
         )

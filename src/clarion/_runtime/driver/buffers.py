@@ -7,11 +7,12 @@ its own. So launches and copies have one form.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from clarion._native import core
 from clarion._runtime.driver import usm
 from clarion._runtime.driver.calls import call
 
@@ -48,27 +49,18 @@ class EventQueue(Protocol):
     def wait(self, event: cl.Event, what: str = "") -> None: ...
 
 
-class Buffer:
-    """Device memory, with its last write and its last read on each queue.
+class Buffer(core.Buffer):
+    """Device memory, however it was obtained."""
 
-    These outlive any one owner, so a buffer that is reused stays ordered after its former work.
-    """
-
-    __slots__ = ("coherent", "handle", "in_place", "nbytes", "open_map", "reads", "unset", "write")
+    __slots__ = ("coherent", "in_place", "open_map")
 
     def __init__(self, nbytes: int) -> None:
         self.nbytes = nbytes
-        self.handle: Any = None
         # The memory itself, where the host may use it without a map.
         self.coherent: Bytes | None = None
         # Where a CPU's driver was seen to keep it.
         self.in_place: Bytes | None = None
         self.open_map: OpenMap | None = None
-        self.write: tuple[EventQueue, cl.Event] | None = None
-        self.reads: dict[EventQueue, cl.Event] = {}
-        # For the sanitizer: True while no byte has been written, then its own record of which
-        # have. Any write that it does not see makes this None.
-        self.unset: Any = None
 
     def create(
         self, context: cl.Context, mechanism: Mechanism = "buffer", svm_flags: int = 0

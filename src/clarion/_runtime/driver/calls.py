@@ -1,6 +1,7 @@
 """The seam through which every OpenCL call passes.
 
-Here a failure becomes a typed exception, and tests can watch, fail or stall any call.
+Here a failure becomes a typed exception, and tests can watch, fail or stall any call. The native
+core makes its few calls itself, and tells the same interceptors.
 """
 
 import ctypes
@@ -13,6 +14,8 @@ from pathlib import Path
 from typing import Any, NoReturn, TypeAlias, TypeVar
 
 from clarion._core.errors import BuildError, DeviceMemoryError, DriverError
+from clarion._native import announce as announce
+from clarion._native import core, interceptors
 
 _Result = TypeVar("_Result")
 
@@ -21,8 +24,6 @@ Sizes: TypeAlias = tuple[tuple[int, ...], tuple[int, ...] | None, tuple[int, ...
 
 Interceptor: TypeAlias = Callable[[str], None]
 """Is told the name of each call before it is made, and may raise or sleep."""
-
-interceptors: list[Interceptor] = []
 
 _OUT_OF_MEMORY = {
     "MEM_OBJECT_ALLOCATION_FAILURE",
@@ -60,11 +61,6 @@ def call(name: str, function: Callable[..., _Result], *arguments: Any) -> _Resul
         raise_typed(name, error)
 
 
-def announce(name: str) -> None:
-    for interceptor in interceptors:
-        interceptor(name)
-
-
 def raise_typed(name: str, error: BaseException) -> NoReturn:
     """Raise Clarion's exception for an error of PyOpenCL's, and any other as it is."""
     import pyopencl as cl
@@ -99,6 +95,13 @@ def extension_function(platform: int, name: str, signature: tuple[Any, ...]) -> 
     if not address:
         raise DriverError(f"the driver lists an extension, but not its function {name}")
     return ctypes.CFUNCTYPE(*signature)(address)
+
+
+@cache
+def connect_native_core() -> None:
+    """Fill the table through which the native core calls OpenCL."""
+    for name in core.DRIVER_CALLS:
+        core.set_driver_call(name, ctypes.cast(_loader_function(name), c_void_p).value or 0)
 
 
 def _loader_function(name: str) -> Any:

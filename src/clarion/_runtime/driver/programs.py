@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache, partial
 from importlib import resources
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -19,6 +17,7 @@ from clarion._core.activity import tell
 from clarion._core.counters import count
 from clarion._core.dtypes import DType
 from clarion._core.errors import BuildError, DriverError
+from clarion._native import CompiledKernel as CompiledKernel
 from clarion._runtime.driver import pocl_cache
 from clarion._runtime.driver.binary_cache import BinaryCache, key_of
 from clarion._runtime.driver.calls import call
@@ -29,7 +28,6 @@ if TYPE_CHECKING:
     import pyopencl as cl
 
     from clarion._compiler.schedule.kernel import KernelSource
-    from clarion._runtime.driver.calls import Sizes
 
 _Result = TypeVar("_Result")
 
@@ -41,19 +39,6 @@ _LEAST_KERNEL = "\nkernel void clarion_check(global char *x) {}\n"
 
 _cache_in = cache(BinaryCache)
 _kernel_creation = threading.Lock()
-
-
-@dataclass(slots=True)
-class CompiledKernel:
-    handle: cl.Kernel
-    set_args: Callable[..., None]
-    lock: threading.RLock
-    checked: Any = None
-    """Under the sanitizer, what to launch in its place. It then has no handle of its own."""
-    max_group_size: int = sys.maxsize
-    """The driver's limit for this kernel, which may be below the device's. See `group_limit`."""
-    before_launch: Callable[[Sizes], None] | None = None
-    """Raises if the driver would have to compile for these sizes, and cannot."""
 
 
 class Compiler:
@@ -190,13 +175,8 @@ def kernel_of(
     handle = kernel_handle(program, name)
     # Without the types, PyOpenCL finds out by trial and exception at every launch.
     _generating_code(lambda: handle.set_scalar_arg_dtypes(types))
-    return CompiledKernel(
-        handle,
-        handle.set_args,
-        threading.RLock(),
-        max_group_size=group_limit(handle, compiler.device),
-        before_launch=compiler.pocl_cache.launch_check() if compiler.pocl_cache else None,
-    )
+    before_launch = compiler.pocl_cache.launch_check() if compiler.pocl_cache else None
+    return CompiledKernel(handle, group_limit(handle, compiler.device), before_launch)
 
 
 def group_limit(handle: cl.Kernel, device: cl.Device) -> int:

@@ -10,25 +10,19 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import starmap
 from typing import TYPE_CHECKING, Any
 
 from clarion._core.activity import tell, watchers
-from clarion._core.counters import launch_tally
 from clarion._core.errors import DriverError
+from clarion._native import MAX_IN_FLIGHT, CompiledKernel
 from clarion._runtime.driver import waiting
 from clarion._runtime.driver.buffers import Buffer
-from clarion._runtime.driver.calls import Sizes, announce, call, interceptors, raise_typed
-from clarion._runtime.driver.timestamps import QueuePair, timers
+from clarion._runtime.driver.calls import announce, call, failure, raise_typed
+from clarion._runtime.driver.timestamps import QueuePair, wait_list
 
 if TYPE_CHECKING:
     import pyopencl as cl
     from numpy.typing import NDArray
-
-    from clarion._runtime.driver.programs import CompiledKernel
-
-MAX_IN_FLIGHT = 128
-"""Commands that a queue holds before the host waits for the older half."""
 
 
 class Queue(QueuePair):
@@ -39,48 +33,15 @@ class Queue(QueuePair):
         self.name = name
         self._last_mark: cl.Event | None = None
         self._poll_nanoseconds = waiting.poll_nanoseconds(self.device)
-        self._in_flight: deque[cl.Event] = deque()
         self._zeros: Buffer | None = None
         self._throttle = threading.RLock()
-        self._launched = launch_tally()
         _queues.add(self)
 
-    def launch(
-        self,
-        kernel: CompiledKernel,
-        sizes: Sizes,
-        arguments: Sequence[Any],
-        reads: Sequence[Buffer],
-        writes: Sequence[Buffer],
-        receipts: list[Any],
-    ) -> None:
-        """Enqueue a kernel over these sizes.
+    _in_flight: deque[cl.Event]
+    _failure = staticmethod(failure)
 
-        Its event is appended to ``receipts`` if and only if it was enqueued, whatever is raised.
-        """
-        if kernel.before_launch:
-            kernel.before_launch(sizes)
-        waits = self._prepare(reads, writes)
-        before = len(receipts)
-        name = "clSetKernelArg"
-        try:
-            # Setting arguments and enqueueing are two calls on an object that threads share.
-            with kernel.lock:
-                if interceptors:
-                    announce(name)
-                kernel.set_args(*arguments)
-                name = "clEnqueueNDRangeKernel"
-                if interceptors:
-                    announce(name)
-                command = (self._handle, kernel.handle, sizes[0], sizes[1], sizes[2], waits)
-                # No bytecode runs between the enqueue and the append, so Ctrl-C cannot part them.
-                receipts.extend(starmap(self._cl.enqueue_nd_range_kernel, (command,)))
-            self._note(receipts[-1], reads, writes)
-        except BaseException as error:
-            if len(receipts) > before:
-                self._note(receipts[-1], reads, writes)
-            raise_typed(name, error)
-        self._launched[0] += 1
+    def _set_arguments(self, kernel: CompiledKernel, arguments: Sequence[Any]) -> None:
+        call("clSetKernelArg", kernel.handle.set_args, *arguments)
 
     def copy(
         self, buffer: Buffer, offset: int, host: NDArray[Any], to_device: bool, blocking: bool
@@ -100,7 +61,7 @@ class Queue(QueuePair):
             announce(name)
             # The events must be noted in the order of their commands.
             with self._copying:
-                waits = self._prepare(reads, writes)
+                waits = wait_list(self._prepare(reads, writes))
                 try:
                     event = command(self._handle, *ends, wait_for=waits)
                 except Exception as error:
@@ -126,7 +87,7 @@ class Queue(QueuePair):
         """Fill the buffer's first ``nbytes``, or all of it."""
         with self._copying:
             # This may change which of the driver's queues is in use.
-            waits = self._prepare((), (buffer,))
+            waits = wait_list(self._prepare((), (buffer,)))
             command = (self._handle, buffer.handle, pattern, 0, nbytes or buffer.nbytes)
             event = call("clEnqueueFillBuffer", self._cl.enqueue_fill_buffer, *command, waits)
             self._note(event, (), (buffer,))
@@ -144,14 +105,6 @@ class Queue(QueuePair):
         """Drivers allocate at first use. Make that now, so that a shortage shows now."""
         # A migration would be the usual way, but NVIDIA's driver has crashed with several queued.
         self.fill(buffer, b"\0", 1)
-
-    def flush(self) -> None:
-        try:
-            if interceptors:
-                announce("clFlush")
-            self._handle.flush()
-        except Exception as error:
-            raise_typed("clFlush", error)
 
     def finish(self) -> None:
         for last in filter(None, (self._last(), self._last_mark)):
@@ -210,40 +163,6 @@ class Queue(QueuePair):
                     break
                 if type(event := in_flight.popleft()) is self._cl.NannyEvent:
                     call("clWaitForEvents", event.wait)
-
-    def _prepare(self, reads: Sequence[Buffer], writes: Sequence[Buffer]) -> list[cl.Event] | None:
-        """Make room for one more command, and return the events that it must wait for."""
-        if len(self._in_flight) >= MAX_IN_FLIGHT:
-            self._wait_for_older_half()
-        if (not timers or self.skips_timing) is self.is_timing:
-            self._set_timing(not self.is_timing)
-        foreign = []
-        for buffer in reads:
-            # A queue that has read a buffer since its last write is behind that write already.
-            if self not in buffer.reads and (write := buffer.write) and write[0] is not self:
-                foreign.append(write)
-        for buffer in writes:
-            if (write := buffer.write) and write[0] is not self:
-                foreign.append(write)
-            if buffer.reads:
-                for read in buffer.reads.copy().items():
-                    if read[0] is not self:
-                        foreign.append(read)
-        if not foreign:
-            return None
-        # Another queue's command need never start unless that queue is flushed.
-        for queue in {queue for queue, _ in foreign}:
-            queue.flush()
-        return [event for _, event in foreign]
-
-    def _note(self, event: cl.Event, reads: Sequence[Buffer], writes: Sequence[Buffer]) -> None:
-        for buffer in reads:
-            buffer.reads[self] = event
-        for buffer in writes:
-            buffer.write, buffer.unset = (self, event), None
-            if buffer.reads:
-                buffer.reads = {}
-        self._in_flight.append(event)
 
     def _wait_for_older_half(self) -> None:
         with self._throttle:

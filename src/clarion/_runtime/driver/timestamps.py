@@ -3,29 +3,28 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from clarion._native import core
 from clarion._runtime.driver.buffers import Buffer
-from clarion._runtime.driver.calls import call
+from clarion._runtime.driver.calls import call, connect_native_core
 
 if TYPE_CHECKING:
     import pyopencl as cl
 
-timers: list[object] = []
-"""While this has anything, commands get the device's timestamps, which slow each launch."""
 
-
-class QueuePair:
+class QueuePair(core.Queue):
     """Two of the driver's queues, one with timestamps. ``_handle`` is the one in use."""
 
     def __init__(self, context: cl.Context, device: cl.Device | None) -> None:
         import pyopencl as cl
 
+        connect_native_core()
         self._cl = cl
         self._handle = self._plain = call("clCreateCommandQueue", cl.CommandQueue, context, device)
         self._timed: cl.CommandQueue | None = None
         self.device = self._handle.device
-        self.is_timing = self.skips_timing = False
         self._stamped = Buffer(4)
         # Any thread may enqueue a copy, so the handle must not change meanwhile.
         self._copying = threading.RLock()
@@ -54,7 +53,7 @@ class QueuePair:
     ) -> cl.Event:
         """A marker in ``second`` that follows everything in ``first``."""
         for handle in dict.fromkeys((first, second)):
-            waits = [call("clEnqueueMarker", self._cl.enqueue_marker, handle, waits or None)]
+            waits = [call("clEnqueueMarker", self._cl.enqueue_marker, handle, wait_list(waits))]
             call("clFlush", handle.flush)
         return waits[0]
 
@@ -63,6 +62,11 @@ class QueuePair:
             handle = self._timed_handle() if is_timing else self._plain
             self._after(self._handle, handle, [])
             self._handle, self.is_timing = handle, is_timing
+
+
+def wait_list(events: Sequence[cl.Event] | None) -> list[cl.Event] | None:
+    """Return events in the form that PyOpenCL takes, since some may be the native core's."""
+    return [core.in_pyopencl(each) for each in events] if events else None
 
 
 def times_of(event: cl.Event) -> tuple[int, int]:

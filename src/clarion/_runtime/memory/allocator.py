@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from clarion._core.errors import MemoryUseError
+from clarion._native import size_class
 from clarion._runtime.driver.foreign import CommandQueue, ForeignQueues, Markers
-from clarion._runtime.memory.blocks import size_class
 from clarion._runtime.memory.cache import Cache
 from clarion._runtime.memory.clients import Severity
 from clarion._runtime.memory.pool import pool_of

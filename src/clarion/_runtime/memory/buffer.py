@@ -234,7 +234,7 @@ def _borrowed(pool: Pool, array: NDArray[Any]) -> Block:
 
 def may_change(block: Block) -> bool:
     """Whether the caller can change a borrowed block's memory without our knowing."""
-    owner = block.allocation.home.base.owner.base  # type: ignore[union-attr]
+    owner = block.allocation.home.base.owner.base
     is_constant = isinstance(owner, memoryview) and type(owner.obj) is bytes
     return not (is_constant or mapped_files.is_protected(block))
 

@@ -3,9 +3,10 @@
 import threading
 
 from clarion._core import settings
+from clarion._native import core
 from clarion._runtime.driver.device import Device
 from clarion._runtime.driver.queue import Queue
-from clarion._runtime.memory.blocks import Allocation, Released
+from clarion._runtime.memory.blocks import Allocation
 from clarion._runtime.memory.cache import Cache
 from clarion._runtime.memory.debug import Debugger
 
@@ -16,20 +17,16 @@ SMALL_SHARE = 8
 _MOST_PASSED_OVER = 6
 
 
-class Holdings:
+class Holdings(core.Pool):
     def __init__(self, device: Device) -> None:
         self.limit = settings.memory_limit(device.capabilities.global_memory)
-        self.cache_limit: int | None = None
+        self.max_allocation = device.capabilities.max_allocation
         self.debugger = Debugger(device, self.live) if settings.memory_debug() else None
-        # Whether work may overlap: there is a second stream, or a transfer that does not block.
-        self.is_overlapping = False
         self._lock = threading.RLock()
         self._live: set[Allocation] = set()
-        self._released = Released()
         self._cache: Cache[Allocation] = Cache()
         # On their way back to the driver, which frees a buffer only when its commands are over.
         self._retiring: list[Allocation] = []
-        self._in_use = self._peak = 0
 
     def live(self) -> list[Allocation]:
         with self._lock:
@@ -37,6 +34,8 @@ class Holdings:
             return list(self._live)
 
     def _from_cache(self, size: int) -> Allocation | None:
+        if self.debugger:
+            return None
         with self._lock:
             # Another thread may have reserved its room, and be about to shrink the cache.
             fits = self._in_use + size <= self.limit

@@ -1,6 +1,5 @@
 """One device's memory: handing out blocks, and putting their contents on the device."""
 
-import itertools
 import random
 import threading
 import time
@@ -11,11 +10,12 @@ from clarion._core.callsite import Site
 from clarion._core.dtypes import UINT8
 from clarion._core.errors import DeviceMemoryError
 from clarion._core.sizes import format_size
+from clarion._native import size_class
 from clarion._runtime.driver import huge_pages
 from clarion._runtime.driver.buffers import Bytes, Kind, mechanism_for
 from clarion._runtime.driver.device import Device
 from clarion._runtime.driver.queue import Queue
-from clarion._runtime.memory.blocks import Allocation, Block, size_class
+from clarion._runtime.memory.blocks import Allocation, Block
 from clarion._runtime.memory.clients import asking
 from clarion._runtime.memory.pieces import copy_on_host
 from clarion._runtime.memory.pressure import Pressure
@@ -38,58 +38,20 @@ class Pool(Pressure):
 
     def __init__(self, device: Device) -> None:
         super().__init__(device)
-        self.max_allocation = device.capabilities.max_allocation
         # The engine's: launches recorded work, and says whether there was any.
         self.start_pending_work: Callable[[], bool] = lambda: False
-        self.clock = itertools.count(1)
-        self._hits = self._misses = 0
+        self._misses = 0
 
-    def block(
-        self,
-        nbytes: int,
-        site: Site,
-        kind: Kind = "device",
-        pooled: bool = True,
-        writer: Queue | None = None,
-    ) -> Block:
-        """A block of ``nbytes``, which is positive. Unless one was at hand, it is not placed."""
-        size, released = size_class(nbytes), self._released
-        allocation = None
-        if pooled and kind == "device":
-            # In a steady loop a buffer that was just released is the one wanted, and is still
-            # counted. Whatever cannot be reused like that is not left lying.
-            if released.by_size[0] or self.cache_limit is not None:
-                self.collect()
-            if same_size := released.by_size[size]:
-                try:
-                    allocation = same_size.pop()
-                    released.nbytes -= size
-                except IndexError:
-                    pass
-            elif not self.debugger:
-                allocation = self._from_cache(size)
-            if allocation is not None and not allocation.reusable_bytes:
-                # Another thread was spilling it when it was released.
-                released.by_size[0].append(allocation)
-                allocation = None
-            if self.is_overlapping and allocation and writer:
-                allocation = self._unless_it_holds_up(allocation, writer)
-        if allocation is None:
-            if not pooled or nbytes <= self.max_allocation < size:
-                size = nbytes
-            allocation = Allocation(size, kind, nbytes, site, released)
-            allocation.is_pooled = pooled
-            self._live.add(allocation)
-            if self.debugger:
-                self.debugger.note("allocated", allocation)
-        else:
-            allocation.requested, allocation.site, allocation.is_fixed = nbytes, site, False
-            self._hits += 1
-            if self._in_use - released.nbytes > self._peak:
-                self._peak = self._in_use - released.nbytes
-        block = Block()
-        block.allocation, block.user, allocation.unset = allocation, None, True
-        return block
+    def _new_allocation(self, nbytes: int, site: Site, kind: Kind, pooled: bool) -> Allocation:
+        size = size_class(nbytes)
+        if not pooled or nbytes <= self.max_allocation < size:
+            size = nbytes
+        allocation = Allocation(size, kind, nbytes, site, self._released)
+        allocation.is_pooled = pooled
+        self._live.add(allocation)
+        if self.debugger:
+            self.debugger.note("allocated", allocation)
+        return allocation
 
     def _unless_it_holds_up(self, allocation: Allocation, writer: Queue) -> Allocation | None:
         """Else it is given back, as it is if the driver fails. Placing chooses among all cached."""
@@ -98,7 +60,7 @@ class Pool(Pressure):
             is_taken = not allocation.would_hold_up(writer)
         finally:
             if not is_taken:
-                self._released.by_size[0].append(allocation)
+                self._released.give_back(allocation)
         return allocation if is_taken else None
 
     def borrowing(self, memory: Bytes, site: Site) -> Block:
@@ -185,14 +147,14 @@ class Pool(Pressure):
             with self._lock:
                 # Two threads may hold leases on one spilled array.
                 if allocation.handle is None:
-                    allocation.stamp = next(self.clock)
+                    allocation.stamp = self.now()
                     allocation.take_from(memory)
                     allocation.home = allocation.first_writer = None
                     if allocation.kind == "device" and allocation.is_pooled and not self.debugger:
                         allocation.reusable_bytes = allocation.nbytes
         finally:
             if memory.handle is not None:
-                self._released.by_size[0].append(memory)
+                self._released.give_back(memory)
         return True
 
     def _obtain(self, wanted: Allocation, queue: Queue) -> Allocation | None:

@@ -30,7 +30,6 @@ class Residence(Holdings):
     def __init__(self, device: Device) -> None:
         super().__init__(device)
         self.device = device
-        self.leases: dict[object, Collection[Allocation]] = {}
         self._spill_space = SpillSpace(may_use_ram=not device.capabilities.unified_memory)
         self._spills = 0
 

@@ -1,29 +1,10 @@
 // Each of `places` is where a run of `run` elements starts, which are `step` apart. Both count
 // elements. A place of LONG_MIN is passed over.
 
-//// gather
-// Dividing 64 bits takes a CPU longer than the move.
-const long each = run == 1 ? id : id / run;
-if (id < count)
-    out[id] = source[places[each] + (id - each * run) * step];
-
-//// scatter
-const long each = run == 1 ? id : id / run;
-if (id < count && places[each] != LONG_MIN)
-    target[places[each] + (id - each * run) * step] = values[id * value_step];
-
-//// enter
-if (id < count && places[id] != LONG_MIN)
-    winners[places[id] - lowest] = -1;
-
 //// compete
 // Of the writes to one place the last must win, as in NumPy.
 if (id < count && places[id] != LONG_MIN)
     atomic_max(winners + (places[id] - lowest), (int)id);
-
-//// drop_losers
-if (id < count)
-    kept[id] = places[id] != LONG_MIN && winners[places[id] - lowest] == id ? places[id] : LONG_MIN;
 
 //// fold_in_turn
 // On a CPU, one work-item is faster than a sort.

@@ -2,7 +2,7 @@
 #pragma OPENCL FP_CONTRACT OFF
 $extensions
 typedef struct {
-    long $fields, unused;
+    long $fields;
 } KERNEL_NAME_args;
 
 kernel __attribute__((reqd_work_group_size($group_size, 1, 1)))

@@ -1,0 +1,347 @@
+# The state of an array, its operators, and basic indexing.
+
+cdef extern from *:
+    """
+    #define NEW_INSTANCE(kind, arguments) \
+        ((PyTypeObject *)(kind))->tp_new((PyTypeObject *)(kind), arguments, NULL)
+    #define INHERIT(slot) own->nb_##slot = base->nb_##slot
+    static void inherit_operators(PyTypeObject *kind, PyTypeObject *from) {
+        PyNumberMethods *own = kind->tp_as_number, *base = from->tp_as_number;
+        INHERIT(add), INHERIT(subtract), INHERIT(multiply), INHERIT(true_divide);
+        INHERIT(floor_divide), INHERIT(remainder), INHERIT(lshift), INHERIT(rshift);
+        INHERIT(and), INHERIT(or), INHERIT(xor);
+    }
+    """
+    object NEW_INSTANCE(type, tuple)
+    void inherit_operators(type, type)
+
+OPERATORS = tuple((
+    "less less_equal equal not_equal greater greater_equal add subtract multiply divide "
+    "floor_divide remainder power bitwise_and bitwise_or bitwise_xor left_shift right_shift "
+    "negative positive absolute invert square cast"
+).split())
+"""The operations that the core records by itself. The first six are in the order of ``Py_LT``."""
+
+cdef enum Operator:
+    PLUS = 6
+    MINUS, TIMES, OVER, FLOOR_OVER, REMAINDER, POWER, AND, OR, XOR, LEFT, RIGHT
+    NEGATIVE, POSITIVE, ABSOLUTE, INVERT, SQUARE, COPY
+
+cdef list operations = []
+cdef Handle spare = None
+cdef tuple array_like = (bool, np.bool, list, tuple, range, np.ndarray)
+cdef object numpy_integer = np.integer
+
+
+def connect_arrays(type kind not None, by_name):
+    """Name the class of arrays, and give the operations that its operators record."""
+    if not issubclass(kind, Handle):
+        raise TypeError(f"{kind} is no class of arrays")
+    # Python would look each of these up by name, at every use.
+    inherit_operators(kind, Handle)
+    operations[:] = [<Operation?>by_name[name] for name in OPERATORS]
+
+
+@cython.no_gc_clear
+cdef class Handle:
+    """The state of an array. The offset is in bytes."""
+
+    cdef Storage storage
+    cdef public Layout _layout
+    cdef public int64_t _offset
+    # The array whose memory a view shows.
+    cdef public Handle _base
+    cdef object __weakref__
+
+    def __dealloc__(self):
+        if self.storage is not None:
+            self.storage.count_holder(-1)
+
+    @property
+    def _storage(self):
+        return self.storage
+
+    @_storage.setter
+    def _storage(self, Storage storage not None):
+        storage.count_holder(1)
+        if self.storage is not None:
+            self.storage.count_holder(-1)
+        self.storage = storage
+
+    def __len__(self):
+        if not self._layout.rank:
+            raise TypeError("len() of a 0-d array")
+        return self._layout.extents[0]
+
+    def __getitem__(self, key):
+        cdef int64_t shift
+        cdef bint is_element
+        cdef Layout layout = select(self._layout, key, &shift, &is_element)
+        if layout is None:
+            return self._select(key)
+        return copy_of_element(self, layout, shift) if is_element else view(self, layout, shift)
+
+    def __setitem__(self, key, value):
+        cdef int64_t shift
+        cdef bint is_element
+        if self._layout.is_scalar:
+            raise TypeError(f"a {self._layout.dtype} scalar does not support item assignment")
+        cdef Layout layout = select(self._layout, key, &shift, &is_element)
+        if layout is None:
+            self._assign_selected(key, value)
+            return
+        cdef Handle target = new_handle(type(self), self.storage, layout, self._offset + shift)
+        cdef PyObject *operand = <PyObject *>value
+        if is_same_view(value, target) and layout.writeable:
+            return
+        if needs_no_conversion(value, layout):
+            self.storage.runtime.tape().add(type(self), operations[COPY], &operand, 1, target)
+        else:
+            target._assign(value)
+
+    def __delitem__(self, key):
+        raise ValueError("cannot delete array elements")
+
+    def __richcmp__(self, other, int relation):
+        return binary(relation, self, other, False)
+
+    def __add__(x, y):
+        return binary(PLUS, x, y, False)
+
+    def __sub__(x, y):
+        return binary(MINUS, x, y, False)
+
+    def __mul__(x, y):
+        return binary(TIMES, x, y, False)
+
+    def __truediv__(x, y):
+        return binary(OVER, x, y, False)
+
+    def __floordiv__(x, y):
+        return binary(FLOOR_OVER, x, y, False)
+
+    def __mod__(x, y):
+        return binary(REMAINDER, x, y, False)
+
+    def __pow__(x, y, modulus):
+        return binary(POWER, x, y, False) if modulus is None else NotImplemented
+
+    def __and__(x, y):
+        return binary(AND, x, y, False)
+
+    def __or__(x, y):
+        return binary(OR, x, y, False)
+
+    def __xor__(x, y):
+        return binary(XOR, x, y, False)
+
+    def __lshift__(x, y):
+        return binary(LEFT, x, y, False)
+
+    def __rshift__(x, y):
+        return binary(RIGHT, x, y, False)
+
+    def __iadd__(self, other):
+        return binary(PLUS, self, other, True)
+
+    def __isub__(self, other):
+        return binary(MINUS, self, other, True)
+
+    def __imul__(self, other):
+        return binary(TIMES, self, other, True)
+
+    def __itruediv__(self, other):
+        return binary(OVER, self, other, True)
+
+    def __ifloordiv__(self, other):
+        return binary(FLOOR_OVER, self, other, True)
+
+    def __imod__(self, other):
+        return binary(REMAINDER, self, other, True)
+
+    def __ipow__(self, other, modulus):
+        return binary(POWER, self, other, True)
+
+    def __iand__(self, other):
+        return binary(AND, self, other, True)
+
+    def __ior__(self, other):
+        return binary(OR, self, other, True)
+
+    def __ixor__(self, other):
+        return binary(XOR, self, other, True)
+
+    def __ilshift__(self, other):
+        return binary(LEFT, self, other, True)
+
+    def __irshift__(self, other):
+        return binary(RIGHT, self, other, True)
+
+    def __neg__(self):
+        return unary(NEGATIVE, self)
+
+    def __pos__(self):
+        return unary(POSITIVE, self)
+
+    def __abs__(self):
+        return unary(ABSOLUTE, self)
+
+    def __invert__(self):
+        return unary(INVERT, self)
+
+
+cdef inline Handle new_handle(type kind, Storage storage, Layout layout, int64_t offset):
+    cdef Handle array = <Handle>NEW_INSTANCE(kind, ())
+    storage.count_holder(1)
+    array.storage, array._layout, array._offset = storage, layout, offset
+    return array
+
+
+cpdef Handle view(Handle x, Layout layout, int64_t shift=0):
+    """Return an array over the memory of ``x``, which starts ``shift`` bytes further."""
+    cdef PyObject *operand = <PyObject *>x
+    if x._layout.is_scalar:
+        # A scalar is immutable, so nothing may alias it.
+        own = make_layout(0, NULL, NULL, x._layout.code, True, False)
+        x = x.storage.runtime.tape().add(type(x), operations[COPY], &operand, 1, own)
+    cdef Handle result = new_handle(type(x), x.storage, layout, x._offset + shift)
+    result._base = x if x._base is None else x._base
+    return result
+
+
+cdef Handle copy_of_element(Handle x, Layout layout, int64_t shift):
+    # An operand is only looked at, so one object serves for all of these views.
+    global spare
+    cdef Handle element = spare if spare is not None else Handle()
+    cdef PyObject *operand = <PyObject *>element
+    spare, element.storage = None, x.storage
+    element._layout, element._offset = layout, x._offset + shift
+    try:
+        return x.storage.runtime.tape().add(type(x), operations[COPY], &operand, 1, None)
+    finally:
+        spare, element.storage = element, None
+
+
+cdef inline Handle unary(int which, Handle x):
+    cdef PyObject *operand = <PyObject *>x
+    return x.storage.runtime.tape().add(type(x), operations[which], &operand, 1, None)
+
+
+cdef object binary(int which, x, y, bint in_place):
+    cdef bint is_reflected = not isinstance(x, Handle)
+    cdef Handle array = <Handle>(y if is_reflected else x)
+    cdef PyObject **operands = [<PyObject *>x, <PyObject *>y]
+    other = x if is_reflected else y
+    # A scalar cannot change, so `+=` rebinds it.
+    out = array if in_place and not array._layout.is_scalar else None
+    if which == POWER:
+        # Other powers depend on the values of their operands.
+        if type(y) is int and y == 2 and FLOAT32 <= array._layout.code <= FLOAT64:
+            return array.storage.runtime.tape().add(type(array), operations[SQUARE], operands, 1, out)
+    elif type(other) is type(array) or 0 <= number_code(other) < FIRST_WIDE_NUMBER:
+        try:
+            return array.storage.runtime.tape().add(type(array), operations[which], operands, 2, out)
+        except OverflowError:
+            # A comparison takes an int of any size.
+            if which >= PLUS:
+                raise
+    return array._operate(OPERATORS[which], other, is_reflected, out)
+
+
+cpdef bint is_same_view(value, Handle target) except -1:
+    """``a[i:j] += x`` ends by assigning the view to itself."""
+    return (
+        isinstance(value, Handle) and (<Handle>value).storage is target.storage
+        and (<Handle>value)._offset == target._offset
+        and (<Handle>value)._layout.equals(target._layout)
+    )
+
+
+cdef inline bint needs_no_conversion(value, Layout target) except -1:
+    if isinstance(value, Handle):
+        return (<Handle>value)._layout.code == target.code and (<Handle>value)._layout.rank <= target.rank
+    return target.code != BOOL and (type(value) is int or (type(value) is float and target.code >= FLOAT16))
+
+
+cpdef bint is_advanced(entry) except -1:
+    """Whether part of a key is an array. A 0-d one is, so that it gives a copy. A scalar is not."""
+    if isinstance(entry, Handle):
+        return not (<Handle>entry)._layout.is_scalar or (<Handle>entry)._layout.code == BOOL
+    if isinstance(entry, numpy_integer):
+        return False
+    return isinstance(entry, array_like) or getattr(entry, "ndim", 0) > 0
+
+
+cdef object as_index(entry):
+    try:
+        return operator.index(entry)
+    except TypeError:
+        raise IndexError(
+            "only integers, slices (`:`), ellipsis (`...`), None (`newaxis`) and integer or "
+            f"boolean arrays are valid indices, not {entry!r}"
+        ) from None
+
+
+cdef Layout select(Layout layout, key, int64_t *shift, bint *is_element):
+    """Return the layout that a basic key selects, or None if the key has arrays."""
+    cdef PyObject *only = <PyObject *>key
+    cdef PyObject **entries = PySequence_Fast_ITEMS(key) if type(key) is tuple else &only
+    cdef Py_ssize_t place, count = len(<tuple>key) if type(key) is tuple else 1
+    cdef Py_ssize_t indexed = 0, ellipses = 0, rank = layout.rank, start, stop, step
+    for place in range(count):
+        entry = <object>entries[place]
+        if entry is Ellipsis:
+            ellipses += 1
+        elif entry is None:
+            rank += 1
+        else:
+            indexed += 1
+            if type(entry) is not slice:
+                rank -= 1
+                if type(entry) is not int and is_advanced(entry):
+                    return None
+    if ellipses > 1:
+        raise IndexError(f"an index can only have a single ellipsis ('...'): {key!r}")
+    if indexed > layout.rank:
+        raise IndexError(
+            f"too many indices for array: array is {layout.rank}-dimensional, "
+            f"but {indexed} were indexed"
+        )
+    check_dimensions(rank)
+
+    cdef int64_t[MAX_RANK] extents, steps
+    cdef int64_t index, extent
+    cdef int axis = 0, overflows = 0
+    rank, shift[0] = 0, 0
+    for place in range(count + 1):
+        # A key without an ellipsis acts as if it ended with one.
+        entry = <object>entries[place] if place < count else Ellipsis
+        if type(entry) is slice:
+            PySlice_Unpack(entry, &start, &stop, &step)
+            extent = PySlice_AdjustIndices(layout.extents[axis], &start, &stop, step)
+            shift[0] += start * layout.steps[axis] if extent else 0
+            extents[rank], steps[rank] = extent, layout.steps[axis] * (step if extent > 1 else 1)
+            axis, rank = axis + 1, rank + 1
+        elif entry is None:
+            extents[rank], steps[rank] = 1, 0
+            rank += 1
+        elif entry is Ellipsis:
+            for _ in range(layout.rank - (indexed if place < count else axis)):
+                extents[rank], steps[rank] = layout.extents[axis], layout.steps[axis]
+                axis, rank = axis + 1, rank + 1
+        else:
+            entry = entry if type(entry) is int else as_index(entry)
+            index, extent = PyLong_AsLongLongAndOverflow(entry, &overflows), layout.extents[axis]
+            if overflows or not -extent <= index < extent:
+                raise IndexError(f"index {entry} is out of bounds for axis {axis} with size {extent}")
+            shift[0] += (index + extent if index < 0 else index) * layout.steps[axis]
+            axis += 1
+    is_element[0] = not (rank or ellipses)
+    return make_layout(rank, extents, steps, layout.code, layout.writeable, False)
+
+
+def locate(Layout layout not None, key):
+    """Return the layout that a basic key selects, and how many bytes further it starts."""
+    cdef int64_t shift
+    cdef bint is_element
+    return select(layout, key, &shift, &is_element), shift

@@ -1,0 +1,42 @@
+# cython: language_level=3, nonecheck=True, c_api_binop_methods=True, auto_pickle=False
+"""The native core: one extension, so that its parts call each other as C functions.
+
+It does what happens at every operation and every launch. For anything rarer, such as a cache miss
+or a failure, each class calls a method that its Python subclass provides. ``core.pyi`` lists those.
+"""
+
+cimport cython
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.float cimport PyFloat_AS_DOUBLE
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.mem cimport PyMem_Free, PyMem_Realloc
+from cpython.object cimport Py_EQ, Py_GE, Py_GT, Py_LE, Py_NE, PyObject
+from cpython.pythread cimport PyThread_get_thread_ident
+from cpython.sequence cimport PySequence_Fast_ITEMS
+from cpython.slice cimport PySlice_AdjustIndices, PySlice_Unpack
+from libc.float cimport FLT_MAX
+from libc.math cimport fabs
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
+from libc.stdlib cimport llabs
+from libc.string cimport memcmp, memcpy, memset
+
+import operator
+import threading
+import time
+from collections import deque
+
+import numpy as np
+
+include "words.pxi"
+include "symbols.pxi"
+include "layouts.pxi"
+include "sites.pxi"
+include "queues.pxi"
+include "memory.pxi"
+include "launches.pxi"
+include "operations.pxi"
+include "runs.pxi"
+include "tape.pxi"
+include "interpreter.pxi"
+include "arrays.pxi"

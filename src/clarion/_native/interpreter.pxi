@@ -1,0 +1,499 @@
+# Turning a tape of small work into instructions for the interpreting kernel.
+#
+# `_compiler/interpreter.cl` describes the instructions. Each is elementwise: a cast of an operand
+# is one more, and a reduction is a series that merges the halves of its states.
+
+cdef enum:
+    BUFFERS = 32
+    # One buffer has the instructions and the temporaries, and an entry adds at most four storages.
+    MOST_SMALL_STORAGES = BUFFERS - 6
+    # Instructions that fit in this many words are arguments. More are uploaded.
+    INLINE_WORDS = 88
+    ENCODED_RANK = 4
+    SMALL_RANK = 8
+    # Each stream keeps this much for the table and the temporaries. More comes from the pool.
+    OWN_SCRATCH_BYTES = 1 << 17
+    # In nanoseconds for each entry. The device works meanwhile, so no plan could save this much.
+    RECORDING_TIME = 250
+    SCRATCH_CLASSES = 32
+    SMALLEST_SCRATCH = 6
+    # The number of the case that copies its operand, in every interpreter.
+    MOVE = 0
+
+cdef enum Source:
+    # Memory is named by the logarithm of an element's size, plus SIGNED for a narrow signed integer.
+    SIGNED = 5
+    IMMEDIATE = 8
+    COUNTER = 9
+
+INTERPRETER_BUFFERS, INTERPRETER_INLINE_WORDS = BUFFERS, INLINE_WORDS
+
+cdef struct Access:
+    int source, size, buffer
+    int64_t offset
+    int64_t[SMALL_RANK] strides
+    int64_t[2] number
+
+cdef struct Home:
+    # A temporary is in buffer 0, where it has 2 ** size_class bytes.
+    int buffer, size_class
+    int64_t offset
+    int last_use, next_write
+    # The next slot that has the same last use, or -1.
+    int next_to_die
+    bint is_forwarded
+
+
+@cython.final
+cdef class Tariff:
+    """When to interpret. Times are estimates in nanoseconds, so that no choice needs a clock."""
+
+    cdef readonly int64_t most_elements, instruction, build, planning
+    cdef readonly double element
+    cdef bint prefers_long_lines
+
+    def __init__(self, *, most_elements, instruction, element, build, planning, prefers_long_lines):
+        self.most_elements, self.instruction, self.element = most_elements, instruction, element
+        self.build, self.planning, self.prefers_long_lines = build, planning, prefers_long_lines
+
+    cdef inline int64_t of(self, double size, int weight, bint reduces) noexcept:
+        return self.instruction * (1 + 5 * reduces) - RECORDING_TIME + <int64_t>(
+            self.element * size * (weight + 2 * reduces)
+        )
+
+
+@cython.final
+cdef class Interpreter:
+    """A built kernel. ``numbers`` has its number for each case, or -1 if it lacks that."""
+
+    cdef readonly CompiledKernel kernel
+    cdef readonly object source
+    cdef readonly int group_size
+    cdef Words numbers
+
+    def __init__(self, CompiledKernel kernel, source, group_size, numbers):
+        self.kernel, self.source, self.group_size, self.numbers = kernel, source, group_size, Words()
+        for number in numbers:
+            self.numbers.append(number)
+
+
+class _TooIntricate(Exception):
+    """An entry has more axes, or longer strides, than an instruction can hold."""
+
+
+@cython.final
+cdef class Encoder:
+    cdef Tape tape
+    cdef Words table
+    # Where each instruction starts.
+    cdef Words starts
+    # By slot, so the inputs come before `homes`.
+    cdef Home[BUFFERS + MAX_LENGTH] all_homes
+    cdef Home *homes
+    cdef uint8_t[MAX_LENGTH] is_needed
+    # For each position, the first slot that is last used there, or -1.
+    cdef int[MAX_LENGTH] first_to_die
+    cdef int64_t scratch_bytes
+    # For each size class, the offsets that are free.
+    cdef list free
+    # The offset and size class of each temporary of the entry in hand.
+    cdef Words temporaries
+    cdef list reads, writes
+    cdef Interpreter interpreter
+    cdef Launch launch
+    cdef Buffer scratch
+
+    def __init__(self):
+        self.table, self.starts, self.temporaries = Words(), Words(), Words()
+        self.homes, self.free = &self.all_homes[BUFFERS], [Words() for _ in range(SCRATCH_CLASSES)]
+
+    cdef bint run(self, Tape tape, uint64_t digest, list receipts) except -1:
+        """Return False, having launched nothing, if the interpreter cannot run this tape."""
+        cdef int position
+        self.tape, self.reads, self.writes = tape, [], []
+        try:
+            if len(tape.input_list) >= BUFFERS or not self.find_needed() or not self.find_buffers():
+                return False
+            self.table.length = self.starts.length = self.scratch_bytes = 0
+            for free in self.free:
+                (<Words>free).length = 0
+            for position in range(tape.length):
+                if self.is_needed[position]:
+                    self.encode(position)
+            return not self.starts.length or self.submit(digest, receipts)
+        except _TooIntricate:
+            return False
+        finally:
+            self.tape = self.reads = self.writes = None
+
+    cdef bint find_needed(self) except -1:
+        """Find, from the end backwards, which entries matter and how long each slot does."""
+        cdef Tape tape = self.tape
+        cdef int position, slot, place, rank, source, last
+        cdef int64_t size
+        cdef int64_t *form
+        cdef Home *out
+        for slot in range(-len(tape.input_list), tape.length):
+            self.homes[slot] = Home(0, 0, 0, -1, MAX_LENGTH, -1, False)
+        for position in reversed(range(tape.length)):
+            form = tape.form.data + tape.form_at[position]
+            slot, rank, size = form[2] >> 8, form[0] & 255, 1
+            if rank > SMALL_RANK:
+                return False
+            for place in range(rank):
+                size *= tape.sizes.data[tape.sizes_at[position] + place]
+            out, last = &self.homes[slot], position
+            self.first_to_die[position] = -1
+            self.is_needed[position] = size and (slot < 0 or tape.is_live[slot] or out.last_use >= 0)
+            if not self.is_needed[position]:
+                continue
+            if slot != position:
+                out.last_use, out.next_write = max(out.last_use, position), position
+            elif size == 1 and not tape.is_live[slot] and out.next_write == MAX_LENGTH:
+                # A copy of one element, as `a[i]` is, need not be made while the element stays.
+                source = form[3] >> 8 if form[0] >> 8 & 255 else NUMBERS
+                out.is_forwarded = (
+                    role_of(tape.loops[position]) == Role.CAST and source < POSITIONS
+                    and form[2] & 255 == form[3] & 255
+                    and self.homes[source].next_write >= out.last_use
+                )
+                last = out.last_use if out.is_forwarded else position
+            for place in range(form[0] >> 8 & 255):
+                source = form[3 + place] >> 8
+                if source < POSITIONS:
+                    self.homes[source].last_use = max(self.homes[source].last_use, last)
+        return True
+
+    cdef bint find_buffers(self) except -1:
+        """Number the storages that outlast the tape. Buffer 0 lies between those read and written."""
+        cdef Tape tape = self.tape
+        cdef int slot
+        cdef Storage storage
+        cdef Home *home
+        for slot in range(-len(tape.input_list), tape.length):
+            home = &self.homes[slot]
+            if home.last_use < 0 if slot < 0 else not (tape.is_live[slot] and self.is_needed[slot]):
+                continue
+            storage = tape.results[slot] if slot >= 0 else tape.input_list[~slot]
+            if storage.failure is not None:
+                return False
+            if slot < 0:
+                home.offset = tape.arguments.bases.data[~slot]
+            elif storage.block is None:
+                tape.give_block(storage, storage.nbytes, slot)
+            if slot < 0 and home.next_write == MAX_LENGTH:
+                self.reads.append(storage.block.allocation)
+                home.buffer = -len(self.reads)
+            else:
+                self.writes.append(storage.block.allocation)
+                home.buffer = len(self.writes)
+        return len(self.reads) + len(self.writes) < BUFFERS
+
+    cdef int64_t take_scratch(self, int64_t nbytes, int *size_class) except -1:
+        size_class[0] = SMALLEST_SCRATCH
+        while 1LL << size_class[0] < nbytes:
+            size_class[0] += 1
+        if size_class[0] >= SCRATCH_CLASSES:
+            raise _TooIntricate
+        cdef Words free = <Words>self.free[size_class[0]]
+        if free.length:
+            free.length -= 1
+            return free.data[free.length]
+        self.scratch_bytes += 1LL << size_class[0]
+        return self.scratch_bytes - (1LL << size_class[0])
+
+    cdef int temporary(
+        self, Access *access, int source, int rank, int64_t *shape, uint64_t slowest
+    ) except -1:
+        """Make room for an array of this shape, in C order but for the axes that are ``slowest``."""
+        cdef int axis, size_class, is_slow
+        access.source, access.size, access.buffer = source, 1 << source % SIGNED, 0
+        cdef int64_t step = access.size
+        for is_slow in range(2):
+            for axis in reversed(range(rank)):
+                if <int>(slowest >> axis & 1) == is_slow:
+                    access.strides[axis] = step if shape[axis] > 1 else 0
+                    step *= shape[axis]
+        access.offset = self.take_scratch(step, &size_class)
+        self.temporaries.append(access.offset)
+        return self.temporaries.append(size_class)
+
+    cdef int encode(self, int position) except -1:
+        cdef Tape tape = self.tape
+        cdef Loop loop = <Loop>tape.loops[position]
+        cdef Role role = role_of(loop)
+        cdef int64_t *form = tape.form.data + tape.form_at[position]
+        cdef int64_t *shape = tape.sizes.data + tape.sizes_at[position]
+        cdef int rank = form[0] & 255, count = form[0] >> 8 & 255, slot = form[2] >> 8, place
+        cdef int64_t *view = shape + rank + 1
+        cdef int64_t *number = tape.arguments.numbers.data + tape.numbers_at[position]
+        cdef Home *home = &self.homes[slot]
+        cdef Access[4] accesses
+        if home.is_forwarded and slot == position:
+            home.buffer = self.homes[form[3] >> 8].buffer
+            home.offset = self.homes[form[3] >> 8].offset + view[rank + 1]
+            return 0
+        if slot == position and not home.buffer:
+            home.offset = self.take_scratch(shape[rank], &home.size_class)
+            home.next_to_die, self.first_to_die[home.last_use] = self.first_to_die[home.last_use], slot
+        for place in range(count + 1):
+            if form[2 + place] >> 8 == NUMBERS:
+                number += immediate(&accesses[place], form[2 + place] & 255, number, rank)
+            else:
+                self.locate(&accesses[place], form[2 + place], view, rank)
+                view += rank + 1
+        self.temporaries.length = 0
+        for place in range(count):
+            if loop.casts[place] != NO_CASE:
+                self.convert(loop.casts[place], loop.codes[place], rank, shape, &accesses[place + 1])
+        if form[1]:
+            self.reduce(loop, rank, shape, form[1], accesses, count)
+        elif role != Role.EMPTY:
+            self.map(loop, role, rank, shape, accesses, count)
+        for place in range(0, self.temporaries.length, 2):
+            (<Words>self.free[self.temporaries.data[place + 1]]).append(self.temporaries.data[place])
+        slot = self.first_to_die[position]
+        while slot >= 0:
+            (<Words>self.free[self.homes[slot].size_class]).append(self.homes[slot].offset)
+            slot = self.homes[slot].next_to_die
+        return 0
+
+    cdef inline void locate(self, Access *access, int64_t word, int64_t *view, int rank) noexcept:
+        cdef int axis, slot = word >> 8, code = word & 255
+        access.source, access.size = source_of(code), ITEMSIZES[code]
+        if slot == POSITIONS:
+            access.source, access.buffer, access.offset = COUNTER, 0, view[0]
+        else:
+            access.buffer, access.offset = self.homes[slot].buffer, self.homes[slot].offset + view[0]
+        for axis in range(rank):
+            access.strides[axis] = view[axis + 1]
+
+    cdef int convert(self, int case, int code, int rank, int64_t *shape, Access *operand) except -1:
+        """Replace an operand by a temporary that has the outcome of a case for each element."""
+        cdef Access[2] accesses
+        cdef int64_t[SMALL_RANK] own
+        cdef int axis
+        for axis in range(rank):
+            own[axis] = shape[axis] if operand.strides[axis] else 1
+        accesses[1] = operand[0]
+        self.temporary(&accesses[0], source_of(code), rank, own, 0)
+        operand[0] = accesses[0]
+        return self.emit(case, Role.MAP, rank, own, accesses, 1)
+
+    cdef int map(
+        self, Loop loop, Role role, int rank, int64_t *shape, Access *accesses, int count
+    ) except -1:
+        cdef Access[2] last
+        cdef int place, code = loop.codes[count]
+        cdef bint overlaps = False
+        for place in range(1, count + 1):
+            if role == Role.SCATTER:
+                if accesses[place].source < IMMEDIATE and accesses[place].buffer == accesses[0].buffer:
+                    self.convert(MOVE, loop.codes[place - 1], rank, shape, &accesses[place])
+            else:
+                overlaps |= is_hazard(&accesses[0], &accesses[place], rank, shape)
+        if loop.finish == NO_CASE and not (overlaps and role != Role.GATHER):
+            return self.emit(loop.compute, role, rank, shape, accesses, count)
+        # The result goes to a temporary first, to be cast, or since others have yet to read its place.
+        last[0] = accesses[0]
+        code = loop.out if loop.finish == NO_CASE else code
+        self.temporary(&accesses[0], source_of(code), rank, shape, 0)
+        last[1] = accesses[0]
+        self.emit(loop.compute, role, rank, shape, accesses, count)
+        return self.emit(max(loop.finish, <int>MOVE), Role.MAP, rank, shape, last, 1)
+
+    cdef int reduce(
+        self, Loop loop, int rank, int64_t *shape, uint64_t axes, Access *accesses, int count
+    ) except -1:
+        cdef Access[3] halves
+        cdef Access[2] last
+        cdef int64_t[SMALL_RANK] kept
+        cdef int64_t rows = 1, length = 1, merged
+        cdef int axis, source = 0
+        for axis in range(rank):
+            kept[axis] = 1 if axes >> axis & 1 else shape[axis]
+            rows *= kept[axis]
+            length *= shape[axis] if axes >> axis & 1 else 1
+        while 1 << source < loop.state_size:
+            source += 1
+        if loop.state_size == ITEMSIZES[loop.out]:
+            source = source_of(loop.out)
+        last[0] = accesses[0]
+        self.temporary(&accesses[0], source, rank, shape, axes)
+        self.emit(loop.compute, Role.MAP, rank, shape, accesses, count)
+        halves[0] = last[1] = accesses[0]
+        halves[0].strides[0] = loop.state_size
+        halves[2] = halves[1] = halves[0]
+        while length > 1:
+            merged, length = length // 2 * rows, length - length // 2
+            halves[2].offset = halves[0].offset + length * rows * loop.state_size
+            self.emit(loop.merge, Role.MAP, 1, &merged, halves, 2)
+        return self.emit(max(loop.finish, <int>MOVE), Role.MAP, rank, kept, last, 1)
+
+    cdef int emit(
+        self, int case, Role role, int rank, int64_t *shape, Access *accesses, int count
+    ) except -1:
+        """Add one instruction. ``accesses`` has its destination and then ``count`` operands."""
+        cdef int[SMALL_RANK] axes
+        cdef int64_t[SMALL_RANK] extents
+        cdef int place, axis, lines = 0
+        cdef int64_t size = 1, stride
+        if rank:
+            lines = merge_axes(rank, shape, accesses, count, axes, extents)
+            if lines > ENCODED_RANK:
+                raise _TooIntricate
+            if self.tape.runtime.tariff.prefers_long_lines:
+                put_longest_first(lines, axes, extents)
+        cdef int64_t *words = self.table.room(3 * count + 6)
+        words[1] = 0
+        for axis in range(ENCODED_RANK):
+            words[1] |= (extents[axis] if axis < lines else 1) << 16 * axis
+            size *= extents[axis] if axis < lines else 1
+        cdef int indexed = 1 if role == Role.GATHER else 2 if role == Role.SCATTER else 0
+        words[0] = size << 32 | indexed << 24 | lines << 20 | count << 16 | case
+        cdef int32_t *strides
+        for place in range(count + 1):
+            words += 3 if place else 2
+            words[0] = accesses[place].offset * 65536 + accesses[place].source
+            words[0] |= (accesses[place].buffer + len(self.reads)) << 8
+            if accesses[place].source == IMMEDIATE:
+                words[1], words[2] = accesses[place].number[0], accesses[place].number[1]
+                continue
+            words[1] = words[2] = 0
+            for axis in range(lines):
+                stride = accesses[place].strides[axes[axis]]
+                if stride != <int32_t>stride:
+                    raise _TooIntricate
+                words[1 + (axis >> 1)] |= <uint64_t><uint32_t>stride << 32 * (axis & 1)
+        self.starts.append(self.table.length)
+        self.table.length += 3 * count + 5
+        return 0
+
+    cdef bint renumber(self, Interpreter interpreter) except -1:
+        """Put an interpreter's own numbers for the cases in the table, if it has them all."""
+        cdef Py_ssize_t each
+        cdef int64_t *head
+        cdef int64_t case
+        if interpreter is None:
+            return False
+        for each in range(self.starts.length):
+            case = self.table.data[self.starts.data[each]] & 65535
+            if case >= interpreter.numbers.length or interpreter.numbers.data[case] < 0:
+                return False
+        for each in range(self.starts.length):
+            head = self.table.data + self.starts.data[each]
+            head[0] += interpreter.numbers.data[head[0] & 65535] - (head[0] & 65535)
+        return True
+
+    cdef bint submit(self, uint64_t digest, list receipts) except -1:
+        cdef Tape tape = self.tape
+        cdef Launcher launcher = tape.launcher
+        cdef Interpreter interpreter = tape.runtime.interpreter
+        cdef Py_ssize_t each
+        if not self.renumber(interpreter):
+            cases = {self.table.data[self.starts.data[each]] & 65535 for each in range(self.starts.length)}
+            interpreter = tape.runtime._interpreter_for(cases)
+            if not self.renumber(interpreter):
+                return False
+        if interpreter is not self.interpreter:
+            self.launch, self.interpreter = tape._interpreter_launch(interpreter), interpreter
+        self.table.append(0)
+        cdef bint is_inline = self.table.length <= INLINE_WORDS
+        cdef int64_t table_bytes = (self.table.length * sizeof(int64_t) + 63) & -64
+        cdef int64_t *header = self.launch.template.data
+        header[0] = self.table.length * is_inline | len(self.reads) << 16 | table_bytes << 32
+        header[1] = digest
+        if is_inline:
+            memcpy(header + 2, self.table.data, self.table.length * sizeof(int64_t))
+        site = tape.site(tape.length - 1)
+        cdef Block block = None
+        if table_bytes + self.scratch_bytes > OWN_SCRATCH_BYTES:
+            block = launcher.pool.device_block(table_bytes + self.scratch_bytes, site, tape.queue)
+        elif self.scratch is None:
+            self.scratch = launcher._scratch(OWN_SCRATCH_BYTES, site)
+        cdef Buffer scratch = self.scratch if block is None else block.allocation
+        allocations = self.reads[::-1]
+        allocations.append(scratch)
+        allocations += self.writes
+        self.launch.read_only = len(self.reads)
+        try:
+            if not is_inline:
+                if not launcher.lease(allocations):
+                    return False
+                tape.queue.upload(scratch, self.table.as_bytes())
+            return launcher.launch(
+                self.launch, interpreter.kernel, allocations, tape.arguments, receipts, site
+            )
+        finally:
+            launcher.pool.leases[tape.queue] = ()
+
+
+cdef inline Role role_of(loop) noexcept:
+    return (<Operation>(<Loop>loop).operation).role
+
+
+cdef inline int source_of(int code) noexcept:
+    cdef int size = ITEMSIZES[code]
+    return (size > 1) + (size > 2) + (size > 4) + (size > 8) + SIGNED * (INT8 <= code <= INT32)
+
+
+cdef inline int immediate(Access *access, int code, int64_t *parts, int rank) noexcept:
+    """Return how many of the tape's numbers it takes."""
+    access.source, access.size, access.buffer, access.offset = IMMEDIATE, 0, 0, 0
+    access.number[0], access.number[1] = parts[0], parts[1] if code == COMPLEX128 else 0
+    if code == COMPLEX64:
+        access.number[0] |= <uint64_t>parts[1] << 32
+    memset(access.strides, 0, rank * sizeof(int64_t))
+    return 1 + (code >= COMPLEX64)
+
+
+cdef bint is_hazard(Access *out, Access *operand, int rank, int64_t *shape) noexcept:
+    """Whether writing one element may change the operand of another."""
+    if operand.source >= IMMEDIATE or operand.buffer != out.buffer:
+        return False
+    cdef bint is_same = out.offset == operand.offset and out.size == operand.size, is_one = True
+    cdef int64_t lowest = operand.offset - out.offset - out.size
+    cdef int64_t highest = operand.offset + operand.size - out.offset, own, theirs
+    cdef int axis
+    for axis in range(rank):
+        own, theirs = out.strides[axis] * (shape[axis] - 1), operand.strides[axis] * (shape[axis] - 1)
+        is_same, is_one = is_same and own == theirs, is_one and shape[axis] == 1
+        lowest += min(theirs, 0) - max(own, 0)
+        highest += max(theirs, 0) - min(own, 0)
+    return not (is_same or is_one) and lowest < 0 < highest
+
+
+cdef int merge_axes(
+    int rank, int64_t *shape, Access *accesses, int count, int *axes, int64_t *extents
+) noexcept:
+    """List the axes in the destination's order, fastest first, merging those that can be one."""
+    cdef int[SMALL_RANK] order
+    cdef int axis, place, found = 0, lines = 0
+    cdef bint continues
+    for axis in reversed(range(rank)):
+        if shape[axis] > 1:
+            place, found = found, found + 1
+            while place and 0 < llabs(accesses.strides[axis]) < llabs(accesses.strides[order[place - 1]]):
+                order[place], place = order[place - 1], place - 1
+            order[place] = axis
+    for axis in order[:found]:
+        continues = lines > 0
+        for place in range(count + 1):
+            continues = continues and accesses[place].strides[axis] == (
+                accesses[place].strides[axes[lines - 1]] * extents[lines - 1]
+            )
+        if continues:
+            extents[lines - 1] *= shape[axis]
+        else:
+            axes[lines], extents[lines] = axis, shape[axis]
+            lines += 1
+    return lines
+
+
+cdef void put_longest_first(int lines, int *axes, int64_t *extents) noexcept:
+    """A CPU pays for each line, so a short one gives way to a longer one."""
+    cdef int line
+    for line in range(1, lines):
+        if extents[0] < min(extents[line], 16):
+            axes[0], axes[line] = axes[line], axes[0]
+            extents[0], extents[line] = extents[line], extents[0]

@@ -1,0 +1,189 @@
+# Launching one of Clarion's own kernels: buffers, and then one struct of arguments.
+
+cdef enum:
+    MOST_ARGUMENT_BYTES = 1 << 15
+
+cdef enum Origin:
+    REGISTER, NUMBER, BASE
+
+cdef list all_watchers = []
+watchers = all_watchers
+
+
+@cython.final
+cdef class Arguments:
+    """What a tape gives the launches of its plan."""
+
+    # The trace's registers, the tape's numbers, and where each input's offsets count from.
+    cdef Words registers, numbers, bases
+    cdef object latest_snapshot
+
+    def __init__(self):
+        self.registers, self.numbers, self.bases = Words(), Words(), Words()
+        self.numbers.append(0)
+
+    def base(self, int slot):
+        return self.bases.data[~slot] if 0 <= ~slot < self.bases.length else 0
+
+    def snapshot(self):
+        """Return a lasting copy of the registers."""
+        if self.latest_snapshot is None:
+            self.latest_snapshot = memoryview(self.registers.as_bytes()).cast("q")
+        return self.latest_snapshot
+
+
+cdef class Launch:
+    """A kernel's grid and arguments. ``items`` and the values of fields may be symbols.
+
+    The kernel takes ``buffers`` pointers. The first are the slots', of which ``read_only`` are not
+    written. With ``counters``, the next has so many 32-bit zeros, which the kernel leaves as it
+    found them. Any others are null. A field is a size in bytes and a value, or a size, None and a
+    place among the tape's numbers. Place 0 holds zero, and that of an input's base is its slot.
+    """
+
+    cdef readonly object items
+    cdef readonly list slots, fields
+    cdef readonly int group_size, read_only, counters, buffers, nbytes
+    # The struct with its constants in place, and three words for each other field.
+    cdef Words template, patches
+
+    def __init__(self, items, group_size, list slots, read_only, counters, buffers, list fields):
+        cdef int size, at = 0
+        cdef int64_t constant
+        self.items, self.group_size, self.slots, self.fields = items, group_size, slots, fields
+        self.read_only, self.counters, self.buffers = read_only, counters, buffers
+        self.template, self.patches = Words(), Words()
+        memset(self.template.room(len(fields)), 0, len(fields) * sizeof(int64_t))
+        for field in fields:
+            size, value = field[0], simplest(field[1])
+            if size not in (0, 1, 2, 4, 8):
+                raise ValueError(f"no argument has {size} bytes")
+            at += -at % (size or 8)
+            if value is None:
+                self.patch(at, size, BASE if field[2] < 0 else NUMBER, max(field[2], ~field[2]))
+            elif type(value) is Symbol:
+                self.patch(at, size, REGISTER, value.register)
+            else:
+                constant = value
+                memcpy(<char *>self.template.data + at, &constant, size)
+            at += size
+        self.nbytes = at + -at % 8
+        if self.nbytes > MOST_ARGUMENT_BYTES:
+            raise ValueError(f"a kernel cannot take {self.nbytes} bytes of arguments")
+
+    cdef int patch(self, int at, int size, Origin origin, int64_t index) except -1:
+        self.patches.append(at << 8 | size)
+        self.patches.append(origin)
+        return self.patches.append(index)
+
+    cdef void pack(self, Arguments given, char *packed, Origin last_origin) noexcept:
+        cdef int64_t **origins = [given.registers.data, given.numbers.data, given.bases.data]
+        cdef int64_t *patch
+        cdef Py_ssize_t each
+        memcpy(packed, self.template.data, self.nbytes)
+        for each in range(0, self.patches.length, 3):
+            patch = self.patches.data + each
+            # Host and device are little-endian, so a narrow field is the start of its word.
+            if patch[1] <= last_origin:
+                memcpy(packed + (patch[0] >> 8), origins[patch[1]] + patch[2], patch[0] & 255)
+
+    def geometry(self, Arguments given not None):
+        """Return the struct without numbers and bases: it is equal where the work is."""
+        cdef char[MOST_ARGUMENT_BYTES] packed
+        self.pack(given, packed, REGISTER)
+        return packed[:self.nbytes]
+
+    def packed(self, Arguments given not None):
+        """Return the sizes of the grid, and the struct."""
+        cdef char[MOST_ARGUMENT_BYTES] packed
+        self.pack(given, packed, BASE)
+        sizes = (value_of(self.items, given.registers),), (self.group_size,), None
+        return sizes, packed[:self.nbytes]
+
+
+cdef class Launcher:
+    """One stream's way to its device."""
+
+    cdef readonly Pool pool
+    cdef readonly Queue queue
+
+    def __init__(self, Pool pool not None, Queue queue not None):
+        self.pool, self.queue = pool, queue
+
+    cpdef bint lease(self, list allocations) except -1:
+        """Put allocations on the device. Return False if one is the caller's own memory.
+
+        They stay until the caller, who holds the tape's lock, empties ``pool.leases[queue]``.
+        """
+        cdef Buffer buffer
+        self.pool.leases[self.queue] = allocations
+        self.pool.clock += 1
+        for buffer in allocations:
+            if buffer.is_leaving or buffer.pointer == NULL:
+                return self._place(allocations)
+            buffer.stamp = self.pool.clock
+        return True
+
+    cpdef bint launch(
+        self, Launch launch, CompiledKernel kernel, list allocations, Arguments given,
+        list receipts, site,
+    ) except -1:
+        """Return False, having done nothing, if the caller's own memory is among the allocations.
+
+        ``receipts`` grows by one if and only if the kernel was enqueued.
+        """
+        cdef Py_ssize_t before = len(receipts)
+        described = None
+        try:
+            if not self.lease(allocations):
+                return False
+            counters = self._counters(launch.counters) if launch.counters else None
+            if all_watchers:
+                described = self._before_watched(launch, given)
+            if kernel.checked is not None:
+                kernel = self._checked(launch, kernel, allocations, counters, given, receipts)
+            try:
+                if kernel is not None:
+                    self.enqueue(launch, kernel, allocations, counters, given, receipts)
+            except MemoryError:
+                if len(receipts) > before:
+                    raise
+                command = (launch, kernel, allocations, counters, given, receipts)
+                self.pool.retrying(self.queue, self.enqueue, *command)
+        finally:
+            self.pool.leases[self.queue], self.queue.skips_timing = (), False
+        if described is not None:
+            for watcher in all_watchers:
+                watcher.launched(described, site, self.pool, self.queue, receipts[-1])
+        return True
+
+    cpdef enqueue(
+        self, Launch launch, CompiledKernel kernel, list allocations, Buffer counters,
+        Arguments given, list receipts,
+    ):
+        cdef char[MOST_ARGUMENT_BYTES] packed
+        cdef size_t items = value_of(launch.items, given.registers), group = launch.group_size
+        cdef size_t **sizes = [&items, &group, NULL]
+        cdef Queue queue = self.queue
+        cdef int place, count = len(allocations), used = count + (counters is not None)
+        cdef Pointer memory
+        if kernel.before_launch is not None:
+            kernel.before_launch(((items,), (group,), None))
+        reads, writes = allocations[:launch.read_only], allocations[launch.read_only:]
+        waits = queue._prepare(reads, writes)
+        launch.pack(given, packed, BASE)
+        with kernel.lock:
+            announce("clSetKernelArg")
+            kernel.null_from = min(max(kernel.null_from, used), launch.buffers)
+            for place in range(kernel.null_from):
+                memory = NULL
+                if place < used:
+                    memory = (<Buffer?>allocations[place] if place < count else counters).pointer
+                queue.check("clSetKernelArg", driver.clSetKernelArg(
+                    kernel.pointer, place, sizeof(Pointer), &memory
+                ))
+            kernel.null_from = used
+            queue.check("clSetKernelArg", driver.clSetKernelArg(
+                kernel.pointer, launch.buffers, launch.nbytes, packed
+            ))
+            queue.enqueue(kernel, 1, sizes, waits, reads, writes, receipts)

@@ -1,0 +1,196 @@
+# The pool's free lists, and the blocks and storages that hold memory.
+
+cdef enum:
+    SMALLEST_CLASS = 512
+
+
+cpdef object size_class(nbytes):
+    """Round up to one of eight sizes per doubling."""
+    cdef uint64_t wanted = nbytes, step = SMALLEST_CLASS
+    while wanted >> 4 >= step:
+        step <<= 1
+    return (wanted + step - 1) & ~(step - 1)
+
+
+@cython.final
+cdef class Released:
+    """Buffers whose blocks were dropped, until the pool reuses or collects them. No lock."""
+
+    # Lists by their reusable bytes, which `nbytes` totals.
+    cdef dict by_size
+    cdef list unusable
+    cdef readonly int64_t nbytes
+    cdef int64_t count
+
+    def __init__(self):
+        self.unusable = []
+        self.by_size = {0: self.unusable}
+
+    def give_back(self, Buffer buffer):
+        """Leave a buffer for the pool to collect."""
+        self.unusable.append(buffer)
+
+    cdef int add(self, Buffer buffer) except -1:
+        size = <object>buffer.reusable_bytes
+        self.count += 1
+        buffer.released_at = self.count
+        same_size = self.by_size.get(size)
+        if same_size is None:
+            same_size = self.by_size.setdefault(size, [])
+        (<list>same_size).append(buffer)
+        self.nbytes += buffer.reusable_bytes
+        return 0
+
+    def drain(self):
+        """Take them all, in the order of their release."""
+        cdef list found = [], buffers
+        if self.nbytes or self.unusable:
+            for size, buffers in self.by_size.copy().items():
+                while buffers:
+                    found.append(buffers.pop())
+                    self.nbytes -= size
+        return sorted(found, key=operator.attrgetter("released_at"))
+
+
+@cython.final
+@cython.no_gc_clear
+@cython.freelist(16)
+cdef class Block:
+    """The right to use one allocation. Dropping it returns the allocation to the pool."""
+
+    cdef readonly Buffer allocation
+    # A weak reference to the storage of the arrays that were made over a buffer.
+    cdef public object user
+    cdef object __weakref__
+
+    def __dealloc__(self):
+        # The collector may run this anywhere, even inside the pool, so it takes no lock. It may
+        # also have cleared the allocation already, if the whole pool is going.
+        cdef Buffer buffer = self.allocation
+        if buffer is not None and buffer.released is not None and buffer.released.by_size:
+            buffer.home = None
+            buffer.released.add(buffer)
+
+
+cdef class Pool:
+    """The part of a pool that hands out a buffer that was just released."""
+
+    cdef readonly Released _released
+    cdef readonly dict leases
+    cdef public int64_t limit, max_allocation, _in_use, _peak, _hits
+    cdef int64_t clock
+    cdef public object cache_limit
+    # Whether work may overlap: there is a second stream, or a transfer that does not block.
+    cdef public bint is_overlapping
+
+    def __cinit__(self):
+        self._released, self.leases = Released(), {}
+
+    def is_large(self, nbytes):
+        """Whether a few arrays of this size might not fit on the device together."""
+        return nbytes > self.most_that_is_small()
+
+    cdef inline int64_t most_that_is_small(self) noexcept:
+        return min(self.limit >> 3, self.max_allocation)
+
+    def now(self):
+        """Return a stamp that is later than all before it."""
+        self.clock += 1
+        return self.clock
+
+    def block(self, nbytes, site, kind="device", bint pooled=True, Queue writer=None):
+        """A block of ``nbytes``, which is positive. Unless one was at hand, it is not placed."""
+        if pooled and kind == "device":
+            return self.device_block(nbytes, site, writer)
+        return block_of(self._new_allocation(nbytes, site, kind, pooled))
+
+    cdef Block device_block(self, nbytes, site, Queue writer):
+        cdef Released released = self._released
+        cdef Buffer buffer
+        size = size_class(nbytes)
+        # In a steady loop a buffer that was just released is the one wanted, and is still counted.
+        # Whatever cannot be reused like that is not left lying.
+        if released.unusable or self.cache_limit is not None:
+            self.collect()
+        cdef list same_size = released.by_size.get(size)
+        if same_size:
+            buffer = same_size.pop()
+            released.nbytes -= size
+        else:
+            buffer = self._from_cache(size)
+        if buffer is not None and not buffer.reusable_bytes:
+            # Another thread was spilling it when it was released.
+            released.unusable.append(buffer)
+            buffer = None
+        if self.is_overlapping and buffer is not None and writer is not None:
+            buffer = self._unless_it_holds_up(buffer, writer)
+        if buffer is None:
+            return block_of(self._new_allocation(nbytes, site, "device", True))
+        buffer.requested, buffer.site, buffer.is_fixed = nbytes, site, False
+        self._hits += 1
+        self._peak = max(self._peak, self._in_use - released.nbytes)
+        return block_of(buffer)
+
+
+cdef Block block_of(Buffer buffer):
+    cdef Block block = Block.__new__(Block)
+    block.allocation, buffer.unset = buffer, True
+    return block
+
+
+cdef frozenset no_checks = frozenset()
+
+
+@cython.final
+@cython.freelist(512)
+cdef class Storage:
+    """The memory that an array and its views share."""
+
+    cdef readonly Runtime runtime
+    cdef readonly int64_t nbytes
+    # It has none while it is pending, or if it is empty.
+    cdef public Block block
+    # Why its value could not be computed.
+    cdef public object failure
+    # While others can reach its block, that is never swapped, and each use is checked.
+    cdef public int exposures
+    # The errors that its value may depend on. They are complete once it has no writer.
+    cdef public frozenset checks
+    # Set only if its memory is that of a `numpy.memmap`.
+    cdef public object memmap
+    # How many arrays show it, and how many tapes have it as an input.
+    cdef readonly Py_ssize_t holders, readers
+    # The tape that has yet to write it.
+    cdef readonly Tape writer
+    # One tape that uses it keeps the slot here, which saves that tape a lookup.
+    cdef Tape known_to
+    cdef readonly int slot
+    cdef object __weakref__
+
+    def __init__(self, Runtime runtime not None, int64_t nbytes):
+        self.runtime, self.nbytes, self.checks = runtime, nbytes, no_checks
+
+    cdef inline void count_holder(self, int change) noexcept:
+        if self.known_to is not None and self.slot >= 0:
+            self.known_to.live += (self.holders + change > 0) - (self.holders > 0)
+        self.holders += change
+
+    def check_is_on(self, runtime):
+        if self.runtime is not runtime:
+            raise ValueError(
+                f"arrays on different devices cannot be mixed: {runtime.device!r} and "
+                f"{self.runtime.device!r}. Move one with to_device."
+            )
+
+    def settle(self):
+        """Launch all recorded work that reads or writes it."""
+        cdef Tape tape
+        for tape in self.runtime.tapes:
+            if tape is self.writer or self in tape.inputs:
+                tape.flush()
+
+
+cdef inline Storage new_storage(Runtime runtime, int64_t nbytes):
+    cdef Storage storage = Storage.__new__(Storage)
+    storage.runtime, storage.nbytes, storage.checks = runtime, nbytes, no_checks
+    return storage

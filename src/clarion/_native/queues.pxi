@@ -1,0 +1,305 @@
+# Commands, and their order across queues.
+
+ctypedef void *Pointer
+
+cdef struct Driver:
+    int32_t (*clSetKernelArg)(Pointer, uint32_t, size_t, const void *) noexcept nogil
+    int32_t (*clEnqueueNDRangeKernel)(
+        Pointer, Pointer, uint32_t, size_t *, size_t *, size_t *, uint32_t, Pointer *, Pointer *
+    ) noexcept nogil
+    int32_t (*clEnqueueReadBuffer)(
+        Pointer, Pointer, uint32_t, size_t, size_t, void *, uint32_t, Pointer *, Pointer *
+    ) noexcept nogil
+    int32_t (*clEnqueueWriteBuffer)(
+        Pointer, Pointer, uint32_t, size_t, size_t, void *, uint32_t, Pointer *, Pointer *
+    ) noexcept nogil
+    int32_t (*clFlush)(Pointer) noexcept nogil
+    int32_t (*clGetEventInfo)(Pointer, uint32_t, size_t, void *, size_t *) noexcept nogil
+    int32_t (*clReleaseEvent)(Pointer) noexcept nogil
+
+cdef enum:
+    CL_EVENT_COMMAND_EXECUTION_STATUS = 0x11D3
+    # Commands that a queue holds before the host waits for the older half.
+    MOST_IN_FLIGHT = 128
+
+DRIVER_CALLS = tuple(
+    "clSetKernelArg clEnqueueNDRangeKernel clEnqueueReadBuffer clEnqueueWriteBuffer clFlush "
+    "clGetEventInfo clReleaseEvent".split()
+)
+"""The functions of the table, in its order."""
+
+MAX_IN_FLIGHT = MOST_IN_FLIGHT
+
+cdef Driver driver
+cdef int64_t launch_count = 0
+cdef list all_interceptors = [], all_timers = []
+interceptors, timers = all_interceptors, all_timers
+
+
+def set_driver_call(name, uintptr_t address):
+    """Put a function in the table through which the core calls OpenCL. Return the one it had."""
+    cdef uintptr_t *entry = <uintptr_t *>&driver + <int>DRIVER_CALLS.index(name)
+    address, entry[0] = entry[0], address
+    return address
+
+
+def launches():
+    """Return how many kernels this process has enqueued."""
+    return launch_count
+
+
+cpdef announce(str name):
+    """Tell the interceptors of an OpenCL call that is about to be made."""
+    if all_interceptors:
+        for interceptor in all_interceptors:
+            interceptor(name)
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(128)
+cdef class Event:
+    """Of a command that the core enqueued. It answers as PyOpenCL's, which it makes on demand."""
+
+    cdef Pointer pointer
+    cdef object wrapped
+    # Host memory that the command reads.
+    cdef bytes source
+
+    def __dealloc__(self):
+        if self.pointer != NULL:
+            driver.clReleaseEvent(self.pointer)
+
+    def __getattr__(self, name):
+        return getattr(in_pyopencl(self), name)
+
+
+cpdef object in_pyopencl(event):
+    """Return PyOpenCL's object for an event of either kind."""
+    if type(event) is not Event:
+        return event
+    if (<Event>event).wrapped is None:
+        import pyopencl
+
+        (<Event>event).wrapped = pyopencl.Event.from_int_ptr(<uintptr_t>(<Event>event).pointer)
+    return (<Event>event).wrapped
+
+
+cdef inline Pointer pointer_of(handle) except? NULL:
+    if type(handle) is Event:
+        return (<Event>handle).pointer
+    return NULL if handle is None else <Pointer><uintptr_t>handle.int_ptr
+
+
+@cython.final
+cdef class CompiledKernel:
+    cdef Pointer pointer
+    # The arguments from this place on are null pointers already.
+    cdef int null_from
+    # Setting arguments and enqueueing are two calls on an object that threads share.
+    cdef readonly object lock
+    cdef readonly object handle, max_group_size
+    # Raises if the driver would have to compile for these sizes, and cannot.
+    cdef readonly object before_launch
+    # Under the sanitizer, what to launch in its place. It then has no handle of its own.
+    cdef readonly object checked
+
+    def __init__(self, handle, max_group_size, before_launch=None, checked=None):
+        self.handle, self.pointer, self.lock = handle, pointer_of(handle), threading.RLock()
+        self.max_group_size, self.before_launch, self.checked = max_group_size, before_launch, checked
+        self.null_from = 1 << 30
+
+
+cdef class Buffer:
+    """Device memory, with its last write and its last read on each queue.
+
+    These outlive any one owner, so a buffer that is reused stays ordered after its former work.
+    """
+
+    cdef Pointer pointer
+    cdef object memory
+    cdef public uint64_t nbytes
+    cdef public tuple write
+    cdef public dict reads
+    # For the sanitizer: True while no byte has been written, then its own record of which have.
+    # Any write that it does not see makes this None.
+    cdef public object unset
+    # The rest is the pool's. The next request may take a buffer of `reusable_bytes` as it is.
+    cdef public int64_t requested, reusable_bytes, stamp, released_at
+    cdef public object site, home
+    cdef public Released released
+    # It is never spilled.
+    cdef public bint is_fixed
+    # The spiller is at work on it, under the pool's lock.
+    cdef public bint is_leaving
+
+    def __cinit__(self):
+        self.reads = {}
+
+    @property
+    def handle(self):
+        return self.memory
+
+    @handle.setter
+    def handle(self, handle):
+        self.pointer = pointer_of(handle)
+        self.memory = handle
+
+
+cdef class Queue:
+    """An in-order queue. Each command declares the buffers that it reads and writes."""
+
+    cdef Pointer pointer
+    cdef object handle
+    cdef readonly object _in_flight
+    cdef public bint is_timing, skips_timing
+    # Set by any command that waits for another queue's.
+    cdef bint has_waited
+
+    def __cinit__(self):
+        self._in_flight = deque()
+
+    @property
+    def _handle(self):
+        return self.handle
+
+    @_handle.setter
+    def _handle(self, handle):
+        self.pointer = pointer_of(handle)
+        self.handle = handle
+
+    cdef inline int check(self, str name, int32_t code) except -1:
+        if code:
+            raise self._failure(name, code)
+        return 0
+
+    cpdef flush(self):
+        announce("clFlush")
+        self.check("clFlush", driver.clFlush(self.pointer))
+
+    cpdef list _prepare(self, reads, writes):
+        """Make room for one more command, and return the events that it must wait for."""
+        cdef Buffer buffer
+        cdef list foreign = []
+        if len(self._in_flight) >= MOST_IN_FLIGHT:
+            self._wait_for_older_half()
+        if (not all_timers or self.skips_timing) == self.is_timing:
+            self._set_timing(not self.is_timing)
+        for buffer in reads:
+            # A queue that has read a buffer since its last write is behind that write already.
+            if buffer.write is not None and buffer.write[0] is not self and self not in buffer.reads:
+                foreign.append(buffer.write)
+        for buffer in writes:
+            if buffer.write is not None and buffer.write[0] is not self:
+                foreign.append(buffer.write)
+            if len(buffer.reads) > (self in buffer.reads):
+                foreign += [read for read in list(buffer.reads.items()) if read[0] is not self]
+        if not foreign:
+            return None
+        self.has_waited = True
+        # Another queue's command need never start unless that queue is flushed.
+        for queue in {command[0] for command in foreign}:
+            queue.flush()
+        return [command[1] for command in foreign]
+
+    cpdef _note(self, event, reads, writes):
+        cdef Buffer buffer
+        write = (self, event)
+        for buffer in reads:
+            buffer.reads[self] = event
+        for buffer in writes:
+            buffer.write, buffer.unset = write, None
+            if buffer.reads:
+                buffer.reads = {}
+        self._in_flight.append(event)
+
+    def launch(self, CompiledKernel kernel, sizes, arguments, reads, writes, list receipts):
+        """Enqueue a kernel with arguments that PyOpenCL sets, such as a user's.
+
+        Its event is appended to ``receipts`` if and only if it was enqueued, whatever is raised.
+        """
+        cdef size_t[3][3] given
+        cdef size_t *pointers[3]
+        cdef int which, axis, rank = len(sizes[0])
+        for which in range(3):
+            pointers[which] = NULL
+            if sizes[which] is not None:
+                if not len(sizes[which]) == rank <= 3:
+                    raise ValueError(f"the sizes {sizes} must all have the same 1 to 3 axes")
+                pointers[which] = given[which]
+                for axis in range(rank):
+                    given[which][axis] = sizes[which][axis]
+        if kernel.before_launch is not None:
+            kernel.before_launch(sizes)
+        waits = self._prepare(reads, writes)
+        with kernel.lock:
+            kernel.null_from = 1 << 30
+            self._set_arguments(kernel, arguments)
+            self.enqueue(kernel, rank, pointers, waits, reads, writes, receipts)
+
+    cdef int enqueue(
+        self, CompiledKernel kernel, int rank, size_t **sizes, list waits, reads, writes,
+        list receipts,
+    ) except -1:
+        """``sizes`` are the global size, the local size and the global offset."""
+        global launch_count
+        cdef Event event = Event.__new__(Event)
+        cdef Words listed = wait_list(waits)
+        announce("clEnqueueNDRangeKernel")
+        self.check("clEnqueueNDRangeKernel", driver.clEnqueueNDRangeKernel(
+            self.pointer, kernel.pointer, rank, sizes[2], sizes[0], sizes[1],
+            listed.length, <Pointer *>listed.data, &event.pointer,
+        ))
+        # No Python runs between the enqueue and these, so Ctrl-C cannot part them.
+        receipts.append(event)
+        Queue._note(self, event, reads, writes)
+        launch_count += 1
+        return 0
+
+    cdef int upload(self, Buffer buffer, bytes source) except -1:
+        """Write the start of a buffer, without waiting."""
+        cdef Event event = Event.__new__(Event)
+        waits = self._prepare((), (buffer,))
+        cdef Words listed = wait_list(waits)
+        event.source = source
+        announce("clEnqueueWriteBuffer")
+        self.check("clEnqueueWriteBuffer", driver.clEnqueueWriteBuffer(
+            self.pointer, buffer.pointer, False, 0, len(source), PyBytes_AS_STRING(source),
+            listed.length, <Pointer *>listed.data, &event.pointer,
+        ))
+        Queue._note(self, event, (), (buffer,))
+        return 0
+
+    cdef int download(self, Buffer buffer, size_t offset, size_t nbytes, void *out) except -1:
+        """Read what this queue has written. It waits in the driver, deaf to Ctrl-C."""
+        cdef int32_t code
+        cdef Pointer queue = self.pointer, memory = buffer.pointer
+        announce("clEnqueueReadBuffer")
+        with nogil:
+            code = driver.clEnqueueReadBuffer(queue, memory, True, offset, nbytes, out, 0, NULL, NULL)
+        return self.check("clEnqueueReadBuffer", code)
+
+    cdef bint is_drained(self) except -1:
+        """Whether all of its commands are over."""
+        cdef int32_t status = 0
+        if self._in_flight:
+            last = self._in_flight[-1]
+            announce("clGetEventInfo")
+            self.check("clGetEventInfo", driver.clGetEventInfo(
+                pointer_of(last), CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof(status), &status, NULL
+            ))
+        return status == 0
+
+
+cdef Words no_events = Words()
+
+
+cdef inline Words wait_list(list events):
+    if events is None:
+        return no_events
+    cdef Words listed = Words()
+    cdef Pointer *pointers = <Pointer *>listed.room(len(events))
+    for event in events:
+        pointers[listed.length] = pointer_of(event)
+        listed.length += 1
+    return listed

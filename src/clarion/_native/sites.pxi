@@ -1,0 +1,50 @@
+# Finding the instruction in the user's program that called us.
+
+cdef extern from "Python.h":
+    ctypedef struct PyFrameObject:
+        pass
+    PyFrameObject *PyEval_GetFrame()
+    PyFrameObject *PyFrame_GetBack(PyFrameObject *)
+    int PyFrame_GetLasti(PyFrameObject *)
+    object frame_code "(PyObject *)PyFrame_GetCode"(PyFrameObject *)
+    dict PyFrame_GetGlobals(PyFrameObject *)
+    void Py_DECREF(void *)
+
+OWN_PACKAGES = frozenset([
+    f"clarion.{name}"
+    for name in "_cli _kernels _numpy _numpy.random _numpy.routines _runtime _runtime.memory".split()
+])
+"""The frames of these are skipped on the way to the user's."""
+
+cdef frozenset own_packages = OWN_PACKAGES
+cdef object no_code = compile("", "<no Python frame>", "exec")
+cdef object latest_code = None
+
+
+cdef object calling_code(int *instruction):
+    global latest_code
+    cdef PyFrameObject *frame = PyEval_GetFrame()
+    cdef PyFrameObject *outer
+    instruction[0] = 0
+    if frame == NULL:
+        return no_code
+    code = frame_code(frame)
+    while code is not latest_code:
+        if PyFrame_GetGlobals(frame).get("__package__") not in own_packages:
+            latest_code = code
+            break
+        outer = PyFrame_GetBack(frame)
+        if outer == NULL:
+            break
+        # A frame that is running is kept alive by its thread.
+        Py_DECREF(outer)
+        frame, code = outer, frame_code(outer)
+    instruction[0] = PyFrame_GetLasti(frame)
+    return code
+
+
+def caller():
+    """Return the code and the instruction of the user's frame."""
+    cdef int instruction
+    code = calling_code(&instruction)
+    return code, instruction

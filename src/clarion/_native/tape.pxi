@@ -1,0 +1,695 @@
+# The tape: one stream's operations in program order, until something needs their results.
+#
+# A storage is named by its slot: a new result has its entry's position, and those from before the
+# tape count down from -1. An entry is kept in two parts, so that a plan can be found by the first:
+#
+#   form   its loop, flags, operand count and rank; its reduced axes; then for the destination and
+#          for each operand, a slot and a dtype
+#   sizes  its extents; the bytes of the destination's storage; then for the destination and for
+#          each operand that is no number, an offset and strides
+
+cdef enum:
+    # A long tape is cut where an earlier one was, so that each part of a loop has one plan. A new
+    # place is best after a write, where no temporary is live.
+    CUT_AT_KNOWN_SITE = 128
+    CUT_AT_WRITE = 384
+    CUT_ANYWHERE = 512
+    # Small work is one launch however long it is, so its tapes have this many more entries.
+    LONGER_IF_SMALL = 384
+    MAX_LENGTH = CUT_ANYWHERE + LONGER_IF_SMALL
+    MOST_CUT_SITES = 256
+    # An input's offsets count from a base that is a multiple of this, and is known only at launch.
+    ALIGNMENT = 16
+    # The slots of operands that are not in memory. A position is its own offset.
+    POSITIONS = 1 << 30
+    NUMBERS = POSITIONS + 1
+    # A read may wait in the driver behind no more than so many elements of work.
+    BRIEF_WORK = 1 << 24
+    RENT_SLOTS = 4096
+
+cpdef enum Flag:
+    IS_WRITE = 1
+    # A kernel of its own. In place of extents it has its groups, bytes moved and arithmetic, and
+    # in place of axes, how many of its arrays it only reads. They have no strides.
+    IS_CALL = 2
+    # An operand may have to be streamed: it is the caller's own memory, or large for the device.
+    MAY_STREAM = 4
+
+BASE_ALIGNMENT, POSITION_SLOT = ALIGNMENT, POSITIONS
+
+
+class Obstacle(Exception):
+    """Its argument must be called before an operation is recorded, and not under the tape's lock."""
+
+
+cdef class Runtime:
+    """The state of one device that its tapes share."""
+
+    cdef public bint is_eager, fp64
+    # Replaced, never changed, so that any thread may iterate it.
+    cdef public tuple tapes
+    # Until there is a second stream, this spares the lookup of the thread's own.
+    cdef public Tape only_tape
+    # By the hash of a form.
+    cdef public dict plans
+    cdef public Interpreter interpreter
+    cdef public Tariff tariff
+    # By the hash of a form: that hash, and the time that the interpreter has spent on such tapes.
+    cdef uint64_t[RENT_SLOTS] tenants
+    cdef int64_t[RENT_SLOTS] rents
+
+    def __cinit__(self):
+        self.tapes, self.plans = (), {}
+
+    cdef inline Tape tape(self):
+        return self.only_tape if self.only_tape is not None else self.current.tape
+
+
+cdef class Tape:
+    cdef readonly Runtime runtime
+    cdef readonly Launcher launcher
+    cdef readonly Queue queue
+    cdef readonly Arguments arguments
+    cdef type run_class
+    # The thread that holds the lock, and whether another waits for it.
+    cdef unsigned long owner
+    cdef bint has_waiter
+    cdef object waiting_line
+
+    cdef readonly int length
+    cdef Words form, sizes
+    # For each entry: its loop, its call site, where its parts start, and its result or None.
+    cdef list loops, codes, results
+    cdef int[MAX_LENGTH] instructions, form_at, sizes_at, numbers_at
+    # The slot of each storage from before this tape.
+    cdef readonly dict inputs
+    cdef list input_list
+    # How many results the program holds, and as of the latest flush, which.
+    cdef int live
+    cdef uint8_t[MAX_LENGTH] is_live
+    # Whether the interpreter can run it, and about how many nanoseconds longer than recording took.
+    cdef public bint is_small
+    cdef int64_t duration
+    cdef double elements
+    cdef Encoder encoder
+    cdef bint has_failed
+
+    cdef Run run
+    # The checks that its slots depend on, if there are any.
+    cdef public object dependencies
+    # Others may use memory that they can reach as soon as an operation on it has returned.
+    cdef public bint must_finish
+    cdef public int64_t bytes_created
+    cdef dict cut_sites
+    cdef uint8_t[256] may_be_cut_site
+
+    def __init__(self, Runtime runtime not None, Launcher launcher not None, type run_class):
+        self.runtime, self.launcher, self.queue = runtime, launcher, launcher.queue
+        self.run_class, self.waiting_line, self.cut_sites = run_class, threading.Lock(), {}
+        self.form, self.sizes, self.arguments = Words(), Words(), Arguments()
+        self.loops, self.codes = [None] * MAX_LENGTH, [None] * MAX_LENGTH
+        self.results, self.inputs, self.input_list = [], {}, []
+        self.is_small = True
+
+    # The lock
+
+    cdef inline int acquire(self) except -1:
+        if self.owner or self.has_waiter:
+            return self.wait_for_lock()
+        self.owner = PyThread_get_thread_ident()
+        return 0
+
+    cdef int wait_for_lock(self) except -1:
+        self._before_waiting(self.owner == <unsigned long>PyThread_get_thread_ident())
+        # A busy thread must queue behind one that waits, or it could starve it.
+        with self.waiting_line:
+            self.has_waiter = True
+            try:
+                while self.owner:
+                    time.sleep(1e-4)
+                    PyErr_CheckSignals()
+            finally:
+                self.has_waiter = False
+            self.owner = PyThread_get_thread_ident()
+        return 0
+
+    def exclusively(self, function, *arguments):
+        """Call a function under the tape's lock, which is not reentrant."""
+        self.acquire()
+        try:
+            return function(*arguments)
+        finally:
+            self.owner = 0
+
+    # Recording
+
+    def record(self, type kind, Operation operation not None, operands, into=None):
+        """Record an operation on arrays and numbers, and return the array that it writes.
+
+        That is ``into`` if it is an array. Otherwise it is a new one of this ``kind``, for which
+        ``into`` may be a layout, or a reduction's axes and ``keepdims``.
+        """
+        if not issubclass(kind, Handle):
+            raise TypeError(f"{kind} is no class of arrays")
+        given = tuple(operands)
+        return self.add(kind, operation, PySequence_Fast_ITEMS(given), len(given), into)
+
+    cdef Handle add(self, type kind, Operation operation, PyObject **operands, int count, into):
+        while True:
+            self.acquire()
+            try:
+                return self.add_entry(kind, operation, operands, count, into)
+            except Obstacle as obstacle:
+                remedy = obstacle.args[0]
+            finally:
+                self.owner = 0
+            remedy()
+
+    cdef inline int64_t *start_entry(self, int count) except NULL:
+        if self.run is not None or self.length == MAX_LENGTH:
+            raise Obstacle(self.flush)
+        if count > MOST_OPERANDS:
+            raise ValueError(f"an operation takes at most {MOST_OPERANDS} operands, not {count}")
+        return self.form.room(count + 4)
+
+    cdef int add_view(self, Handle array, bint writes, int64_t *word, int64_t *offset) except -1:
+        """Give an array's word of the form and its offset, making its storage an input if need be."""
+        cdef Storage storage = array.storage
+        cdef int slot = storage.slot
+        if writes and storage.writer is not self and storage.readers > (storage in self.inputs):
+            self._make_way(storage)
+        if storage.known_to is not self:
+            slot = self.adopt(storage, array._offset)
+        word[0] = <int64_t>slot * 256 + array._layout.code
+        offset[0] = array._offset - (self.arguments.bases.data[~slot] if slot < 0 else 0)
+        return 0
+
+    cdef int adopt(self, Storage storage, int64_t offset) except 0:
+        """Return the slot of a storage from before this tape."""
+        known = self.inputs.get(storage)
+        cdef int slot = ~len(self.input_list) if known is None else known
+        cdef bint is_plain = storage.runtime is self.runtime and storage.failure is None
+        if storage.exposures or (known is None and (storage.checks or not is_plain)):
+            self._admit(storage, slot, known is None)
+        if known is None:
+            if storage.writer is not None:
+                raise Obstacle(storage.writer.flush)
+            self.arguments.bases.append(offset & -ALIGNMENT)
+            self.input_list.append(storage)
+            self.inputs[storage] = slot
+            storage.readers += 1
+            if storage.known_to is None and not storage.exposures:
+                storage.known_to, storage.slot = self, slot
+        return slot
+
+    cdef Loop loop_for(self, Operation operation, PyObject **operands, int count, int out, bint writes):
+        cdef uint64_t key = (out + 1) << 2 | writes << 1 | self.runtime.fp64
+        cdef uint8_t[MOST_OPERANDS] codes
+        cdef int place, code
+        for place in range(count):
+            operand = <object>operands[place]
+            code = (<Handle>operand)._layout.code if isinstance(operand, Handle) else number_code(operand)
+            if code < 0:
+                raise TypeError(f"an operand must be an array or a number, not {type(operand)}")
+            codes[place] = code
+            if place < KEYED_OPERANDS:
+                key |= <uint64_t>(code + 1) << (6 * place + 6)
+        if key == operation.latest_key and operation.latest_loop is not None:
+            return operation.latest_loop
+        if key == operation.earlier_key and operation.earlier_loop is not None:
+            return operation.earlier_loop
+        full_key = key if count <= KEYED_OPERANDS else (key, codes[:count])
+        loop = operation.loops.get(full_key)
+        if loop is None:
+            types = [DTYPES[x] if x < CODES else NUMBER_TYPES[x - CODES] for x in codes[:count]]
+            loop = self.runtime._loop(operation, types, DTYPES[out] if out >= 0 else None, writes)
+            loop = operation.loops.setdefault(full_key, <Loop?>loop)
+        if count < KEYED_OPERANDS:
+            operation.earlier_key, operation.earlier_loop = operation.latest_key, operation.latest_loop
+            operation.latest_key, operation.latest_loop = key, loop
+        return loop
+
+    cdef Handle add_entry(self, type kind, Operation operation, PyObject **operands, int count, into):
+        cdef int64_t *form = self.start_entry(count)
+        cdef Handle target = into if isinstance(into, Handle) else None, array
+        cdef Layout layout = target._layout if target is not None else None
+        cdef int64_t[MAX_RANK] shape
+        cdef int64_t *strides[MOST_OPERANDS]
+        cdef int place, arrays = 0, parts = 0, flags = 0 if target is None else IS_WRITE
+        cdef uint64_t axes = 0
+        if type(into) is Layout:
+            layout = into
+        cdef Loop loop = self.loop_for(
+            operation, operands, count, -1 if layout is None else layout.code, flags
+        )
+        cdef int rank = shape_of(operands, count, shape)
+        if target is not None:
+            check_output(operation, rank, shape, layout)
+        if layout is not None:
+            rank = layout.rank
+            memcpy(shape, layout.extents, rank * sizeof(int64_t))
+
+        cdef int64_t *sizes = self.sizes.room((count + 3) * (rank + 1))
+        cdef int64_t *out = sizes + rank + 1
+        cdef int64_t *view = out + rank + 1
+        cdef int64_t *numbers = self.arguments.numbers.room(2 * count)
+        memcpy(sizes, shape, rank * sizeof(int64_t))
+        if target is not None:
+            self.add_view(target, True, form + 2, out)
+            # Others' memory must keep its block.
+            sizes[rank] = 0 if target.storage.exposures else target.storage.nbytes
+        for place in range(count):
+            if isinstance(<object>operands[place], Handle):
+                array = <Handle>operands[place]
+                spread(array._layout, rank, shape, view + 1)
+                self.add_view(array, False, form + 3 + place, view)
+                if array.storage.exposures or (
+                    array.storage.nbytes > self.launcher.pool.most_that_is_small()
+                ):
+                    flags |= MAY_STREAM
+                strides[arrays] = view + 1
+                arrays, view = arrays + 1, view + rank + 1
+            else:
+                form[3 + place] = <int64_t>NUMBERS * 256 + loop.codes[place]
+                parts += pack_number(<object>operands[place], loop, place, numbers + parts)
+
+        if layout is not None:
+            spread(layout, rank, shape, out + 1)
+        else:
+            for axis in () if into is None else into[0]:
+                axes |= 1ULL << (<int>axis & 63)
+            # NumPy's products and positions are in C order, whatever their operands are in.
+            if axes and (arrays > 1 or operation.role == Role.POSITIONAL):
+                arrays = 0
+            layout = result_layout(
+                rank, shape, strides, arrays, axes, into is None or into[1], loop.out,
+                operation.role != Role.WHERE, out + 1,
+            )
+        if operation.role == Role.POSITIONAL:
+            form[3 + count] = <int64_t>POSITIONS * 256 + INT64
+            count_positions(rank, shape, axes if axes else ~0ULL, view)
+            count, view = count + 1, view + rank + 1
+        form[0], form[1] = loop.number << 24 | flags << 16 | count << 8 | rank, axes
+        if target is None:
+            form[2], sizes[rank], out[0] = self.length * 256 + layout.code, layout.nbytes, 0
+        elif self.dependencies is not None:
+            self._check_write(form[2] >> 8, [form[3 + place] >> 8 for place in range(count)])
+
+        cdef Storage result = None
+        if target is None:
+            result = new_storage(self.runtime, layout.nbytes)
+            target = new_handle(kind, result, layout, 0)
+        self.commit(loop, result, count, view - sizes, parts)
+        target.storage.writer = self
+        self.weigh(loop, operation.role != Role.EMPTY, rank, shape, axes)
+        if self.must_finish or self.runtime.is_eager or self.should_cut(result is None):
+            self.launch_all(True)
+        return target
+
+    cdef int commit(self, Loop loop, Storage result, int count, int sizes, int numbers) except -1:
+        """Add the entry that has been written past the tape's end."""
+        cdef int position = self.length
+        self.codes[position] = calling_code(&self.instructions[position])
+        self.loops[position] = loop
+        self.results.append(result)
+        self.form_at[position], self.sizes_at[position] = self.form.length, self.sizes.length
+        self.numbers_at[position] = self.arguments.numbers.length
+        self.form.length += count + 3
+        self.sizes.length += sizes
+        self.arguments.numbers.length += numbers
+        self.length += 1
+        if result is not None:
+            result.known_to, result.slot = self, position
+            self.live += 1
+        return 0
+
+    cdef inline void weigh(
+        self, Loop loop, bint works, int rank, int64_t *shape, uint64_t axes
+    ) noexcept:
+        cdef Tariff tariff = self.runtime.tariff
+        cdef double size = works
+        cdef int axis
+        for axis in range(rank):
+            size *= shape[axis]
+        self.elements += size
+        if tariff is None or not loop.is_interpreted or size > tariff.most_elements:
+            self.is_small = False
+        elif works:
+            self.duration += tariff.of(size, loop.weight, axes != 0)
+
+    def call(self, Loop loop not None, arrays, int reads, numbers, groups, nbytes, flops):
+        """Record a kernel that reads the first ``reads`` of these arrays, and writes the others."""
+        while True:
+            self.acquire()
+            try:
+                self.add_call(loop, tuple(arrays), reads, tuple(numbers), groups, nbytes, flops)
+                return
+            except Obstacle as obstacle:
+                remedy = obstacle.args[0]
+            finally:
+                self.owner = 0
+            remedy()
+
+    cdef int add_call(
+        self, Loop loop, tuple arrays, int reads, tuple numbers, groups, nbytes, flops
+    ) except -1:
+        cdef int place, count = len(arrays) + len(numbers)
+        cdef int64_t *form = self.start_entry(count)
+        cdef int64_t *sizes = self.sizes.room(count + 4)
+        cdef int64_t *words = self.arguments.numbers.room(count)
+        cdef Handle array
+        cdef bint is_alone = self.runtime.tariff is not None
+        for array in arrays:
+            is_alone = is_alone and array._layout.size <= self.runtime.tariff.most_elements
+        # Among small work a call has a tape to itself, so that the interpreter can have the rest.
+        is_alone &= self.is_small
+        if is_alone and self.elements:
+            raise Obstacle(self.flush)
+        sizes[0], sizes[1], sizes[2], sizes[3] = groups, nbytes, flops, 0
+        for place, array in enumerate(arrays):
+            self.add_view(array, place >= reads, form + 2 + place, sizes + 4 + place)
+        for place, number in enumerate(numbers):
+            form[2 + len(arrays) + place], words[place] = <int64_t>NUMBERS * 256 + INT64, number
+        form[0], form[1] = loop.number << 24 | IS_CALL << 16 | (count - 1) << 8 | 3, reads
+        self.commit(loop, None, count - 1, 4 + len(arrays), len(numbers))
+        for array in arrays[reads:]:
+            array.storage.writer = self
+        self.is_small, self.elements = False, BRIEF_WORK
+        if is_alone or self.must_finish or self.runtime.is_eager or self.should_cut(True):
+            self.launch_all(True)
+        return 0
+
+    cdef inline bint should_cut(self, bint is_write) except -1:
+        if self.is_small and self.live + len(self.input_list) > MOST_SMALL_STORAGES:
+            return True
+        cdef int length = self.length - LONGER_IF_SMALL * self.is_small
+        if length < CUT_AT_KNOWN_SITE:
+            return False
+        cdef int instruction = self.instructions[self.length - 1]
+        cdef bint is_long = length >= (CUT_AT_WRITE if is_write else CUT_ANYWHERE)
+        if not (is_long or self.may_be_cut_site[instruction >> 1 & 255]):
+            return False
+        code = self.codes[self.length - 1]
+        # Hashing a code object is slow. The dict keeps it, so that its id is not used again.
+        key = (id(code), instruction)
+        if is_long and key not in self.cut_sites:
+            if len(self.cut_sites) >= MOST_CUT_SITES:
+                self.cut_sites.clear()
+                memset(self.may_be_cut_site, 0, sizeof(self.may_be_cut_site))
+            self.cut_sites[key], self.may_be_cut_site[instruction >> 1 & 255] = code, True
+        return key in self.cut_sites
+
+    # What Python may ask under the lock
+
+    cpdef tuple site(self, int position):
+        return self.codes[position], self.instructions[position % MAX_LENGTH]
+
+    @property
+    def is_stalled(self):
+        """Whether a flush has begun and not ended."""
+        return self.run is not None
+
+    def storage(self, int slot):
+        return self.results[slot] if slot >= 0 else self.input_list[~slot]
+
+    def live_slots(self):
+        """Return the results that the program holds, as of the flush if one is under way."""
+        if self.run is None and not self.form.length > self.form_end():
+            self.note_liveness()
+        return [slot for slot in range(self.length) if self.is_live[slot]]
+
+    def entries(self, int start=0, Trace trace=None):
+        """Return the entries from a position on. With a new trace, their sizes are its symbols.
+
+        Each is its loop, flags, axes, shape, bytes, and for the destination and each operand, a
+        slot, dtype, offset and strides. A number has None for a slot, and its place for an offset.
+        """
+        cdef int position, place, rank, count, flags, at, number, slot, code
+        cdef int64_t *form
+        cdef list found = []
+        if trace is not None:
+            trace.inputs = self.sizes.length
+        for position in range(max(start, 0), self.length):
+            form, at = self.form.data + self.form_at[position], self.sizes_at[position]
+            rank, count, flags = form[0] & 255, form[0] >> 8 & 255, form[0] >> 16 & 255
+            shape, nbytes = self.read(trace, at, rank, 1), self.read(trace, at + rank, 1, -1)[0]
+            at, number, views = at + rank + 1, self.numbers_at[position], []
+            rank *= not flags & IS_CALL
+            for place in range(count + 1):
+                slot, code = form[2 + place] >> 8, form[2 + place] & 255
+                if slot == NUMBERS:
+                    views.append((None, DTYPES[code], number, ()))
+                    number += 1 + (code >= COMPLEX64)
+                    continue
+                offset = self.read(trace, at, 1, 0 if slot >= 0 else -1)[0]
+                strides = self.read(trace, at + 1, rank, ITEMSIZES[code])
+                views.append((slot, DTYPES[code], offset, strides))
+                at += rank + 1
+            found.append((self.loops[position], flags, <uint64_t>form[1], shape, nbytes, views))
+        return found
+
+    cdef tuple read(self, Trace trace, int at, int count, int usual):
+        """Return some sizes. Zero and the ``usual`` value shape a plan anyway, so are constants."""
+        if trace is None:
+            return as_tuple(self.sizes.data + at, count)
+        cdef list sizes = []
+        for at in range(at, at + count):
+            symbol = trace.symbol(at, self.sizes.data[at])
+            if usual >= 0 and self.sizes.data[at] in (0, usual):
+                sizes.append(symbol.__index__())
+            else:
+                sizes.append(symbol)
+        return tuple(sizes)
+
+    # Flushing
+
+    cpdef flush(self):
+        """Launch everything recorded. If this raises, the next flush goes on from there."""
+        self.acquire()
+        try:
+            self.launch_all(True)
+        finally:
+            self.owner = 0
+
+    def flush_and_read(self, Storage storage not None, size_t offset, uint8_t[::1] out):
+        """Flush. If that work is brief, read some of a result behind it, and return True."""
+        cdef Queue queue = self.queue
+        cdef bint is_brief
+        self.acquire()
+        try:
+            is_brief = self.elements < BRIEF_WORK and not all_watchers and queue.is_drained()
+            queue.has_waited = False
+            self.launch_all(False)
+            block = storage.block
+            if (
+                not is_brief or queue.has_waited or block is None or storage.writer is not None
+                or storage.checks or storage.exposures or storage.failure is not None
+                or block.allocation.is_leaving or block.allocation.write is None
+                or block.allocation.write[0] is not queue
+            ):
+                queue.flush()
+                return False
+            self.launcher.pool.leases[queue] = (block.allocation,)
+            queue.download(block.allocation, offset, len(out), &out[0])
+            return True
+        finally:
+            self.launcher.pool.leases[queue] = ()
+            self.owner = 0
+
+    cdef inline Py_ssize_t form_end(self) noexcept:
+        if not self.length:
+            return 0
+        cdef int last = self.form_at[self.length - 1]
+        return last + (self.form.data[last] >> 8 & 255) + 3
+
+    cdef int note_liveness(self) except -1:
+        cdef Storage storage
+        cdef int position
+        for position in range(self.length):
+            storage = <Storage>self.results[position]
+            self.is_live[position] = storage is not None and (storage.holders or storage.exposures)
+        return 0
+
+    cdef int launch_all(self, bint submits) except -1:
+        cdef bint must_finish = self.must_finish or self.runtime.is_eager
+        if self.run is None and self.length:
+            self.note_liveness()
+            try:
+                self.start()
+            finally:
+                self.form.length = self.form_end()
+        if self.run is not None:
+            self.run.finish()
+        self.clear()
+        if must_finish:
+            self.queue.finish()
+        elif submits:
+            self.queue.flush()
+        return 0
+
+    cdef int start(self) except -1:
+        """Have the interpreter do the tape's work, or else begin a run of its plan."""
+        cdef Runtime runtime = self.runtime
+        cdef int position, words = self.length // 64 + 1
+        # Which results are live is the last part of the form.
+        cdef uint64_t *bits = <uint64_t *>self.form.room(words)
+        memset(bits, 0, words * sizeof(uint64_t))
+        for position in range(self.length):
+            bits[position >> 6] |= <uint64_t>self.is_live[position] << (position & 63)
+        self.form.length += words
+        if self.dependencies is not None:
+            self._pass_on_checks()
+        self.arguments.latest_snapshot = None
+        cdef uint64_t digest = hash_of(self.form.data, self.form.length)
+        cdef Family family = runtime.plans.get(digest)
+        cdef Plan plan = None
+        if family is not None and (
+            len(family.form) != self.form.length * <Py_ssize_t>sizeof(int64_t)
+            or memcmp(PyBytes_AS_STRING(family.form), self.form.data, len(family.form))
+        ):
+            family = None
+        if family is not None:
+            plan = family.find(self.sizes, self.arguments.registers)
+        if self.is_small and self.prefers_interpreter(plan, digest) and self.interpret(digest):
+            return 0
+        if plan is None:
+            plan = self._plan()
+            if family is None:
+                family = runtime.plans[digest] = Family.__new__(Family)
+                family.form, family.plans, family.hints = self.form.as_bytes(), [], {}
+            self.take_plan(plan)
+            family.put_first(plan, None)
+            if self.is_small and self.prefers_interpreter(plan, digest) and self.interpret(digest):
+                return 0
+        cdef Run run = self.run_class()
+        run.begin(self, plan)
+        run.has_failed = self.has_failed
+        self.run = run
+        return 0
+
+    cdef take_plan(self, Plan plan):
+        """Compute the arguments of a plan that was just made from this tape."""
+        self.arguments.latest_snapshot = None
+        if not plan.trace.evaluate(self.sizes, self.arguments.registers):
+            raise RuntimeError("a plan's guards do not hold for the tape that it was made from")
+
+    cdef bint prefers_interpreter(self, Plan plan, uint64_t digest) except -1:
+        """Rent before buying: plan a form once interpreting it has cost as much as that will."""
+        cdef Runtime runtime = self.runtime
+        cdef int slot = digest % RENT_SLOTS
+        if plan is not None or self.duration <= 0:
+            return plan is None or plan.overhead >= self.duration
+        if runtime.tenants[slot] != digest:
+            runtime.tenants[slot], runtime.rents[slot] = digest, 0
+        runtime.rents[slot] += self.duration
+        if runtime.rents[slot] <= runtime.tariff.build + self.length * runtime.tariff.planning:
+            return True
+        runtime.rents[slot] = 0
+        return False
+
+    cdef bint interpret(self, uint64_t digest) except -1:
+        """Return False, having launched nothing, if the tape must be planned after all."""
+        cdef list receipts = []
+        if self.encoder is None:
+            self.encoder = Encoder()
+        try:
+            self.is_small = self.encoder.run(self, digest, receipts)
+        except Exception as error:
+            # A plan has ways round a shortage, and can fail step by step.
+            self.is_small = False
+            if receipts or not isinstance(error, MemoryError):
+                self.has_failed = self._blame(error)
+                raise
+        finally:
+            if receipts:
+                self.clear()
+        return self.is_small
+
+    cdef inline int give_block(self, Storage storage, int64_t nbytes, int position) except -1:
+        if nbytes:
+            storage.block = self.launcher.pool.device_block(nbytes, self.site(position), self.queue)
+        return 0
+
+    cdef int clear(self) except -1:
+        cdef Storage storage
+        for storage in self.results:
+            if storage is not None:
+                storage.known_to = storage.writer = None
+        for storage in self.input_list:
+            storage.readers -= 1
+            if storage.known_to is self:
+                storage.known_to = None
+            if storage.writer is self:
+                storage.writer = None
+        self.length = self.live = self.duration = self.bytes_created = 0
+        self.form.length = self.sizes.length = self.arguments.bases.length = 0
+        self.arguments.numbers.length, self.elements = 1, 0
+        self.is_small, self.must_finish, self.has_failed = True, False, False
+        # Dropping these may run finalizers, so the tape is whole by then.
+        dropped = self.results, self.inputs, self.input_list, self.run, self.dependencies
+        self.results, self.inputs, self.input_list = [], {}, []
+        self.run = self.dependencies = None
+        del dropped
+        return 0
+
+
+cdef inline int shape_of(PyObject **operands, int count, int64_t *shape) except -1:
+    """Broadcast the operands' shapes, and return the rank."""
+    cdef int place, axis, rank = 0
+    cdef Layout layout
+    for place in range(count):
+        if isinstance(<object>operands[place], Handle):
+            rank = max(rank, (<Handle>operands[place])._layout.rank)
+    for axis in range(rank):
+        shape[axis] = 1
+    for place in range(count if rank else 0):
+        if isinstance(<object>operands[place], Handle):
+            layout = (<Handle>operands[place])._layout
+            if not widen(rank, shape, layout.rank, layout.extents):
+                given = [<object>operands[axis] for axis in range(count)]
+                raise mismatch([x._layout.shape for x in given if isinstance(x, Handle)])
+    return rank
+
+
+cdef inline int check_output(Operation operation, int rank, int64_t *shape, Layout out) except -1:
+    cdef int axis, added = out.rank - rank
+    if not out.writeable:
+        raise ValueError("assignment destination is read-only")
+    for axis in range(0 if operation.role == Role.CAST else rank):
+        if added < 0 or (shape[axis] != 1 and shape[axis] != out.extents[axis + added]):
+            raise ValueError(
+                f"non-broadcastable output operand with shape {out.shape} doesn't match the "
+                f"broadcast shape {broadcast_shape([as_tuple(shape, rank), out.shape])}"
+            )
+    return 0
+
+
+cdef inline Layout result_layout(
+    int rank, int64_t *shape, int64_t **strides, int operands, uint64_t axes, bint keepdims,
+    int code, bint may_be_scalar, int64_t *over_shape,
+):
+    """Return a new array's layout, and give its strides over the shape that is iterated."""
+    cdef int64_t[MAX_RANK] extents, steps, order
+    cdef int axis, kept = 0
+    for axis in range(rank):
+        extents[axis] = 1 if axes >> axis & 1 else shape[axis]
+    order_axes(rank, strides, operands, order)
+    dense_steps(rank, extents, order, code, steps)
+    for axis in range(rank):
+        over_shape[axis] = 0 if extents[axis] == 1 else steps[axis]
+        if keepdims or not axes >> axis & 1:
+            extents[kept], steps[kept] = extents[axis], steps[axis]
+            kept += 1
+    return make_layout(kept, extents, steps, code, True, may_be_scalar and not kept)
+
+
+cdef void count_positions(int rank, int64_t *shape, uint64_t axes, int64_t *view) noexcept:
+    """Give the offset and strides of each element's index in C order among these axes."""
+    cdef uint64_t step = sizeof(int64_t)
+    cdef int axis
+    view[0] = 0
+    for axis in reversed(range(rank)):
+        view[axis + 1] = 0
+        if axes >> axis & 1 and shape[axis] > 1:
+            view[axis + 1] = step
+            step *= shape[axis]
