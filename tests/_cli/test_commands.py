@@ -172,3 +172,37 @@ def test_the_demo_says_what_is_wrong_with_a_field(content, message, tmp_path):
     assert result.returncode == 1
     assert message in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def npbench_checkout(folder, body):
+    """One program, laid out as NPBench lays out its own."""
+    about = {
+        "relative_path": "twice", "module_name": "twice", "func_name": "kernel",
+        "parameters": {"S": {"N": 5}, "M": {"N": 50}},
+        "init": {"func_name": "initialize", "input_args": ["N"], "output_args": ["A"]},
+        "input_args": ["N", "A"], "array_args": ["A"], "output_args": ["A"],
+    }  # fmt: skip
+    files = {
+        "bench_info/twice.json": json.dumps({"benchmark": about}),
+        "npbench/benchmarks/twice/twice.py": "import numpy\ninitialize = numpy.arange",
+        "npbench/benchmarks/twice/twice_numpy.py": f"import numpy as np\ndef kernel(N, A): {body}",
+    }
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    return ["bench", "--npbench", folder, "--peers", "numpy", "--json", folder / "figures.json"]
+
+
+def test_bench_runs_and_checks_npbenchs_programs(tmp_path):
+    result = clarion(*npbench_checkout(tmp_path, "A += np.arange(N)"), "--preset", "M")
+    assert result.returncode == 0, result.stdout + result.stderr
+    (row,) = json.loads((tmp_path / "figures.json").read_text())["rows"]
+    assert (row["name"], row["launches"], row["timings"]["Clarion"]["is_right"]) == (
+        "twice",
+        1,
+        True,
+    )
+    result = clarion(*npbench_checkout(tmp_path, "A += len(np.__name__)"))
+    assert result.returncode == 1
+    assert "Clarion differs from NumPy on twice" in result.stdout
+    assert "no checkout of NPBench" in clarion("bench", "--npbench", tmp_path / "npbench").stderr

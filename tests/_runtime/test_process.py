@@ -102,6 +102,5 @@ def test_memory_is_flat_over_a_million_operations():
     # Caches fill and are emptied, so it is the peaks that must not rise.
     resident, objects, on_device = samples[12:].max(axis=0) - samples[:12].max(axis=0)
     assert resident < 16 * MIB, samples
-    # About this many objects are cached between one sample and the next.
-    assert objects < 100_000, samples
+    assert objects < 20_000, samples
     assert on_device < MIB, samples

@@ -13,6 +13,7 @@ import numpy as np
 
 import clarion as xp
 from clarion._runtime import bundling
+from clarion._runtime.runtime import runtime_of
 
 SOURCE = "kernel void fill(global int *x) { x[get_global_id(0)] = %d; }"
 
@@ -72,6 +73,7 @@ def step():
 
 
 # The loop becomes hot on a full disk, and goes on without its bundle.
+runtime_of().tariff = None
 step()
 with full():
     for _ in range(300):

@@ -1,4 +1,4 @@
-"""A million operations on shapes that keep changing. Prints the memory in use as it goes."""
+"""A million operations on shapes that never repeat. Prints the memory in use as it goes."""
 
 import gc
 import random
@@ -10,7 +10,6 @@ import numpy as np
 
 import clarion as xp
 
-# Plans for this many shapes overflow the caches twice.
 SHAPES, ROUNDS, OPERATIONS = 1250, 20, 40
 
 
@@ -32,9 +31,9 @@ def report():
     print(resident, sys.getallocatedblocks(), stats.in_use + stats.cached)
 
 
-generator = random.Random(0)
-for number in range(1, SHAPES + 1):
-    shape = generator.randrange(2, 40), generator.randrange(20, 120)
+# Some are small enough for the interpreter, and the others are planned.
+shapes = [(rows, columns) for rows in range(2, 150) for columns in range(100, 300)]
+for number, shape in enumerate(random.Random(0).sample(shapes, SHAPES), 1):
     host = np.arange(shape[0] * shape[1], dtype="int32").reshape(shape)
     assert (work(xp, host) == work(np, host)).all()
     if number % 50 == 0:

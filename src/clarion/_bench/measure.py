@@ -44,7 +44,7 @@ class Bench:
                     found[contender.name] = digests
                 contender.release()
             except Exception as error:
-                self._complain(contender.name, f"failed on {case.name}: {described(error)}")
+                self._results.complain(contender.name, f"failed on {case.name}: {described(error)}")
         self._check(case, row, found)
         self._results.rows.append(row)
 
@@ -82,7 +82,9 @@ class Bench:
         try:
             figures.peak_bytes = contender.peak(function, arrays)
         except Exception as error:
-            self._complain(contender.name, f"gave no peak for {case.name}: {described(error)}")
+            self._results.complain(
+                contender.name, f"gave no peak for {case.name}: {described(error)}"
+            )
         if contender.name == OWN:
             work = counters() - before
             row.launches = work.kernels_launched
@@ -113,10 +115,9 @@ class Bench:
             fault = checking.fault(digests, expected, case.dtype, case.allowed_error)
             row.timings[name].is_right = fault is None
             if fault is not None:
-                self._complain(name, f"differs from {row.checked_against} on {case.name}: {fault}")
-
-    def _complain(self, name: str, text: str) -> None:
-        (self._results.failures if name == OWN else self._results.notes).append(f"{name} {text}")
+                self._results.complain(
+                    name, f"differs from {row.checked_against} on {case.name}: {fault}"
+                )
 
 
 def _widened(array: NDArray[Any]) -> NDArray[Any]:

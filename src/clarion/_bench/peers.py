@@ -76,7 +76,9 @@ class Jax(Contender):
         function = case.function
         # It cannot write into a slice, and has no views.
         with_views = (workloads.elimination, workloads.slices, workloads.slices_of_two_axes)
-        if function in with_views or function.__module__ == simulations.__name__:
+        # Nor can it branch or read under `jit`.
+        in_steps = (workloads.windows, workloads.scalar_read, workloads.random_steps)
+        if function in (*with_views, *in_steps) or function.__module__ == simulations.__name__:
             return None
         self._jax.config.update("jax_enable_x64", case.dtype == "float64")
         bound = case.bound(function, self._jax.numpy)

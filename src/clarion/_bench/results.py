@@ -80,6 +80,9 @@ class Results:
     def are_right(self) -> bool:
         return not self.failures
 
+    def complain(self, name: str, text: str) -> None:
+        (self.failures if name == OWN else self.notes).append(f"{name} {text}")
+
     def rows_of(self, section: str) -> list[Row]:
         return [row for row in self.rows if row.section == section]
 

@@ -55,7 +55,6 @@ def planning() -> Iterator[Planning]:
     for name, record in (("one expression", _expression), ("a time loop", _time_loop)):
         found = Planning(name, [], [])
         for steps in (_STEPS, FACTOR * _STEPS):
-            # A new shape is planned again.
             runs = [_planned(record, steps, 64 + 8 * number) for number in range(_REPEATS)]
             found.operations.append(runs[0][0])
             found.seconds.append(statistics.median(seconds for _, seconds in runs))

@@ -14,7 +14,7 @@ _FULL_BATCH_SECONDS, _SHORT_BATCH_SECONDS = 0.06, 0.02
 _WARM_UP_SECONDS = 0.015
 _LEAST_BATCHES, _MOST_BATCHES, _ENOUGH_SECONDS = 3, 7, 0.06
 _SLOW_CALL_SECONDS = 0.5
-_MOST_WARMING_CALLS, _QUIET_CALLS, _QUIET_SECONDS = 50, 10, 0.2
+_MOST_WARMING_BATCHES, _QUIET_BATCHES, _QUIET_SECONDS = 100, 20, 0.2
 
 
 class Measured(NamedTuple):
@@ -43,13 +43,14 @@ def per_call(
 
     # It is warm once nothing has been compiled for a while: a hot loop gets kernels of its own.
     quiet: list[float] = []
-    for _ in range(_MOST_WARMING_CALLS):
-        built, seconds = counters().programs_built, batch(1)
+    for _ in range(_MOST_WARMING_BATCHES):
+        built, calls = counters().programs_built, min(len(quiet) ** 2 + 1, most)
+        seconds = batch(calls)
         bundling.wait()
         # PoCL compiles a kernel again at its first launch, which may be in the next call.
         had_built, has_built = has_built, counters().programs_built != built
-        quiet = [] if had_built or has_built else [*quiet, seconds]
-        if len(quiet) >= _QUIET_CALLS or sum(quiet) > _QUIET_SECONDS:
+        quiet = [] if had_built or has_built else [*quiet, seconds * calls]
+        if len(quiet) >= _QUIET_BATCHES or sum(quiet) > _QUIET_SECONDS:
             break
     if seconds > _SLOW_CALL_SECONDS:
         return Measured(seconds, 1, result)

@@ -1,13 +1,17 @@
 """Fused kernels, and tiny operations. Each library runs them with its own namespace as ``xp``."""
 
 import itertools
+import random
 from collections.abc import Iterator
 from typing import Any
 
 from clarion._bench.cases import Case, several
 
-_SLICES, _SIDE = 100, 32
-# More than a cache of plans can hold.
+_SLICES, _SIDE, _STEPS = 100, 32, 1000
+_branches = random.Random(0)
+# Every window of this side has too many elements for the interpreter.
+_LARGE_SIDE = 200
+# More than a cache of plans could hold.
 _paddings = itertools.cycle(range(2048))
 
 
@@ -114,13 +118,50 @@ def elimination(xp: Any, a: Any) -> Any:
     return u
 
 
+def windows(xp: Any, a: Any) -> Any:
+    """The same for work that is fused, and that the device finishes as fast as it is launched."""
+    u = xp.empty((_LARGE_SIDE, _LARGE_SIDE + next(_paddings)), a.dtype)[:, :_LARGE_SIDE]
+    u[...] = a
+    for k in range(_SIDE):
+        x = a[k:, k:]
+        u[k:, k:] += (x * x + 1) * 0.5 - x
+    return u
+
+
+def scalar_read(xp: Any, a: Any, b: Any) -> Any:
+    float(total := a + b)
+    return total
+
+
+def accumulation(xp: Any, a: Any) -> Any:
+    total = a[0]
+    for i in range(1, len(a)):
+        total = total + a[i]
+    return total
+
+
+def random_steps(xp: Any, a: Any, b: Any) -> Any:
+    """A loop whose branches never repeat. Each step is two operations, and the end is the same."""
+    x = a
+    for kind in _branches.choices(range(3), k=_STEPS):
+        x = x * 0.5 + b if kind == 0 else xp.sqrt(abs(x)) if kind == 1 else xp.maximum(x, b) - 0.1
+    return x * 0 + a
+
+
 def tiny(size: int) -> Iterator[Case]:
     """On inputs so small that only the host's work counts, whatever the size."""
     pair = several(2, (16,))
     yield Case("chain of ten, in a loop", hundred_chains, pair, operations=1000)
     yield Case("chain of ten, each launched", ten_operations, pair, operations=10)
     yield Case("one operation, launched alone", add, pair, operations=1)
+    yield Case("an operation and a read of its scalar", scalar_read, several(2, ()), operations=1)
     square = several(1, (_SIDE, _SIDE))
     yield Case("a loop over new shapes", elimination, square, operations=4 * (_SIDE - 1))
+    large = several(1, (_LARGE_SIDE, _LARGE_SIDE))
+    yield Case("a loop over new large shapes", windows, large, operations=5 * _SIDE)
+    yield Case("steps chosen at random", random_steps, pair, operations=2 * _STEPS)
+    yield Case(
+        "a sum, element by element", accumulation, several(1, (_STEPS,)), operations=2 * _STEPS
+    )
     yield Case("slicing, a[1:-1]", slices, pair[:1], operations=_SLICES)
     yield Case("slicing, a[1:-1, 2:]", slices_of_two_axes, several(1, (8, 8)), operations=_SLICES)

@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from clarion._bench import checked, overlap, report, suite, transfers
-from clarion._bench.command import run_sections, save_json
+from clarion._bench import checked, npbench, overlap, report, suite, transfers
+from clarion._bench.command import run_npbench, run_sections, save_json
 from clarion._bench.peers import PEERS
 from clarion._cli.devices import show_devices
 from clarion._cli.profile import run_profiled
@@ -86,6 +86,17 @@ def bench(
             metavar="SIZE", help="Time a pipeline of this size, and the profiler, instead."
         ),
     ] = None,
+    checkout: Annotated[
+        Path | None,
+        typer.Option(
+            "--npbench",
+            metavar="FOLDER",
+            help="Time the programs of this NPBench checkout instead.",
+        ),
+    ] = None,
+    preset: Annotated[
+        str, typer.Option(help=f"NPBench's sizes: one of {', '.join(npbench.PRESETS)}.")
+    ] = "S",
     json_path: Annotated[Path | None, typer.Option("--json", help="Also save the figures.")] = None,
     chart: Annotated[
         Path | None, typer.Option(metavar="FILE.svg", help="Also save a chart of the speeds.")
@@ -93,13 +104,21 @@ def bench(
 ) -> None:
     """Time Clarion beside NumPy and whichever other array libraries are installed."""
     separate = sanitizer + (memory is not None) + (streams is not None)
-    if separate > 1:
-        raise typer.BadParameter("--sanitizer, --memory and --streams are separate benchmarks")
+    if separate + (checkout is not None) > 1:
+        raise typer.BadParameter(
+            "--sanitizer, --memory, --streams and --npbench are separate benchmarks"
+        )
+    if preset not in npbench.PRESETS:
+        raise typer.BadParameter(f"--preset {preset!r} is not one of: {', '.join(npbench.PRESETS)}")
     if not separate:
         names = _peer_names(peers)
         with get_device(device) as chosen:
-            sections = suite.choose(chosen, size, only or ())
-            found = run_sections(chosen, sections, names, calls, json_path, chart)
+            if checkout is None:
+                sections = suite.choose(chosen, size, only or ())
+                found = run_sections(chosen, sections, names, calls, json_path, chart)
+            else:
+                programs = npbench.find(checkout, only or ())
+                found = run_npbench(chosen, programs, preset, names, json_path, chart)
         raise typer.Exit(0 if found.are_right() else 1)
     if only or peers or chart:
         raise typer.BadParameter(

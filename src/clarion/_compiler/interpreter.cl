@@ -27,80 +27,116 @@ void KERNEL_NAME(
 {
     enum { BYTE, SHORT, INT, LONG, PAIR, SIGNED_BYTE, SIGNED_SHORT, SIGNED_INT, NUMBER, POSITION };
     enum { GATHERS = 1, SCATTERS = 2, GROUP = $group_size, HAS_PAIRS = $has_pairs };
-    global uchar *buffers[] = {$buffers};
     // A short table comes as an argument. The temporaries follow the table in its buffer.
-    global long *const table = (global long *)buffers[args.header >> 16 & 0xFFFF];
-    buffers[args.header >> 16 & 0xFFFF] += args.header >> 32;
-    for (int word = get_local_id(0); word < (args.header & 0xFFFF); word += GROUP)
-        table[word] = args.words[word];
+    const int given_words = args.header & 0xFFFF, own = args.header >> 16 & 0xFFFF;
     $body
 }
 
 //// gpu
-// Each work-item takes one element at a time.
-#define OFFSET(access) (((access)[0] >> 16) + (long)i0 * (int)(access)[1] + (axes < 2 ? 0 : \
-    (long)i1 * ((access)[1] >> 32) + (long)i2 * (int)(access)[2] + (long)i3 * ((access)[2] >> 32)))
-#define SIZE_SHIFT(access) ((int)((access)[0] & 255) % SIGNED_BYTE)
-#define FETCH(access, further, low, high) { \
-    const int kind = (access)[0] & 255; \
-    const long offset = OFFSET(access) + (further); \
-    global const uchar *const p = buffers[(access)[0] >> 8 & 255] + offset; \
-    if (kind == LONG) low = *(global const ulong *)p; \
-    else if (kind == INT) low = *(global const uint *)p; \
-    else if (kind == NUMBER) { low = (access)[1]; high = (access)[2]; } \
-    else if (kind == SIGNED_INT) low = *(global const int *)p; \
-    else if (kind == BYTE) low = *p; \
-    else if (kind == POSITION) low = offset >> 3; \
-    else if (kind == SIGNED_BYTE) low = *(global const char *)p; \
-    else if (kind == SHORT) low = *(global const ushort *)p; \
-    else if (kind == SIGNED_SHORT) low = *(global const short *)p; \
-    else if (HAS_PAIRS) { low = ((global const ulong *)p)[0]; high = ((global const ulong *)p)[1]; } }
+// Each work-item takes one element at a time. One alone is slow, so the usual path has few steps.
+// An argument that is indexed at run time would be copied to each work-item's own memory.
+global uchar *local buffers[$buffer_count];
+local long given[$inline_words];
+if (get_local_id(0) == 0) {
+    $listing
+    #pragma unroll
+    for (int word = 0; word < $inline_words; ++word)
+        if (word < 16 || given_words >= 16)
+            given[word] = args.words[word];
+}
+barrier(CLK_LOCAL_MEM_FENCE);
+global long *const table = (global long *)buffers[own];
+for (int word = get_local_id(0); word < given_words; word += GROUP)
+    table[word] = given[word];
 // Reading an uploaded table now spares each instruction the wait for memory.
-long touched = 0;
-for (int word = 16 * get_local_id(0); !(args.header & 0xFFFF) && word < args.header >> 35; word += 16 * GROUP)
-    touched |= ((volatile global long *)table)[word];
-barrier(CLK_GLOBAL_MEM_FENCE);
-for (global const long *at = table; *at; at += 5 + 3 * (*at >> 16 & 15)) {
-    const long head = at[0];
+for (int word = 16 * get_local_id(0); !given_words && word < args.header >> 35; word += 16 * GROUP)
+    (void)((volatile global long *)table)[word];
+barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+if (get_local_id(0) == 0)
+    buffers[own] += args.header >> 32;
+barrier(CLK_LOCAL_MEM_FENCE);
+#define KIND(k) ((int)first[k] & 255)
+#define SIZE_SHIFT(k) (KIND(k) < SIGNED_BYTE ? KIND(k) : KIND(k) - SIGNED_BYTE)
+#define AT(k, T) (*(global T *)(buffers[(int)first[k] >> 8 & 255] + offsets[k]))
+#define FETCH(k, low, high) \
+    low = second[k]; \
+    if (KIND(k) == LONG) low = AT(k, ulong); \
+    if (KIND(k) == INT) low = AT(k, uint); \
+    if (HAS_PAIRS) high = at[4 + 3 * k]; \
+    if (!(1 << KIND(k) & (1 << LONG | 1 << INT | 1 << NUMBER))) { \
+        if (KIND(k) == BYTE) low = AT(k, uchar); \
+        else if (KIND(k) == SIGNED_INT) low = AT(k, int); \
+        else if (KIND(k) == POSITION) low = offsets[k] >> 3; \
+        else if (KIND(k) == SIGNED_BYTE) low = AT(k, char); \
+        else if (KIND(k) == SHORT) low = AT(k, ushort); \
+        else if (KIND(k) == SIGNED_SHORT) low = AT(k, short); \
+        else if (HAS_PAIRS) low = AT(k, ulong), high = (&AT(k, ulong))[1]; \
+    }
+global const long *at = table;
+for (long head = *at; head; ) {
     const int operands = head >> 16 & 15, axes = head >> 20 & 15, indexed = head >> 24 & 255;
+    // The table's buffer has room for these reads beyond its last instruction.
+    const long first[] = {at[2], at[5], at[8], at[11]}, second[] = {at[3], at[6], at[9], at[12]};
+    const long next = at[5 + 3 * operands];
     for (uint element = get_local_id(0); element < (uint)(head >> 32); element += GROUP) {
-        uint i0 = element, i1 = 0, i2 = 0, i3 = 0;
+        long offsets[4];
+        #pragma unroll
+        for (int k = 0; k < 4; ++k)
+            offsets[k] = (first[k] >> 16) + (long)(int)element * (int)second[k];
         if (axes > 1) {
             const uint n0 = at[1] & 0xFFFF, n1 = at[1] >> 16 & 0xFFFF, n2 = at[1] >> 32 & 0xFFFF;
-            i1 = i0 / n0, i0 -= i1 * n0;
+            int i1 = element / n0, i2 = 0, i3 = 0;
+            const int skipped = i1 * n0;
             if (axes > 2)
                 i2 = i1 / n1, i1 -= i2 * n1, i3 = i2 / n2, i2 -= i3 * n2;
+            #pragma unroll
+            for (int k = 0; k < 4; ++k) {
+                offsets[k] += (long)i1 * (int)(second[k] >> 32) - (long)skipped * (int)second[k];
+                if (axes > 2)
+                    offsets[k] += (long)i2 * (int)at[4 + 3 * k] + i3 * (at[4 + 3 * k] >> 32);
+            }
         }
-        ulong x0 = 0, x1 = 0, y0 = 0, y1 = 0, z0 = 0, z1 = 0;
-        if (operands > 1)
-            FETCH(at + 8, 0, y0, y1)
-        FETCH(at + 5, indexed == GATHERS ? (long)(y0 << SIZE_SHIFT(at + 5)) : 0, x0, x1)
-        if (operands > 2)
-            FETCH(at + 11, 0, z0, z1)
+        ulong x0, x1 = 0, y0 = 0, y1 = 0, z0 = 0, z1 = 0;
+        if (operands > 1) {
+            FETCH(2, y0, y1)
+            if (operands > 2) {
+                FETCH(3, z0, z1)
+            } else if (indexed == GATHERS) {
+                offsets[1] += y0 << SIZE_SHIFT(1);
+            } else if (indexed) {
+                if ((long)y0 == LONG_MIN)
+                    continue;
+                offsets[0] += y0 << SIZE_SHIFT(0);
+            }
+        }
+        FETCH(1, x0, x1)
         ulong r0 = x0, r1 = x1;
-        switch ((int)(head & 0xFFFF)) {
+        switch ((int)head & 0xFFFF) {
         $cases
         }
-        const int size = SIZE_SHIFT(at + 2);
-        if (indexed != SCATTERS || (long)y0 != LONG_MIN) {
-            global uchar *const p = buffers[at[2] >> 8 & 255] + OFFSET(at + 2)
-                + (indexed == SCATTERS ? (long)(y0 << size) : 0);
-            if (size == LONG) *(global ulong *)p = r0;
-            else if (size == INT) *(global uint *)p = r0;
-            else if (size == BYTE) *p = r0;
-            else if (size == SHORT) *(global ushort *)p = r0;
-            else if (HAS_PAIRS) ((global ulong *)p)[0] = r0, ((global ulong *)p)[1] = r1;
-        }
+        if (KIND(0) == LONG) AT(0, ulong) = r0;
+        else if (SIZE_SHIFT(0) == INT) AT(0, uint) = r0;
+        else if (SIZE_SHIFT(0) == BYTE) AT(0, uchar) = r0;
+        else if (SIZE_SHIFT(0) == SHORT) AT(0, ushort) = r0;
+        else if (HAS_PAIRS) AT(0, ulong) = r0, (&AT(0, ulong))[1] = r1;
     }
+    at += 5 + 3 * operands, head = next;
     barrier(CLK_GLOBAL_MEM_FENCE);
 }
-#undef OFFSET
+#undef KIND
 #undef SIZE_SHIFT
+#undef AT
 #undef FETCH
 
 //// cpu
 // The one work-item takes a block of a line at a time, and computes in the fused kernels' vectors.
 enum { BLOCK = 256 };
+global uchar *buffers[$buffer_count];
+$listing
+global long *const table = (global long *)buffers[own];
+buffers[own] += args.header >> 32;
+for (int word = 0; word < given_words; ++word)
+    table[word] = args.words[word];
 // The destination's, then each operand's.
 ulong8 low[4][BLOCK / 8], high[4][HAS_PAIRS ? BLOCK / 8 : 1];
 #define VECTORS _Pragma("clang loop unroll(disable)") for (int v = 0; 8 * v < count; ++v)

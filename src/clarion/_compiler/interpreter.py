@@ -214,9 +214,14 @@ def write(numbers: Collection[int], target: Target) -> tuple[KernelSource, int, 
         inline_words=INTERPRETER_INLINE_WORDS,
         group_size=group_size,
         parameters=[f"global uchar *{name}," for name in buffers],
-        buffers=", ".join(buffers),
         has_pairs=int(has_pairs),
-        body=_fill(target.schedule, cases=bodies),
+        body=_fill(
+            target.schedule,
+            cases=bodies,
+            inline_words=INTERPRETER_INLINE_WORDS,
+            buffer_count=len(buffers),
+            listing=[f"buffers[{number}] = {name};" for number, name in enumerate(buffers)],
+        ),
     )
     return named_source("interpreter", [text], len(buffers)), group_size, own
 

@@ -111,6 +111,7 @@ class Queue:
     _in_flight: deque[Any]
     is_timing: bool
     skips_timing: bool
+    _poll_nanoseconds: int
     def flush(self) -> None: ...
     def _prepare(self, reads: Sequence[Buffer], writes: Sequence[Buffer]) -> list[Any] | None: ...
     def _note(self, event: Any, reads: Sequence[Buffer], writes: Sequence[Buffer]) -> None: ...
@@ -301,10 +302,9 @@ class Run:
 BASE_ALIGNMENT: int
 POSITION_SLOT: int
 
-class Flag(IntFlag):
-    IS_WRITE = 1
-    IS_CALL = 2
-    MAY_STREAM = 4
+WRITE_FLAG: int
+CALL_FLAG: int
+STREAM_FLAG: int
 
 class Obstacle(Exception): ...
 
@@ -348,11 +348,12 @@ class Tape:
     def site(self, position: int) -> _Site: ...
     def storage(self, slot: int) -> Storage: ...
     def live_slots(self) -> list[int]: ...
+    def flows(self, start: int) -> list[tuple[list[int], list[int], int | None]]: ...
     def entries(
-        self, start: int = 0, trace: Trace | None = None
+        self, trace: Trace | None = None
     ) -> list[tuple[Loop, int, int, _Shape, int, list[_View]]]: ...
     def flush(self) -> None: ...
-    def flush_and_read(self, storage: Storage, offset: int, out: NDArray[np.uint8]) -> bool: ...
+    def read_behind(self, storage: Storage, offset: int, out: NDArray[Any]) -> bool: ...
     # From Python: _admit, _before_waiting, _blame, _check_write, _interpreter_launch, _make_way,
     # _pass_on_checks, _plan
 
@@ -366,6 +367,7 @@ class Tariff:
         self,
         *,
         most_elements: int,
+        launch: int,
         instruction: int,
         element: float,
         build: int,

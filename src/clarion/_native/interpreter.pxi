@@ -48,11 +48,14 @@ cdef struct Home:
 cdef class Tariff:
     """When to interpret. Times are estimates in nanoseconds, so that no choice needs a clock."""
 
-    cdef readonly int64_t most_elements, instruction, build, planning
+    cdef readonly int64_t most_elements, launch, instruction, build, planning
     cdef readonly double element
     cdef bint prefers_long_lines
 
-    def __init__(self, *, most_elements, instruction, element, build, planning, prefers_long_lines):
+    def __init__(
+        self, *, most_elements, launch, instruction, element, build, planning, prefers_long_lines
+    ):
+        self.launch = launch
         self.most_elements, self.instruction, self.element = most_elements, instruction, element
         self.build, self.planning, self.prefers_long_lines = build, planning, prefers_long_lines
 
@@ -399,7 +402,8 @@ cdef class Encoder:
             self.launch, self.interpreter = tape._interpreter_launch(interpreter), interpreter
         self.table.append(0)
         cdef bint is_inline = self.table.length <= INLINE_WORDS
-        cdef int64_t table_bytes = (self.table.length * sizeof(int64_t) + 63) & -64
+        # The kernel reads as if each instruction had three operands.
+        cdef int64_t table_bytes = ((self.table.length + 8) * sizeof(int64_t) + 63) & -64
         cdef int64_t *header = self.launch.template.data
         header[0] = self.table.length * is_inline | len(self.reads) << 16 | table_bytes << 32
         header[1] = digest

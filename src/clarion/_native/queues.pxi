@@ -153,8 +153,12 @@ cdef class Queue:
     cdef object handle
     cdef readonly object _in_flight
     cdef public bint is_timing, skips_timing
+    # Zero where asking for a command's status would wait for the command.
+    cdef public int64_t _poll_nanoseconds
     # Set by any command that waits for another queue's.
     cdef bint has_waited
+    # At most how many elements its unfinished commands work on. Only a tape knows that.
+    cdef double backlog
 
     def __cinit__(self):
         self._in_flight = deque()
@@ -204,7 +208,7 @@ cdef class Queue:
 
     cpdef _note(self, event, reads, writes):
         cdef Buffer buffer
-        write = (self, event)
+        write, self.backlog = (self, event), INFINITY
         for buffer in reads:
             buffer.reads[self] = event
         for buffer in writes:
@@ -277,12 +281,16 @@ cdef class Queue:
         announce("clEnqueueReadBuffer")
         with nogil:
             code = driver.clEnqueueReadBuffer(queue, memory, True, offset, nbytes, out, 0, NULL, NULL)
-        return self.check("clEnqueueReadBuffer", code)
+        self.check("clEnqueueReadBuffer", code)
+        self.backlog = 0
+        return 0
 
     cdef bint is_drained(self) except -1:
-        """Whether all of its commands are over."""
+        """Whether all of its commands are known to be over."""
         cdef int32_t status = 0
         if self._in_flight:
+            if not self._poll_nanoseconds:
+                return False
             last = self._in_flight[-1]
             announce("clGetEventInfo")
             self.check("clGetEventInfo", driver.clGetEventInfo(

@@ -17,6 +17,8 @@ cdef enum:
     # Small work is one launch however long it is, so its tapes have this many more entries.
     LONGER_IF_SMALL = 384
     MAX_LENGTH = CUT_ANYWHERE + LONGER_IF_SMALL
+    # So many small entries in a row get a tape apart from the large ones before or after them.
+    SMALL_STRETCH = 48
     MOST_CUT_SITES = 256
     # An input's offsets count from a base that is a multiple of this, and is known only at launch.
     ALIGNMENT = 16
@@ -25,9 +27,10 @@ cdef enum:
     NUMBERS = POSITIONS + 1
     # A read may wait in the driver behind no more than so many elements of work.
     BRIEF_WORK = 1 << 24
+    ELEMENTS_IN_LAUNCH = 1 << 11
     RENT_SLOTS = 4096
 
-cpdef enum Flag:
+cdef enum Flag:
     IS_WRITE = 1
     # A kernel of its own. In place of extents it has its groups, bytes moved and arithmetic, and
     # in place of axes, how many of its arrays it only reads. They have no strides.
@@ -36,6 +39,7 @@ cpdef enum Flag:
     MAY_STREAM = 4
 
 BASE_ALIGNMENT, POSITION_SLOT = ALIGNMENT, POSITIONS
+WRITE_FLAG, CALL_FLAG, STREAM_FLAG = IS_WRITE, IS_CALL, MAY_STREAM
 
 
 class Obstacle(Exception):
@@ -90,6 +94,7 @@ cdef class Tape:
     # Whether the interpreter can run it, and about how many nanoseconds longer than recording took.
     cdef public bint is_small
     cdef int64_t duration
+    cdef int small_in_a_row
     cdef double elements
     cdef Encoder encoder
     cdef bint has_failed
@@ -295,13 +300,24 @@ cdef class Tape:
         elif self.dependencies is not None:
             self._check_write(form[2] >> 8, [form[3 + place] >> 8 for place in range(count)])
 
+        cdef double size = operation.role != Role.EMPTY
+        for place in range(rank):
+            size *= shape[place]
+        cdef Tariff tariff = self.runtime.tariff
+        cdef bint is_small = tariff is not None and loop.is_interpreted and size <= tariff.most_elements
+        if self.is_small and not is_small and self.length >= SMALL_STRETCH:
+            raise Obstacle(self.flush)
         cdef Storage result = None
         if target is None:
             result = new_storage(self.runtime, layout.nbytes)
             target = new_handle(kind, result, layout, 0)
         self.commit(loop, result, count, view - sizes, parts)
         target.storage.writer = self
-        self.weigh(loop, operation.role != Role.EMPTY, rank, shape, axes)
+        self.elements += size
+        self.is_small &= is_small
+        self.small_in_a_row = (self.small_in_a_row + 1) * is_small
+        if is_small and size:
+            self.duration += tariff.of(size, loop.weight, axes != 0)
         if self.must_finish or self.runtime.is_eager or self.should_cut(result is None):
             self.launch_all(True)
         return target
@@ -322,20 +338,6 @@ cdef class Tape:
             result.known_to, result.slot = self, position
             self.live += 1
         return 0
-
-    cdef inline void weigh(
-        self, Loop loop, bint works, int rank, int64_t *shape, uint64_t axes
-    ) noexcept:
-        cdef Tariff tariff = self.runtime.tariff
-        cdef double size = works
-        cdef int axis
-        for axis in range(rank):
-            size *= shape[axis]
-        self.elements += size
-        if tariff is None or not loop.is_interpreted or size > tariff.most_elements:
-            self.is_small = False
-        elif works:
-            self.duration += tariff.of(size, loop.weight, axes != 0)
 
     def call(self, Loop loop not None, arrays, int reads, numbers, groups, nbytes, flops):
         """Record a kernel that reads the first ``reads`` of these arrays, and writes the others."""
@@ -374,13 +376,15 @@ cdef class Tape:
         self.commit(loop, None, count - 1, 4 + len(arrays), len(numbers))
         for array in arrays[reads:]:
             array.storage.writer = self
-        self.is_small, self.elements = False, BRIEF_WORK
+        self.is_small, self.small_in_a_row, self.elements = False, 0, BRIEF_WORK
         if is_alone or self.must_finish or self.runtime.is_eager or self.should_cut(True):
             self.launch_all(True)
         return 0
 
     cdef inline bint should_cut(self, bint is_write) except -1:
         if self.is_small and self.live + len(self.input_list) > MOST_SMALL_STORAGES:
+            return True
+        if not self.is_small and self.small_in_a_row >= SMALL_STRETCH:
             return True
         cdef int length = self.length - LONGER_IF_SMALL * self.is_small
         if length < CUT_AT_KNOWN_SITE:
@@ -418,8 +422,8 @@ cdef class Tape:
             self.note_liveness()
         return [slot for slot in range(self.length) if self.is_live[slot]]
 
-    def entries(self, int start=0, Trace trace=None):
-        """Return the entries from a position on. With a new trace, their sizes are its symbols.
+    def entries(self, Trace trace=None):
+        """Return the entries. With a new trace, their sizes are its symbols.
 
         Each is its loop, flags, axes, shape, bytes, and for the destination and each operand, a
         slot, dtype, offset and strides. A number has None for a slot, and its place for an offset.
@@ -429,7 +433,7 @@ cdef class Tape:
         cdef list found = []
         if trace is not None:
             trace.inputs = self.sizes.length
-        for position in range(max(start, 0), self.length):
+        for position in range(self.length):
             form, at = self.form.data + self.form_at[position], self.sizes_at[position]
             rank, count, flags = form[0] & 255, form[0] >> 8 & 255, form[0] >> 16 & 255
             shape, nbytes = self.read(trace, at, rank, 1), self.read(trace, at + rank, 1, -1)[0]
@@ -446,6 +450,30 @@ cdef class Tape:
                 views.append((slot, DTYPES[code], offset, strides))
                 at += rank + 1
             found.append((self.loops[position], flags, <uint64_t>form[1], shape, nbytes, views))
+        return found
+
+    def flows(self, int start):
+        """Return how values flow in the entries from a position on.
+
+        Each is the slots that it reads and those that it writes, and by how many bytes it leaves
+        those less set: all of them if it makes an empty array, or None if that is not known.
+        """
+        cdef int position, place, rank, count
+        cdef int64_t *form
+        cdef int64_t *sizes
+        cdef list found = []
+        for position in range(max(start, 0), self.length):
+            form, sizes = self.form.data + self.form_at[position], self.sizes.data + self.sizes_at[position]
+            rank, count = form[0] & 255, form[0] >> 8 & 255
+            slots = [form[2 + place] >> 8 for place in range(count + 1) if form[2 + place] >> 8 < POSITIONS]
+            if form[0] >> 16 & IS_CALL:
+                found.append((slots, slots[form[1]:], None))
+                continue
+            nbytes = <object>ITEMSIZES[form[2] & 255]
+            for place in range(rank):
+                nbytes *= <object>sizes[place]
+            is_empty = role_of(self.loops[position]) == Role.EMPTY
+            found.append((slots[1:], slots[:1], nbytes if is_empty else -nbytes))
         return found
 
     cdef tuple read(self, Trace trace, int at, int count, int usual):
@@ -471,30 +499,41 @@ cdef class Tape:
         finally:
             self.owner = 0
 
-    def flush_and_read(self, Storage storage not None, size_t offset, uint8_t[::1] out):
-        """Flush. If that work is brief, read some of a result behind it, and return True."""
+    def read_behind(self, Storage storage not None, size_t offset, out):
+        """Fill a small array from a storage that this stream writes, or return False.
+
+        The read goes in the stream's own queue, so the host waits for the device only once. It
+        waits in the driver, so the work before it must be brief.
+        """
         cdef Queue queue = self.queue
-        cdef bint is_brief
-        self.acquire()
+        cdef Py_buffer memory
+        cdef Buffer buffer = None
+        cdef bint is_pending
+        if self.owner and storage.writer is not self:
+            return False
+        PyObject_GetBuffer(out, &memory, PyBUF_WRITABLE | PyBUF_C_CONTIGUOUS)
         try:
-            is_brief = self.elements < BRIEF_WORK and not all_watchers and queue.is_drained()
-            queue.has_waited = False
-            self.launch_all(False)
-            block = storage.block
-            if (
-                not is_brief or queue.has_waited or block is None or storage.writer is not None
-                or storage.checks or storage.exposures or storage.failure is not None
-                or block.allocation.is_leaving or block.allocation.write is None
-                or block.allocation.write[0] is not queue
-            ):
-                queue.flush()
-                return False
-            self.launcher.pool.leases[queue] = (block.allocation,)
-            queue.download(block.allocation, offset, len(out), &out[0])
-            return True
+            self.acquire()
+            try:
+                is_pending = storage.writer is self
+                if queue.backlog >= BRIEF_WORK and not all_watchers and queue.is_drained():
+                    queue.backlog = 0
+                if is_pending:
+                    self.launch_all(False)
+                if queue.backlog < BRIEF_WORK and not all_watchers:
+                    buffer = readable(storage, queue)
+                if buffer is None:
+                    if is_pending:
+                        queue.flush()
+                    return False
+                self.launcher.pool.leases[queue] = (buffer,)
+                queue.download(buffer, offset, memory.len, memory.buf)
+                return True
+            finally:
+                self.launcher.pool.leases[queue] = ()
+                self.owner = 0
         finally:
-            self.launcher.pool.leases[queue] = ()
-            self.owner = 0
+            PyBuffer_Release(&memory)
 
     cdef inline Py_ssize_t form_end(self) noexcept:
         if not self.length:
@@ -512,6 +551,8 @@ cdef class Tape:
 
     cdef int launch_all(self, bint submits) except -1:
         cdef bint must_finish = self.must_finish or self.runtime.is_eager
+        cdef double backlog = self.queue.backlog + self.elements + self.length * ELEMENTS_IN_LAUNCH
+        self.queue.has_waited = False
         if self.run is None and self.length:
             self.note_liveness()
             try:
@@ -521,6 +562,8 @@ cdef class Tape:
         if self.run is not None:
             self.run.finish()
         self.clear()
+        if not self.queue.has_waited:
+            self.queue.backlog = backlog
         if must_finish:
             self.queue.finish()
         elif submits:
@@ -577,11 +620,12 @@ cdef class Tape:
         """Rent before buying: plan a form once interpreting it has cost as much as that will."""
         cdef Runtime runtime = self.runtime
         cdef int slot = digest % RENT_SLOTS
-        if plan is not None or self.duration <= 0:
-            return plan is None or plan.overhead >= self.duration
+        cdef int64_t duration = self.duration + runtime.tariff.launch
+        if plan is not None or duration <= 0:
+            return plan is None or plan.overhead >= duration
         if runtime.tenants[slot] != digest:
             runtime.tenants[slot], runtime.rents[slot] = digest, 0
-        runtime.rents[slot] += self.duration
+        runtime.rents[slot] += duration
         if runtime.rents[slot] <= runtime.tariff.build + self.length * runtime.tariff.planning:
             return True
         runtime.rents[slot] = 0
@@ -621,7 +665,7 @@ cdef class Tape:
                 storage.known_to = None
             if storage.writer is self:
                 storage.writer = None
-        self.length = self.live = self.duration = self.bytes_created = 0
+        self.length = self.live = self.small_in_a_row = self.duration = self.bytes_created = 0
         self.form.length = self.sizes.length = self.arguments.bases.length = 0
         self.arguments.numbers.length, self.elements = 1, 0
         self.is_small, self.must_finish, self.has_failed = True, False, False
@@ -631,6 +675,16 @@ cdef class Tape:
         self.run = self.dependencies = None
         del dropped
         return 0
+
+
+cdef Buffer readable(Storage storage, Queue queue):
+    """Return a storage's buffer if that queue wrote it last, and nothing else needs a look."""
+    if storage.block is None or storage.writer is not None or storage.failure is not None:
+        return None
+    cdef Buffer buffer = storage.block.allocation
+    if storage.checks or storage.exposures or buffer.is_leaving or buffer.write is None:
+        return None
+    return buffer if buffer.write[0] is queue else None
 
 
 cdef inline int shape_of(PyObject **operands, int count, int64_t *shape) except -1:

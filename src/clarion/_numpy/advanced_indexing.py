@@ -157,9 +157,15 @@ def _out_of_bounds(x: Array) -> IndexError:
 def select(x: Array, key: Any) -> Array:
     if isinstance(key, Array) and key._layout.dtype is BOOL and key._layout.shape == x.shape:
         return counting.chosen(on_device_of(x, key), x)
-    located = _Located(reachable(x), key)
-    chosen, outside = located.selection, located.outside
-    del located
+    if isinstance(key, Array) and key.dtype.kind in "iu" and key.ndim and x.ndim and len(x):
+        # The commonest key needs no taking apart.
+        key = key[(..., *[None] * (x.ndim - 1))] if x.ndim > 1 else key
+        chosen = _along(reachable(x), key, key.ndim - x.ndim + 1, 0)
+        outside: Array | None = _apply("if_outside", key, len(x))
+    else:
+        located = _Located(reachable(x), key)
+        chosen, outside = located.selection, located.outside
+        del located
     if outside is None:
         return scalar_if_0d(moves.gather(chosen))
     flag, raised = moves.flag_if_any(
@@ -231,18 +237,20 @@ def has_arrays(key: Any) -> bool:
 
 def take_in_range(x: Array, indices: Array, axis: int = 0) -> Array:
     """``take`` for int64 indices that are known to be from 0 up to the extent."""
-    x, rank = reachable(x), indices.ndim
-    shape, strides, step = x.shape, x.strides, x.strides[axis] // x.itemsize
-    layout = x._layout.restrided(
-        (*shape[:axis], *indices.shape, *shape[axis + 1 :]),
+    spread = indices[(..., *[None] * (x.ndim - 1 - axis))]
+    return scalar_if_0d(moves.gather(_along(reachable(x), spread, indices.ndim, axis)))
+
+
+def _along(x: Array, indices: Array, rank: int, axis: int) -> Selection:
+    """``indices`` has ``rank`` axes of its own, then an extent of 1 for each later one."""
+    own = x._layout
+    shape, strides, step = own.shape, own.strides, own.strides[axis] // own.dtype.itemsize
+    layout = own.restrided(
+        (*shape[:axis], *indices._layout.shape[:rank], *shape[axis + 1 :]),
         (*strides[:axis], *[0] * rank, *strides[axis + 1 :]),
     )
-    places = _clamped(indices[(..., *[None] * (x.ndim - 1 - axis))], shape[axis])
-    chosen = Selection(
-        x, wrap(x._storage, layout, x._offset), places if step == 1 else places * step
-    )
-    del places
-    return scalar_if_0d(moves.gather(chosen))
+    places = _clamped(indices, shape[axis])
+    return Selection(x, wrap(x._storage, layout, x._offset), places if step == 1 else places * step)
 
 
 def take_along(x: Array, indices: Array, axis: int) -> Array:

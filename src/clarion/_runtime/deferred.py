@@ -9,13 +9,12 @@ from __future__ import annotations
 
 import copy
 import itertools
-import math
 import threading
 from collections.abc import Callable, Collection, Iterable
 from operator import attrgetter
 
-from clarion._compiler.operations import EMPTY
-from clarion._native import Flag, Tape
+from clarion._core.callsite import Site, describe
+from clarion._native import Tape
 
 _FlagReader = Callable[[], bool | Exception]
 """Waits for a flag. It gives the failure instead if the flag could not be computed."""
@@ -32,9 +31,9 @@ class Check:
     is raised only once.
     """
 
-    def __init__(self, read_flag: _FlagReader, error: Exception, spoils: bool) -> None:
+    def __init__(self, read_flag: _FlagReader, error: Exception, spoils: bool, site: Site) -> None:
         self._read_flag: _FlagReader | None = read_flag
-        self.error, self.spoils = error, spoils
+        self.error, self.spoils, self._site = error, spoils, site
         self.number, self.thread = next(_numbers), threading.current_thread()
         self.has_failed = self.was_raised = False
 
@@ -54,6 +53,8 @@ class Check:
         if isinstance(outcome, Exception):
             # The flush that failed has told the program already.
             self.error, self.was_raised = outcome, True
+        elif outcome:
+            self.error.__notes__ = [f"The operation was called at {describe(*self._site)}"]
         self.has_failed, self._read_flag = bool(outcome), None
 
 
@@ -99,19 +100,15 @@ class Dependencies:
 
     def follow(self, tape: Tape) -> None:
         """Pass the checks along the entries that were recorded since the previous call."""
-        for loop, flags, reads, shape, nbytes, views in tape.entries(self._position):
-            slots = [slot for slot, *_ in views if slot is not None]
-            is_call = flags & Flag.IS_CALL
-            checks = self._of_all(slots if is_call else slots[1:])
-            for slot in slots[reads:] if is_call else slots[:1]:
+        for reads, writes, unset in tape.flows(self._position):
+            checks = self._of_all(reads)
+            for slot in writes:
                 if checks:
                     self.add(slot, checks)
-                if loop.operation is EMPTY:
-                    self._unwritten[slot] = nbytes
-                elif is_call:
+                if unset is None:
                     self._unwritten.pop(slot, None)
-                elif slot in self._unwritten:
-                    self._unwritten[slot] -= math.prod(shape) * views[0][1].itemsize
+                elif unset > 0 or slot in self._unwritten:
+                    self._unwritten[slot] = self._unwritten.get(slot, 0) + unset
             self._position += 1
 
     def blocking(self, slot: int, operands: Iterable[int]) -> list[Check]:

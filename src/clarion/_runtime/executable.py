@@ -3,7 +3,7 @@
 from clarion._compiler import bundles
 from clarion._compiler.instructions import Call, Instruction, Param, Target, View
 from clarion._compiler.plan import Step, make_plan
-from clarion._native import Flag, Role, Trace, core
+from clarion._native import CALL_FLAG, STREAM_FLAG, WRITE_FLAG, Role, Trace, core
 
 # In nanoseconds, by schedule: a small kernel's launch, and its turn in a bundle.
 _LAUNCH_TIME, _BUNDLED_TIME = {"gpu": 7000, "cpu": 5000}, {"gpu": 1200, "cpu": 100}
@@ -38,8 +38,8 @@ class Executable(core.Plan):
 def instructions_of(tape: core.Tape, trace: Trace | None = None) -> list[Instruction]:
     """Decode a tape. With a trace, its sizes are symbols."""
     found = []
-    for loop, flags, mask, shape, nbytes, views in tape.entries(0, trace):
-        operation, is_call = loop.operation, bool(flags & Flag.IS_CALL)
+    for loop, flags, mask, shape, nbytes, views in tape.entries(trace):
+        operation, is_call = loop.operation, bool(flags & CALL_FLAG)
         out, *operands = [
             Param(offset, dtype) if slot is None else View(slot, dtype, offset, strides, is_call)
             for slot, dtype, offset, strides in views
@@ -63,9 +63,9 @@ def instructions_of(tape: core.Tape, trace: Trace | None = None) -> list[Instruc
                 loop.dtypes,
                 out,
                 tuple([axis for axis in range(len(shape)) if mask >> axis & 1]),
-                new_bytes=None if flags & Flag.IS_WRITE else nbytes,
-                swappable_bytes=nbytes if flags & Flag.IS_WRITE else 0,
-                may_stream=bool(flags & Flag.MAY_STREAM),
+                new_bytes=None if flags & WRITE_FLAG else nbytes,
+                swappable_bytes=nbytes if flags & WRITE_FLAG else 0,
+                may_stream=bool(flags & STREAM_FLAG),
             )
         )
     return found

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clarion._core.callsite import caller, describe
+from clarion._core.callsite import caller
 from clarion._core.counters import count
-from clarion._core.dtypes import UINT8, DType
+from clarion._core.dtypes import DType
 from clarion._core.errors import DeviceMemoryError
 from clarion._runtime import deferred
 from clarion._runtime.deferred import Check
@@ -130,11 +130,8 @@ def download(
     storage: Storage, offset: int, dtype: DType, out: NDArray[Any], blocking: bool = True
 ) -> None:
     """Fill ``out`` with the elements that lie in C order from ``offset``."""
-    if (
-        blocking
-        and 0 < out.nbytes <= _MOST_READ_BEHIND
-        and _read_behind(storage, offset, dtype, out)
-    ):
+    is_small = 0 < out.nbytes <= _MOST_READ_BEHIND and out.dtype is dtype and out.flags.c_contiguous
+    if blocking and is_small and _read_behind(storage, offset, out):
         return
     prepare(storage, writes=False)
     runtime = storage.runtime
@@ -145,12 +142,10 @@ def download(
         runtime.pool.copy(storage.block.allocation, Copy(out, dtype, offset, False, background))
 
 
-def _read_behind(storage: Storage, offset: int, dtype: DType, out: NDArray[Any]) -> bool:
-    """Try to read a pending result in its own queue, which saves one wait for the device."""
-    if (tape := storage.writer) is None or out.dtype is not dtype or not out.flags.c_contiguous:
-        return False
+def _read_behind(storage: Storage, offset: int, out: NDArray[Any]) -> bool:
+    tape = storage.writer or storage.runtime.only_tape or storage.runtime.current.tape
     try:
-        is_read = tape.flush_and_read(storage, offset, out.reshape(-1).view(UINT8))
+        is_read = tape.read_behind(storage, offset, out)
     except DeviceMemoryError:
         # If it was the read that failed, the usual way has remedies.
         if storage.writer is not None:
@@ -183,8 +178,7 @@ def raise_later_if(
     Without ``spoils``, the result is an existing array that the device leaves unchanged then.
     """
     tape = flag._storage.runtime.current.tape
-    error.add_note(f"The operation was called at {describe(*caller())}")
-    check = Check(partial(_read_flag, flag, raised), error, spoils)
+    check = Check(partial(_read_flag, flag, raised), error, spoils, caller())
     tape.checks[check] = None
     if result._storage.exposures:
         # Others read this memory without asking us.
@@ -196,15 +190,15 @@ def raise_later_if(
 
 
 def _read_flag(flag: Handle, raised: int) -> bool | Exception:
-    storage, value = flag._storage, np.ones(1, flag._layout.dtype)
-    if (tape := storage.writer) is not None:
-        tape.flush()
-    if storage.failure is not None:
-        return storage.failure
-    assert storage.block is not None
-    storage.runtime.pool.copy(
-        storage.block.allocation, Copy(value, value.dtype, flag._offset, False)
-    )
+    storage, value = flag._storage, np.empty(1, flag._layout.dtype)
+    if not _read_behind(storage, flag._offset, value):
+        if (tape := storage.writer) is not None:
+            tape.flush()
+        if storage.failure is not None:
+            return storage.failure
+        assert storage.block is not None
+        copy = Copy(value, value.dtype, flag._offset, False)
+        storage.runtime.pool.copy(storage.block.allocation, copy)
     return bool(value[0] == raised)
 
 

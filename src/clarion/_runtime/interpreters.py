@@ -9,11 +9,13 @@ from clarion._core.activity import Cost
 from clarion._native import INTERPRETER_BUFFERS, INTERPRETER_INLINE_WORDS, Interpreter, Tariff
 from clarion._runtime.kernels import KernelCache
 
+# `launch` is how much longer the interpreter takes to start than a fused kernel.
 # `build` is far less than a first compile takes, since most kernels come from the disk's cache.
 _TARIFFS = {
     "gpu": Tariff(
         most_elements=1 << 14,
-        instruction=600,
+        launch=4000,
+        instruction=800,
         element=2.5,
         build=5_000_000,
         planning=150_000,
@@ -21,6 +23,7 @@ _TARIFFS = {
     ),
     "cpu": Tariff(
         most_elements=1 << 14,
+        launch=0,
         instruction=20,
         element=0.7,
         build=30_000_000,

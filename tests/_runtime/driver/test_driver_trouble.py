@@ -47,14 +47,15 @@ def test_a_failed_unmap_leaves_nothing_mapped(layer):
 
 @pytest.mark.parametrize("call", ["clGetEventInfo", "clWaitForEvents"])
 def test_a_failed_question_about_a_command_is_a_driver_error(call, layer):
-    x = xp.asarray([1, 2]) + 1
+    # A small result would be read in its own queue, with no question asked.
+    x = xp.asarray([1, 2] * 1000) + 1
     xp.compute(x)
     # A kernel that still ran would be waited for twice, and one failure would go unnoticed.
     xp.synchronize()
     fail_once(layer, call)
     with pytest.raises(xp.DriverError, match=call):
         x.get()
-    same(x, [2, 3])
+    same(x, [2, 3] * 1000)
 
 
 @pytest.mark.parametrize("kind", ["device", "host"])

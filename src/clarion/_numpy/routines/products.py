@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clarion._compiler.operations import PRODUCT
+from clarion._compiler.operations import PRODUCT, REDUCTIONS
 from clarion._core import dtypes
 from clarion._core.dtypes import BOOL, FLOAT16, FLOAT32, INT32, DType
 from clarion._core.layout import Layout, Shape, broadcast_shape
@@ -36,12 +36,21 @@ def matmul(left: Array, right: Array) -> Array:
     if not left._layout.dtype is right._layout.dtype is working:
         left, right = (as_dtype(as_dtype(x, dtype), working) for x in (left, right))
     if len(other) == 1 and len(shape) <= 2 and not (shape[1:] and _suits_blas(left)):
-        return as_dtype(sum_or_prod("sum", left * right, -1, working, False), dtype)
+        return as_dtype(_summed(left * right, 1), dtype)
     if len(other) == 1:
         return as_dtype(_product(left, right[:, None]), dtype)[..., 0]
     if len(shape) == 1:
         return as_dtype(_product(left[None], right), dtype)[..., 0, :]
     return as_dtype(_product(left, right), dtype)
+
+
+def _summed(terms: Array, from_end: int) -> Array:
+    """Sum an axis in the terms' own dtype, without the checks that ``sum`` makes."""
+    shape = terms._layout.shape
+    if shape[-from_end] < 2:
+        return sum_or_prod("sum", terms, -from_end, terms.dtype, False)
+    how = ((len(shape) - from_end,), False)
+    return terms._storage.runtime.current.tape.record(Array, REDUCTIONS["sum"], (terms,), how)
 
 
 @lru_cache
@@ -70,7 +79,7 @@ def _product(left: Array, right: Array) -> Array:
     dtype, has_blas = left._layout.dtype, is_host_the_device(left)
     is_vector = min(rows, columns) == 1 and not _suits_blas(left if columns == 1 else right)
     if is_vector or terms == 1 or rows * columns * terms <= _MOST_FUSED:
-        return sum_or_prod("sum", left[..., None] * right[..., None, :, :], -2, dtype, False)
+        return _summed(left[..., None] * right[..., None, :, :], 2)
     if dtype.kind == "c" or (dtype.kind == "f" and has_blas):
         shape = _shape_of_product(left._layout.shape, right._layout.shape)
         out = (allocated if has_blas else empty)(left, shape, dtype)

@@ -1,0 +1,170 @@
+"""The programs of a checkout of spcl/npbench, unmodified, with ``np`` bound to each library."""
+
+import json
+import runpy
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from clarion._bench import peers
+from clarion._bench.cases import Case
+from clarion._bench.contenders import Clarion, Contender, NumPy
+from clarion._bench.results import OWN, Results, Row, Timing
+from clarion._core.counters import counters
+from clarion._core.errors import ClarionError
+from clarion._runtime import bundling
+from clarion._runtime.driver.device import Device
+
+SECTION = "NPBench"
+PRESETS = ("S", "M", "L", "paper")
+PEERS = ("numpy", "cupy")
+
+# These loop over elements or short rows. The others work on whole arrays.
+_ELEMENT_LOOPS = """
+    cholesky crc16 durbin go_fast gramschmidt lu ludcmp nussinov scattering_self_energies seidel_2d
+    spmv symm syr2k syrk trisolv trmm
+"""
+_WARM_UP_SECONDS, _TIMED_SECONDS, _MOST_CALLS = 0.4, 0.3, 20
+# NPBench's own test: close element by element, or else in the norm.
+_RELATIVE, _ABSOLUTE = 1e-5, 1e-8
+
+
+class Program:
+    def __init__(self, description: Path) -> None:
+        self.name, self._about = description.stem, json.loads(description.read_bytes())["benchmark"]
+        self.group = "element loops" if self.name in _ELEMENT_LOOPS.split() else "whole arrays"
+        self._folder = (
+            description.parent.parent / "npbench/benchmarks" / self._about["relative_path"]
+        )
+
+    def _module(self, suffix: str) -> dict[str, Any]:
+        return runpy.run_path(str(self._folder / f"{self._about['module_name']}{suffix}.py"))
+
+    def inputs(self, preset: str) -> dict[str, Any]:
+        values = dict(self._about["parameters"][preset])
+        if start := self._about.get("init"):
+            made = self._module("")[start["func_name"]](*[values[x] for x in start["input_args"]])
+            names = start["output_args"]
+            values |= dict(zip(names, made if len(names) > 1 else [made]))
+        return {name: values[name] for name in self._about["input_args"]}
+
+    def is_array(self, name: str) -> bool:
+        return name in self._about["array_args"]
+
+    def case(self) -> Case:
+        """Its function gives the arrays that the program returns, and those that it writes."""
+        kernel = self._module("_numpy")[self._about["func_name"]]
+        written = [self._about["input_args"].index(name) for name in self._about["output_args"]]
+
+        def function(namespace: Any, *inputs: Any) -> list[Any]:
+            kernel.__globals__["np"] = namespace
+            result = kernel(*inputs)
+            parts = [*(result if isinstance(result, tuple) else [result])]
+            parts += [inputs[place] for place in written]
+            return [namespace.asarray(part) for part in parts if part is not None]
+
+        return Case(self.name, function, ())
+
+
+def find(checkout: Path, only: Sequence[str]) -> list[Program]:
+    """``only`` has programs' names, "element loops" or "whole arrays". Nothing chooses all."""
+    programs = [Program(each) for each in sorted(checkout.glob("bench_info/*.json"))]
+    if not programs:
+        raise ClarionError(f"{checkout} is no checkout of NPBench: it has no bench_info/*.json")
+    known = {name for each in programs for name in (each.name, each.group)}
+    if unknown := [text for text in only if text not in known]:
+        raise ClarionError(f"--only {unknown[0]!r} is not one of: {', '.join(sorted(known))}")
+    return [each for each in programs if not only or {each.name, each.group} & {*only}]
+
+
+def run(
+    device: Device,
+    programs: Sequence[Program],
+    preset: str,
+    peer_names: Sequence[str] | None,
+    progress: Callable[[str], None],
+    save: Callable[[Results], None],
+) -> Results:
+    results, began = Results(repr(device)), time.perf_counter()
+    found = peers.find(device, peer_names, results.notes.append)
+    contenders = [Clarion(device), *(x for x in found if x.name.lower() in PEERS)]
+    results.versions = {each.name: each.version for each in contenders}
+    for program in programs:
+        row, outputs = Row(SECTION, program.name, program.group, [], None, 0), {}
+        inputs = program.inputs(preset)
+        for contender in contenders:
+            progress(f"{program.name}: {contender.name}")
+            try:
+                outputs[contender.name] = _measure(program, inputs, contender, row)
+            except Exception as error:
+                results.complain(contender.name, f"failed on {row.name}: {peers.described(error)}")
+            contender.release()
+        _check(results, row, outputs)
+        results.rows.append(row)
+        save(results)
+    results.section_seconds[SECTION] = time.perf_counter() - began
+    results.add_means(SECTION)
+    save(results)
+    return results
+
+
+def _measure(program: Program, inputs: dict[str, Any], contender: Contender, row: Row) -> list[Any]:
+    function = contender.prepare(program.case())
+    assert function is not None
+
+    def fresh_inputs() -> list[Any]:
+        given = [
+            contender.upload(value.copy()) if program.is_array(name) else value
+            for name, value in inputs.items()
+        ]
+        contender.wait(None)
+        return given
+
+    def call() -> tuple[float, Any]:
+        given, before, began = fresh_inputs(), counters(), time.perf_counter()
+        contender.wait(result := function(*given))
+        if contender.name == OWN:
+            row.launches = (counters() - before).kernels_launched
+        return time.perf_counter() - began, result
+
+    cold, result = call()
+    outputs = [contender.download(part) for part in result]
+    del result
+    # It is warm once nothing has been compiled for a while. The other libraries are at once.
+    quiet: list[float] = []
+    while contender.name == OWN and sum(quiet) < _WARM_UP_SECONDS and len(quiet) < _MOST_CALLS:
+        built, seconds = counters().programs_built, call()[0]
+        bundling.wait()
+        quiet = [*quiet, seconds] if counters().programs_built == built else []
+    times = [call()[0]]
+    while sum(times) < _TIMED_SECONDS and len(times) < _MOST_CALLS:
+        times.append(call()[0])
+    # Tracing NumPy's allocations would take many times as long as the program.
+    peak = None if contender.name == NumPy.name else contender.peak(function, fresh_inputs())
+    row.timings[contender.name] = Timing(statistics.median(times), len(times), cold, peak)
+    return outputs
+
+
+def _check(results: Results, row: Row, outputs: dict[str, list[Any]]) -> None:
+    reference = next((x for x in (NumPy.name, *outputs) if x in outputs and x != OWN), None)
+    if reference is None:
+        return
+    row.checked_against, expected = reference, outputs.pop(reference)
+    for name, found in outputs.items():
+        is_right = len(found) == len(expected) and all(map(_is_close, found, expected))
+        row.timings[name].is_right = is_right
+        if not is_right:
+            results.complain(name, f"differs from {reference} on {row.name}")
+
+
+def _is_close(found: Any, expected: Any) -> bool:
+    if found.shape != expected.shape:
+        return False
+    if np.allclose(expected, found, _RELATIVE, _ABSOLUTE, equal_nan=True):
+        return True
+    wide = expected.astype(np.result_type(expected, float))
+    return bool(np.linalg.norm(found - wide) < _RELATIVE * np.linalg.norm(wide))
