@@ -11,6 +11,6 @@ core = Extension(
     ["src/clarion/_native/core.pyx"],
     depends=glob("src/clarion/_native/*.pxi"),
     # Python's own flags ask for debug information, which doubles the time of the build.
-    extra_compile_args=[] if sys.platform == "win32" else ["-O2", "-g1"],
+    extra_compile_args=[] if sys.platform == "win32" else ["-g1"],
 )
 setup(ext_modules=cythonize([core], build_dir="build"))

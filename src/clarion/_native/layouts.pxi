@@ -36,6 +36,8 @@ cdef class Layout:
     cdef int64_t *steps
     cdef int64_t[2 * INLINE_RANK] inline_words
     cdef uint64_t digest
+    # Whether a map has given it to its result, for operands that all had it too.
+    cdef bint is_kept_by_maps
     cdef tuple shape_tuple, strides_tuple
     cdef readonly int64_t size, nbytes
     cdef readonly bint writeable

@@ -155,8 +155,8 @@ cdef class Queue:
     cdef public bint is_timing, skips_timing
     # Zero where asking for a command's status would wait for the command.
     cdef public int64_t _poll_nanoseconds
-    # Set by any command that waits for another queue's.
-    cdef bint has_waited
+    # Set by a command whose time is not known, such as one that waits for another queue's.
+    cdef bint may_be_slow
     # At most how many elements its unfinished commands work on. Only a tape knows that.
     cdef double backlog
 
@@ -200,7 +200,7 @@ cdef class Queue:
                 foreign += [read for read in list(buffer.reads.items()) if read[0] is not self]
         if not foreign:
             return None
-        self.has_waited = True
+        self.may_be_slow = True
         # Another queue's command need never start unless that queue is flushed.
         for queue in {command[0] for command in foreign}:
             queue.flush()

@@ -76,11 +76,13 @@ cdef class Trace:
     # Two words for each step: the rule and the first register, then the second or a constant.
     cdef Words steps
     cdef Py_ssize_t inputs
+    # The registers for the latest sizes that passed. A steady loop has those again.
+    cdef Words latest
     # What each step gave, so that none is recorded twice. None once the trace is closed.
     cdef dict known
 
     def __init__(self):
-        self.steps, self.known = Words(), {}
+        self.steps, self.latest, self.known = Words(), Words(), {}
 
     def close(self):
         """End the trace. Its symbols only name registers from now on."""
@@ -118,6 +120,8 @@ cdef class Trace:
 
     cdef int evaluate(self, Words sizes, Words registers) except -1:
         """Fill the registers for a tape's sizes, and return whether every guard holds."""
+        if self.latest.length and not memcmp(self.latest.data, sizes.data, self.inputs * sizeof(int64_t)):
+            return registers.assign(self.latest)
         registers.length = 0
         cdef int64_t *values = registers.room(self.inputs + self.steps.length // 2)
         cdef int64_t *result = values + self.inputs
@@ -132,7 +136,7 @@ cdef class Trace:
                 return False
             result += 1
         registers.length = result - values
-        return True
+        return self.latest.assign(registers)
 
 
 @cython.final

@@ -28,6 +28,7 @@ cdef enum:
     # A read may wait in the driver behind no more than so many elements of work.
     BRIEF_WORK = 1 << 24
     ELEMENTS_IN_LAUNCH = 1 << 11
+    WORTH_STARTING = 1 << 21
     RENT_SLOTS = 4096
 
 cdef enum Flag:
@@ -97,7 +98,7 @@ cdef class Tape:
     cdef int small_in_a_row
     cdef double elements
     cdef Encoder encoder
-    cdef bint has_failed
+    cdef bint has_failed, has_call
 
     cdef Run run
     # The checks that its slots depend on, if there are any.
@@ -237,7 +238,7 @@ cdef class Tape:
     cdef Handle add_entry(self, type kind, Operation operation, PyObject **operands, int count, into):
         cdef int64_t *form = self.start_entry(count)
         cdef Handle target = into if isinstance(into, Handle) else None, array
-        cdef Layout layout = target._layout if target is not None else None
+        cdef Layout layout = target._layout if target is not None else None, shared = None
         cdef int64_t[MAX_RANK] shape
         cdef int64_t *strides[MOST_OPERANDS]
         cdef int place, arrays = 0, parts = 0, flags = 0 if target is None else IS_WRITE
@@ -273,11 +274,16 @@ cdef class Tape:
                 ):
                     flags |= MAY_STREAM
                 strides[arrays] = view + 1
+                shared = array._layout if not arrays or shared is array._layout else None
                 arrays, view = arrays + 1, view + rank + 1
             else:
                 form[3 + place] = <int64_t>NUMBERS * 256 + loop.codes[place]
                 parts += pack_number(<object>operands[place], loop, place, numbers + parts)
 
+        if into is not None or operation.role != Role.MAP:
+            shared = None
+        elif shared is not None and shared.is_kept_by_maps and shared.code == loop.out:
+            layout = shared
         if layout is not None:
             spread(layout, rank, shape, out + 1)
         else:
@@ -290,6 +296,7 @@ cdef class Tape:
                 rank, shape, strides, arrays, axes, into is None or into[1], loop.out,
                 operation.role != Role.WHERE, out + 1,
             )
+            layout.is_kept_by_maps |= layout is shared
         if operation.role == Role.POSITIONAL:
             form[3 + count] = <int64_t>POSITIONS * 256 + INT64
             count_positions(rank, shape, axes if axes else ~0ULL, view)
@@ -361,10 +368,9 @@ cdef class Tape:
         cdef int64_t *words = self.arguments.numbers.room(count)
         cdef Handle array
         cdef bint is_alone = self.runtime.tariff is not None
-        for array in arrays:
-            is_alone = is_alone and array._layout.size <= self.runtime.tariff.most_elements
+        cdef int64_t size = max([array._layout.size for array in arrays])
         # Among small work a call has a tape to itself, so that the interpreter can have the rest.
-        is_alone &= self.is_small
+        is_alone = is_alone and self.is_small and size <= self.runtime.tariff.most_elements
         if is_alone and self.elements:
             raise Obstacle(self.flush)
         sizes[0], sizes[1], sizes[2], sizes[3] = groups, nbytes, flops, 0
@@ -376,7 +382,10 @@ cdef class Tape:
         self.commit(loop, None, count - 1, 4 + len(arrays), len(numbers))
         for array in arrays[reads:]:
             array.storage.writer = self
-        self.is_small, self.small_in_a_row, self.elements = False, 0, BRIEF_WORK
+        self.is_small, self.has_call, self.small_in_a_row = False, True, 0
+        self.elements += size
+        # Nothing fuses across a call, so large work need not keep the device waiting any longer.
+        is_alone |= self.elements >= WORTH_STARTING
         if is_alone or self.must_finish or self.runtime.is_eager or self.should_cut(True):
             self.launch_all(True)
         return 0
@@ -552,7 +561,7 @@ cdef class Tape:
     cdef int launch_all(self, bint submits) except -1:
         cdef bint must_finish = self.must_finish or self.runtime.is_eager
         cdef double backlog = self.queue.backlog + self.elements + self.length * ELEMENTS_IN_LAUNCH
-        self.queue.has_waited = False
+        self.queue.may_be_slow = self.has_call
         if self.run is None and self.length:
             self.note_liveness()
             try:
@@ -562,7 +571,7 @@ cdef class Tape:
         if self.run is not None:
             self.run.finish()
         self.clear()
-        if not self.queue.has_waited:
+        if not self.queue.may_be_slow:
             self.queue.backlog = backlog
         if must_finish:
             self.queue.finish()
@@ -668,7 +677,7 @@ cdef class Tape:
         self.length = self.live = self.small_in_a_row = self.duration = self.bytes_created = 0
         self.form.length = self.sizes.length = self.arguments.bases.length = 0
         self.arguments.numbers.length, self.elements = 1, 0
-        self.is_small, self.must_finish, self.has_failed = True, False, False
+        self.is_small, self.must_finish, self.has_failed, self.has_call = True, False, False, False
         # Dropping these may run finalizers, so the tape is whole by then.
         dropped = self.results, self.inputs, self.input_list, self.run, self.dependencies
         self.results, self.inputs, self.input_list = [], {}, []

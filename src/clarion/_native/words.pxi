@@ -27,6 +27,12 @@ cdef class Words:
         self.length += 1
         return 0
 
+    cdef bint assign(self, Words other) except False:
+        self.length = 0
+        memcpy(self.room(other.length), other.data, other.length * sizeof(int64_t))
+        self.length = other.length
+        return True
+
     cdef bytes as_bytes(self):
         return PyBytes_FromStringAndSize(<char *>self.data, self.length * sizeof(int64_t))
 
