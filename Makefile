@@ -13,7 +13,7 @@ PYTEST := $(BIN)/python -m pytest -q -n auto --dist worksteal
 # Runs a command with a PyOpenCL that has only OpenCL 1.2's names, as on macOS.
 ON_OPENCL_1_2 := scripts/on_opencl_1_2.sh $(VENV)
 
-.PHONY: demo bench test test-full test-long test-cases test-gpu-schedule test-strict test-opencl-1.2 test-intel test-newest-numpy test-differential test-install test-standard names lint driver
+.PHONY: demo bench test test-full test-long test-cases test-gpu-schedule test-strict test-opencl-1.2 test-intel test-newest-numpy test-differential test-install test-standard test-asan names lint driver
 
 demo: driver ## Solve a heat problem with NumPy and with Clarion. FIELD=yours.npy starts from your data.
 	$(BIN)/python examples/heat.py $(if $(FIELD),"$(FIELD)")
@@ -32,8 +32,8 @@ test-long: driver $(VENV)/.dev ## Soaks, huge arrays, and real programs under th
 test-cases: driver $(VENV)/.dev ## The sanitizer on faulty kernels and their corrected twins.
 	$(PYTEST) -m cases --shard $(SHARD)
 
-test-gpu-schedule: driver $(VENV)/.dev ## The kernels written for GPUs, on whatever device is here.
-	CLARION_SCHEDULE=gpu $(PYTEST) -m "not any_schedule" --shard $(SHARD)
+test-gpu-schedule: driver $(VENV)/.dev ## The fused kernels written for GPUs, on whatever device is here.
+	CLARION_SCHEDULE=gpu CLARION_INTERPRET=0 $(PYTEST) -m "not any_schedule" --shard $(SHARD)
 
 test-strict: driver $(VENV)/.dev ## The core suites, held to the limits of three vendors' GPUs.
 	cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && for device in $(IMITATED); do \
@@ -51,12 +51,13 @@ test-opencl-1.2: test-strict ## The core suites, the sanitizer and the commands,
 	$(ON_OPENCL_1_2) $(PYTEST) $(OPENCL_1_2_SUITES) --shard $(SHARD)
 
 ifeq ($(shell uname -sm),Linux x86_64)
-test-intel: $(VENV)/.dev $(VENV)/.intel ## A second OpenCL compiler and runtime.
+test-intel: $(VENV)/.dev $(VENV)/.intel ## The fused kernels for CPUs, on a second compiler and runtime.
 	OCL_ICD_FILENAMES=$(abspath $(VENV))/lib/libintelocl.so CLARION_DEVICE="Intel(R) OpenCL" \
-		$(PYTEST) --shard $(SHARD)
+		CLARION_INTERPRET=0 $(PYTEST) --shard $(SHARD)
 else
-test-intel:
-	@echo "Skipped: Intel's OpenCL runtime is built for Linux on x86-64 only."
+test-intel: driver $(VENV)/.dev
+	@echo "Intel's OpenCL runtime is built for Linux on x86-64 only, so the default device is used."
+	CLARION_INTERPRET=0 $(PYTEST) -m "not any_schedule" --shard $(SHARD)
 endif
 
 test-newest-numpy: driver ## A sample on the newest NumPy, if that needs a newer Python and one is installed.
@@ -67,6 +68,9 @@ test-newest-numpy: driver ## A sample on the newest NumPy, if that needs a newer
 test-differential: driver $(VENV)/.dev ## Many random calls of every function, compared with NumPy's.
 	DIFFERENTIAL_SEED=$(SEED) DIFFERENTIAL_DRAWS=400 DIFFERENTIAL_SECONDS=$(DURATION) \
 		$(PYTEST) tests/_numpy/test_differential.py
+
+test-asan: driver $(VENV)/.dev ## The suite, with the native core built under AddressSanitizer.
+	scripts/with_asan.sh $(VENV) -m "not cases" --shard $(SHARD)
 
 test-install: driver ## A wheel and a git URL in clean environments, one with the oldest dependencies.
 	$(BIN)/python scripts/check_install.py
