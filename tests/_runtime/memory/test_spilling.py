@@ -360,3 +360,16 @@ total = float(xp.sum(xp.exp(xp.asarray(a)) * xp.asarray(b)))
 print(a.nbytes >> 20, abs(total / (np.exp(a) * b).sum(dtype="float64") - 1) < 1e-6)
 print(0 < xp.memory.stats().peak <= 64 << 20)"""
     assert output_of(code, CLARION_MEMORY_LIMIT="64MiB") == "640 True\n512 True\nTrue"
+
+
+def test_arrays_that_are_indexed_need_not_fit_together():
+    def program(m, index, total, *tables):
+        for table in tables:
+            total += table[index]
+        yield total
+        yield sum((table * 2)[index] for table in tables)
+
+    with twin(limit="2MiB", interpret=False):
+        index = np.arange(0, 50_000, 7)
+        agree(program, index, np.zeros(len(index), "int32"), *whole_numbers((14, 50_000), "int32"))
+        assert xp.memory.stats().peak <= 2 * MIB

@@ -92,6 +92,7 @@ class Group:
         )
         if (
             len(self._rewriter.known) + statement.nodes > limits.MAX_KERNEL_NODES
+            or len({view.slot for view in views if view.is_indexed}) > limits.MAX_INDEXED_STORAGES
             or arguments > target.max_parameter_size
             or self._accumulator_bytes + _accumulator_bytes(statement)
             > limits.MAX_ACCUMULATOR_BYTES

@@ -25,6 +25,9 @@ class _Tree(NamedTuple):
     numbers: int
     reads: frozenset[tuple[View, Shape]]
     """Of the storages that the tape writes."""
+    slots: frozenset[int] = frozenset()
+    """Of all that it reads."""
+    indexed: frozenset[int] = frozenset()
 
 
 def choose_statements(
@@ -83,6 +86,7 @@ class _Inliner:
             arguments = limits.most_parameter_bytes(rank, tree.views + 1, tree.numbers)
             if (
                 tree.operations <= limits.MAX_STATEMENT_OPERATIONS
+                and len(tree.indexed) <= limits.MAX_INDEXED_STORAGES
                 and arguments <= self._target.max_parameter_size
             ):
                 return tree
@@ -97,6 +101,8 @@ class _Inliner:
     def _measure(self, instruction: Instruction) -> _Tree:
         operations, cost, views, numbers = 1, instruction.operation.cost, 0, 0
         reads: set[tuple[View, Shape]] = set()
+        slots: set[int] = set()
+        indexed = {instruction.out.slot} if instruction.out.is_indexed else set()
         for operand in set(instruction.operands):
             if isinstance(operand, Param):
                 numbers += 1 + (operand.dtype.kind == "c")
@@ -106,11 +112,17 @@ class _Inliner:
                 views += inner.views
                 numbers += inner.numbers
                 reads |= inner.reads
+                slots |= inner.slots
+                indexed |= inner.slots if operand.is_indexed else inner.indexed
             else:
                 views += 1
+                slots.add(operand.slot)
+                indexed |= {operand.slot} if operand.is_indexed else set()
                 if operand.slot in self._writes:
                     reads.add((operand, instruction.shape))
-        return _Tree(operations, cost, views, numbers, frozenset(reads))
+        return _Tree(
+            operations, cost, views, numbers, frozenset(reads), frozenset(slots), frozenset(indexed)
+        )
 
     def _why_illegal(self, position: int, tree: _Tree) -> str | None:
         instruction = self._instructions[position]

@@ -10,6 +10,10 @@ MAX_STATEMENT_OPERATIONS = 64
 MAX_KERNEL_NODES = 192
 """Operations, casts and leaves. Compile time grows faster than this, and registers run out."""
 
+MAX_INDEXED_STORAGES = 4
+"""No tile can leave these off the device. Those that share a kernel each take at most an eighth of
+the memory's budget."""
+
 MAX_ACCUMULATOR_BYTES = 64
 """Per work-item, over a kernel's reductions. At 256 to a group this takes half of the 32 KiB of
 local memory that OpenCL promises."""
