@@ -94,11 +94,11 @@ def test_100_000_reads_and_writes_of_elements_hold_constant_memory(read, cold):
                     a[k % 1000] = (read(a[k * 7919 % 1000]) + k) % 1009
             same(x, host)
             memory = xp.memory.stats()
-            sizes.append((memory.in_use, memory.cached, memory.peak, runtime.plans_made))
+            sizes.append((memory.in_use, memory.cached, memory.peak))
     # A plan that has become hot is built once more, as one kernel.
     assert 1 <= spent.programs_built <= 4 and len(runtime.kernels._kernels) <= 8
-    # The plans settle within the first three parts.
-    assert len(set(sizes[2:])) == 1, sizes
+    assert len(set(sizes[1:])) == 1, sizes
+    assert runtime.plans_made <= 4
 
 
 def test_a_loop_over_shrinking_slices_builds_little(cold):

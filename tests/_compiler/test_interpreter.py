@@ -18,6 +18,8 @@ SOME_DTYPES = [x if x in SAMPLE else pytest.param(x, marks=pytest.mark.long) for
 
 @pytest.fixture(params=["cpu", "gpu"])
 def family(request):
+    if request.param == "cpu" and xp.get_device().kind != "cpu":
+        pytest.skip("a GPU's compiler takes minutes over the interpreter for CPUs")
     return request.param
 
 

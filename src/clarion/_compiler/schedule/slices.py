@@ -25,11 +25,15 @@ _DOUBLE_COST = 16
 # With more rows than this, partial results would take much memory, so rows stay whole.
 _FEW_ROWS = 1 << 16
 _ALIGNED_ELEMENTS = 128
+# Work on more elements fails for want of memory, and should do so before it is cut into millions.
+_ENDLESS = 1 << 52
 
 
 def slices(fused: Fused, slots: Slots, target: Target) -> list[Fused]:
     """Parts that do the work when they run in order, each within the target's launch budget."""
     if not target.launch_budget or math.prod(fused.shape) * _MOST_COST <= target.launch_budget:
+        return [fused]
+    if math.prod(fused.shape) > _ENDLESS:
         return [fused]
     shape = _slice_shape(fused, target.launch_budget // _element_cost(fused, target))
     if shape == fused.shape:
