@@ -13,7 +13,7 @@ PYTEST := $(BIN)/python -m pytest -q -n auto --dist worksteal
 # Runs a command with a PyOpenCL that has only OpenCL 1.2's names, as on macOS.
 ON_OPENCL_1_2 := scripts/on_opencl_1_2.sh $(VENV)
 
-.PHONY: demo bench test test-full test-long test-cases test-gpu-schedule test-strict test-opencl-1.2 test-intel test-newest-numpy test-differential test-install test-standard test-asan names lint driver
+.PHONY: demo bench test test-full test-long test-cases test-gpu-schedule test-strict test-opencl-1.2 test-intel test-newest-numpy test-differential test-install test-standard test-asan test-interpreter names lint driver
 
 demo: driver ## Solve a heat problem with NumPy and with Clarion. FIELD=yours.npy starts from your data.
 	$(BIN)/python examples/heat.py $(if $(FIELD),"$(FIELD)")
@@ -68,6 +68,9 @@ test-newest-numpy: driver ## A sample on the newest NumPy, if that needs a newer
 test-differential: driver $(VENV)/.dev ## Many random calls of every function, compared with NumPy's.
 	DIFFERENTIAL_SEED=$(SEED) DIFFERENTIAL_DRAWS=400 DIFFERENTIAL_SECONDS=$(DURATION) \
 		$(PYTEST) tests/_numpy/test_differential.py
+
+test-interpreter: driver $(VENV)/.dev ## Every operation and cast, interpreted and fused, bit for bit.
+	INTERPRETER_MATRIX=1 $(PYTEST) --long tests/_compiler/test_interpreter.py
 
 test-asan: driver $(VENV)/.dev ## The suite, with the native core built under AddressSanitizer.
 	scripts/with_asan.sh $(VENV) -m "not cases" --shard $(SHARD)

@@ -1,5 +1,6 @@
 """Small work runs in the interpreter: NumPy's values, a fused kernel's bits, and few builds."""
 
+import os
 import random
 
 import numpy as np
@@ -12,8 +13,10 @@ from clarion._runtime.runtime import runtime_of
 
 pytestmark = pytest.mark.any_schedule
 
-SAMPLE = ["bool", "int8", "uint64", "float32"]
-SOME_DTYPES = [x if x in SAMPLE else pytest.param(x, marks=pytest.mark.long) for x in DTYPES]
+# Each dtype and each costly function takes a compile. `make test-interpreter` has them all.
+IS_FULL = bool(os.environ.get("INTERPRETER_MATRIX"))
+LONG = [pytest.param(x, marks=pytest.mark.long) for x in ("bool", "uint64", "float16", "complex64")]
+SOME_DTYPES = DTYPES if IS_FULL else ["int8", "float32", *LONG]
 
 
 @pytest.fixture(params=["cpu", "gpu"])
@@ -55,15 +58,15 @@ def takes(name, dtype):
 
 
 @pytest.mark.parametrize("dtype", SOME_DTYPES)
-def test_every_operation_gives_the_bits_of_a_fused_kernel(family, dtype, request):
+def test_every_operation_gives_the_bits_of_a_fused_kernel(family, dtype):
     edges, generator = edge_values(dtype), np.random.default_rng(0)
     ordinary = abs(generator.normal(0, 3, 40)).astype(dtype)
     values = np.concatenate([edges, ordinary])
     first, second = generator.choice(values, (2, 1501))
     names = [name for name in UFUNCS if takes(name, dtype)]
-    if dtype in SAMPLE and not request.config.getoption("--long"):
-        # The functions of small integers are those of floats, and take long to compile.
-        names = [x for x in names if UFUNCS[x].cost == 1 or x in ("exp", "sin", "remainder")]
+    if not IS_FULL:
+        costly = ("exp", "sin", "remainder") if dtype == "float32" else ("remainder",)
+        names = [name for name in names if UFUNCS[name].cost == 1 or name in costly]
 
     def program(x, y):
         for name in names:
