@@ -4,6 +4,7 @@ import threading
 from collections import defaultdict
 from contextlib import contextmanager
 from ctypes import CFUNCTYPE, POINTER, c_int32, c_size_t, c_uint32, c_void_p, cast
+from functools import cache
 from unittest import mock
 
 import pyopencl as cl
@@ -32,6 +33,8 @@ class NativeCalls:
         self._layer, self._raised = layer, threading.local()
         # By a kernel's handle and an argument's place: its size, and its first word.
         self._arguments = defaultdict(dict)
+        # PyOpenCL generates code for each kernel that it wraps.
+        self._kernel = cache(cl.Kernel.from_int_ptr)
 
     @contextmanager
     def installed(self):
@@ -67,11 +70,11 @@ class NativeCalls:
         return entry
 
     def clSetKernelArg(self, original, handle, place, size, value):
-        kernel = cl.Kernel.from_int_ptr(handle)
+        kernel = self._kernel(handle)
         self._layer.declare(kernel)
         # The core sets every pointer that is not null, from the first, and then one struct.
         given = self._arguments[handle]
-        given[place] = size, cast(value, POINTER(c_void_p))[0]
+        given[place] = size, c_void_p.from_address(value).value
         if place == kernel.num_args - 1:
             sizes = [given.get(each, (8,))[0] for each in range(place + 1)]
             buffers = [given[each][1] for each in range(place) if each in given]
@@ -82,7 +85,7 @@ class NativeCalls:
     def clEnqueueNDRangeKernel(self, original, queue, kernel, rank, offset, size, group, *events):
         own = cl.CommandQueue.from_int_ptr(queue)
         sizes = size[:rank], group[:rank] if group else None
-        self._layer.check_launch(own, cl.Kernel.from_int_ptr(kernel), *sizes, _waits(events))
+        self._layer.check_launch(own, self._kernel(kernel), *sizes, _waits(events))
         return self._enqueued(
             own, original(queue, kernel, rank, offset, size, group, *events), events
         )

@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
-from support import MIB, agree, same, whole_numbers
+from support import MIB, agree, same, twin, whole_numbers
 
 import clarion as xp
-from clarion._runtime import bundling
+from clarion._runtime import executable
 
 REALS = ["float32", "float64"]
+
+pytestmark = pytest.mark.usefixtures("fused")
 
 
 def reached(layer, names):
@@ -88,8 +90,8 @@ def test_matrix_products(dtype, imitation):
     reached(imitation, "product")
 
 
-def test_bundles_of_more_steps_than_one_table_holds(imitation, fresh, monkeypatch):
-    monkeypatch.setattr(bundling, "_HOT_LAUNCHES", 0)
+def test_bundles_of_more_steps_than_one_table_holds(imitation, monkeypatch):
+    monkeypatch.setattr(executable, "_HOT_LAUNCHES", 0)
     host = whole_numbers((100, 24), "int32")
     u = xp.asarray(host)
     for _ in range(4):
@@ -98,6 +100,17 @@ def test_bundles_of_more_steps_than_one_table_holds(imitation, fresh, monkeypatc
                 array[i] += array[i - 1] * 3
         same(u, host)
     assert imitation.launched["bundle"] > 2
+
+
+def test_the_interpreter(imitation):
+    def program(xp, a, index):
+        for i in range(1, 40):
+            a[i, :i] += a[i - 1, :i] - 2
+        yield from (a[index].T / 4, a.sum(0), a.max())
+
+    with twin(interpret=True):
+        agree(program, whole_numbers((40, 40)), np.arange(3))
+    assert set(imitation.launched) == {"interpreter"}
 
 
 def test_scans(imitation):
@@ -125,7 +138,7 @@ def test_masks_gathers_and_scatters(imitation):
         yield a
 
     agree(program, whole_numbers(9000), whole_numbers(500, "int64", below=100))
-    reached(imitation, "count_chosen compact gather scatter enter compete drop_losers fold_sorted")
+    reached(imitation, "count_chosen compact map compete fold_sorted")
 
 
 def test_histograms(imitation):
@@ -173,7 +186,7 @@ def test_an_array_beyond_an_arcs_largest_allocation(imitation):
     same(x.max(), host.max())
 
 
-def test_a_profile_across_streams(imitation, fresh):
+def test_a_profile_across_streams(imitation):
     host = whole_numbers(1000)
     with xp.profile():
         x = xp.asarray(host, blocking=False)
