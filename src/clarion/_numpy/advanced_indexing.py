@@ -160,7 +160,7 @@ def select(x: Array, key: Any) -> Array:
     if isinstance(key, Array) and key.dtype.kind in "iu" and key.ndim and x.ndim and len(x):
         # The commonest key needs no taking apart.
         key = key[(..., *[None] * (x.ndim - 1))] if x.ndim > 1 else key
-        chosen = _along(reachable(x), key, key.ndim - x.ndim + 1, 0)
+        chosen = _along(x, key, 0)
         outside: Array | None = _apply("if_outside", key, len(x))
     else:
         located = _Located(reachable(x), key)
@@ -238,12 +238,13 @@ def has_arrays(key: Any) -> bool:
 def take_in_range(x: Array, indices: Array, axis: int = 0) -> Array:
     """``take`` for int64 indices that are known to be from 0 up to the extent."""
     spread = indices[(..., *[None] * (x.ndim - 1 - axis))]
-    return scalar_if_0d(moves.gather(_along(reachable(x), spread, indices.ndim, axis)))
+    return scalar_if_0d(moves.gather(_along(x, spread, axis)))
 
 
-def _along(x: Array, indices: Array, rank: int, axis: int) -> Selection:
-    """``indices`` has ``rank`` axes of its own, then an extent of 1 for each later one."""
-    own = x._layout
+def _along(x: Array, indices: Array, axis: int) -> Selection:
+    """``indices`` has its own axes, then an extent of 1 for each axis of ``x`` after ``axis``."""
+    x = reachable(x)
+    own, rank = x._layout, indices.ndim - (x.ndim - 1 - axis)
     shape, strides, step = own.shape, own.strides, own.strides[axis] // own.dtype.itemsize
     layout = own.restrided(
         (*shape[:axis], *indices._layout.shape[:rank], *shape[axis + 1 :]),

@@ -37,6 +37,11 @@ def wrap(storage: Storage, layout: Layout, offset: int = 0) -> Array:
     return array
 
 
+def allocate(runtime: Runtime, layout: Layout, kind: Kind = "device") -> Array:
+    """Return an uninitialised array that has its memory now."""
+    return wrap(host.allocate(runtime, layout.nbytes, kind), layout)
+
+
 def copy(x: Array, dtype: DType | None = None, order: str = "K", is_scalar: bool = False) -> Array:
     layout = layout_like(x._layout, x._layout.dtype if dtype is None else dtype, order, is_scalar)
     return x._storage.runtime.current.tape.record(Array, CAST, (x,), layout)

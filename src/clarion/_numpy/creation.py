@@ -24,7 +24,6 @@ from clarion._numpy.arguments import (
     promoted,
 )
 from clarion._numpy.array import Array, add_methods
-from clarion._runtime import host
 from clarion._runtime.driver import foreign_objects
 from clarion._runtime.driver.buffers import Kind
 from clarion._runtime.driver.device import Device
@@ -94,7 +93,7 @@ def asarray(
             may_borrow=may_share,
         )
     if kind not in (None, "device"):
-        result = _allocated(*_layout_like(obj, target, order, None, None), kind)
+        result = copies.allocate(*_layout_like(obj, target, order, None, None), kind)
         result[...] = obj
         return result
     copies.warn_if_imaginary_is_lost(obj.dtype, obj.dtype if target is None else target)
@@ -195,7 +194,7 @@ def _stacked(items: Sequence[Any], dtype: DType | None, order: str, device: Devi
     layout = _layout(
         (len(rows), *shapes[0]), chosen_dtype(runtime, None, common), "F" if order == "F" else "C"
     )
-    result = _allocated(runtime, layout)
+    result = copies.allocate(runtime, layout)
     for number, row in enumerate(rows):
         result[number] = row
     return result
@@ -293,10 +292,6 @@ def _layout_like(
     return runtime, dense_layout(shape, target, axes)
 
 
-def _allocated(runtime: Runtime, layout: Layout, kind: Kind = "device") -> Array:
-    return copies.wrap(host.allocate(runtime, layout.nbytes, kind), layout)
-
-
 def _filled(runtime: Runtime, layout: Layout, value: Any) -> Array:
     """Unlike an assignment, NumPy's fills cast whatever is not a Python integer."""
     dtype = layout.dtype
@@ -320,7 +315,7 @@ def blank(like: Array, shape: Shape | None = None, dtype: DType | None = None) -
     runtime = like._storage.runtime
     if layout.nbytes > min(runtime.pool.limit // 2, runtime.pool.max_allocation):
         # This may fail, and should do so here, where it takes no other work with it.
-        return _allocated(runtime, layout)
+        return copies.allocate(runtime, layout)
     return runtime.current.tape.record(Array, EMPTY, (), layout)
 
 
@@ -334,7 +329,7 @@ def empty(
 ) -> Array:
     """An array whose elements have not been set, in device, host or shared memory."""
     runtime = runtime_of(device)
-    return _allocated(runtime, _layout(shape, chosen_dtype(runtime, dtype), order), kind)
+    return copies.allocate(runtime, _layout(shape, chosen_dtype(runtime, dtype), order), kind)
 
 
 def full(
@@ -377,7 +372,7 @@ def empty_like(
     device: DeviceLike = None,
 ) -> Array:
     """An array like ``x`` whose elements have not been set."""
-    return _allocated(*_layout_like(x, dtype, order, shape, device))
+    return copies.allocate(*_layout_like(x, dtype, order, shape, device))
 
 
 def full_like(

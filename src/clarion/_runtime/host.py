@@ -2,7 +2,7 @@
 
 import threading
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -212,16 +212,15 @@ def _read_checks(tape: Tape, all_but: int) -> list[Check]:
     return [each for each in checks if each.has_failed and not each.was_raised]
 
 
-def pass_on_checks(sources: Iterable[Handle], results: Iterable[Handle]) -> None:
-    """For work that is on no tape. What writes any of these arrays has been launched."""
-    if checks := deferred.remaining(x for each in sources for x in each._storage.checks):
-        for result in results:
-            tape = result._storage.runtime.current.tape
-            tape.exclusively(tape.attach, result._storage, checks)
+def pass_on_checks(source: Handle, result: Handle) -> None:
+    """For work that is on no tape. Whatever writes ``source`` has been launched."""
+    if checks := deferred.remaining(source._storage.checks):
+        tape = result._storage.runtime.current.tape
+        tape.exclusively(tape.attach, result._storage, checks)
 
 
 def check_update(target: Handle, *sources: Handle) -> None:
-    """Before a primitive or a user's kernel writes an existing array: raise its sources' errors."""
+    """Before a scatter or a primitive writes an existing array: raise its sources' errors."""
     of_target, *of_sources = [_checks_of(each._storage) for each in (target, *sources)]
     if checks := [check for each in of_sources for check in each]:
         deferred.verify(deferred.blocking_update(checks, of_target))

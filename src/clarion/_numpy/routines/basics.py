@@ -26,8 +26,7 @@ def empty(like: Array, shape: Shape, dtype: DType) -> Array:
 
 def allocated(like: Array, shape: Shape, dtype: DType) -> Array:
     """Return an uninitialised array that has its memory now, for the host to fill."""
-    layout = dense_layout(shape, dtype)
-    return copies.wrap(host.allocate(like._storage.runtime, layout.nbytes), layout)
+    return copies.allocate(like._storage.runtime, dense_layout(shape, dtype))
 
 
 def reachable(x: Array) -> Array:
@@ -81,8 +80,7 @@ def on_mapped_memory(function: Callable[..., object], out: Array, *inputs: Array
             host.prepare(each._storage, writes=False)
         raise
     for each in inputs:
-        if each._storage.checks:
-            host.pass_on_checks([each], [out])
+        host.pass_on_checks(each, out)
     return out
 
 

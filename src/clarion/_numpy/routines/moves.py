@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import itertools
 import os
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-from clarion._compiler.operations import GATHER, NOWHERE, SCATTER
+from clarion._compiler.operations import GATHER, NOWHERE, SCATTER, Operation
 from clarion._compiler.primitives.kernels import MOVES
 from clarion._core import aliasing
 from clarion._core.dtypes import INT32, INT64, UINT32, UINT64
-from clarion._core.layout import Shape, dense_layout, reach
+from clarion._core.layout import Layout, Shape, dense_layout, reach
 from clarion._numpy.array import Array
 from clarion._numpy.copies import wrap
 from clarion._numpy.manipulation import broadcast_to
@@ -58,10 +59,21 @@ def at_places(vector: Array, places: Array) -> Selection:
 
 
 def gather(chosen: Selection) -> Array:
-    origins, tape = chosen.origins, chosen.base._storage.runtime.current.tape
-    layout = dense_layout(chosen.shape, origins._layout.dtype)
-    is_large = layout.size and reserve([origins])
-    result = tape.record(Array, GATHER, (origins, chosen.places), layout)
+    layout = dense_layout(chosen.shape, chosen.origins._layout.dtype)
+    return _record(GATHER, chosen.origins, (chosen.origins, chosen.places), layout)
+
+
+def _write(origins: Array, places: Array, values: Array | int) -> None:
+    _record(SCATTER, origins, (values, places), origins)
+
+
+def _record(
+    operation: Operation, indexed: Array, operands: Sequence[Array | int], into: Array | Layout
+) -> Array:
+    """Record work that may reach any element of ``indexed``, which must be on the device whole."""
+    tape = indexed._storage.runtime.current.tape
+    is_large = indexed._layout.size and reserve([indexed])
+    result = tape.record(Array, operation, operands, into)
     if is_large:
         tape.flush()
     return result
@@ -71,6 +83,7 @@ def gather(chosen: Selection) -> Array:
 def scatter(chosen: Selection, values: Array, may_repeat: bool) -> None:
     """``values`` has the dtype of the base, and broadcasts to the selection's shape."""
     origins, places = chosen.origins, chosen.places
+    # This raises if the values do not suit the shape.
     broadcast_to(values, chosen.shape)
     if not origins.size:
         return
@@ -79,13 +92,6 @@ def scatter(chosen: Selection, values: Array, may_repeat: bool) -> None:
     if may_repeat and values.size > 1 and places.size > 1:
         places = _last_of_each(chosen.base, places)
     _write(origins, places, values)
-
-
-def _write(origins: Array, places: Array, values: Array | int) -> None:
-    is_large, tape = reserve([origins]), origins._storage.runtime.current.tape
-    tape.record(Array, SCATTER, (values, places), origins)
-    if is_large:
-        tape.flush()
 
 
 def flag_if_any(places: Array, shape: Shape) -> tuple[Array, int]:
