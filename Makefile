@@ -89,10 +89,11 @@ test-standard: driver $(VENV)/.dev ## SUITE=a checkout of data-apis/array-api-te
 names: $(VENV)/.installed ## Write the page of which functions run where.
 	$(BIN)/python scripts/list_names.py > docs/names.md
 
+# cython-lint looks for pycodestyle on the PATH.
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint src/clarion/_native/*.pyx src/clarion/_native/*.pxi
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/cython-lint src/clarion/_native/*.pyx src/clarion/_native/*.pxi
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
