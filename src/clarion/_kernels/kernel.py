@@ -79,6 +79,9 @@ class Kernel:
         finally:
             for original, copy in stand_ins if launch.receipts else ():
                 assign(original, copy)
+        for each in values:
+            if type(each) is Pointed and each.writes:
+                host.after_write(each.array._storage)
         if build.checked is not None:
             self._reporter.report(launch.findings, launch.unchecked, launch.checked is not None)
 

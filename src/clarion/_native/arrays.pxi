@@ -94,6 +94,8 @@ cdef class Handle:
         cdef PyObject *operand = <PyObject *>value
         if is_same_view(value, target) and layout.writeable:
             return
+        if isinstance(value, Handle) and (<Handle>value).storage is self.storage and type(key) is int:
+            self._check_row_move()
         if needs_no_conversion(value, layout):
             self.storage.runtime.tape().add(type(self), operations[COPY], &operand, 1, target)
         else:

@@ -169,6 +169,7 @@ class Storage:
     exposures: int
     checks: frozenset[Any]
     memmap: np.memmap[Any, Any] | None
+    loans: Any
     holders: int
     readers: int
     writer: Any
@@ -354,8 +355,8 @@ class Tape:
     ) -> list[tuple[Loop, int, int, _Shape, int, list[_View]]]: ...
     def flush(self) -> None: ...
     def read_behind(self, storage: Storage, offset: int, out: NDArray[Any]) -> bool: ...
-    # From Python: _admit, _before_waiting, _blame, _check_write, _interpreter_launch, _make_way,
-    # _pass_on_checks, _plan
+    # From Python: _admit, _admit_lent, _before_waiting, _blame, _check_write, _interpreter_launch,
+    # _make_way, _pass_on_checks, _plan
 
 # interpreter.pxi
 
@@ -393,7 +394,7 @@ class Handle:
     def __len__(self) -> int: ...
     def __delitem__(self, key: Any) -> NoReturn: ...
     # It also has indexing and the operators, which `Array` declares.
-    # From Python: _assign, _assign_selected, _operate, _select
+    # From Python: _assign, _assign_selected, _check_row_move, _operate, _select
 
 def connect_arrays(kind: type[Handle], by_name: Mapping[str, Operation]) -> None: ...
 def view(x: _Array, layout: Layout, shift: int = 0) -> _Array: ...

@@ -158,6 +158,8 @@ cdef class Storage:
     cdef public frozenset checks
     # Set only if its memory is that of a `numpy.memmap`.
     cdef public object memmap
+    # Set only while libraries have some of it as NumPy arrays: see `_numpy/loans.py`.
+    cdef public object loans
     # How many arrays show it, and how many tapes have it as an input.
     cdef readonly Py_ssize_t holders, readers
     # The tape that has yet to write it.

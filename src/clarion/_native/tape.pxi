@@ -161,15 +161,21 @@ cdef class Tape:
         return self.add(kind, operation, PySequence_Fast_ITEMS(given), len(given), into)
 
     cdef Handle add(self, type kind, Operation operation, PyObject **operands, int count, into):
+        cdef Handle target
         while True:
             self.acquire()
             try:
-                return self.add_entry(kind, operation, operands, count, into)
+                target = self.add_entry(kind, operation, operands, count, into)
+                break
             except Obstacle as obstacle:
                 remedy = obstacle.args[0]
             finally:
                 self.owner = 0
             remedy()
+        if target.storage.loans is not None:
+            layout = None if operation.role == Role.SCATTER else target._layout
+            target.storage.loans.refresh(layout, target._offset)
+        return target
 
     cdef inline int64_t *start_entry(self, int count) except NULL:
         if self.run is not None or self.length == MAX_LENGTH:
@@ -178,9 +184,16 @@ cdef class Tape:
             raise ValueError(f"an operation takes at most {MOST_OPERANDS} operands, not {count}")
         return self.form.room(count + 4)
 
-    cdef int add_view(self, Handle array, bint writes, int64_t *word, int64_t *offset) except -1:
-        """Give an array's word of the form and its offset, making its storage an input if need be."""
+    cdef int add_view(
+        self, Handle array, bint writes, bint strays, int64_t *word, int64_t *offset
+    ) except -1:
+        """Give an array's word of the form and its offset, making its storage an input if need be.
+
+        An operation that ``strays`` may use other elements of the storage than the array's.
+        """
         cdef Storage storage = array.storage
+        if storage.loans is not None:
+            self._admit_lent(storage.loans, None if strays else array._layout, array._offset)
         cdef int slot = storage.slot
         if writes and storage.writer is not self and storage.readers > (storage in self.inputs):
             self._make_way(storage)
@@ -261,14 +274,14 @@ cdef class Tape:
         cdef int64_t *numbers = self.arguments.numbers.room(2 * count)
         memcpy(sizes, shape, rank * sizeof(int64_t))
         if target is not None:
-            self.add_view(target, True, form + 2, out)
+            self.add_view(target, True, operation.role == Role.SCATTER, form + 2, out)
             # Others' memory must keep its block.
             sizes[rank] = 0 if target.storage.exposures else target.storage.nbytes
         for place in range(count):
             if isinstance(<object>operands[place], Handle):
                 array = <Handle>operands[place]
                 spread(array._layout, rank, shape, view + 1)
-                self.add_view(array, False, form + 3 + place, view)
+                self.add_view(array, False, operation.role == Role.GATHER, form + 3 + place, view)
                 if array.storage.exposures or (
                     array.storage.nbytes > self.launcher.pool.most_that_is_small()
                 ):
@@ -348,16 +361,20 @@ cdef class Tape:
 
     def call(self, Loop loop not None, arrays, int reads, numbers, groups, nbytes, flops):
         """Record a kernel that reads the first ``reads`` of these arrays, and writes the others."""
+        cdef Handle array
         while True:
             self.acquire()
             try:
                 self.add_call(loop, tuple(arrays), reads, tuple(numbers), groups, nbytes, flops)
-                return
+                break
             except Obstacle as obstacle:
                 remedy = obstacle.args[0]
             finally:
                 self.owner = 0
             remedy()
+        for array in arrays[reads:]:
+            if array.storage.loans is not None:
+                array.storage.loans.refresh()
 
     cdef int add_call(
         self, Loop loop, tuple arrays, int reads, tuple numbers, groups, nbytes, flops
@@ -375,7 +392,7 @@ cdef class Tape:
             raise Obstacle(self.flush)
         sizes[0], sizes[1], sizes[2], sizes[3] = groups, nbytes, flops, 0
         for place, array in enumerate(arrays):
-            self.add_view(array, place >= reads, form + 2 + place, sizes + 4 + place)
+            self.add_view(array, place >= reads, True, form + 2 + place, sizes + 4 + place)
         for place, number in enumerate(numbers):
             form[2 + len(arrays) + place], words[place] = <int64_t>NUMBERS * 256 + INT64, number
         form[0], form[1] = loop.number << 24 | IS_CALL << 16 | (count - 1) << 8 | 3, reads

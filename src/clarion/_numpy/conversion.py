@@ -6,12 +6,14 @@ import math
 import operator
 import sys
 from contextlib import nullcontext
+from types import FrameType
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from clarion._numpy import copies
+from clarion._core.callsite import describe
+from clarion._numpy import borrowers, copies, loans
 from clarion._numpy.array import Array, add_methods
 from clarion._numpy.dispatch import numpys_method
 from clarion._runtime.driver.device import Device
@@ -60,7 +62,25 @@ def _tolist(self: Array) -> Any:
     return self.get().tolist()
 
 
+def _lent(x: Array, frame: FrameType | None, names_dtype: bool) -> NDArray[Any] | None:
+    """A loan, if it is a library that converts the array in this frame."""
+    if frame is None or x._layout.is_scalar or not x._layout.size:
+        return None
+    need = borrowers.need_of(x, frame, names_dtype)
+    if need != "doubtful loan":
+        return loans.lend(x) if need == "loan" else None
+    return loans.lend(
+        x,
+        f"the compiled function called at {describe(frame.f_code, frame.f_lasti)} wrote to a "
+        "Clarion array, which it may have taken for a copy: call it through a variable",
+    )
+
+
 def _array(self: Array, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+    if not copy and (dtype is None or dtype == self._layout.dtype):
+        lent = _lent(self, sys._getframe().f_back, dtype is not None)
+        if lent is not None:
+            return lent
     if copy is False:
         raise ValueError("an array on a device cannot become a NumPy array without a copy")
     return np.asarray(self.get(), dtype)
@@ -71,6 +91,10 @@ def _array_interface(self: Array) -> dict[str, Any]:
     # `__array__`, and would then overlook `copy=False`.
     if "__array_interface__" not in sys._getframe(1).f_code.co_names:
         raise AttributeError("__array_interface__")
+    if (lent := _lent(self, sys._getframe(1), False)) is not None:
+        span: Any = lent.base
+        place = {"data": span, "offset": lent.ctypes.data - span.ctypes.data}
+        return {**lent.__array_interface__, **place, "strides": lent.strides}
     host = np.asarray(self.get(), order="C")
     return {**host.__array_interface__, "data": host, "strides": host.strides}
 

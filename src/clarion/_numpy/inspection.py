@@ -129,7 +129,9 @@ def _overlap(numpys: Callable[..., Any], a: Any, b: Any, max_work: int) -> bool:
 
 
 def _in_host_memory(x: Any) -> Any:
-    """For an array that has borrowed the host's memory, NumPy's view of its elements there."""
+    """For an array that has borrowed the host's memory or is lent, NumPy's view of it there."""
+    if isinstance(x, Array) and x.size and (mirror := x._storage.loans) is not None:
+        return np.ndarray(x.shape, x.dtype, mirror.memory, x._offset, x.strides)
     block = x._storage.block if isinstance(x, Array) and x.size else None
     # One without exposures is a copy of a mapped file, which has yet to be made.
     if block is None or not (block.allocation.is_borrowed and x._storage.exposures):

@@ -14,6 +14,7 @@ from clarion._core.callsite import caller
 from clarion._core.counters import count
 from clarion._core.dtypes import DType
 from clarion._core.errors import DeviceMemoryError
+from clarion._core.layout import layout_of
 from clarion._runtime import deferred
 from clarion._runtime.deferred import Check
 from clarion._runtime.driver.buffers import Bytes, Kind, Span, as_kind
@@ -94,10 +95,12 @@ def exposed(runtime: Runtime, block: Block) -> Storage:
 def mapped(
     storage: Storage, offset: int, nbytes: int, reads: bool, writes: bool, bars: bool
 ) -> Iterator[Bytes]:
+    _write_back(storage)
     try:
         storage.exposures += 1
         if bars:
-            prepare(storage, writes=True)
+            storage.settle()
+            _complete(storage)
         else:
             start(storage)
         assert storage.block is not None
@@ -106,6 +109,19 @@ def mapped(
             yield memory
     finally:
         storage.exposures -= 1
+        if bars and storage.block is not None and not storage.block.allocation.maps:
+            after_write(storage)
+
+
+def _write_back(storage: Storage) -> None:
+    if (loans := storage.loans) is not None:
+        loans.write_back()
+
+
+def after_write(storage: Storage) -> None:
+    """After a write that is on no tape: show it to the libraries that have borrowed the storage."""
+    if (loans := storage.loans) is not None:
+        loans.refresh()
 
 
 def start(storage: Storage) -> None:
@@ -118,8 +134,13 @@ def start(storage: Storage) -> None:
 
 def prepare(storage: Storage, writes: bool) -> None:
     """Before others use a storage: launch what must come first, and raise its errors."""
+    _write_back(storage)
     if writes:
         storage.settle()
+    _complete(storage)
+
+
+def _complete(storage: Storage) -> None:
     start(storage)
     if storage.checks:
         deferred.verify(storage.checks)
@@ -130,10 +151,12 @@ def download(
     storage: Storage, offset: int, dtype: DType, out: NDArray[Any], blocking: bool = True
 ) -> None:
     """Fill ``out`` with the elements that lie in C order from ``offset``."""
+    if (loans := storage.loans) is not None:
+        loans.write_back(layout_of((out.size,), (dtype.itemsize,), dtype), offset)
     is_small = 0 < out.nbytes <= _MOST_READ_BEHIND and out.dtype is dtype and out.flags.c_contiguous
     if blocking and is_small and _read_behind(storage, offset, out):
         return
-    prepare(storage, writes=False)
+    _complete(storage)
     runtime = storage.runtime
     background = None if blocking else runtime.current.tape.transfer_queue(to_device=False)
     if out.size:

@@ -18,7 +18,7 @@ def call_in_place(function: Callable[..., object], arrays: Sequence[Handle]) -> 
         return False
     for each in arrays:
         host.start(storage := each._storage)
-        if storage.block is None or storage.exposures or not each._layout.size:
+        if storage.block is None or storage.exposures or storage.loans or not each._layout.size:
             return False
         # Another thread's write may give the storage a new block meanwhile.
         blocks.append(storage.block)

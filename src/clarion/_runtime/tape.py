@@ -17,6 +17,7 @@ from clarion._core import dtypes, settings
 from clarion._core.callsite import describe
 from clarion._core.dtypes import DType
 from clarion._core.errors import DriverError, HostCallError, MemoryUseError
+from clarion._core.layout import Layout
 from clarion._native import Interpreter, Loop, Obstacle, core
 from clarion._runtime import deferred, interpreters
 from clarion._runtime.deferred import Check, Dependencies
@@ -103,6 +104,11 @@ class Tape(core.Tape):
                 raise storage.failure.with_traceback(None)
             storage.checks = deferred.remaining(storage.checks)
             self._depend(slot, storage.checks)
+
+    def _admit_lent(self, loans: Any, layout: Layout | None, offset: int) -> None:
+        """Before each use of a lent storage: what libraries have written must come first."""
+        if loans.is_ahead(layout, offset):
+            raise Obstacle(partial(loans.write_back, layout, offset))
 
     def _make_way(self, storage: Storage) -> None:
         """Before a write: other streams' pending reads must come first."""

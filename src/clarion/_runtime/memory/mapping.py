@@ -50,7 +50,10 @@ def mapped(
 ) -> Iterator[Bytes]:
     """``bars`` is whether the device is refused the block meanwhile."""
     allocation, this = block.allocation, (start, start + nbytes, writes)
-    if block.user and (user := block.user()):
+    user = block.user() if block.user else None
+    if user is not None:
+        if user.loans is not None:
+            user.loans.write_back()
         user.settle()
     _wait_for_sharers(allocation)
     with _lock:
@@ -75,6 +78,8 @@ def mapped(
                 others = list(allocation.maps)
                 others.remove(this)
                 allocation.maps = tuple(others)
+        if bars and user is not None and user.loans is not None and not allocation.maps:
+            user.loans.refresh()
 
 
 @contextmanager
