@@ -9,11 +9,12 @@ SEED ?= 1
 DURATION ?= 3600
 
 BIN := $(VENV)/bin
+NATIVE := $(wildcard src/clarion/_native/*.pyx src/clarion/_native/*.pxi src/clarion/_native/*/*.pxi)
 PYTEST := $(BIN)/python -m pytest -q -n auto --dist worksteal
 # Runs a command with a PyOpenCL that has only OpenCL 1.2's names, as on macOS.
 ON_OPENCL_1_2 := scripts/on_opencl_1_2.sh $(VENV)
 
-.PHONY: demo bench test test-full test-long test-cases test-gpu-schedule test-strict test-opencl-1.2 test-intel test-newest-numpy test-differential test-install test-standard test-asan test-interpreter names lint driver
+.PHONY: demo bench test test-full test-long test-cases test-gpu-schedule test-strict test-opencl-1.2 test-intel test-newest-numpy test-differential test-install test-standard test-asan test-interpreter test-numpy names lint driver
 
 demo: driver ## Solve a heat problem with NumPy and with Clarion. FIELD=yours.npy starts from your data.
 	$(BIN)/python examples/heat.py $(if $(FIELD),"$(FIELD)")
@@ -72,6 +73,9 @@ test-differential: driver $(VENV)/.dev ## Many random calls of every function, c
 test-interpreter: driver $(VENV)/.dev ## Every operation and cast, interpreted and fused, bit for bit.
 	INTERPRETER_MATRIX=1 $(PYTEST) --long tests/_compiler/test_interpreter.py
 
+test-numpy: driver $(VENV)/.dev ## NumPy's own tests under `clarion run`. PLACEMENT=auto runs only that one.
+	$(BIN)/python scripts/run_numpys_tests.py $(PLACEMENT)
+
 test-asan: driver $(VENV)/.dev ## The suite, with the native core built under AddressSanitizer.
 	scripts/with_asan.sh $(VENV) -m "not cases" --shard $(SHARD)
 
@@ -93,7 +97,7 @@ names: $(VENV)/.installed ## Write the page of which functions run where.
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/cython-lint src/clarion/_native/*.pyx src/clarion/_native/*.pxi
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/cython-lint $(NATIVE)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
@@ -101,7 +105,7 @@ driver: $(VENV)/.installed
 	@scripts/ensure_driver.sh $(BIN)/clarion
 
 # Installing also builds the native core, so a change to that installs again.
-$(VENV)/.installed: pyproject.toml setup.py $(wildcard src/clarion/_native/*.pyx src/clarion/_native/*.pxi)
+$(VENV)/.installed: pyproject.toml setup.py $(NATIVE)
 	$(PYTHON) -m venv $(VENV)
 	@scripts/ensure_compiler.sh $(BIN)/python
 	$(BIN)/python -m pip install -q -e '.[examples]'

@@ -1,4 +1,4 @@
-"""Builds the native core. Everything else about the package is in pyproject.toml."""
+"""Builds the native modules. Everything else about the package is in pyproject.toml."""
 
 import sys
 from glob import glob
@@ -6,11 +6,16 @@ from glob import glob
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
-core = Extension(
-    "clarion._native.core",
-    ["src/clarion/_native/core.pyx"],
-    depends=glob("src/clarion/_native/*.pxi"),
-    # Python's own flags ask for debug information, which doubles the time of the build.
-    extra_compile_args=[] if sys.platform == "win32" else ["-g1"],
-)
-setup(ext_modules=cythonize([core], build_dir="build"))
+
+def extension(name: str, parts: str) -> Extension:
+    return Extension(
+        f"clarion._native.{name}",
+        [f"src/clarion/_native/{name}.pyx"],
+        depends=glob(f"src/clarion/_native/{parts}"),
+        # Python's own flags ask for debug information, which doubles the time of the build.
+        extra_compile_args=[] if sys.platform == "win32" else ["-g1"],
+    )
+
+
+modules = [extension("core", "*.pxi"), extension("drop_in", "drop_in_parts/*.pxi")]
+setup(ext_modules=cythonize(modules, build_dir="build"), options={"build_ext": {"parallel": 2}})

@@ -49,6 +49,8 @@ from clarion._core.errors import (
     SettingError,
     UncheckedWarning,
 )
+from clarion._drop_in.namespace import follow_setting as _follow_placement_setting
+from clarion._drop_in.notebooks import load_ipython_extension, unload_ipython_extension
 from clarion._kernels.arguments import LocalMemory
 from clarion._kernels.elementwise import ElementwiseFunction, elementwise
 from clarion._kernels.kernel import Kernel
@@ -574,6 +576,7 @@ __all__ = [
     "linalg",
     "linspace",
     "load",
+    "load_ipython_extension",
     "log",
     "log1p",
     "log2",
@@ -713,6 +716,7 @@ __all__ = [
     "unique_counts",
     "unique_inverse",
     "unique_values",
+    "unload_ipython_extension",
     "unravel_index",
     "unstack",
     "unwrap",
@@ -727,3 +731,4 @@ __all__ = [
 ]
 
 __getattr__ = _namespace.publish("numpy", globals())
+_follow_placement_setting()

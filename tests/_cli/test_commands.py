@@ -206,3 +206,14 @@ def test_bench_runs_and_checks_npbenchs_programs(tmp_path):
     assert result.returncode == 1
     assert "Clarion differs from NumPy on twice" in result.stdout
     assert "no checkout of NPBench" in clarion("bench", "--npbench", tmp_path / "npbench").stderr
+
+
+@pytest.mark.any_schedule
+def test_bench_times_whole_scripts_and_compares_their_output(tmp_path):
+    (tmp_path / "steady.py").write_text("import numpy as np\nprint(np.ones(3).sum())")
+    (tmp_path / "restless").mkdir()
+    (tmp_path / "restless" / "main.py").write_text("import os\nprint(os.getpid())")
+    saved = tmp_path / "figures.json"
+    result = finish(start_python("-m", "clarion", "bench", "--scripts", tmp_path, "--json", saved))
+    outputs = {row["name"]: row["output"] for row in json.loads(saved.read_text())["rows"]}
+    assert (result.returncode, outputs) == (1, {"restless": "WRONG", "steady": "same"})

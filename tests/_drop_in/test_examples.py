@@ -13,5 +13,6 @@ def test_example(name, family):
     wanted = finish(start_python(script))
     # PoCL would compile each of their many kernels twice.
     settings = {"CLARION_SCHEDULE": family, "POCL_WORK_GROUP_SPECIALIZATION": 0}
+    settings |= {"CLARION_PLACEMENT": "device"}
     got = finish(start_python("-m", "clarion", "run", script, **settings))
     assert (got.returncode, got.stdout) == (0, wanted.stdout), got.stderr

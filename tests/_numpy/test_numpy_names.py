@@ -100,27 +100,6 @@ def test_files(tmp_path):
     same(xp.load(tmp_path / "a.npy"), host.T)
 
 
-SCRIPT = """
-import sys, numpy as np, numpy.linalg
-from numpy.fft import fftfreq
-import helper, pytools
-a = np.linspace(0, 1, 5) + fftfreq(5) + helper.ones(5)
-names = np.array(["a", "b"])
-print(type(a).__module__, type(names).__module__, isinstance(a, np.ndarray), sys.argv[1:])
-print(numpy.linalg.norm(np.i0(a) * 0))
-"""
-
-
-def test_the_run_command(tmp_path):
-    (tmp_path / "script.py").write_text(SCRIPT)
-    (tmp_path / "helper.py").write_text("from numpy import *")
-    arguments = ("-m", "clarion", "run", "--summary", tmp_path / "script.py", "--summary")
-    result = finish(start_python(*arguments, CLARION_FALLBACK="silent", COLUMNS=300))
-    assert result.stdout == "clarion numpy True ['--summary']\n0.0\n", result.stderr
-    (line,) = [each for each in result.stderr.splitlines() if "script.py:8" in each]
-    assert line.split()[-1] == "1"
-
-
 def test_corners():
     def program(xp, a, half):
         yield from (a.flat == 3, xp.trapezoid(a, dx=xp.asarray([1.0, 2, 3, 4]), axis=0))

@@ -171,7 +171,8 @@ def test_the_command_reports_on_a_script_that_fails(tmp_path):
     )
     command = ("-m", "clarion", "profile", "--output", tmp_path / "out", tmp_path / "job.py")
     assert "add --bind-numpy" in finish(start_python(*command)).stderr
-    result = finish(start_python(*command[:3], "--bind-numpy", *command[3:], COLUMNS=300))
+    bound = (*command[:3], "--bind-numpy", *command[3:])
+    result = finish(start_python(*bound, COLUMNS=300, CLARION_PLACEMENT="device"))
     assert (result.returncode, result.stdout) == (3, "[0 3 6]\n")
     assert re.search(r"job.py:2 +1 ", result.stderr)
     assert len(bars(json.loads((tmp_path / "out.json").read_text())["traceEvents"], "kernel")) == 1

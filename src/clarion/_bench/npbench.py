@@ -69,6 +69,27 @@ class Program:
 
         return Case(self.name, function, ())
 
+    def script(self, preset: str) -> str:
+        """A whole program, which makes the inputs, calls this one once and prints its norms."""
+        about, module = self._about, self._about["module_name"]
+        lines = ["import sys", "import numpy as np", f"sys.path.insert(0, {str(self._folder)!r})"]
+        lines += [f"{name} = {value!r}" for name, value in about["parameters"][preset].items()]
+        if start := about.get("init"):
+            call = f"{start['func_name']}({', '.join(start['input_args'])})"
+            lines += [
+                f"import {module} as _start",
+                f"{', '.join(start['output_args'])} = _start.{call}",
+            ]
+        lines += [
+            f"import {module}_numpy as _program",
+            f"_result = _program.{about['func_name']}({', '.join(about['input_args'])})",
+            "_parts = [*(_result if isinstance(_result, tuple) else [_result])]",
+            f"for _part in _parts + [{', '.join(about['output_args'])}]:",
+            "    if _part is not None:",
+            "        print(np.shape(_part), np.abs(_part).sum(dtype=float))",
+        ]
+        return "\n".join(lines) + "\n"
+
 
 def find(checkout: Path, only: Sequence[str]) -> list[Program]:
     """``only`` has programs' names, "element loops" or "whole arrays". Nothing chooses all."""

@@ -1,15 +1,15 @@
-"""The figures of the sanitizer's, the transfers' and the streams' benchmarks as tables."""
+"""The figures of the sanitizer's, transfers', streams' and processes' benchmarks as tables."""
 
 import statistics
 
 from rich.console import Console
 from rich.text import Text
 
-from clarion._bench import checked, overlap, transfers
+from clarion._bench import checked, overlap, processes, transfers
 from clarion._bench.tables import figures, new_table, three_digits
 from clarion._core.sizes import format_size
 
-AnyResults = checked.Results | overlap.Results | transfers.Results
+AnyResults = checked.Results | overlap.Results | processes.Results | transfers.Results
 
 
 def show(console: Console, results: AnyResults) -> None:
@@ -18,8 +18,19 @@ def show(console: Console, results: AnyResults) -> None:
         _show_checks(console, results)
     elif isinstance(results, overlap.Results):
         _show_overlap(console, results)
+    elif isinstance(results, processes.Results):
+        _show_processes(console, results)
     else:
         _show_transfers(console, results)
+
+
+def _show_processes(console: Console, results: processes.Results) -> None:
+    table = new_table("seconds", "python", "cold", "warm", "output")
+    for row in results.rows:
+        times = [f"{three_digits(x)} ({row.ratio(x):.2f})" for x in (row.cold, row.warm)]
+        table.add_row(row.name, three_digits(row.python), *times, row.output)
+    console.print(table)
+    console.print(f"In brackets: that time less {processes.START_UP:g} s, over Python's.")
 
 
 def _show_overlap(console: Console, results: overlap.Results) -> None:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from clarion._bench import checked, npbench, overlap, report, suite, transfers
+from clarion._bench import checked, npbench, overlap, processes, report, suite, transfers
 from clarion._bench.command import run_npbench, run_sections, save_json
 from clarion._bench.peers import PEERS
 from clarion._cli.devices import show_devices
@@ -94,6 +94,13 @@ def bench(
             help="Time the programs of this NPBench checkout instead.",
         ),
     ] = None,
+    scripts: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FOLDER",
+            help="Time these scripts, or NPBench's, under Python and `clarion run` instead.",
+        ),
+    ] = None,
     preset: Annotated[
         str, typer.Option(help=f"NPBench's sizes: one of {', '.join(npbench.PRESETS)}.")
     ] = "S",
@@ -103,10 +110,10 @@ def bench(
     ] = None,
 ) -> None:
     """Time Clarion beside NumPy and whichever other array libraries are installed."""
-    separate = sanitizer + (memory is not None) + (streams is not None)
+    separate = sanitizer + (memory is not None) + (streams is not None) + (scripts is not None)
     if separate + (checkout is not None) > 1:
         raise typer.BadParameter(
-            "--sanitizer, --memory, --streams and --npbench are separate benchmarks"
+            "--sanitizer, --memory, --streams, --scripts and --npbench are separate benchmarks"
         )
     if preset not in npbench.PRESETS:
         raise typer.BadParameter(f"--preset {preset!r} is not one of: {', '.join(npbench.PRESETS)}")
@@ -120,14 +127,19 @@ def bench(
                 programs = npbench.find(checkout, only or ())
                 found = run_npbench(chosen, programs, preset, names, json_path, chart)
         raise typer.Exit(0 if found.are_right() else 1)
-    if only or peers or chart:
+    if (only and scripts is None) or peers or chart:
         raise typer.BadParameter(
-            "--only, --peers and --chart do not go with --sanitizer, --memory or --streams"
+            "--only, --peers and --chart do not go with --sanitizer, --memory or --streams, "
+            "and only --only goes with --scripts"
         )
     console = Console(highlight=False)
     results: report.AnyResults
     with get_device(device) as chosen, console.status("") as status:
-        if memory is not None:
+        if scripts is not None:
+            results = processes.run(
+                repr(chosen), scripts, only or (), preset, status.update, device
+            )
+        elif memory is not None:
             results = transfers.run(chosen, _size(memory, "--memory", chosen), status.update)
         elif streams is not None:
             results = overlap.run(chosen, _size(streams, "--streams", chosen), status.update)
@@ -161,10 +173,10 @@ def run(
     program: _Program,
     summary: Annotated[
         bool,
-        typer.Option("--summary", help="List kernels, compiles, transfers and fallbacks by line."),
+        typer.Option("--summary", help="Say where each line ran, and why."),
     ] = False,
 ) -> None:
-    """Run an unmodified script, whose own modules get Clarion when they import NumPy."""
+    """Run an unmodified NumPy script, with its large work on the device where that pays."""
     sys.exit(run_bound(program, summary))
 
 
@@ -172,7 +184,7 @@ def run(
 def profile(
     program: _Program,
     bind_numpy: Annotated[
-        bool, typer.Option("--bind-numpy", help="Give the script Clarion for NumPy, as `run` does.")
+        bool, typer.Option("--bind-numpy", help="Place the script's NumPy work as `run` does.")
     ] = False,
     exact: Annotated[
         bool, typer.Option("--exact", help="Time every launch, where brief ones would be sampled.")

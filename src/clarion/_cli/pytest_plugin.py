@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -37,6 +38,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="FILE",
         help="a file of rules for findings to ignore",
     )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests() -> None:
+    """Under ``clarion run -m pytest``, test modules get its hooks as well as pytest's."""
+    if (imports := sys.modules.get("clarion._drop_in.imports")) is not None:
+        imports.stay_first()
 
 
 def pytest_configure(config: pytest.Config) -> None:

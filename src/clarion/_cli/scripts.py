@@ -10,15 +10,23 @@ import zipfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib.machinery import SourceFileLoader
-from types import ModuleType
+from types import CodeType, ModuleType
 
 from clarion._core.errors import SettingError
 from clarion._runtime import exit_report
 
 _INTERRUPTED = 130
+_Compiler = Callable[[bytes, str], CodeType]
+_RUNNERS = (__name__, "runpy", "clarion._drop_in.imports", "clarion._drop_in.rewriting")
 
 
-def runner(command: Sequence[str]) -> Callable[[], int]:
+def _compile_plainly(source: bytes, path: str) -> CodeType:
+    return compile(source, path, "exec", dont_inherit=True)
+
+
+def runner(
+    command: Sequence[str], compile_script: _Compiler = _compile_plainly
+) -> Callable[[], int]:
     """Check the command, and return a function that runs it and gives its exit status."""
     first, *arguments = command
     if first.startswith("-m"):
@@ -32,7 +40,7 @@ def runner(command: Sequence[str]) -> Callable[[], int]:
     if not first.endswith(".py") and (os.path.isdir(first) or zipfile.is_zipfile(first)):
         return lambda: _run(command, os.path.abspath(first), lambda: _run_module("__main__", False))
     folder = os.path.dirname(os.path.realpath(first))
-    return lambda: _run(command, folder, lambda: _run_file(os.path.abspath(first)))
+    return lambda: _run(command, folder, lambda: _run_file(os.path.abspath(first), compile_script))
 
 
 def _run_module(name: str, sets_argv: bool = True) -> None:
@@ -40,10 +48,10 @@ def _run_module(name: str, sets_argv: bool = True) -> None:
     vars(runpy)["_run_module_as_main"](name, sets_argv)
 
 
-def _run_file(path: str) -> None:
+def _run_file(path: str, compile_script: _Compiler) -> None:
     names, loader = vars(sys.modules["__main__"]), SourceFileLoader("__main__", path)
     names.update(__file__=path, __loader__=loader, __cached__=None)
-    exec(compile(loader.get_data(path), path, "exec", dont_inherit=True), names)
+    exec(compile_script(loader.get_data(path), path), names)
 
 
 def _run(argv: Sequence[str], folder: str, main: Callable[[], object]) -> int:
@@ -59,7 +67,7 @@ def _run(argv: Sequence[str], folder: str, main: Callable[[], object]) -> int:
             print(exit.code, file=sys.stderr)
     except BaseException as error:
         frames = error.__traceback__
-        while frames and frames.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
+        while frames and frames.tb_frame.f_globals.get("__name__") in _RUNNERS:
             frames = frames.tb_next
         traceback.print_exception(type(error), error, frames)
         if isinstance(error, KeyboardInterrupt):

@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from clarion._core.errors import Unsupported
+from clarion._native import is_exact as is_exact
 
 DType: TypeAlias = np.dtype[Any]
 
@@ -50,7 +51,11 @@ def needs_fp64(dtype: DType) -> bool:
 
 def narrowed(dtype: DType, fp64: bool) -> DType:
     """What a dtype that nobody asked for by name becomes on a device with or without fp64."""
-    return dtype if fp64 else _SINGLE_PRECISION.get(dtype, dtype)
+    if fp64 or dtype not in _SINGLE_PRECISION:
+        return dtype
+    if is_exact.get():
+        raise Unsupported(f"the device has no {dtype}")
+    return _SINGLE_PRECISION[dtype]
 
 
 def component(dtype: DType) -> DType:

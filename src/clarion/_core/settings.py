@@ -48,8 +48,12 @@ def sanitize() -> str | None:
     return _choice("CLARION_SANITIZE", *SANITIZER_LEVELS)
 
 
-def fallback() -> str:
-    return _choice("CLARION_FALLBACK", "warn", "error", "silent") or "warn"
+def placement() -> str | None:
+    return _choice("CLARION_PLACEMENT", "auto", "device")
+
+
+def fallback() -> str | None:
+    return _choice("CLARION_FALLBACK", "warn", "error", "silent")
 
 
 def cache_dir() -> Path:

@@ -1,69 +1,96 @@
-"""``clarion run``: a program's own modules get Clarion when they import NumPy."""
+"""Importing the program's own modules with hooks. Libraries are imported as they are."""
 
-import builtins
-import functools
-import importlib
-import os
-import site
-import sysconfig
-from collections.abc import Mapping
-from types import ModuleType
+import ast
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from types import CodeType, ModuleType
 from typing import Any
+from zipimport import zipimporter
 
-import numpy as np
-
-import clarion
-
-_BOUND = {"numpy", *(f"numpy.{x}" for x in ("fft", "linalg", "random", "lib", "lib.stride_tricks"))}
+from clarion._core import ownership
+from clarion._drop_in.rewriting import compile_with_hooks
 
 
-class _Bound(ModuleType):
-    """One of NumPy's modules. Its names are Clarion's."""
-
-    def __getattr__(self, name: str) -> Any:
-        theirs = getattr(importlib.import_module(self.__name__), name)
-        ours = functools.reduce(getattr, self.__name__.split(".")[1:], clarion)
-        value = theirs
-        if f"{self.__name__}.{name}" in _BOUND:
-            value = _bound(f"{self.__name__}.{name}")
-        elif not name.startswith("_") and theirs is not np.finfo:
-            value = getattr(ours, name)
-        setattr(self, name, value)
-        return value
+def compile_source(
+    source: str | bytes, path: str, change: Callable[[ast.Module], object] | None = None
+) -> CodeType:
+    tree: Any = compile(source, path, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
+    if change is not None:
+        change(tree)
+    return compile_with_hooks(tree, partial(compile, filename=path, mode="exec", dont_inherit=True))
 
 
-@functools.cache
-def _bound(name: str) -> _Bound:
-    return _Bound(name)
+class _FileLoader(SourceFileLoader):
+    """It neither reads nor writes ``__pycache__``, which is for code without hooks."""
+
+    def get_code(self, fullname: str) -> CodeType:
+        return compile_source(self.get_data(self.path), self.path)
 
 
-class _Importer:
-    def __init__(self, own_package: str | None) -> None:
-        self._original, self._own_package = builtins.__import__, own_package
-        paths = [
-            sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")
-        ]
-        paths += [*site.getsitepackages(), site.getusersitepackages()]
-        self._installed = tuple(os.path.realpath(path) + os.sep for path in paths)
+class _TestLoader(SourceFileLoader):
+    """For a module whose ``assert`` statements pytest rewrites."""
 
-    def __call__(
-        self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
-    ) -> ModuleType:
-        module = self._original(name, globals, locals, fromlist, level)
-        is_numpys = not level and module.__name__ in _BOUND
-        return _bound(module.__name__) if is_numpys and self._is_own(globals or {}) else module
+    config: Any
 
-    def _is_own(self, importer: Mapping[str, Any]) -> bool:
-        name, path = importer.get("__name__") or "", importer.get("__file__")
-        if name == "__main__" or name.partition(".")[0] == self._own_package:
-            return True
-        if not path or not path.endswith(".py") or name.partition(".")[0] in ("clarion", "numpy"):
-            return False
-        path = os.path.realpath(path)
-        is_packaged = not {"site-packages", "dist-packages"}.isdisjoint(path.split(os.sep))
-        return not (is_packaged or path.startswith(self._installed))
+    def get_code(self, fullname: str) -> CodeType:
+        rewrite, source = sys.modules["_pytest.assertion.rewrite"], self.get_data(self.path)
+        return compile_source(
+            source, self.path, lambda x: rewrite.rewrite_asserts(x, source, self.path, self.config)
+        )
 
 
-def bind_numpy(own_package: str | None) -> None:
-    """From now on, give Clarion for NumPy to the script, its own modules and this package."""
-    builtins.__import__ = _Importer(own_package)
+class _ZipLoader(zipimporter):
+    def get_code(self, fullname: str) -> CodeType:
+        source = self.get_source(fullname)
+        code = super().get_code(fullname)
+        return code if source is None else compile_source(source, code.co_filename)
+
+
+class _Finder:
+    def __init__(self) -> None:
+        self.own_package: str | None = None
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        others = [x for x in sys.meta_path if x is not self and hasattr(x, "find_spec")]
+        spec = next(filter(None, (each.find_spec(name, path, target) for each in others)), None)
+        if spec is None or spec.origin is None or not spec.has_location:
+            return spec
+        if name == self.own_package and ownership.owner_of(spec.origin) == "library":
+            for each in spec.submodule_search_locations or [spec.origin]:
+                ownership.claim(each)
+        if ownership.owner_of(spec.origin) != "program":
+            return spec
+        loader: Any = spec.loader
+        if type(loader) is SourceFileLoader:
+            spec.loader = _FileLoader(name, spec.origin)
+        elif type(loader) is zipimporter:
+            loader.__class__ = _ZipLoader
+        elif type(loader).__name__ == "AssertionRewritingHook":
+            spec.loader = tests = _TestLoader(name, spec.origin)
+            tests.config = vars(loader)["config"]
+        return spec
+
+
+_finder = _Finder()
+
+
+def install(own_package: str | None = None) -> None:
+    """``own_package`` counts as the program's even if it is installed."""
+    _finder.own_package = own_package if own_package != "clarion" else None
+    uninstall()
+    sys.meta_path.insert(0, _finder)
+
+
+def uninstall() -> None:
+    if _finder in sys.meta_path:
+        sys.meta_path.remove(_finder)
+
+
+def stay_first() -> None:
+    """After pytest has put its own finder in front."""
+    if _finder in sys.meta_path:
+        install(_finder.own_package)

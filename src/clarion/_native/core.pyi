@@ -3,6 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextvars import ContextVar
 from enum import IntFlag
 from types import CodeType
 from typing import Any, NoReturn, TypeAlias, TypeVar
@@ -306,6 +307,8 @@ POSITION_SLOT: int
 WRITE_FLAG: int
 CALL_FLAG: int
 STREAM_FLAG: int
+
+is_exact: ContextVar[bool]
 
 class Obstacle(Exception): ...
 

@@ -26,6 +26,7 @@ import operator
 import threading
 import time
 from collections import deque
+from contextvars import ContextVar
 
 import numpy as np
 

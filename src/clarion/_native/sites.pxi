@@ -12,7 +12,9 @@ cdef extern from "Python.h":
 
 OWN_PACKAGES = frozenset([
     f"clarion.{name}"
-    for name in "_cli _kernels _numpy _numpy.random _numpy.routines _runtime _runtime.memory".split()
+    for name in (
+        "_cli _drop_in _kernels _numpy _numpy.random _numpy.routines _runtime _runtime.memory"
+    ).split()
 ])
 """The frames of these are skipped on the way to the user's."""
 

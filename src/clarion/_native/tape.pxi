@@ -43,6 +43,10 @@ BASE_ALIGNMENT, POSITION_SLOT = ALIGNMENT, POSITIONS
 WRITE_FLAG, CALL_FLAG, STREAM_FLAG = IS_WRITE, IS_CALL, MAY_STREAM
 
 
+is_exact = ContextVar("is_exact", default=False)
+"""Set by a caller that can use NumPy itself. Narrowing and the fallback then raise Unsupported."""
+
+
 class Obstacle(Exception):
     """Its argument must be called before an operation is recorded, and not under the tape's lock."""
 
@@ -225,6 +229,9 @@ cdef class Tape:
         cdef uint64_t key = (out + 1) << 2 | writes << 1 | self.runtime.fp64
         cdef uint8_t[MOST_OPERANDS] codes
         cdef int place, code
+        if not self.runtime.fp64 and is_exact.get():
+            # It must not find a loop that was narrowed for another caller.
+            key |= <uint64_t>1 << 63
         for place in range(count):
             operand = <object>operands[place]
             code = (<Handle>operand)._layout.code if isinstance(operand, Handle) else number_code(operand)

@@ -1,6 +1,5 @@
 """Views and copies: casts and assignments on the device, and transfers to and from the host."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ from numpy.typing import NDArray
 
 from clarion._compiler.operations import CAST
 from clarion._core import dtypes
+from clarion._core.callsite import warn
 from clarion._core.dtypes import DType
 from clarion._core.layout import Layout, Shape, dense_layout, layout_of
 from clarion._native import is_same_view
@@ -55,7 +55,7 @@ def as_dtype(x: Array, dtype: DType) -> Array:
 def warn_if_imaginary_is_lost(source: DType, target: DType) -> None:
     if source.kind == "c" and target.kind not in "cb":
         message = "Casting complex values to real discards the imaginary part"
-        warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=3)
+        warn(message, np.exceptions.ComplexWarning)
 
 
 def from_host(

@@ -14,7 +14,7 @@ from clarion._core.activity import tell
 from clarion._core.aliasing import overlaps_itself
 from clarion._core.callsite import frame_outside
 from clarion._core.counters import count
-from clarion._core.errors import FallbackError, FallbackWarning
+from clarion._core.errors import FallbackError, FallbackWarning, Unsupported
 from clarion._core.layout import layout_of
 from clarion._numpy import copies
 from clarion._numpy.arguments import promoted
@@ -36,11 +36,25 @@ def on_host(
 
     A call that neither takes an array of Clarion's nor gives an array is no fallback.
     """
+    if dtypes.is_exact.get():
+        raise Unsupported(f"{name} is not on the device for these arguments")
     call, began = _Call(name), time.perf_counter_ns()
     result = call.run(function, arguments, options)
     if call.is_counted:
         tell("fallback", began, name)
     return result
+
+
+def announce(name: str, policy: str) -> None:
+    """Count a fallback that is about to happen. The policy may warn of it or forbid it."""
+    if policy == "error":
+        raise FallbackError(f"{name} would run on the host, and CLARION_FALLBACK=error")
+    if policy == "warn" and name not in _warned:
+        _warned.add(name)
+        frame = frame_outside(("clarion", "numpy"), _getframe())
+        message = f"{name} runs on the host, in NumPy"
+        warnings.warn_explicit(message, FallbackWarning, frame.f_code.co_filename, frame.f_lineno)
+    count("host_fallbacks")
 
 
 def mapped(value: Any, convert: Callable[[Any], Any]) -> Any:
@@ -124,17 +138,6 @@ class _Call:
 
     def _begin(self, runtime: Runtime) -> Runtime:
         if self._runtime is None:
-            self._runtime, policy = runtime, settings.fallback()
-            if policy == "error":
-                raise FallbackError(
-                    f"{self._name} would run on the host, and CLARION_FALLBACK=error"
-                )
-            if policy == "warn" and self._name not in _warned:
-                _warned.add(self._name)
-                frame = frame_outside(("clarion", "numpy"), _getframe())
-                message = f"{self._name} runs on the host, in NumPy"
-                warnings.warn_explicit(
-                    message, FallbackWarning, frame.f_code.co_filename, frame.f_lineno
-                )
-            count("host_fallbacks")
+            self._runtime = runtime
+            announce(self._name, settings.fallback() or "warn")
         return self._runtime

@@ -2,11 +2,11 @@
 
 import math
 import operator
-import warnings
 from typing import Any
 
 import numpy as np
 
+from clarion._core.callsite import warn
 from clarion._core.dtypes import BOOL, FLOAT64, INT64, UINT8, UINT64, DType
 from clarion._core.errors import Unsupported
 from clarion._numpy.arguments import promoted
@@ -74,7 +74,7 @@ def histogram(
     if x.dtype.kind == "c":
         raise Unsupported("histogram takes real numbers on the device")
     if x.dtype is BOOL:
-        warnings.warn("Converting input from bool to uint8", RuntimeWarning, stacklevel=4)
+        warn("Converting input from bool to uint8", RuntimeWarning)
         x = x.astype(UINT8)
     weights = None if weights is None else asarray(weights, device=x.device).ravel()
     if np.ndim(bins):

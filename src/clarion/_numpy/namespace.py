@@ -21,7 +21,7 @@ from clarion._numpy.dispatch import takes
 for _topic in ("conversion", "flags", "old_pickles", "pickling", "printing", "ufuncs"):
     importlib.import_module(f"{__package__}.{_topic}")
 
-_published: dict[Any, Any] = {}
+published: dict[Any, Any] = {}
 """Our public function for each of NumPy's."""
 
 _ASSERTIONS = {f"assert_{x}equal" for x in ("", "almost_", "approx_", "array_", "array_almost_")}
@@ -106,8 +106,8 @@ def publish(theirs: str, ours: dict[str, Any]) -> Callable[[str], Any]:
         elif name == "testing":
             checks = {x: _downloading(f) for x, f in vars(value).items() if x in _ASSERTIONS}
             value = _standing_for(value, **checks)
-        elif is_function(value) and value in _published:
-            value = _published[value]
+        elif is_function(value) and value in published:
+            value = published[value]
         elif is_function(value):
             value = _named(on_host(f"{theirs}.{name}", value), ours["__name__"], name)
         ours[name] = value
@@ -129,15 +129,15 @@ def _public(theirs: Any, ours: Any, module: str, name: str) -> Any:
             pass
         return dispatch.on_host(theirs, arguments, options)
 
-    if theirs not in _published:
+    if theirs not in published:
         dispatch.OURS[theirs] = ours
         if not isinstance(theirs, np.ufunc):
             public = functools.wraps(ours)(function)
         else:
             # The plain elementwise functions take every argument already.
             public = ours if hasattr(ours, "reduce") else elementwise.composite(theirs, ours)
-        _published[theirs] = _named(public, module, name)
-    return _published[theirs]
+        published[theirs] = _named(public, module, name)
+    return published[theirs]
 
 
 def _named(function: Any, module: str, name: str) -> Any:

@@ -1,9 +1,9 @@
 """Ranges, weighted means and correlations."""
 
 import math
-import warnings
 from typing import Any
 
+from clarion._core.callsite import warn
 from clarion._core.dtypes import FLOAT64
 from clarion._core.layout import Axes
 from clarion._numpy import elementwise as ew
@@ -77,7 +77,7 @@ def cov(
         data = concatenate([data, other if rowvar or len(other) == 1 else other.T])
     count = data.shape[1] - (int(not bias) if ddof is None else int(ddof))
     if count <= 0:
-        warnings.warn("Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=4)
+        warn("Degrees of freedom <= 0 for slice", RuntimeWarning)
     centred = data - data.mean(1, keepdims=True)
     result: Array = centred @ centred.T.conj() * (1 / count if count > 0 else math.inf)
     return result.squeeze()

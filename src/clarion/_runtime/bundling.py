@@ -23,7 +23,7 @@ def start(executable: Executable, cache: KernelCache) -> None:
         stretches, target = executable.stretches, executable.target
         bundles = [Bundle(executable.steps[first:stop], target) for first, stop in stretches]
         with suppress(DriverError, OSError):
-            kernels = cache.get([bundle.source for bundle in bundles])
+            kernels = cache.get([bundle.source for bundle in bundles], is_awaited=False)
             executable.bundles = {
                 first: (bundle, kernel, stop)
                 for (first, stop), bundle, kernel in zip(stretches, bundles, kernels)

@@ -64,11 +64,13 @@ class KernelCache:
         self.is_checked = checked_build is not None
         self._kernels: OrderedDict[str, CompiledKernel] = OrderedDict()
         self._lock = threading.Lock()
+        # How many kernels the program has waited for, whether they were compiled or on disk.
+        self.awaited = 0
 
     def one(self, source: KernelSource) -> CompiledKernel:
         return self._kernels.get(source.name) or self.get([source])[0]
 
-    def get(self, sources: Sequence[KernelSource]) -> list[CompiledKernel]:
+    def get(self, sources: Sequence[KernelSource], is_awaited: bool = True) -> list[CompiledKernel]:
         """The kernel of each source. Other streams go on while the new ones compile."""
         with self._lock:
             found = {each.name: self._kernels.get(each.name) for each in sources}
@@ -77,6 +79,7 @@ class KernelCache:
         ready = {name: kernel for name, kernel in found.items() if kernel is not None}
         ready |= {source.name: kernel for source, kernel in zip(missing, built)}
         with self._lock:
+            self.awaited += len(missing) * is_awaited
             for name, kernel in ready.items():
                 self._kernels[name] = kernel
                 self._kernels.move_to_end(name)

@@ -202,6 +202,8 @@ class Runtime(core.Runtime):
         self.device = device
         self.fp64 = device.capabilities.fp64
         self.is_eager = settings.eager()
+        # `import clarion` overlooks a bad value, so that it is reported here with the others.
+        settings.placement()
         self.pool = pool_of(device)
         self.kernels = KernelCache(self.pool)
         self.target = target_of(device, self.kernels.is_checked)

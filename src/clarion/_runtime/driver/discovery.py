@@ -148,6 +148,13 @@ def get_device(which: Device | int | str | None = None) -> Device:
     return found.default
 
 
+def likely_default() -> Device:
+    """The default device if it works, which takes a compile to learn."""
+    found, wanted = survey(), settings.device()
+    candidates = found.devices if wanted is None else _matching(wanted, found.devices)
+    return found.default or (candidates[0] if candidates else get_device())
+
+
 def _choose(wanted: str | None, request: str) -> Device:
     found = survey()
     candidates = found.devices if wanted is None else _matching(wanted, found.devices)

@@ -1,0 +1,78 @@
+"""Whose a callable or a class is, which decides what it is given."""
+
+import builtins
+import os
+import sys
+import types
+from typing import Any
+
+import numpy as np
+
+from clarion._core import ownership
+from clarion._native.drop_in import Owner
+
+# Numba and TorchDynamo compile a function from its bytecode.
+_PACKAGES = {
+    "numpy": Owner.OF_NUMPY,
+    "clarion": Owner.OF_CLARION,
+    "numba": Owner.OF_COMPILER,
+    "torch": Owner.OF_COMPILER,
+}
+_OWNERS = {"program": Owner.OF_PROGRAM, "python": Owner.OF_PYTHON, "library": Owner.OF_LIBRARY}
+# These look at types as other libraries do, and do not dispatch as NumPy's functions do.
+_LIKE_LIBRARIES = ("numpy.testing", "numpy.ma")
+_BUILT_IN = {x for each in (builtins, types) for x in vars(each).values() if isinstance(x, type)}
+
+
+def _of_module(name: Any) -> Owner:
+    if not isinstance(name, str) or name.startswith(_LIKE_LIBRARIES):
+        return Owner.OF_LIBRARY
+    package = name.partition(".")[0]
+    if package in _PACKAGES:
+        return _PACKAGES[package]
+    path = getattr(sys.modules.get(name), "__file__", None)
+    if path is None:
+        owner = "python" if package in sys.stdlib_module_names else "library"
+        owner = "program" if name == "__main__" else owner
+    else:
+        owner = ownership.owner_of(path)
+        # The program's own compiled modules need real arrays as much as any library.
+        owner = "library" if owner == "program" and not path.endswith(".py") else owner
+    return _OWNERS[owner]
+
+
+def of_class(kind: type) -> Owner:
+    """A class of the program's that extends a library's counts as that library's."""
+    found = []
+    for base in kind.__mro__:
+        module = getattr(base, "__module__", None)
+        # So says a compiled class that names no module, such as f2py's.
+        is_unnamed = module == "builtins" and base not in _BUILT_IN
+        found.append(Owner.OF_LIBRARY if is_unnamed else _of_module(module))
+    return next((owner for owner in found if owner > Owner.OF_PYTHON), found[0])
+
+
+def of_builtin(function: Any) -> Owner:
+    if function is setattr:
+        return Owner.OF_LIBRARY
+    if function is sys.getrefcount:
+        return Owner.OF_PROGRAM
+    return _of_module(getattr(function, "__module__", None))
+
+
+def of_file(filename: str) -> Owner:
+    if (owner := ownership.owner_of(filename)) != "library":
+        return _OWNERS[owner]
+    for name in _PACKAGES:
+        for folder in getattr(sys.modules.get(name), "__path__", ()):
+            if filename.startswith(folder + os.sep):
+                return _of_module(name + filename.removeprefix(folder).replace(os.sep, "."))
+    return Owner.OF_LIBRARY
+
+
+def name_of(function: Any) -> str:
+    name = getattr(function, "__name__", type(function).__name__)
+    receiver = getattr(function, "__self__", None)
+    if isinstance(receiver, np.ufunc):
+        return f"{name_of(receiver)}.{name}"
+    return f"{getattr(function, '__module__', None) or 'numpy'}.{name}"

@@ -1,0 +1,197 @@
+# What each operation of the program has cost, counted in work and never by the clock.
+
+cpdef enum Reason:
+    # Why large work ran in NumPy.
+    UNPAID, TRANSFERS, NO_GAIN, NO_DEVICE, NO_FUNCTION, OPERAND, REFUSED, SHARED, ERRSTATE, THREAD
+    TOO_LARGE, LIBRARY
+
+cpdef enum Growth:
+    # How NumPy's time grows with the operands.
+    LINEAR, SORTING, PRODUCT, FACTOR
+
+
+cdef class Placement:
+    """The settings, and the base of the Python class that decides what is rare."""
+
+    # Everything that can be on the device is, whatever it costs.
+    cdef public bint is_forced
+    # There is no device, or this is a forked child.
+    cdef public bint is_off
+    cdef public bint is_summarized
+    # The fewest elements of an array that gets a proxy.
+    cdef public int64_t large
+    cdef public int64_t most_bytes
+    cdef public unsigned long main_thread
+    # The count of operations that the accounts have seen.
+    cdef public int64_t clock
+    # How many references a hook sees to an operand that nothing else holds, or 0 if it cannot tell.
+    cdef public int temporary_references
+    cdef public object array_type, exactness, runtime
+    cdef public frozenset dtype_numbers, number_types
+    cdef public dict functions, methods
+
+    def activate(self):
+        global policy
+        policy = self
+        frames.clear()
+        verdicts.clear()
+        class_verdicts.clear()
+        start_counting_contents()
+
+    @property
+    def lock(self):
+        """Held while a content moves, and while an operation is given to the device."""
+        return lock
+
+
+cdef Placement policy = None
+cdef int64_t functions_made = 0
+cdef object MethodDescriptorType = types.MethodDescriptorType
+# Parameters that Clarion's functions add to NumPy's, and that only a real device array can honour.
+cdef frozenset ADDED = frozenset(["blocking", "device"])
+
+
+@cython.final
+cdef class Function:
+    """One of NumPy's functions, methods or operators, with its counterpart on the device."""
+
+    cdef readonly str name
+    cdef readonly object on_host, on_device
+    cdef public object family
+    # NumPy's nanoseconds for eight bytes, or for a multiplication in a product.
+    cdef public double cost
+    cdef public Growth growth
+    # It may give a view or only describe its operand, and then runs wherever that operand is.
+    cdef public bint may_view
+    # The second argument is an index, and the size of the first says nothing about the work.
+    cdef public bint is_indexing
+    # The host waits for the device, to learn a size.
+    cdef public bint waits
+    # NumPy lays out its result by the order of its operands, and the device only in C's order.
+    cdef public bint needs_c_order
+    # The argument that it writes, if there are so many.
+    cdef public Py_ssize_t written
+    # Of an operator: the form that overwrites its left operand.
+    cdef public object in_place
+    cdef public bint commutes
+    cdef int64_t number
+
+    def __init__(self, str name, on_host, on_device):
+        global functions_made
+        self.name, self.on_host, self.on_device, self.written = name, on_host, on_device, 1 << 30
+        self.number = functions_made = functions_made + 1
+
+    def __call__(self, *arguments, **options):
+        if options and type(self.on_host) is not MethodDescriptorType and not ADDED.isdisjoint(options):
+            return policy.call_clarion(self.on_device, arguments, options)
+        return place(self, self.on_host, arguments, options, 0, None, None)
+
+    def __getattr__(self, name):
+        member = getattr(self.on_host, name)
+        return policy.functions.get(member, member) if callable(member) else member
+
+
+@cython.final
+cdef class Account:
+    """One operation at one place in the program. It is kept alike wherever the operation runs."""
+
+    cdef readonly object code, function
+    cdef readonly int line
+    cdef public bint is_bought, is_refused
+    # Since it was last bought or sold: its runs, NumPy's nanoseconds, and what the device needs.
+    cdef public int64_t runs, moved, waits
+    cdef public double work
+    # The bytes that moved only because this operation was not bought.
+    cdef public int64_t forced
+    # The clock at its first run, its latest and the one before, and the longest gap between two.
+    cdef public int64_t first, latest, previous, period
+    cdef public int64_t next_review
+    cdef public double distrust
+    cdef public Reason reason, why_unbought
+    cdef readonly int64_t device_runs, host_runs
+    cdef bint makes_copies
+    cdef int64_t result_size
+
+    def __init__(self, code, int line, function):
+        self.code, self.line, self.function = code, line, function
+        self.next_review, self.distrust = 2, 1
+
+    cdef int enter(self, double work) except -1:
+        policy.clock += 1
+        self.runs += 1
+        self.previous, self.latest = self.latest, policy.clock
+        if self.previous:
+            self.period = max(self.period, self.latest - self.previous)
+        else:
+            self.first = self.latest
+        if self.runs >= self.next_review or work > WORTH_A_REVIEW:
+            policy.review(self, work)
+        return 0
+
+    cdef void ran_on_host(self, Reason reason) noexcept:
+        self.host_runs += 1
+        self.reason = reason
+
+
+# One operation of so many nanoseconds may pay for its own kernel.
+cdef double WORTH_A_REVIEW = 5e7
+
+
+@cython.final
+cdef class Frame:
+    """What is known about one code object. It keeps the code alive, so its address is a key."""
+
+    cdef object code
+    cdef bint is_library, reads_class
+    cdef dict accounts
+
+
+cdef dict frames = {}
+cdef Py_ssize_t MOST_FRAMES = 1 << 14
+
+
+cdef Frame frame_of(PyFrameObject *frame):
+    code = frame_code(frame)
+    cdef Frame found = frames.get(<uintptr_t><PyObject *>code)
+    if found is None:
+        if len(frames) > MOST_FRAMES:
+            frames.clear()
+        found = Frame()
+        found.code, found.is_library, found.accounts = code, policy.is_library_code(code), {}
+        found.reads_class = "__class__" in code.co_names
+        frames[<uintptr_t><PyObject *>code] = found
+    return found
+
+
+cdef bint is_called_by_library() except -1:
+    cdef PyFrameObject *frame = PyEval_GetFrame()
+    return frame == NULL or frame_of(frame).is_library
+
+
+cdef Account account_here(Function function):
+    """The account of the instruction that is running, or None in a library's code."""
+    cdef PyFrameObject *running = PyEval_GetFrame()
+    if running == NULL:
+        return None
+    cdef Frame frame = frame_of(running)
+    if frame.is_library:
+        return None
+    cdef int instruction = PyFrame_GetLasti(running)
+    key = (0 if function is None else function.number << 32) | instruction
+    cdef Account account = frame.accounts.get(key)
+    if account is None:
+        account = frame.accounts[key] = policy.account_at(frame.code, instruction, function)
+    return account
+
+
+cdef double work_of(Function function, int64_t nbytes, double sizes) noexcept:
+    """NumPy's nanoseconds. ``sizes`` is the product of the operands' and the result's sizes."""
+    cdef double words = nbytes / 8.0
+    if function.growth == PRODUCT:
+        return function.cost * sqrt(sizes) + 0.4 * words
+    if function.growth == FACTOR:
+        return function.cost * words * sqrt(words)
+    if function.growth == SORTING:
+        return function.cost * words * log2(words + 2)
+    # Half of a cheap operation's time is memory's, which an array that fits a cache saves.
+    return (function.cost - (0.5 * min(function.cost, 1) if nbytes < 2 << 20 else 0)) * words
