@@ -58,6 +58,7 @@ PROGRAMS = {
         a = large(4, 5, 6).transpose(1, 0, 2) * 2
         f = np.asfortranarray(large()) + 1
         print(a.strides, f.strides, f.flags.f_contiguous, f.flags.owndata, f.tobytes("A")[:40])
+        print(np.ones_like(f, order="A", shape=(4, 5, 6)).strides)
         show(a + 1, a.ravel("K"), f.T.ravel())
         b, c, index = large() * 2, large(4, 5, 6) * 2, large(20, dtype=int) % 4
         for each in (
@@ -205,7 +206,12 @@ PROGRAMS = {
             __array_ufunc__ = None
             def __radd__(self, other):
                 return "radd", isinstance(other, np.ndarray)
+        class Field:
+            def __array__(self, dtype=None, copy=None):
+                return a * 2
         a = large() * 2
+        show(np.sqrt(Field()), a + Field())
+        show(np.linalg.multi_dot([a, a, a], out=(out := a * 0)) is out)
         masked = np.ma.array(a, mask=a > 8)
         masked += 1
         show(a + 0, (a * masked).sum(), a.view(Tagged) + a, (a + 1).view(Tagged), a + Tensor())

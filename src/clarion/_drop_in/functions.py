@@ -19,8 +19,8 @@ class Family(Enum):
 
     FUSED = "fused"
     TRANSCENDENTAL = "transcendental"
-    # Indexing, joining and scanning, which are stored and not fused.
-    MOVING = "moving"
+    JOINING = "joining"
+    INDEXED = "indexed"
     # On a CPU, the device calls the same BLAS, sort or FFT as NumPy.
     TUNED = "tuned"
 
@@ -44,7 +44,7 @@ _COSTS = {
     ),
     **_each(
         "concatenate stack hstack vstack dstack column_stack append block roll pad tile flatten",
-        Family.MOVING, 1.0, Growth.LINEAR,
+        Family.JOINING, 1.0, Growth.LINEAR,
     ),
     **_each("where clip sqrt gradient cross nan_to_num", Family.FUSED, 2.0, Growth.LINEAR),
     **_each("std var isclose allclose select polyval einsum", Family.FUSED, 3.0, Growth.LINEAR),
@@ -60,10 +60,10 @@ _COSTS = {
     **_each(
         "getitem setitem take put take_along_axis put_along_axis compress extract nonzero argwhere "
         "flatnonzero cumsum cumprod accumulate bincount repeat delete insert convolve correlate",
-        Family.MOVING, 2.5, Growth.LINEAR,
+        Family.INDEXED, 2.5, Growth.LINEAR,
     ),
     **_each(
-        "histogram digitize searchsorted interp at reduceat", Family.MOVING, 10.0, Growth.LINEAR
+        "histogram digitize searchsorted interp at reduceat", Family.INDEXED, 10.0, Growth.LINEAR
     ),
     **_each(
         "sort median quantile percentile nanmedian fft ifft rfft irfft hfft ihfft fft2 ifft2 rfft2 "

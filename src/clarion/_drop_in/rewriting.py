@@ -132,14 +132,17 @@ class _Rewriter:
 
     def __init__(self) -> None:
         self.lines: list[tuple[int, int]] = []
+        self._function = ""
 
     def visit(self, node: Any) -> Any:
         if type(node) is ast.Name or type(node) is ast.Constant:
             return node
-        node = _mapped(node, self.visit)
+        outer = self._function
+        self._function = node.name if isinstance(node, _DEFINITIONS) else outer
+        node, self._function = _mapped(node, self.visit), outer
         if isinstance(node, _SIMPLE):
             hooks = _Hooks(len(self.lines))
-            if (hooked := hooks.statement(node)) is node:
+            if (hooked := hooks.statement(node, outer)) is node:
                 return node
             self.lines.append((0, 0))
             return ast.If(hooks.choice(node), [hooked], [node], **_place(node))
@@ -198,10 +201,11 @@ class _Hooks:
         which = ast.Constant(OPERATORS.index(name), **_place(node))
         return self.hook("binary", node, which, left, right)
 
-    def statement(self, node: ast.stmt) -> ast.stmt:
+    def statement(self, node: ast.stmt, function: str) -> ast.stmt:
         node = _mapped(node, self.expression)
         if isinstance(node, ast.Return) and not isinstance(node.value, ast.Constant | None):
-            return _changed(node, value=self.hook("returned", node.value, node.value))
+            hook = "exported" if function == "__array__" else "returned"
+            return _changed(node, value=self.hook(hook, node.value, node.value))
         if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
             name = "i" + _OPERATORS[type(node.op)].rstrip("_")
             value = self._binary(name, node, _changed(node.target, ctx=ast.Load()), node.value)

@@ -42,9 +42,10 @@ def multi_dot(arrays: Sequence[Any], *, out: Array | None = None) -> Array:
             return chain[start]
         return dot(product(start, cuts[start, stop]), product(cuts[start, stop], stop), out)
 
-    return product(0, len(chain), out)[
-        tuple(slice(None) if x.ndim > 1 else 0 for x in (first, last))
-    ]
+    result = product(0, len(chain), out)
+    if first.ndim > 1 and last.ndim > 1:
+        return result
+    return result[tuple(slice(None) if x.ndim > 1 else 0 for x in (first, last))]
 
 
 def _cheapest_cuts(extents: Sequence[int]) -> dict[tuple[int, int], int]:

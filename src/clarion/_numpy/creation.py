@@ -21,6 +21,7 @@ from clarion._numpy.arguments import (
     is_weak,
     layout_like,
     lies_in,
+    means_fortran,
     promoted,
 )
 from clarion._numpy.array import Array, add_methods
@@ -288,7 +289,7 @@ def _layout_like(
     shape = model.shape if shape is None else as_shape(shape)
     target = chosen_dtype(runtime, dtype, model.dtype)
     if len(shape) != len(axes):
-        return runtime, _layout(shape, target, "F" if order.upper() == "F" else "C")
+        return runtime, _layout(shape, target, "F" if means_fortran(model, order.upper()) else "C")
     return runtime, dense_layout(shape, target, axes)
 
 

@@ -6,6 +6,8 @@ cdef double SMALL_OPERATION = 2000, ELEMENT_READ = 30000, MOVE = 100000, MOVE_PE
 cdef int MOST_DEPTH = 4, MOST_SEARCHED = 64
 
 cdef PyObject *newest_content = NULL
+# The frame that is in a foreign call. Compiled code that calls back has no frame of its own.
+cdef PyFrameObject *foreign_caller = NULL
 
 
 @cython.final
@@ -317,6 +319,7 @@ cdef object adopt_from_device(result, list proxies, Account user, int depth):
 
 cdef object call_foreign(callee, tuple arguments, dict options, Statement statement, name):
     """Call with real arrays. ``name`` is given if it is a function of NumPy's that computes."""
+    global foreign_caller
     cdef Loan loan = None
     cdef Account account
     if newest_content != NULL and (options or not are_numbers(arguments)):
@@ -326,13 +329,14 @@ cdef object call_foreign(callee, tuple arguments, dict options, Statement statem
             options = {key: loan.lent(each, 0) for key, each in options.items()}
         if name is not None and loan.was_on_device:
             policy.fell_back(name)
-    if loan is None or not loan.changed:
+    holders = loan.count_holders() if loan is not None and loan.changed else None
+    cdef PyFrameObject *outer = foreign_caller
+    foreign_caller = PyEval_GetFrame()
+    try:
         result = callee(*arguments, **options) if options else callee(*arguments)
-    else:
-        holders = loan.count_holders()
-        try:
-            result = callee(*arguments, **options) if options else callee(*arguments)
-        finally:
+    finally:
+        foreign_caller = outer
+        if holders is not None:
             loan.give_back(holders)
     cdef list proxies = no_proxies if loan is None else loan.proxies
     if not (type(result) is ndarray or isinstance(result, (tuple, list, dict)) or proxies):

@@ -141,12 +141,17 @@ cdef class Statement:
             return value
         # A frame that is running is kept alive by its thread.
         Py_XDECREF(<PyObject *>caller)
-        if newest_content == NULL or not frame_of(caller).is_library:
+        if newest_content == NULL or not (caller == foreign_caller or frame_of(caller).is_library):
             return value
         cdef Loan loan = Loan()
         value = loan.lent(value, 0)
         self.is_wary |= len(loan.proxies) > 0
         return value
+
+    def exported(self, value):
+        """What an ``__array__`` method returns, which must be a real array whoever asks."""
+        self.is_wary = True
+        return lend(value) if type(value) is Proxy else value
 
     def loop(self, values):
         """What a ``for`` loop runs over. The length of the loop says what its work will come to."""
