@@ -63,7 +63,7 @@ endif
 
 test-newest-numpy: driver ## A sample on the newest NumPy, if that needs a newer Python and one is installed.
 	DIFFERENTIAL_DRAWS=1 DIFFERENTIAL_SECONDS=90 scripts/on_newest_numpy.sh $(VENV) --shard $(SHARD) \
-		tests/_numpy/test_differential.py tests/_numpy/test_numpy_names.py \
+		tests/_numpy/test_differential.py tests/_numpy/test_numpy_names.py tests/_drop_in/test_behaviour.py \
 		tests/_numpy/test_shaping.py::test_the_descending_sort_of_numpy_2_5
 
 test-differential: driver $(VENV)/.dev ## Many random calls of every function, compared with NumPy's.

@@ -37,7 +37,7 @@ GPU = Tariff(_ratios(0.03, 0.02, 0.05, 0.1, 0.1), 5e3, 25e3, 0.08, 0.5 * _SECOND
 _INTEGRATED_GPU = Tariff(
     _ratios(0.3, 0.15, 0.5, 0.5, 0.7), 8e3, 100e3, 0.15, 0.5 * _SECOND, 0.3 * _SECOND
 )
-_CPU = Tariff(_ratios(0.25, 0.35, 0.7, 1.6, 1.05), 10e3, 60e3, 0.2, 0.5 * _SECOND, 1.0 * _SECOND)
+_CPU = Tariff(_ratios(0.25, 0.25, 0.7, 1.6, 1.05), 10e3, 60e3, 0.2, 0.5 * _SECOND, 1.0 * _SECOND)
 
 _PLAN = 3e6
 # The estimates are rough, so the device must promise to save at least this share of the time.

@@ -55,7 +55,7 @@ _COSTS = {
     ),
     **_each(
         "sin cos sinc hypot logaddexp float_power angle mod remainder fmod floordiv floor_divide",
-        Family.TRANSCENDENTAL, 8.0, Growth.LINEAR,
+        Family.TRANSCENDENTAL, 10.0, Growth.LINEAR,
     ),
     **_each(
         "getitem setitem take put take_along_axis put_along_axis compress extract nonzero argwhere "

@@ -130,11 +130,14 @@ cdef object place(
             <Reason>obstacle,
         )
 
+    cdef bint was_bought = account.is_bought
     if policy.is_forced:
         account.is_bought = policy.runtime is not None or policy.open_device()
     else:
         # The result's size is not known yet. This guess is right for square matrices.
         account.enter(work_of(function, max(operands.nbytes, 8 * size), operands.sizes ** 1.5))
+    if account.is_bought and not was_bought and policy.checks_arithmetic():
+        return decline(function, callee, arguments, options, operands, account, statement, ERRSTATE)
     charge_transfers(operands, account, is_large)
     if account.is_bought:
         result = on_device(function, arguments, options, operands, account, depth, False)
@@ -218,7 +221,9 @@ cdef int obstacle_to(
     target = target[0] if type(target) is tuple and len(target) else target
     if type(target) is ndarray or (type(target) is Proxy and is_held_on_host((<Proxy>target).content)):
         return SHARED
-    return ERRSTATE if policy.checks_arithmetic() else -1
+    # Asking takes a microsecond. Work that stays in NumPy anyway is asked only for the summary.
+    is_asked = account.is_bought or account.runs < 2 or policy.is_forced
+    return ERRSTATE if is_asked and policy.checks_arithmetic() else -1
 
 
 cdef bint is_in_c_order(value) except -1:
