@@ -44,8 +44,9 @@ def in_python(source, **names):
 UPDATE = "u += u * 0.5 - 1"
 
 
-def test_a_long_loop_moves_after_its_first_turn():
-    source = loop("u = np.ones((512, 512))", UPDATE)
+@pytest.mark.parametrize("kind", ["range", "np.arange", "[0, 1, 2, 3, 4, 5, 6, 7].__mul__"])
+def test_a_long_loop_moves_after_its_first_turn(kind):
+    source = loop("u = np.ones((512, 512))", UPDATE, length=10**6).replace("range", kind)
     left, spent, _ = run(source)
     assert is_on_device(left["u"]) and spent.kernels_launched > 0
     assert (spent.bytes_uploaded, spent.bytes_downloaded) == (BYTES, 0)

@@ -4,7 +4,6 @@ Every figure is an estimate from sizes and counts. None comes from the clock or 
 program makes the same choices, and so gives the same bits, at every run. Times are in nanoseconds.
 """
 
-import operator
 from collections.abc import Iterator, Sequence
 from sys import _getframe
 from types import FrameType
@@ -88,12 +87,11 @@ def _running_loops() -> Iterator[tuple[Statement, int, int]]:
     """The innermost first, each with the turns that it has finished and those still to finish."""
     frame: FrameType | None = _getframe(1)
     while frame is not None:
-        loops = [x for x in frame.f_code.co_consts if type(x) is Guarded and x.iterator]
+        loops = [x for x in frame.f_code.co_consts if type(x) is Guarded and x.turns_done > 0]
         for loop in sorted(loops, key=lambda each: -each.first_line):
-            left = operator.length_hint(loop.iterator) + 1
             is_inside = loop.first_line <= (frame.f_lineno or 0) <= loop.last_line
-            if is_inside and left < loop.length:
-                yield loop, loop.length - left, left
+            if is_inside and loop.turns_done < loop.length:
+                yield loop, loop.turns_done, loop.length - loop.turns_done
         frame = frame.f_back
 
 

@@ -1,4 +1,4 @@
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextvars import ContextVar
 from enum import IntEnum
 from threading import RLock
@@ -114,7 +114,7 @@ class Statement:
     source: Any
     first_line: int
     last_line: int
-    iterator: Iterator[Any] | None
+    turns_done: int
     length: int
     began: int
     def __init__(self, source: Any, first_line: int, last_line: int) -> None: ...

@@ -18,6 +18,7 @@ from libc.stdint cimport int64_t, uintptr_t
 
 import copy
 import functools
+import itertools
 import operator
 import threading
 import types

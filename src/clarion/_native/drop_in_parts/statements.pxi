@@ -7,6 +7,7 @@ cpdef enum Owner:
 # A statement that meets nothing of note in so many runs goes on without its hooks.
 cdef int WATCHED_RUNS = 32
 cdef Py_ssize_t MOST_VERDICTS = 4096
+cdef int64_t MOST_TURNS = <int64_t>1 << 62
 cdef dict verdicts = {}, class_verdicts = {}
 cdef object FunctionType = types.FunctionType, MethodType = types.MethodType
 cdef object BuiltinType = types.BuiltinFunctionType, partial = functools.partial
@@ -45,10 +46,12 @@ cdef class Statement:
 
     # The module's source, for compilers that must see the code as it was.
     cdef readonly object source
-    # Of a `for` loop: its lines, its latest iterator and length, and the clock when it began.
+    # Of a `for` loop: its lines, and of its latest run the length and the clock at the start.
     cdef readonly int first_line, last_line
-    cdef readonly object iterator
     cdef readonly int64_t length, began
+    # An iterator that has one item fewer after each turn, and how many it had at first.
+    cdef object counter
+    cdef int64_t full_count
     cdef int runs_left
     # It has reached a library, so it has its hooks whenever a proxy is alive.
     cdef bint is_wary
@@ -155,14 +158,24 @@ cdef class Statement:
 
     def loop(self, values):
         """What a ``for`` loop runs over. The length of the loop says what its work will come to."""
-        if type(values) is not range:
-            self.iterator = None
+        self.counter = None
+        if type(values) not in (range, list, tuple, ndarray, Proxy):
             return values
-        iterator = iter(values)
         length = attempt(len, (values,))
-        self.length = length if type(length) is int else 0
-        self.iterator, self.began = iterator if self.length else None, policy.clock
-        return iterator
+        if type(length) is not int or length > MOST_TURNS:
+            return values
+        self.length, self.began = length, policy.clock
+        if type(values) is range:
+            self.counter, self.full_count = iter(values), length
+            return self.counter
+        # The loop's own iterator would keep its items alive after an exception.
+        self.counter, self.full_count = itertools.repeat(True, MOST_TURNS), MOST_TURNS
+        return itertools.compress(values, self.counter)
+
+    @property
+    def turns_done(self):
+        """How many turns of its loop came before the latest, or -1 if they are not counted."""
+        return -1 if self.counter is None else self.full_count - operator.length_hint(self.counter) - 1
 
 
 class Guarded(Statement):
