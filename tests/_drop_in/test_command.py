@@ -105,6 +105,34 @@ def test_errors_look_as_they_do_in_python(tmp_path):
     assert "is not one of: auto, device" in run(tmp_path, "", CLARION_PLACEMENT="gpu").stderr
 
 
+def test_a_finalizer_can_use_its_arrays_at_exit(tmp_path):
+    source = """
+import numpy as np
+class Saver:
+    def __del__(self):
+        print(sum((self.field + 1).tolist()))
+saver = Saver()
+saver.field, saver.itself = np.ones(100) * 2, saver
+"""
+    result = run(tmp_path, source, CLARION_PLACEMENT="device")
+    assert (result.stdout, result.stderr) == ("300.0\n", "")
+
+
+def test_a_modules_hooks_are_cached_apart_from_pythons_own_code(tmp_path):
+    helper, settings = tmp_path / "helper.py", {"PYTHONDONTWRITEBYTECODE": None}
+    helper.write_text(LONG_LOOP)
+    assert run(tmp_path, "import helper\n" + LAUNCHED, **settings).stdout == RESULT + "True\n"
+    (cached,) = (tmp_path / "__pycache__").iterdir()
+    written = cached.stat().st_ino
+    assert run(tmp_path, "import helper\n" + LAUNCHED, **settings).stdout == RESULT + "True\n"
+    assert cached.stat().st_ino == written
+    assert finish(start_python(tmp_path / "script.py", **settings)).stdout == RESULT + "False\n"
+    cached.write_bytes(cached.read_bytes()[:200])
+    assert run(tmp_path, "import helper", **settings).stdout == RESULT
+    helper.write_text("print('changed')")
+    assert run(tmp_path, "import helper", **settings).stdout == "changed\n"
+
+
 def test_a_zipped_program(tmp_path):
     with zipfile.ZipFile(tmp_path / "app.zip", "w") as archive:
         archive.writestr("__main__.py", LONG_LOOP + LAUNCHED)

@@ -1,32 +1,58 @@
 """Importing the program's own modules with hooks. Libraries are imported as they are."""
 
 import ast
+import marshal
+import os
 import sys
 from collections.abc import Callable, Sequence
-from functools import partial
+from contextlib import suppress
+from functools import cache, partial
 from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import MAGIC_NUMBER, cache_from_source, source_hash
+from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 from zipimport import zipimporter
 
 from clarion._core import ownership
-from clarion._drop_in.rewriting import compile_with_hooks
+from clarion._drop_in import rewriting
+from clarion._native.drop_in import OPERATORS
 
 
-def compile_source(
-    source: str | bytes, path: str, change: Callable[[ast.Module], object] | None = None
-) -> CodeType:
-    tree: Any = compile(source, path, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
-    if change is not None:
-        change(tree)
-    return compile_with_hooks(tree, partial(compile, filename=path, mode="exec", dont_inherit=True))
+def _parsed(source: str | bytes, path: str) -> Any:
+    return compile(source, path, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
+
+
+def _compiler(path: str) -> Callable[[Any], CodeType]:
+    return partial(compile, filename=path, mode="exec", dont_inherit=True)
+
+
+def compile_source(source: str | bytes, path: str) -> CodeType:
+    return rewriting.compile_with_hooks(_parsed(source, path), _compiler(path))
 
 
 class _FileLoader(SourceFileLoader):
-    """It neither reads nor writes ``__pycache__``, which is for code without hooks."""
+    """Adding hooks takes eight times as long as compiling, so ``__pycache__`` keeps the result."""
 
     def get_code(self, fullname: str) -> CodeType:
-        return compile_source(self.get_data(self.path), self.path)
+        source, path = self.get_data(self.path), self.path
+        cached = cache_from_source(path, optimization=f"clarion{sys.flags.optimize}")
+        key = MAGIC_NUMBER + source_hash(_version() + os.fsencode(path) + source)
+        code = None
+        with suppress(OSError, EOFError, ValueError, TypeError):
+            if (stored := self.get_data(cached)).startswith(key):
+                code = marshal.loads(stored[len(key) :])
+        if not isinstance(code, CodeType):
+            code = rewriting.with_placeholders(_parsed(source, path), _compiler(path))
+            if not sys.dont_write_bytecode:
+                self.set_data(cached, key + marshal.dumps(code))
+        return rewriting.with_statements(code, rewriting.Source(lambda: _compiler(path)(source)))
+
+
+@cache
+def _version() -> bytes:
+    """Stored code is good only for the same rewriting and the same numbering of operators."""
+    return source_hash(Path(rewriting.__file__).read_bytes() + " ".join(OPERATORS).encode())
 
 
 class _TestLoader(SourceFileLoader):
@@ -35,10 +61,10 @@ class _TestLoader(SourceFileLoader):
     config: Any
 
     def get_code(self, fullname: str) -> CodeType:
-        rewrite, source = sys.modules["_pytest.assertion.rewrite"], self.get_data(self.path)
-        return compile_source(
-            source, self.path, lambda x: rewrite.rewrite_asserts(x, source, self.path, self.config)
-        )
+        source, path = self.get_data(self.path), self.path
+        tree = _parsed(source, path)
+        sys.modules["_pytest.assertion.rewrite"].rewrite_asserts(tree, source, path, self.config)
+        return rewriting.compile_with_hooks(tree, _compiler(path))
 
 
 class _ZipLoader(zipimporter):

@@ -70,6 +70,14 @@ def of_file(filename: str) -> Owner:
     return Owner.OF_LIBRARY
 
 
+def has_finalizer(kind: type = object) -> bool:
+    """Whether the program has a class with a ``__del__``, among this one and its subclasses."""
+    code = getattr(vars(kind).get("__del__"), "__code__", None)
+    if code is not None and ownership.owner_of(code.co_filename) == "program":
+        return True
+    return any(map(has_finalizer, type.__subclasses__(kind)))
+
+
 def name_of(function: Any) -> str:
     name = getattr(function, "__name__", type(function).__name__)
     receiver = getattr(function, "__self__", None)

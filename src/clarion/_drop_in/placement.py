@@ -1,5 +1,6 @@
 """The policy that the native hot path calls: opening the device, reviews, moves and refusals."""
 
+import atexit
 import itertools
 import os
 import sys
@@ -231,7 +232,14 @@ class Placement(drop_in.Placement):
         result = callee(*map(convert, arguments), **{k: convert(x) for k, x in options.items()})
         return fallback.mapped(result, own) if given else result
 
-    # Forking
+    # Forking and exiting
+
+    def before_exit(self) -> None:
+        """Finalizers run after this, when Python can no longer import what the device needs."""
+        self.is_off = True
+        if self.runtime is not None and owners.has_finalizer():
+            for content in drop_in.contents():
+                self.bring_home(content)
 
     def before_fork(self) -> None:
         self.lock.acquire()
@@ -263,6 +271,7 @@ def start(is_forced: bool | None = None) -> Placement:
     """The process's placement. It follows ``CLARION_PLACEMENT``, and is by cost without that."""
     if not _current:
         drop_in.operators[:] = functions.operators()
+        atexit.register(lambda: _current[0].before_exit())
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(
                 before=lambda: _current[0].before_fork(),

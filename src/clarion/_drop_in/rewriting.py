@@ -13,6 +13,7 @@ Python's own speed. Every node keeps its place in the source, and no name is add
 
 import ast
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 from types import CodeType
 from typing import Any, TypeVar
@@ -58,13 +59,27 @@ class Source:
 
 def compile_with_hooks(tree: _Tree, compiler: Callable[[Any], CodeType]) -> CodeType:
     """``compiler`` turns a tree into code. This tree is left as it is."""
-    rewriter, source = _Rewriter(), Source(lambda: compiler(tree))
+    return with_statements(with_placeholders(tree, compiler), Source(lambda: compiler(tree)))
+
+
+def with_placeholders(tree: _Tree, compiler: Callable[[Any], CodeType]) -> CodeType:
+    """Code that can be stored, and that :func:`with_statements` makes ready to run."""
     try:
-        code = compiler(rewriter.visit(tree))
+        return compiler(_Rewriter().visit(tree))
     except RecursionError:
         # An expression of hundreds of terms. Proxies still work in code that has no hooks.
-        return source.original
-    return _with_constants(code, [Guarded(source, *lines) for lines in rewriter.lines])
+        return compiler(tree)
+
+
+def with_statements(code: CodeType, source: Source) -> CodeType:
+    def replaced(value: Any) -> Any:
+        if isinstance(value, CodeType):
+            return with_statements(value, source)
+        if isinstance(value, str) and value.startswith(_PLACEHOLDER):
+            return Guarded(source, *map(int, value.split()[-2:]))
+        return value
+
+    return code.replace(co_consts=tuple(map(replaced, code.co_consts)))
 
 
 def codes_in(code: CodeType) -> Iterator[CodeType]:
@@ -72,17 +87,6 @@ def codes_in(code: CodeType) -> Iterator[CodeType]:
     for each in code.co_consts:
         if isinstance(each, CodeType):
             yield from codes_in(each)
-
-
-def _with_constants(code: CodeType, statements: list[Guarded]) -> CodeType:
-    def replaced(value: Any) -> Any:
-        if isinstance(value, CodeType):
-            return _with_constants(value, statements)
-        if isinstance(value, str) and value.startswith(_PLACEHOLDER):
-            return statements[int(value.removeprefix(_PLACEHOLDER))]
-        return value
-
-    return code.replace(co_consts=tuple(map(replaced, code.co_consts)))
 
 
 def _changed(node: _Node, **fields: Any) -> _Node:
@@ -131,7 +135,7 @@ class _Rewriter:
     """Gives each statement its two forms."""
 
     def __init__(self) -> None:
-        self.lines: list[tuple[int, int]] = []
+        self._numbers = itertools.count()
         self._function = ""
 
     def visit(self, node: Any) -> Any:
@@ -141,10 +145,9 @@ class _Rewriter:
         self._function = node.name if isinstance(node, _DEFINITIONS) else outer
         node, self._function = _mapped(node, self.visit), outer
         if isinstance(node, _SIMPLE):
-            hooks = _Hooks(len(self.lines))
+            hooks = _Hooks(next(self._numbers), (0, 0))
             if (hooked := hooks.statement(node, outer)) is node:
                 return node
-            self.lines.append((0, 0))
             return ast.If(hooks.choice(node), [hooked], [node], **_place(node))
         if type(node) in _HEADERS:
             return _mapped(node, self._either, _HEADERS[type(node)])
@@ -166,20 +169,19 @@ class _Rewriter:
         return node
 
     def _either(self, node: ast.expr, outer: str = "", lines: tuple[int, int] = (0, 0)) -> ast.expr:
-        hooks = _Hooks(len(self.lines))
+        hooks = _Hooks(next(self._numbers), lines)
         hooked = hooks.expression(node)
         hooked = hooks.hook(outer, node, hooked) if outer else hooked
         if hooked is node:
             return node
-        self.lines.append(lines)
         return _Either(hooks.choice(node), hooked, node, **_place(node))
 
 
 class _Hooks:
     """Makes the form with hooks of one statement."""
 
-    def __init__(self, number: int) -> None:
-        self._placeholder = f"{_PLACEHOLDER}{number}"
+    def __init__(self, number: int, loop_lines: tuple[int, int]) -> None:
+        self._placeholder = f"{_PLACEHOLDER}{number} {loop_lines[0]} {loop_lines[1]}"
 
     def choice(self, node: ast.AST) -> ast.expr:
         place = _place(node)
