@@ -52,9 +52,9 @@ def test_a_loop_goes_on_while_its_bundles_are_built(fused, monkeypatch):
     host, runtime, may_build = whole_numbers((40, 24), "int64"), runtime_of(), threading.Event()
     u, launches, kernels = xp.asarray(host), [], runtime.kernels.get
 
-    def stalled(sources):
+    def stalled(sources, **options):
         assert not any(x.name.startswith("bundle") for x in sources) or may_build.wait(120)
-        return kernels(sources)
+        return kernels(sources, **options)
 
     monkeypatch.setattr(runtime.kernels, "get", stalled)
     for number in range(6):

@@ -190,6 +190,7 @@ def test_the_extension_in_a_jupyter_kernel(tmp_path):
         manager.shutdown_kernel(now=True)
 
 
+@pytest.mark.long
 def test_import_clarion_can_place_by_cost():
     code = """
 import sys
