@@ -181,6 +181,8 @@ PROGRAMS = {
     "ties": """
         a = large(400) * 2
         show(np.argsort(a), a.argsort(), np.partition(a, 7), np.argpartition(a, 7), np.sort(a))
+        distinct = (a * 400 + np.arange(400)).reshape(20, 20)
+        show(a.argsort(kind="stable"), np.argsort(distinct, 0), distinct.argsort(axis=None))
     """,
     "copies": """
         import copy, pickle

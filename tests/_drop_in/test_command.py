@@ -48,7 +48,7 @@ print(helper.big.sum(), np is sys.modules["numpy"], "pyopencl" in sys.modules, s
 
 
 def test_the_summary_says_where_each_line_ran_and_why(tmp_path):
-    source = LONG_LOOP + "np.argsort(u)\nnp.sqrt(np.ones(10**5))\nu.astype('>f8') + 1"
+    source = LONG_LOOP + "np.partition(u, 3)\nnp.sqrt(np.ones(10**5))\nu.astype('>f8') + 1"
     result = run(tmp_path, source, "--summary")
     assert result.stdout == RESULT, result.stderr
     assert re.search(r"script.py:5 +device, 83%", result.stderr)

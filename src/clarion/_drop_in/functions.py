@@ -71,7 +71,8 @@ _COSTS = {
         Family.TUNED, 0.5, Growth.SORTING,
     ),
     **_each(
-        "lexsort unique unique_all unique_counts unique_inverse isin union1d intersect1d setdiff1d",
+        "argsort lexsort unique unique_all unique_counts unique_inverse isin union1d intersect1d "
+        "setdiff1d",
         Family.TUNED, 2.0, Growth.SORTING,
     ),
     **_each(
@@ -100,12 +101,13 @@ _INDEX = _names("assign getitem put setitem take")
 
 # The device gives another order for ties, other numbers or other types, or has nothing to compute.
 _LEFT_TO_NUMPY = _names("""
-    argpartition argsort as_strided broadcast_arrays broadcast_shapes default_rng from_dlpack
+    argpartition as_strided broadcast_arrays broadcast_shapes default_rng from_dlpack
     frombuffer fromfunction isdtype isscalar iterable load may_share_memory partition save savez
     shares_memory unique_values
 """)
 _METHODS = _names("""
-    all any argmax argmin astype clip compress conj conjugate copy cumprod cumsum diagonal dot
+    all any argmax argmin argsort
+    astype clip compress conj conjugate copy cumprod cumsum diagonal dot
     fill flatten max mean min nonzero prod put ravel repeat reshape round searchsorted sort
     squeeze std sum swapaxes take trace transpose var view
 """)
@@ -134,9 +136,7 @@ def functions() -> dict[Any, Function]:
         if (key := theirs.__name__) in _LEFT_TO_NUMPY:
             continue
         name = f"{getattr(theirs, '__module__', None) or 'numpy'}.{key}"
-        found[theirs] = _described(
-            key, name, theirs, _windows if key == "sliding_window_view" else ours
-        )
+        found[theirs] = _described(key, name, theirs, _AS_NUMPY_HAS_IT.get(key, ours))
         for method in _UFUNC_METHODS if isinstance(theirs, np.ufunc) else ():
             pair = getattr(theirs, method), getattr(ours, method)
             found[pair[0]] = _described(method, f"{name}.{method}", *pair)
@@ -146,7 +146,8 @@ def functions() -> dict[Any, Function]:
 def methods() -> dict[str, Function]:
     """By name, with the properties that give views."""
     pairs: dict[str, tuple[Any, Any]] = {
-        name: (getattr(np.ndarray, name), getattr(Array, name)) for name in _METHODS
+        name: (getattr(np.ndarray, name), _AS_NUMPY_HAS_IT.get(name) or getattr(Array, name))
+        for name in _METHODS
     }
     pairs |= {name: (operator.attrgetter(name),) * 2 for name in _PROPERTIES}
     found = {name: _described(name, f"ndarray.{name}", *pair) for name, pair in pairs.items()}
@@ -158,6 +159,27 @@ def _windows(*arguments: Any, **options: Any) -> Any:
     if options.get("writeable"):
         raise Unsupported("a view that overlaps itself is read-only on the device")
     return published[np.lib.stride_tricks.sliding_window_view](*arguments, **options)
+
+
+def _argsort(a: Array, axis: Any = -1, kind: Any = None, order: Any = None, **options: Any) -> Any:
+    """NumPy's default sort leaves ties in an order of its own, so the device refuses any."""
+    if not isinstance(a, Array):
+        raise Unsupported("NumPy sorts a list")
+    result = published[np.argsort](a, axis=axis, kind=kind, order=order, **options)
+    if kind in ("stable", "mergesort") or options.get("stable") or result.size < 2:
+        return result
+    values, axis = (a.ravel(), 0) if axis is None else (a, axis)
+    ordered = published[np.take_along_axis](values, result, axis).swapaxes(axis, -1)
+    left, right = ordered[..., :-1], ordered[..., 1:]
+    if ((left == right) | ((left != left) & (right != right))).any():
+        raise Unsupported("the order of ties would not be NumPy's")
+    return result
+
+
+_AS_NUMPY_HAS_IT: dict[str, Callable[..., Any]] = {
+    "argsort": _argsort,
+    "sliding_window_view": _windows,
+}
 
 
 def _gathered(x: Array, key: Any) -> Array:
