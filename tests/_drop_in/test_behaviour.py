@@ -339,7 +339,7 @@ def test_clarions_own_kernels_take_the_programs_arrays():
         assert execute(compiled(source))[0] == "800.0 700.0 8.0\n"
 
 
-def test_an_exception_from_a_signal_handler_does_not_repeat_an_update():
+def test_an_exception_from_a_signal_handler_does_not_repeat_an_update(fresh):
     source = """
         a = large() * 0
         try:

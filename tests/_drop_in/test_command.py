@@ -133,6 +133,24 @@ def test_a_modules_hooks_are_cached_apart_from_pythons_own_code(tmp_path):
     assert run(tmp_path, "import helper", **settings).stdout == "changed\n"
 
 
+def test_a_bad_index_that_was_caught_does_not_fail_the_process(tmp_path):
+    source = """
+import numpy as np
+a, bad = np.arange(9) * 1, np.arange(4) * 5
+for attempt in (
+    lambda: a.__setitem__(bad, a), lambda: np.add.at(a, bad, a), lambda: a.take(bad, out=a),
+    lambda: np.take_along_axis(a, bad, 1), lambda: np.put(a, bad, "x"), lambda: a[bad, bad],
+    lambda: np.power(bad, -bad, out=a), lambda: a[bad],
+):
+    try:
+        attempt()
+    except (IndexError, ValueError):
+        print(end=".")
+"""
+    result = run(tmp_path, source, CLARION_PLACEMENT="device", CLARION_FALLBACK="silent")
+    assert (result.returncode, result.stdout, result.stderr) == (0, "." * 8, "")
+
+
 def test_a_zipped_program(tmp_path):
     with zipfile.ZipFile(tmp_path / "app.zip", "w") as archive:
         archive.writestr("__main__.py", LONG_LOOP + LAUNCHED)

@@ -181,14 +181,9 @@ class Placement(drop_in.Placement):
     read = staticmethod(moves.read)
     rebased = staticmethod(moves.rebased)
 
-    def verify(self, checks: dict[Check, None], known: Collection[Check]) -> None:
+    def verify(self, checks: Collection[Check]) -> None:
         """Raise now if the device has found a bad index in the latest operation."""
-        new = [each for each in checks if each not in known]
-        try:
-            deferred.verify(new)
-        finally:
-            for each in new:
-                checks.pop(each, None)
+        deferred.verify(checks)
 
     def is_refusal(self, error: Exception, account: Account) -> bool:
         """NumPy is given the call next, unless the device failed and may still carry it out."""

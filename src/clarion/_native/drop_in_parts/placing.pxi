@@ -401,14 +401,17 @@ def record(
         for_device(arguments[place_], uploads, function.is_indexing and place_ == 1)
         for place_ in range(len(arguments))
     ]
-    if options:
-        named = {key: for_device(each, uploads, False) for key, each in options.items()}
-        result = function.on_device(*given, **named)
-    else:
-        result = function.on_device(*given)
-    if checks:
+    named = {key: for_device(each, uploads, False) for key, each in options.items()} if options else None
+    try:
+        result = function.on_device(*given, **named) if named else function.on_device(*given)
+    finally:
+        # NumPy raises for a call that fails, so its checks must not be reported again at exit.
+        new = [each for each in checks if each not in known] if checks else ()
+        for each in new:
+            del checks[each]
+    if new:
         account.waits += 1
-        policy.verify(checks, known)
+        policy.verify(new)
     # A view of an uploaded copy would not be a view of the program's array.
     if uploads and shares_storage(result, uploads):
         return FAILED
