@@ -11,6 +11,7 @@ from clarion._core.errors import Unsupported
 from clarion._native.drop_in import OPERATORS, Function, Growth
 from clarion._numpy.array import Array
 from clarion._numpy.copies import inverse
+from clarion._numpy.dispatch import name_of
 from clarion._numpy.namespace import published
 
 
@@ -135,7 +136,7 @@ def functions() -> dict[Any, Function]:
     for theirs, ours in published.items():
         if (key := theirs.__name__) in _LEFT_TO_NUMPY:
             continue
-        name = f"{getattr(theirs, '__module__', None) or 'numpy'}.{key}"
+        name = name_of(theirs)
         found[theirs] = _described(key, name, theirs, _AS_NUMPY_HAS_IT.get(key, ours))
         for method in _UFUNC_METHODS if isinstance(theirs, np.ufunc) else ():
             pair = getattr(theirs, method), getattr(ours, method)

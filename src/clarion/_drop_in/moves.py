@@ -16,10 +16,6 @@ from clarion._runtime import host
 from clarion._runtime.tape import Runtime
 
 
-def _address(array: NDArray[Any]) -> int:
-    return int(array.__array_interface__["data"][0])
-
-
 def _as_bytes(memory: NDArray[Any]) -> NDArray[Any]:
     """An array without gaps, in the order of its memory."""
     axes = np.argsort(memory.strides)[::-1]
@@ -48,7 +44,7 @@ def move_up(content: Content, runtime: Runtime) -> bool:
         return False
     try:
         memory = content.memory
-        offsets = [_address(view) - _address(memory) for _, view in views]
+        offsets = [view.ctypes.data - memory.ctypes.data for _, view in views]
         is_dense = reach(memory.shape, memory.strides) == (0, memory.nbytes - memory.itemsize)
         if not (is_dense and _can_move(memory, memory, 0, runtime.fp64)):
             return False
@@ -113,7 +109,7 @@ def read(array: Array) -> Any:
 
 def rebased(view: NDArray[Any], memory: NDArray[Any]) -> NDArray[Any]:
     """The same view with ``memory`` as its base, if it could follow that to the device."""
-    offset = _address(view) - _address(memory)
+    offset = view.ctypes.data - memory.ctypes.data
     if view.flags.writeable or not memory.flags.forc or not _can_move(view, memory, offset, True):
         return view
     result = np.ndarray(view.shape, view.dtype, _as_bytes(memory), offset, view.strides)

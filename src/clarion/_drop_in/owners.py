@@ -6,8 +6,6 @@ import sys
 import types
 from typing import Any
 
-import numpy as np
-
 from clarion._core import ownership
 from clarion._native.drop_in import Owner
 
@@ -76,11 +74,3 @@ def has_finalizer(kind: type = object) -> bool:
     if code is not None and ownership.owner_of(code.co_filename) == "program":
         return True
     return any(map(has_finalizer, type.__subclasses__(kind)))
-
-
-def name_of(function: Any) -> str:
-    name = getattr(function, "__name__", type(function).__name__)
-    receiver = getattr(function, "__self__", None)
-    if isinstance(receiver, np.ufunc):
-        return f"{name_of(receiver)}.{name}"
-    return f"{getattr(function, '__module__', None) or 'numpy'}.{name}"

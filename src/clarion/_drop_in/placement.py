@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import CodeType
 from typing import Any
 
@@ -21,11 +21,10 @@ from clarion._core.ownership import owner_of
 from clarion._drop_in import compilers, costs, functions, moves, owners
 from clarion._native import drop_in
 from clarion._native.drop_in import Account, Content, Function, Guarded, Proxy, state_of
-from clarion._numpy import fallback
+from clarion._numpy import dispatch, fallback
 from clarion._numpy.array import Array
 from clarion._numpy.recording import DEVICE_NUMBERS
 from clarion._runtime import deferred
-from clarion._runtime.deferred import Check
 from clarion._runtime.driver import discovery
 from clarion._runtime.runtime import runtime_of
 from clarion._runtime.tape import Runtime
@@ -180,10 +179,7 @@ class Placement(drop_in.Placement):
 
     read = staticmethod(moves.read)
     rebased = staticmethod(moves.rebased)
-
-    def verify(self, checks: Collection[Check]) -> None:
-        """Raise now if the device has found a bad index in the latest operation."""
-        deferred.verify(checks)
+    verify = staticmethod(deferred.verify)
 
     def is_refusal(self, error: Exception, account: Account) -> bool:
         """NumPy is given the call next, unless the device failed and may still carry it out."""
@@ -194,7 +190,7 @@ class Placement(drop_in.Placement):
 
     def fell_back(self, function: Any) -> None:
         """An array is about to leave the device, for a function of NumPy's that is not there."""
-        name = function if isinstance(function, str) else owners.name_of(function)
+        name = function if isinstance(function, str) else dispatch.name_of(function)
         if not any(part in name for part in _NO_FALLBACKS):
             fallback.announce(name, settings.fallback() or ("warn" if self.is_forced else "silent"))
             tell("fallback", time.perf_counter_ns(), name)

@@ -76,9 +76,17 @@ def call(theirs: _Function, arguments: Sequence[Any], options: Mapping[str, Any]
     return on_host(theirs, arguments, options)
 
 
+def name_of(function: Any) -> str:
+    """What messages call one of NumPy's functions, or a method of a ufunc."""
+    name = getattr(function, "__name__", type(function).__name__)
+    receiver = getattr(function, "__self__", None)
+    if isinstance(receiver, np.ufunc):
+        return f"{name_of(receiver)}.{name}"
+    return f"{getattr(function, '__module__', None) or 'numpy'}.{name}"
+
+
 def on_host(theirs: _Function, arguments: Sequence[Any], options: Mapping[str, Any]) -> Any:
-    name = f"{getattr(theirs, '__module__', None) or 'numpy'}.{theirs.__name__}"
-    return fallback.on_host(name, theirs, arguments, options)
+    return fallback.on_host(name_of(theirs), theirs, arguments, options)
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:

@@ -151,13 +151,13 @@ def get_device(which: Device | int | str | None = None) -> Device:
 def likely_default() -> Device:
     """The default device if it works, which takes a compile to learn."""
     found, wanted = survey(), settings.device()
-    candidates = found.devices if wanted is None else _matching(wanted, found.devices)
+    candidates = _matching(wanted, found.devices)
     return found.default or (candidates[0] if candidates else get_device())
 
 
 def _choose(wanted: str | None, request: str) -> Device:
     found = survey()
-    candidates = found.devices if wanted is None else _matching(wanted, found.devices)
+    candidates = _matching(wanted, found.devices)
     if found.devices and not candidates:
         listed = "".join(f"\n  {number}: {each!r}" for number, each in enumerate(found.devices))
         raise NoDeviceError(
@@ -179,7 +179,9 @@ def _choose(wanted: str | None, request: str) -> Device:
     )
 
 
-def _matching(wanted: str, available: list[Device]) -> list[Device]:
+def _matching(wanted: str | None, available: list[Device]) -> list[Device]:
+    if wanted is None:
+        return available
     wanted = wanted.strip().lower()
     if wanted in ("gpu", "cpu"):
         return [device for device in available if device.kind == wanted]
