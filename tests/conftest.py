@@ -49,12 +49,16 @@ def pytest_collection_modifyitems(config, items):
 
 
 @pytest.fixture(autouse=True)
-def forget_twins():
-    """Let go of each test's masked devices, and so of their memory."""
+def leave_nothing_behind():
+    """Let go of each test's masked devices, and start the work that it left on a real one.
+
+    Which test comes next differs from run to run, and it may count operations or launches.
+    """
     yield
     for registry in (runtime._runtimes, pool.pools):
         for device in registry.keys() - xp.devices():
             del registry[device]
+    xp.compute()
 
 
 @pytest.fixture(autouse=True, scope="session")
