@@ -10,9 +10,14 @@ DURATION ?= 3600
 
 BIN := $(VENV)/bin
 NATIVE := $(wildcard src/clarion/_native/*.pyx src/clarion/_native/*.pxi src/clarion/_native/*/*.pxi)
+SHIM := src/clarion/_sanitizer/layer/shim.c
 PYTEST := $(BIN)/python -m pytest -q -n auto --dist worksteal
 # Runs a command with a PyOpenCL that has only OpenCL 1.2's names, as on macOS.
 ON_OPENCL_1_2 := scripts/on_opencl_1_2.sh $(VENV)
+ifeq ($(shell uname -sm),Linux x86_64)
+# Intel's runtime for CPUs, which brings Khronos's loader too.
+INTEL := $(VENV)/.intel
+endif
 
 .PHONY: demo bench test test-full test-long test-cases test-gpu-schedule test-strict test-opencl-1.2 test-intel test-newest-numpy test-differential test-install test-standard test-asan test-interpreter test-numpy names lint driver
 
@@ -30,7 +35,8 @@ test-full: test-long test-cases test-gpu-schedule test-strict test-opencl-1.2 te
 test-long: driver $(VENV)/.dev ## Soaks, huge arrays, and real programs under the sanitizer.
 	$(PYTEST) --long -m long --shard $(SHARD)
 
-test-cases: driver $(VENV)/.dev ## The sanitizer on faulty kernels and their corrected twins.
+test-cases: driver $(VENV)/.dev $(INTEL) ## The sanitizer on faulty kernels and their twins, from Python, C and C++.
+	@scripts/ensure_opencl_headers.sh $(BIN)/python
 	$(PYTEST) -m cases --shard $(SHARD)
 
 test-gpu-schedule: driver $(VENV)/.dev ## The fused kernels written for GPUs, on whatever device is here.
@@ -49,10 +55,11 @@ OPENCL_1_2_SUITES := tests/_cli tests/_profiler tests/_sanitizer tests/_numpy/te
 
 test-opencl-1.2: IMITATED = apple
 test-opencl-1.2: test-strict ## The core suites, the sanitizer and the commands, with macOS's PyOpenCL.
-	$(ON_OPENCL_1_2) $(PYTEST) $(OPENCL_1_2_SUITES) --shard $(SHARD)
+	$(ON_OPENCL_1_2) $(PYTEST) $(OPENCL_1_2_SUITES) -m "not cases" --shard $(SHARD)
 
-ifeq ($(shell uname -sm),Linux x86_64)
-test-intel: $(VENV)/.dev $(VENV)/.intel ## The fused kernels for CPUs, on a second compiler and runtime.
+ifdef INTEL
+test-intel: $(VENV)/.dev $(INTEL) ## The fused kernels for CPUs, on a second compiler and runtime.
+	@scripts/ensure_opencl_headers.sh $(BIN)/python
 	OCL_ICD_FILENAMES=$(abspath $(VENV))/lib/libintelocl.so CLARION_DEVICE="Intel(R) OpenCL" \
 		CLARION_INTERPRET=0 $(PYTEST) --shard $(SHARD)
 else
@@ -105,7 +112,7 @@ driver: $(VENV)/.installed
 	@scripts/ensure_driver.sh $(BIN)/clarion
 
 # Installing also builds the native core, so a change to that installs again.
-$(VENV)/.installed: pyproject.toml setup.py $(NATIVE)
+$(VENV)/.installed: pyproject.toml setup.py $(NATIVE) $(SHIM)
 	$(PYTHON) -m venv $(VENV)
 	@scripts/ensure_compiler.sh $(BIN)/python
 	$(BIN)/python -m pip install -q -e '.[examples]'

@@ -18,4 +18,16 @@ def extension(name: str, parts: str) -> Extension:
 
 
 modules = [extension("core", "*.pxi"), extension("drop_in", "drop_in_parts/*.pxi")]
-setup(ext_modules=cythonize(modules, build_dir="build"), options={"build_ext": {"parallel": 2}})
+modules = cythonize(modules, build_dir="build")
+if sys.platform == "linux":
+    # A layer for the OpenCL loader. Python never imports it.
+    sources, flags = ["src/clarion/_sanitizer/layer/shim.c"], ["-fvisibility=hidden", "-g1"]
+    modules.append(
+        Extension(
+            "clarion._sanitizer.layer.shim",
+            sources,
+            libraries=["dl", "pthread"],
+            extra_compile_args=flags,
+        )
+    )
+setup(ext_modules=modules, options={"build_ext": {"parallel": 2}})

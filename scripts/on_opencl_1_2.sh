@@ -13,12 +13,6 @@ newer = [(cl, "SVMPointer"), (cl.Kernel, "clone"), (cl.device_info, "SVM_CAPABIL
 raise SystemExit(cl.get_cl_header_version() != (1, 2) or any(hasattr(*x) for x in newer))'
 }
 
-can_build() {
-    headers=$("$python" -c 'import sysconfig; print(sysconfig.get_path("include"))')
-    printf '#include <Python.h>\n#include <CL/cl.h>\nint main() {}\n' |
-        c++ -x c++ -I "$headers" - -lOpenCL -o /dev/null 2>/dev/null
-}
-
 has_only_old_names && exec "$@"
 
 version=$("$python" -c 'from importlib.metadata import version; print(version("pyopencl"))')
@@ -26,8 +20,7 @@ packages=$("$python" -c 'import sysconfig; print(sysconfig.get_path("platlib"))'
 folder=$("$python" -c 'import sys; print(sys.prefix)')/opencl-1.2/$version
 
 if [ ! -d "$folder/pyopencl" ]; then
-    can_build || "$(dirname "$0")/install_packages.sh" "g++ python3-dev ocl-icd-opencl-dev" \
-        "gcc-c++ python3-devel opencl-headers ocl-icd-devel" "gcc opencl-headers ocl-icd"
+    "$(dirname "$0")/ensure_opencl_headers.sh" "$python"
     # Unoptimised, it builds in under a minute. pip must not keep this wheel for other installs.
     PYOPENCL_PRETEND_CL_VERSION=1.2 SKBUILD_CMAKE_BUILD_TYPE=None "$python" -m pip install -q \
         --no-cache-dir --no-deps --no-binary pyopencl --target "$folder" "pyopencl==$version"

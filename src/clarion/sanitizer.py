@@ -1,5 +1,5 @@
 """What the sanitizer finds in kernels. See :class:`clarion.Program` and ``clarion sanitize``."""
 
-from clarion._sanitizer.findings import KINDS, Finding, Report, Unchecked
+from clarion._sanitizer.findings import KINDS, Finding, Leak, Report, Unchecked
 
-__all__ = ["KINDS", "Finding", "Report", "Unchecked"]
+__all__ = ["KINDS", "Finding", "Leak", "Report", "Unchecked"]

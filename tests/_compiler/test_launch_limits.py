@@ -8,6 +8,7 @@ from support import Counted, agree, same, twin, whole_numbers
 import clarion as xp
 from clarion._numpy.routines import moves
 from clarion._runtime.driver import programs
+from clarion._sanitizer.ledger import Ledger, Scope
 from clarion._sanitizer.session import checking_everything
 
 pytestmark = pytest.mark.any_schedule
@@ -79,7 +80,7 @@ def test_so_does_work_in_tiles(limited):
 @pytest.mark.long
 def test_so_do_kernels_under_the_sanitizer(limited):
     sizes = limited(lambda name: 128)
-    with checking_everything("bounds", [], print), twin(schedule="gpu"):
+    with checking_everything(Ledger(Scope("bounds"), print)), twin(schedule="gpu"):
         agree(lambda m, a: [a.sum(1)], whole_numbers((70, 600)))
     assert max(sizes) == 128
 

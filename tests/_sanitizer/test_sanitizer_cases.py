@@ -1,32 +1,15 @@
 """Each fault in tests/kernels is found at its line, and its corrected twin is left in peace."""
 
 import functools
-import re
 
 import numpy as np
 import pytest
-from support import ROOT, same
+from sanitizing import FOLDER, LEVELS, marks, names_in
+from support import same
 
 import clarion as xp
 
 pytestmark = [pytest.mark.cases, pytest.mark.any_schedule]
-
-FOLDER = ROOT / "tests" / "kernels"
-LEVELS = {"bounds": "bounds", "races": "all", "unset": "all", "divergence": "all"}
-MARK = re.compile(r";.*// (?:([\w, ]+): )?(either )?([a-z]+(?:-[a-z]+)+)$")
-
-
-def names_in(file):
-    return re.findall(r"^CASE\((\w+)\)", (FOLDER / f"{file}.cl").read_text(), re.MULTILINE)
-
-
-def marks(file, name):
-    """The kind and line of each finding that is expected, and whether it is one of a pair."""
-    current = None
-    for number, line in enumerate((FOLDER / f"{file}.cl").read_text().splitlines(), 1):
-        current = match[1] if (match := re.match(r"CASE\((\w+)\)", line)) else current
-        if (mark := MARK.search(line)) and name in (mark[1] or current).split(", "):
-            yield (mark[3], number), bool(mark[2])
 
 
 def cases(*files):
@@ -81,6 +64,7 @@ def test_no_false_alarm(file, name, level):
 def test_every_kind_that_a_kernel_alone_can_cause_has_several_cases():
     kinds = [{kind for (kind, _), _ in marks(*case)} for case in cases(*LEVELS)]
     of_the_host = {"read-of-write-only", "use-after-free", "use-while-mapped"}
+    of_the_host |= {"wrong-argument-type", "unordered-commands", "uninitialized-download"}
     for kind in set(xp.sanitizer.KINDS) - of_the_host:
         assert sum(kind in each for each in kinds) >= 2, kind
 

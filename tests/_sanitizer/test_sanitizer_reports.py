@@ -1,8 +1,10 @@
 """What the sanitizer says, what it keeps quiet about, and what it knows of Clarion's memory."""
 
 import sys
+from pathlib import Path
 
 import numpy as np
+import pyopencl as cl
 import pytest
 from support import KIB, ROOT, is_pocl_5, same, twin
 
@@ -47,6 +49,8 @@ def test_a_finding_has_all_that_one_needs(program):
     with pytest.raises(xp.SanitizerError) as caught:
         program.shift(4, 1, target, source[2:8], 1, global_offset=2)
     launched = f"{__file__}:{caught.traceback[0].lineno + 1}"
+    (finding,) = caught.value.findings
+    assert Path(finding.saved_as).read_text() == SOURCE
     assert str(caught.value) == (
         "<source>:4:28: out-of-bounds-read in shift\n"
         "     4 |     to[get_global_id(0)] = AT(from, get_global_id(0) + by);\n"
@@ -54,10 +58,10 @@ def test_a_finding_has_all_that_one_needs(program):
         "  read of 4 bytes at offset 24 of from, which has 24 bytes\n"
         "  by work-item (5, 0, 0)\n"
         "  through the macro AT, at <source>:1:21\n"
+        f"  the source is saved as {finding.saved_as}:4\n"
         f"  from was allocated at {allocated}\n"
         f"  launched at {launched}"
     )
-    (finding,) = caught.value.findings
     assert (finding.argument, finding.offset, finding.size) == ("from", 24, 24)
     same(target, [-1, -1, 5, 6, 7, 0, -1, -1])
 
@@ -146,6 +150,7 @@ def test_suppressions(tmp_path):
 
     read, write = ["out-of-bounds-read"], ["out-of-bounds-write"]
     assert kinds("*-write") == kinds("out-of-bounds-write <source>:4 kernel=sh*") == read
+    assert kinds('"source=to[ get_global_id(0) ]" *-read', "source=other") == write
     assert kinds("<source>:3", "kernel=clash", "other.cl:4") == write + read
     assert kinds(ROOT / "tests" / "data" / "suppressions-1.txt") == write
     (tmp_path / "rules").write_bytes(b"\xef\xbb\xbfversion 1\r\nout-of-bound\r\n")
@@ -179,12 +184,60 @@ def test_the_setting_checks_every_program(monkeypatch):
         xp.Program(SOURCE)
 
 
-def test_a_stored_report_opens():
-    text = (ROOT / "tests" / "data" / "report-1.json").read_text()
+def test_a_finding_has_the_calls_that_led_to_it():
+    source = """void put(global int *at) { *at = 1; }
+        void twice(global int *x, int far) { put(x);
+            put(x + far); }
+        kernel void k(global int *x) { twice(x, 0);
+            put(x);
+            twice(x, 1); }"""
+    (finding,) = findings_of(xp.Program(source, sanitize="bounds").k, 1, 1, xp.zeros(1, "int32"))
+    assert finding.calls == ("<source>:3:13 in twice", "<source>:6:13 in k")
+
+
+def test_atomics_on_64_bits_are_checked():
+    source = """#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+        kernel void k(global ulong *x) { atomic_cmpxchg(x + get_global_id(0), 0UL, 7UL); }"""
+    try:
+        program = xp.Program(source, sanitize="all")
+    except xp.BuildError:
+        pytest.skip("the driver has only atom_cmpxchg for 64 bits")
+    (finding,) = findings_of(program.k, 3, None, x := xp.zeros(2, "uint64"))
+    assert (finding.kind, finding.offset) == ("out-of-bounds-write", 16)
+    same(x, [7, 7])
+
+
+def test_images():
+    context = xp.get_device().context
+    if not context.devices[0].image_support:
+        pytest.skip("the device has no images")
+    source = """constant sampler_t clamped = CLK_ADDRESS_CLAMP_TO_EDGE | CLK_FILTER_NEAREST;
+        constant sampler_t no = CLK_ADDRESS_NONE | CLK_NORMALIZED_COORDS_TRUE | CLK_FILTER_NEAREST;
+        kernel void k(image2d_t from, write_only image2d_t to, global float *out, int by) {
+            const int x = get_global_id(0);
+            out[x] = read_imagef(from, (int2)(x + by, 1)).x;
+            out[x] += read_imagef(from, clamped, (int2)(x - 9, 9)).x;
+            out[x] += read_imagef(from, no, (float2)(0.1f, 0.1f + by)).x;
+            write_imagef(to, (int2)(x, by + 1), (float4)(1));
+        }"""
+    pixels = np.arange(1, 33, dtype="float32").reshape(2, 4, 4)
+    images = [cl.image_from_array(context, pixels, 4, mode) for mode in "rw"]
+    program, out = xp.Program(source, sanitize="all"), xp.zeros(4, "float32")
+    program.k(4, None, *images, out, 0)
+    same(out, pixels[1, :, 0] + 17 + 1)
+    found = [(x.kind, x.line, x.count) for x in findings_of(program.k, 4, None, *images, out, 1)]
+    reads = [("out-of-bounds-read", 5, 1), ("out-of-bounds-read", 7, 4)]
+    assert (found, program.unchecked) == ([*reads, ("out-of-bounds-write", 8, 4)], ())
+    same(out, [21 + 17, 25 + 17, 29 + 17, 17])
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_report_opens(version):
+    text = (ROOT / "tests" / "data" / f"report-{version}.json").read_text()
     report = Report.from_json(text)
     assert (report.findings[0].work_item, report.unchecked[0].kernel) == ((8, 0, 0), "scale")
     assert Report.from_json(report.to_json()) == report
-    with pytest.raises(ValueError, match="version 2"):
-        Report.from_json(text.replace('"version": 1', '"version": 2'))
+    with pytest.raises(ValueError, match="version 3"):
+        Report.from_json(text.replace(f'"version": {version}', '"version": 3'))
     with pytest.raises(ValueError, match="damaged"):
         Report.from_json(text.replace('"column"', '"col"'))

@@ -112,3 +112,20 @@ CASE(wait_for_one_of_two)
     wait_group_events(OR(1, 2), done);
     out[ID] = scratch[LID / 2];
 }
+
+CASE(wait_for_no_copy)
+{
+    event_t done = OR(0, async_work_group_copy(scratch, in, 16, 0));
+    wait_group_events(1, &done);  // invalid-event
+    out[ID] = ID;
+}
+
+CASE(wait_for_a_skipped_copy)
+{
+    event_t done[2];
+    done[1] = (event_t)0;
+    for (int half_ = 0; half_ < OR(1, 2); ++half_)
+        done[half_] = async_work_group_copy(scratch + 8 * half_, in, 8, 0);
+    wait_group_events(2, done);  // invalid-event
+    out[ID] = scratch[LID / 2];
+}

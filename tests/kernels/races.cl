@@ -89,3 +89,40 @@ CASE(read_before_wait)
     out[ID] = scratch[LID];  // data-race
     OR(wait_group_events(1, &done), );
 }
+
+// In these the read has no write beside it in the source, but one comes by a jump or a branch.
+
+CASE(round_left_early)
+{
+    int sum = 0;
+    for (int round = 0; round < n / 8; ++round) {
+        scratch[LID] = round + LID;  // either data-race
+        barrier(CLK_LOCAL_MEM_FENCE);
+        sum += scratch[15 - LID];  // either data-race
+        if (round == OR(1, n))
+            continue;
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    out[ID] = sum;
+}
+
+CASE(barrier_not_taken)
+{
+    scratch[LID] = ID;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    out[ID] = scratch[15 - LID];  // either data-race
+    if (n == OR(0, 32))
+        barrier(CLK_LOCAL_MEM_FENCE);
+    scratch[LID] = 0;  // either data-race
+}
+
+void overwrite(local int *at) { *at = 0; }  // write_in_a_helper: either data-race
+
+CASE(write_in_a_helper)
+{
+    scratch[LID] = ID;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    out[ID] = scratch[15 - LID];  // either data-race
+    OR(, barrier(CLK_LOCAL_MEM_FENCE));
+    overwrite(scratch + LID);
+}

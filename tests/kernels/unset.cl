@@ -83,3 +83,39 @@ CASE(local_counter)
     if (LID == 0)
         out[ID] = atomic_inc(scratch);  // uninitialized-read
 }
+
+CASE(beside_nan)
+{
+    float value OR(, = 1);
+    out[ID] = isnan(value + NAN);  // uninitialized-read
+}
+
+CASE(lane_of_a_copy)
+{
+    int4 first, second;
+    first.xyz = (int3)(ID);
+    second = first;
+    const int4 third = n ? second : first;
+    out[ID] = third.OR(w, z);  // uninitialized-read
+}
+
+padded passed_on(padded record) { return record; }
+
+CASE(member_through_a_call)
+{
+    padded record;
+    record.large = ID;
+    const padded copy = passed_on(record);
+    out[ID] = copy.OR(small, large);  // uninitialized-read
+}
+
+CASE(lane_through_local_memory)
+{
+    local int2 pairs[16];
+    int2 pair;
+    pair.x = ID;
+    pairs[LID] = pair;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    const int2 other = pairs[15 - LID];
+    out[ID] = other.OR(y, x);  // uninitialized-read
+}

@@ -200,11 +200,21 @@ def profile(
 
 @app.command(context_settings=_PASSING_ARGUMENTS_ON)
 def sanitize(
-    program: _Program,
+    program: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="-- PROGRAM [ARGS]...", help="Or a Python script, or -m MODULE, as for python."
+        ),
+    ],
     checks: Annotated[
         Level, typer.Option(help="`all` adds races, unset reads and divergence, and is slower.")
     ] = Level.bounds,
+    kernel: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Check only this kernel. It may hold *. Repeatable."),
+    ] = None,
     json_path: Annotated[Path | None, typer.Option("--json", help="Also save the report.")] = None,
+    sarif: Annotated[Path | None, typer.Option(help="Also save the report as SARIF.")] = None,
     suppress: Annotated[
         list[str] | None,
         typer.Option(metavar="RULE", help="Ignore findings by KIND, FILE[:LINE] or kernel=NAME."),
@@ -213,9 +223,12 @@ def sanitize(
         list[Path] | None, typer.Option(metavar="FILE", help="A file of such rules.")
     ] = None,
 ) -> None:
-    """Run an unmodified PyOpenCL or Clarion program, and check every kernel that it launches."""
+    """Run an unmodified program in any language, and check every OpenCL kernel that it launches.
+
+    If the program succeeds, the status is 1 for findings, and 10 if a kernel or all went unchecked.
+    """
     rules = [*(suppress or ()), *(suppressions or ())]
-    sys.exit(run_checked(program, checks.value, rules, json_path))
+    sys.exit(run_checked(program, checks.value, rules, kernel or (), json_path, sarif))
 
 
 def main() -> None:

@@ -1,49 +1,84 @@
 """``clarion sanitize``."""
 
 import os
+import shutil
+import signal
 import sys
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
 
-from clarion._cli.scripts import flush_output, runner
-from clarion._sanitizer.suppressions import rules_of
-from clarion.sanitizer import Finding
+from clarion._cli.scripts import runner
+from clarion._core.errors import SettingError
+from clarion._sanitizer.ledger import Scope, complaint_about, status_of
+from clarion._sanitizer.suppressions import NO_LAUNCHES, rules_of, shipped_rules
 
-
-def _announce(finding: Finding) -> None:
-    """The program may run for hours, or crash before the report."""
-    print(f"clarion: {str(finding).splitlines()[0]}", file=sys.__stderr__, flush=True)
+_SIGNALLED = 128
+_NO_OPENCL = (
+    "nothing was checked: no OpenCL call was seen. If the program makes any, the layer did not "
+    "load. It cannot enter a program that is static, 32-bit or setuid, that clears its "
+    "environment, or that opens a loader without layers by its path. "
+    f"To accept a run without OpenCL, suppress '{NO_LAUNCHES}'."
+)
 
 
 def run_checked(
-    command: Sequence[str], level: str, suppress: Sequence[str | Path], json_path: Path | None
+    words: Sequence[str],
+    level: str,
+    suppress: Sequence[str | Path],
+    kernels: Sequence[str],
+    json_path: Path | None,
+    sarif_path: Path | None,
 ) -> int:
-    """The exit status: the program's own, unless that is zero and there are findings."""
-    from clarion._sanitizer.session import checking_everything
+    """The exit status: the program's own, unless that is zero."""
+    from clarion._sanitizer import runs
+    from clarion._sanitizer.outputs import Outputs
 
-    run, rules = runner(command), rules_of(suppress)
-    if json_path is not None:
-        # The program may change folder. And a path that cannot be written should fail now.
-        json_path = json_path.absolute()
-        json_path.open("a").close()
-    with checking_everything(level, rules, _announce) as take_report:
-        process, leave = os.getpid(), os._exit
+    command, scope = _command(words), Scope(level, [*rules_of(suppress), *shipped_rules()], kernels)
+    outputs = Outputs(json_path, sarif_path)
+    report, status, saw_opencl = runs.run(command, scope)
+    complaint = complaint_about(report, scope)
+    complaint = _NO_OPENCL if complaint and not saw_opencl else complaint
+    outputs.save(report, complaint)
+    if status < 0:
+        print(
+            f"clarion: the program was ended by a signal: {signal.strsignal(-status)}",
+            file=sys.stderr,
+        )
+    if complaint:
+        print(f"clarion: {complaint}", file=sys.stderr)
+    is_one_line = "\n" not in str(report)
+    print(f"clarion: {report}" if is_one_line else f"\n{report}", file=sys.stderr)
+    return _SIGNALLED - status if status < 0 else status or status_of(report, complaint)
 
-        def conclude(status: int) -> int:
-            report = take_report()
-            flush_output()
-            print(
-                f"\n{report}" if report.findings else f"clarion: {report}",
-                file=sys.stderr,
-                flush=True,
-            )
-            if json_path is not None:
-                json_path.write_text(report.to_json() + "\n")
-            return status or int(bool(report.findings))
 
-        def leave_at_once(status: int) -> NoReturn:
-            leave(conclude(status) if os.getpid() == process else status)
+def _command(words: Sequence[str]) -> list[str]:
+    """Python's scripts and modules run in this Python."""
+    from clarion._sanitizer.layer import loaders
 
-        os._exit = leave_at_once
-        return conclude(run())
+    first, follows_dashes = words[0], sys.argv[-len(words) - 1 :][0] == "--"
+    is_python = (
+        first.startswith("-")
+        or first.endswith(".py")
+        or os.path.isdir(first)
+        or zipfile.is_zipfile(first)
+    )
+    if is_python or not (follows_dashes or _is_binary(first)):
+        runner(words)
+        return [sys.executable, *words]
+    if (path := shutil.which(first if follows_dashes else os.path.abspath(first))) is None:
+        problem = (
+            "is not executable" if os.sep in first and os.path.exists(first) else "was not found"
+        )
+        advice = f": write ./{first}" if os.sep not in first and os.path.exists(first) else ""
+        raise SettingError(f"the program {first} {problem}{advice}")
+    if not loaders.IS_SUPPORTED:
+        raise SettingError("only Python programs can be checked here: others need 64-bit Linux")
+    return [first if follows_dashes else path, *words[1:]]
+
+
+def _is_binary(path: str) -> bool:
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        return file.read(4) == b"\x7fELF"

@@ -7,9 +7,11 @@ from typing import Any
 
 
 def check_version(noun: str, found: object, version: int) -> None:
-    if found != version:
+    """``version`` is the latest. Every earlier one is read too."""
+    if found not in range(1, version + 1):
         raise ValueError(
-            f"this {noun} has version {found}, and this release of Clarion reads version {version}"
+            f"this {noun} has version {found}, and this release of Clarion reads "
+            f"{'version 1' if version == 1 else f'versions up to {version}'}"
         )
 
 

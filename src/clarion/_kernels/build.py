@@ -84,7 +84,8 @@ class Build:
 
         libclang()
         tokens = self.tokens
-        return CheckedProgram(bench_of(self.runtime.pool), lambda: tokens, self.options, level)
+        bench, texts = bench_of(self.runtime.pool), dict([self.source])
+        return CheckedProgram(bench, lambda: tokens, self.options, texts, level)
 
     @cached_property
     def _shifted(self) -> Any:

@@ -75,15 +75,15 @@ class Kernel:
         tape = build.runtime.current.tape
         launch = UserLaunch(build, self._name, tape.launcher, sizes, values)
         try:
-            tape.exclusively(launch.run, self._reporter.rules)
+            tape.exclusively(launch.run, self._reporter)
         finally:
             for original, copy in stand_ins if launch.receipts else ():
                 assign(original, copy)
         for each in values:
             if type(each) is Pointed and each.writes:
                 host.after_write(each.array._storage)
-        if build.checked is not None:
-            self._reporter.report(launch.findings, launch.unchecked, launch.checked is not None)
+        if launch.outcome is not None:
+            self._reporter.report(launch.outcome)
 
     def _sizes(self, *given: Any) -> Sizes:
         # Its text tells what a list holds now, and 1.0 from 1.

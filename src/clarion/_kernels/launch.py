@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from clarion._core.activity import Cost, program_site, watchers
 from clarion._core.errors import MemoryUseError
@@ -12,18 +11,14 @@ from clarion._kernels import offsets
 from clarion._kernels.arguments import Foreign, Freed, LocalMemory, Pointed
 from clarion._kernels.build import Build
 from clarion._kernels.host_calls.calls import HIDDEN, HostCalls
+from clarion._kernels.reporting import Outcome, Reporter
 from clarion._runtime.driver import foreign_objects
 from clarion._runtime.driver.calls import Sizes
 from clarion._runtime.driver.queue import local_memory
 from clarion._runtime.launching import Bound, Launcher
 from clarion._runtime.memory.blocks import Allocation
 from clarion._runtime.memory.mapping import claim
-from clarion._sanitizer.findings import Finding, Unchecked
 from clarion._sanitizer.memory import Local, Memory
-
-if TYPE_CHECKING:
-    from clarion._sanitizer.launch import CheckedLaunch
-    from clarion._sanitizer.suppressions import Rule
 
 
 class _Described(NamedTuple):
@@ -49,11 +44,11 @@ class UserLaunch:
         self._queue, self._sizes, self._values = launcher.queue, sizes, values
         self._bound: dict[int, Bound] = {}
         self.receipts: list[Any] = []
-        self.checked: CheckedLaunch | None = None
-        self.findings: Sequence[Finding] = ()
-        self.unchecked: Sequence[Unchecked] = ()
+        self._awaited: Any = None
+        self.outcome = Outcome() if build.checked else None
+        """What the checks found, unless that is still on the device."""
 
-    def run(self, rules: Sequence[Rule]) -> None:
+    def run(self, reporter: Reporter) -> None:
         build, queue, pool = self._build, self._queue, self._build.runtime.pool
         # Others can reach PyOpenCL's objects and program-scope variables, in no order.
         must_finish = build.runtime.is_eager or build.has_globals
@@ -70,34 +65,34 @@ class UserLaunch:
         try:
             self._launcher.lease(list(dict.fromkeys(allocations)))
             if build.host_calls is None:
-                self._start(rules)
+                self._start(reporter)
             else:
-                self._start_serving(build.host_calls, rules)
+                self._start_serving(build.host_calls, reporter)
         finally:
             pool.leases[queue] = ()
         for watcher in watchers:
             moved = sum(each.nbytes for each in self._bound.values())
             described = _Described(self._name, build.source.text, moved)
             watcher.launched(described, program_site(), pool, queue, self.receipts[-1])
-        if self.checked:
-            self.findings, self.unchecked = self.checked.outcome(queue)
+        if self._awaited:
+            self._awaited.finish()
         elif must_finish:
             queue.wait(self.receipts[-1])
         else:
             queue.flush()
 
-    def _start(self, rules: Sequence[Rule]) -> None:
-        if self._build.checked is None or not self._start_checked(rules):
+    def _start(self, reporter: Reporter) -> None:
+        if not (reporter.wants(self._name) and self._start_checked(reporter)):
             self._start_native()
 
-    def _start_serving(self, calls: HostCalls, rules: Sequence[Rule]) -> None:
+    def _start_serving(self, calls: HostCalls, reporter: Reporter) -> None:
         names = [each.name for each in self._build.signatures[self._name]]
         if HIDDEN[0] not in names:
-            return self._start(rules)
+            return self._start(reporter)
         with calls.serving(self._queue, self.receipts) as channel:
             for name, (handle, nbytes) in zip(HIDDEN, channel):
                 self._values[names.index(name)] = Foreign(handle, 0, nbytes)
-            return self._start(rules)
+            return self._start(reporter)
 
     def _start_native(self) -> None:
         build, arguments, shifts = self._build, self._values[:], {}
@@ -123,22 +118,29 @@ class UserLaunch:
         command = (kernel, self._sizes, arguments, reads, writes, self.receipts)
         build.runtime.pool.retrying(self._queue, self._queue.launch, *command)
 
-    def _start_checked(self, rules: Sequence[Rule]) -> bool:
+    def _start_checked(self, reporter: Reporter) -> bool:
+        from clarion._sanitizer.batches import Batches
         from clarion._sanitizer.program import CannotCheck
         from clarion._sanitizer.runtime_checks import Checks
 
-        assert self._build.checked is not None
-        checks = Checks(self._build.checked, self._name, rules)
+        assert self._build.checked and self.outcome
+        batches = reporter.batches
+        if reporter.raises:
+            # Earlier launches may have set its memory.
+            if batches is not None:
+                batches.drain()
+            batches = Batches(self.outcome)
+        checks = Checks(self._build.checked, self._name, reporter.rules, batches)
         arguments = [
             None if n in self._bound else _for_sanitizer(x) for n, x in enumerate(self._values)
         ]
         try:
-            self.checked = checks.start(
-                self._queue, self._sizes, arguments, self._bound, self.receipts
-            )
+            checks.start(self._queue, self._sizes, arguments, self._bound, self.receipts)
         except CannotCheck as refusal:
-            self.unchecked = [refusal.unchecked]
-        return self.checked is not None
+            self.outcome.ran_unchecked(refusal.unchecked)
+            return False
+        self._awaited = batches if reporter.raises else None
+        return True
 
 
 def _for_driver(value: Any) -> Any:

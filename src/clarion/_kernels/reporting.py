@@ -7,8 +7,23 @@ from collections.abc import Iterable, Sequence
 from clarion._core import settings
 from clarion._core.errors import SanitizerError, UncheckedWarning
 from clarion._sanitizer.findings import Finding, Unchecked
-from clarion._sanitizer.ledger import ProcessWide
-from clarion._sanitizer.suppressions import rules_of
+from clarion._sanitizer.ledger import Launches, Ledger, ProcessWide, Scope
+from clarion._sanitizer.suppressions import Rule, rules_of
+
+
+class Outcome(Ledger):
+    """Of one launch. No rule applies yet, so that the run's ledger can count what they omit."""
+
+    def __init__(self) -> None:
+        super().__init__(Scope(""), lambda finding: None)
+
+    def add(
+        self,
+        findings: Iterable[Finding] = (),
+        unchecked: Iterable[Unchecked] = (),
+        rules: Sequence[Rule] = (),
+    ) -> None:
+        super().add(findings, unchecked)
 
 
 class Reporter:
@@ -22,21 +37,33 @@ class Reporter:
         if sanitize not in (None, False, *settings.SANITIZER_LEVELS):
             raise ValueError(f"sanitize must be 'bounds', 'all', False or None, not {sanitize!r}")
         own_level = settings.sanitize() if sanitize is None else sanitize or None
-        self._raises, self._ledger = own_level is not None, ProcessWide.ledger
-        levels = [str(x) for x in (own_level, self._ledger and self._ledger.level) if x]
+        self.raises, self._ledger = own_level is not None, ProcessWide.ledger
+        self.batches = ProcessWide.batches
+        levels = [str(x) for x in (own_level, self._ledger and self._ledger.scope.level) if x]
         self.level = max(levels, key=settings.SANITIZER_LEVELS.index, default=None)
-        self.rules = [*rules_of(suppress), *(self._ledger.rules if self._ledger else ())]
+        self.rules = [*rules_of(suppress), *(self._ledger.scope.rules if self._ledger else ())]
         self.unchecked: dict[Unchecked, None] = {}
 
-    def report(
-        self, findings: Sequence[Finding], unchecked: Sequence[Unchecked], launches: int
-    ) -> None:
+    def wants(self, kernel: str) -> bool:
+        """Whether to check a launch. One that the run's filter leaves out is counted."""
+        if self.raises or self._ledger is None:
+            return self.raises
+        if not (is_included := self._ledger.scope.includes(kernel)):
+            self._ledger.count(Launches.SKIPPED)
+        return is_included
+
+    def report(self, outcome: Outcome) -> None:
+        report = outcome.report()
+        findings = report.findings
         if self._ledger is not None:
-            self._ledger.add(findings, unchecked, launches, self.rules)
+            self._ledger.count(Launches.CHECKED, report.launches)
+            self._ledger.count(Launches.UNCHECKED, report.unchecked_launches)
+            self._ledger.add(findings, report.unchecked, self.rules)
+        unchecked = [x for x in report.unchecked if not any(rule.covers(x) for rule in self.rules)]
         news = [each for each in unchecked if each not in self.unchecked]
         self.unchecked |= dict.fromkeys(news)
         kept = [x for x in findings if not any(rule.covers(x) for rule in self.rules)]
-        if self._raises and kept:
+        if self.raises and kept:
             error = SanitizerError("\n\n".join(map(str, [*kept, *news])))
             error.findings = tuple(kept)
             raise error

@@ -15,7 +15,7 @@ from clarion._core.counters import count
 from clarion._core.dtypes import DType
 from clarion._core.errors import DeviceMemoryError
 from clarion._core.layout import layout_of
-from clarion._runtime import deferred
+from clarion._runtime import deferred, kernels
 from clarion._runtime.deferred import Check
 from clarion._runtime.driver.buffers import Bytes, Kind, Span, as_kind
 from clarion._runtime.driver.queue import Queue
@@ -106,6 +106,7 @@ def mapped(
         assert storage.block is not None
         pool = storage.runtime.pool
         with mapping.mapped(pool, storage.block, offset, nbytes, reads, writes, bars) as memory:
+            has_waited()
             yield memory
     finally:
         storage.exposures -= 1
@@ -154,8 +155,19 @@ def download(
     if (loans := storage.loans) is not None:
         loans.write_back(layout_of((out.size,), (dtype.itemsize,), dtype), offset)
     is_small = 0 < out.nbytes <= _MOST_READ_BEHIND and out.dtype is dtype and out.flags.c_contiguous
-    if blocking and is_small and _read_behind(storage, offset, out):
-        return
+    if not (blocking and is_small and _read_behind(storage, offset, out)):
+        _copy_out(storage, offset, dtype, out, blocking)
+    has_waited()
+
+
+def has_waited() -> None:
+    if kernels.after_wait is not None:
+        kernels.after_wait()
+
+
+def _copy_out(
+    storage: Storage, offset: int, dtype: DType, out: NDArray[Any], blocking: bool
+) -> None:
     _complete(storage)
     runtime = storage.runtime
     background = None if blocking else runtime.current.tape.transfer_queue(to_device=False)
@@ -188,6 +200,7 @@ def wait_for(tapes: Sequence[Tape], any_thread: bool = False) -> None:
         for queue in (*tape.transfer_queues, connection.upload, connection.download):
             if not queue.is_idle():
                 queue.finish()
+    has_waited()
     if checks := [each for tape in tapes for each in _read_checks(tape, all_but=0)]:
         thread = threading.current_thread()
         deferred.verify([each for each in checks if any_thread or each.thread is thread])

@@ -23,6 +23,8 @@ _UNIT_BUDGET, _NVIDIA_UNIT_BUDGET = 1 << 30, 1 << 34
 
 checked_build: Callable[[Pool, Sequence[KernelSource]], list[CompiledKernel]] | None = None
 """The sanitizer's hook. A device that is first used while it is set builds its kernels with it."""
+after_wait: Callable[[], None] | None = None
+"""Its other hook, for when the program has waited for the device."""
 
 
 def target_of(device: Device, is_checked: bool) -> Target:

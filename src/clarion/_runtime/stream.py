@@ -88,6 +88,7 @@ class Event:
     def wait(self) -> None:
         """Wait for the moment. Other threads run meanwhile, and Ctrl-C is answered."""
         self._tape.queue.wait(self._mark)
+        host.has_waited()
 
     def seconds_since(self, earlier: Event) -> float:
         """Wait for both events, and return the time between them by the device's clock."""

@@ -2,13 +2,15 @@
 
 import dataclasses
 import json
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from clarion._core.documents import read_document
 
-_FORMAT, _VERSION = "clarion sanitizer report", 1
-_MAX_SHOWN_COLUMNS = 160
+_FORMAT, _VERSION = "clarion sanitizer report", 2
+_MAX_SHOWN_COLUMNS, _MAX_SHOWN_FRAMES = 160, 5
 
 KINDS = (
     "out-of-bounds-read",
@@ -20,11 +22,15 @@ KINDS = (
     "division-by-zero",
     "use-after-free",
     "use-while-mapped",
+    "wrong-argument-type",
     "data-race",
     "uninitialized-read",
     "barrier-divergence",
     "async-copy-divergence",
     "async-copy-not-waited",
+    "invalid-event",
+    "unordered-commands",
+    "uninitialized-download",
 )
 """Every kind of finding. The level ``bounds`` looks for those before ``data-race``."""
 
@@ -38,7 +44,7 @@ class Finding:
     kind: str
     """One of :data:`KINDS`."""
     kernel: str | None
-    """None for a copy that the host asked for. The place is then in the Python program."""
+    """None for a copy that the host asked for. The place is then in the host's program."""
     file: str
     line: int
     column: int
@@ -57,10 +63,23 @@ class Finding:
     notes: tuple[str, ...] = ()
     allocated_at: str | None = None
     launched_at: str | None = None
-    """Like ``allocated_at``, a ``file:line`` of the Python program."""
+    """Like ``allocated_at``, a ``file:line`` of the host's program."""
+    calls: tuple[str, ...] = ()
+    """The calls in the kernel that led here, innermost first, as ``file:line:column in caller``."""
+    stack: tuple[str, ...] = ()
+    """The host's frames, as ``file:line in function``: the user's own first, then its callers."""
+    through: tuple[str, ...] = ()
+    """The frames of libraries between the user's own and OpenCL, outermost first."""
+    saved_as: str | None = None
+    """For source that came from no file, the path of a copy."""
+
+    @property
+    def site(self) -> tuple[object, ...]:
+        """What the occurrences of one finding have in common."""
+        return self.kind, self.kernel, self.file, self.line, self.column, self.source
 
     def __str__(self) -> str:
-        place = f"{self.file}:{self.line}:{self.column}"
+        place = f"{self.file}:{self.line}:{self.column}" if self.line else self.file
         lines = [f"{place}: {self.kind}" + (f" in {self.kernel}" if self.kernel else "")]
         first = max(min(self.column, len(self.source)) - _MAX_SHOWN_COLUMNS // 2, 0)
         first = first if len(self.source) > _MAX_SHOWN_COLUMNS else 0
@@ -71,10 +90,14 @@ class Finding:
         times = "" if self.count == 1 else f", the first of {self.count:,} times"
         lines += [f"  by work-item {self.work_item}{times}"] if self.work_item else []
         lines += [f"  {note}" for note in self.notes]
+        lines += [f"  called at {call}" for call in self.calls]
+        lines += [f"  the source is saved as {self.saved_as}:{self.line}"] * bool(self.saved_as)
         lines += [f"  {self.argument} was allocated at {self.allocated_at}"] * bool(
             self.allocated_at
         )
         lines += [f"  launched at {self.launched_at}"] * bool(self.launched_at)
+        lines += [f"    from {frame}" for frame in self.stack[1 : _MAX_SHOWN_FRAMES + 1]]
+        lines += [f"    through {frame}" for frame in self.through[:_MAX_SHOWN_FRAMES]]
         return "\n".join(lines)
 
 
@@ -88,10 +111,35 @@ class Unchecked:
     reason: str
     file: str | None = None
     line: int | None = None
+    is_whole: bool = False
+    """Whether nothing in the kernel was checked."""
 
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}: " if self.file else ""
-        return f"{place}unchecked in {self.kernel}: {self.reason}"
+        return f"{place}{'wholly ' * self.is_whole}unchecked in {self.kernel}: {self.reason}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Leak:
+    """The OpenCL objects that one line created, and that were not released by the exit."""
+
+    __module__ = "clarion.sanitizer"
+
+    type: str
+    """Such as ``"buffer"`` or ``"event"``."""
+    count: int
+    size: int
+    """Their memory in bytes, or zero."""
+    created_at: str
+
+    def __str__(self) -> str:
+        size = f" of {self.size:,} bytes" if self.size else ""
+        return f"{self.created_at}: never released: {_counted(self.count, self.type)}{size}"
+
+
+def _counted(count: int, noun: str) -> str:
+    plural = "es" if noun.endswith("ch") else "s"
+    return f"{count:,} {noun}{plural * (count != 1)}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,17 +155,28 @@ class Report:
     launches: int
     """How many ran with checks."""
     suppressed: int
-    """How many more findings there would have been."""
+    """How many more findings, and entries of ``unchecked``, there would have been."""
+    unchecked_launches: int = 0
+    """How many ran without any."""
+    skipped_launches: int = 0
+    """How many a filter by kernel left out."""
+    leaks: tuple[Leak, ...] = ()
 
     def __str__(self) -> str:
+        listed = "\n".join([*map(str, self.leaks + self.unchecked), self.counts])
+        return "\n\n".join([*map(str, self.findings), listed])
+
+    @property
+    def counts(self) -> str:
+        """The last line of its text."""
         counts = [
-            f"{len(self.findings)} finding{'s' * (len(self.findings) != 1)} in {self.launches:,} "
-            f"checked launch{'es' * (self.launches != 1)} (checks: {self.checks})",
-            *[f"{len(self.unchecked)} unchecked"] * bool(self.unchecked),
+            f"{_counted(len(self.findings), 'finding')} in "
+            f"{_counted(self.launches, 'checked launch')} (checks: {self.checks})",
+            _counted(self.unchecked_launches, "unchecked launch"),
+            *[f"{self.skipped_launches:,} left out by the filter"] * bool(self.skipped_launches),
             *[f"{self.suppressed} suppressed"] * bool(self.suppressed),
         ]
-        summary = "\n".join([*map(str, self.unchecked), ", ".join(counts)])
-        return "\n\n".join([*map(str, self.findings), summary])
+        return ", ".join(counts)
 
     def to_json(self) -> str:
         """The report as text that :meth:`from_json` of this and every later release reads."""
@@ -128,12 +187,42 @@ class Report:
     def from_json(cls, text: str | bytes) -> Self:
         """Read what :meth:`to_json` or ``clarion sanitize --json`` wrote."""
         with read_document(text, _FORMAT, _VERSION) as fields:
-            tuples = [
-                {key: tuple(x) if isinstance(x, list) else x for key, x in dict(each).items()}
-                for each in fields["findings"]
-            ]
-            return cls(
-                findings=tuple(Finding(**each) for each in tuples),  # type: ignore[arg-type]
-                unchecked=tuple(Unchecked(**each) for each in fields["unchecked"]),
-                **{name: fields[name] for name in ("checks", "launches", "suppressed")},
-            )
+            if fields["version"] == 1:
+                fields = _from_version_1(fields)
+            lists: dict[str, Any] = {
+                name: tuple(kind(**_with_tuples(each)) for each in fields[name])
+                for name, kind in (("findings", Finding), ("unchecked", Unchecked), ("leaks", Leak))
+            }
+            return cls(checks=fields["checks"], **lists, **{x: fields[x] for x in _COUNTS})
+
+
+_COUNTS = ("launches", "suppressed", "unchecked_launches", "skipped_launches")
+
+
+def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(x) if isinstance(x, list) else x for name, x in dict(fields).items()}
+
+
+def _from_version_1(fields: dict[str, Any]) -> dict[str, Any]:
+    """It gave no place for a whole kernel, and did not count its launches. There was one."""
+    unchecked = [{**each, "is_whole": each["file"] is None} for each in fields["unchecked"]]
+    counts = {"unchecked_launches": sum(x["is_whole"] for x in unchecked), "skipped_launches": 0}
+    return {**fields, **counts, "unchecked": unchecked, "leaks": []}
+
+
+def merged(reports: Sequence[Report], checks: str) -> Report:
+    """One report for several processes or tests."""
+    findings: dict[object, Finding] = {}
+    occurrences = Counter[object]()
+    for each in [finding for report in reports for finding in report.findings]:
+        findings.setdefault(each.site, each)
+        occurrences[each.site] += each.count
+    return Report(
+        findings=tuple(
+            dataclasses.replace(x, count=occurrences[x.site]) for x in findings.values()
+        ),
+        unchecked=tuple({each: None for report in reports for each in report.unchecked}),
+        leaks=tuple(each for report in reports for each in report.leaks),
+        checks=checks,
+        **{name: sum(getattr(report, name) for report in reports) for name in _COUNTS},
+    )

@@ -1,69 +1,138 @@
-"""Findings as they add up over many launches."""
+"""Findings as they add up over many launches, and the verdict on them."""
 
 from __future__ import annotations
 
 import dataclasses
+import enum
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
 
-from clarion._sanitizer.findings import Finding, Report, Unchecked
-from clarion._sanitizer.suppressions import Rule
+from clarion._sanitizer.findings import Finding, Leak, Report, Unchecked
+from clarion._sanitizer.suppressions import NO_LAUNCHES, UNCHECKED, Rule
+
+FOUND_STATUS = 1
+# pytest's own statuses are the numbers below it.
+UNCHECKED_STATUS = 10
+_LAST = "the last launches"
+
+
+class Scope(NamedTuple):
+    """What a run looks for."""
+
+    level: str
+    rules: Sequence[Rule] = ()
+    kernels: Sequence[str] = ()
+    """Patterns for the names of the kernels to check. With none, all are."""
+
+    def includes(self, kernel: str) -> bool:
+        return not self.kernels or any(fnmatchcase(kernel, each) for each in self.kernels)
+
+
+class Launches(enum.IntEnum):
+    """The counts that a ledger keeps."""
+
+    CHECKED = 0
+    UNCHECKED = 1
+    SKIPPED = 2
+    UNREAD = 3
+    """Started with checks whose findings are still on the device."""
 
 
 class Ledger:
-    def __init__(
-        self, level: str, rules: Sequence[Rule], announce: Callable[[Finding], object]
-    ) -> None:
+    def __init__(self, scope: Scope, announce: Callable[[Finding], object]) -> None:
         """``announce`` is told of each site's first finding at once."""
-        self._announce = announce
-        self.level = level
-        self.rules = rules
+        self.scope, self._announce = scope, announce
         self._lock = threading.RLock()
+        self._counts: Any = [0] * len(Launches)
         self._clear()
 
     def _clear(self) -> None:
         self._findings: dict[object, Finding] = {}
         self._suppressed: set[object] = set()
         self._unchecked: dict[Unchecked, None] = {}
-        self._launches = 0
+        self.leaks: Sequence[Leak] = ()
+        for each in (Launches.CHECKED, Launches.UNCHECKED, Launches.SKIPPED):
+            self._counts[each] = 0
+
+    def count(self, which: Launches, count: int = 1) -> None:
+        with self._lock:
+            self._counts[which] += count
 
     def add(
         self,
         findings: Iterable[Finding] = (),
         unchecked: Iterable[Unchecked] = (),
-        launches: int = 0,
         rules: Sequence[Rule] = (),
     ) -> None:
         """``rules`` apply beside the ledger's own."""
+        rules = (*self.scope.rules, *rules)
         with self._lock:
-            self._launches += launches
-            self._unchecked |= dict.fromkeys(unchecked)
-            for each in findings:
-                site = (each.kind, each.kernel, each.file, each.line, each.column, each.source)
-                if any(rule.covers(each) for rule in (*self.rules, *rules)):
-                    self._suppressed.add(site)
-                elif (first := self._findings.setdefault(site, each)) is each:
-                    self._announce(each)
+            for gap in [each for each in unchecked if each not in self._unchecked]:
+                if any(rule.covers(gap) for rule in rules):
+                    self._suppressed.add(gap)
                 else:
-                    self._findings[site] = dataclasses.replace(
-                        first, count=first.count + each.count
-                    )
+                    self._unchecked[gap] = None
+            for each in findings:
+                if any(rule.covers(each) for rule in rules):
+                    self._suppressed.add(each.site)
+                elif first := self._findings.get(each.site):
+                    count = first.count + each.count
+                    self._findings[each.site] = dataclasses.replace(first, count=count)
+                else:
+                    self._findings[each.site] = each
+                    self._announce(each)
+
+    def ran_unchecked(self, why: Unchecked, rules: Sequence[Rule] = (), count: int = 1) -> None:
+        self.count(Launches.UNCHECKED, count)
+        self.add(unchecked=[why], rules=rules)
+
+    def give_up_on_unread(self) -> None:
+        if count := self._counts[Launches.UNREAD]:
+            reason = "the process ended before their findings could be read"
+            self.count(Launches.UNREAD, -count)
+            self.ran_unchecked(Unchecked(kernel=_LAST, reason=reason, is_whole=True), count=count)
+
+    def report(self) -> Report:
+        with self._lock:
+            return Report(
+                findings=tuple(self._findings.values()),
+                unchecked=tuple(self._unchecked),
+                leaks=tuple(self.leaks),
+                checks=self.scope.level,
+                launches=self._counts[Launches.CHECKED],
+                unchecked_launches=self._counts[Launches.UNCHECKED],
+                skipped_launches=self._counts[Launches.SKIPPED],
+                suppressed=len(self._suppressed),
+            )
 
     def take_report(self) -> Report:
         """All that was added since the last one."""
         with self._lock:
-            report = Report(
-                findings=tuple(self._findings.values()),
-                unchecked=tuple(self._unchecked),
-                checks=self.level,
-                launches=self._launches,
-                suppressed=len(self._suppressed),
-            )
+            report = self.report()
             self._clear()
             return report
 
 
+def complaint_about(report: Report, scope: Scope) -> str | None:
+    """Why a run's lack of findings would prove nothing, unless a suppression accepts that."""
+    if whole := [each.kernel for each in report.unchecked if each.is_whole]:
+        names = ", ".join(dict.fromkeys(whole))
+        return f"{names} ran without checks. To accept that, suppress '{UNCHECKED}'."
+    is_accepted = any(rule.covers_everywhere(NO_LAUNCHES, "") for rule in scope.rules)
+    if report.launches or report.unchecked_launches or is_accepted:
+        return None
+    cause = "no kernel matched the filter" if report.skipped_launches else "no kernel was launched"
+    return f"nothing was checked: {cause}. To accept that, suppress '{NO_LAUNCHES}'."
+
+
+def status_of(report: Report, complaint: str | None) -> int:
+    return FOUND_STATUS if report.findings else UNCHECKED_STATUS if complaint else 0
+
+
 class ProcessWide:
-    """``ledger`` is set while every launch in the process is checked."""
+    """Both are set while every launch in the process is checked."""
 
     ledger: Ledger | None = None
+    batches: Any = None

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import Any
 
 from clarion._core.errors import BuildError, DriverError
 from clarion._opencl_c.files import Options
 from clarion._opencl_c.tokens import Token
-from clarion._runtime.driver import programs, user_programs
+from clarion._runtime.driver import user_programs
 from clarion._sanitizer.findings import Unchecked
 from clarion._sanitizer.rewrite.parsing import Unparsable, parse
 from clarion._sanitizer.rewrite.program import Rewritten, RewrittenKernel, deep_recursion, rewrite
 from clarion._sanitizer.rewrite.tree import Space
-from clarion._sanitizer.workbench import Workbench
-
-if TYPE_CHECKING:
-    import pyopencl as cl
+from clarion._sanitizer.sources import saved_copy
+from clarion._sanitizer.workbench import Twin, Workbench
 
 _IS_GENERIC = (
     "kernel void clarion_answer(global char *out) "
@@ -31,7 +29,7 @@ _ALWAYS_LAUNCHABLE = 256
 class CannotCheck(Exception):
     def __init__(self, kernel: str, reason: str) -> None:
         super().__init__(reason)
-        self.unchecked = Unchecked(kernel=kernel, reason=reason)
+        self.unchecked = Unchecked(kernel=kernel, reason=reason, is_whole=True)
 
     @classmethod
     def refused(cls, kernel: str, error: DriverError) -> CannotCheck:
@@ -42,20 +40,33 @@ class CheckedProgram:
     """It is rewritten and built when a kernel is first launched."""
 
     def __init__(
-        self, bench: Workbench, read: Callable[[], list[Token]], options: Options, level: str
+        self,
+        bench: Workbench,
+        read: Callable[[], list[Token]],
+        options: Options,
+        texts: Mapping[str, str],
+        level: str,
     ) -> None:
+        """``texts`` are those of its files that are on no disk, by name."""
+        self._texts = texts
+        self._saved: dict[str, str | None] = {}
         self.bench = bench
         self.is_thorough = level == "all"
         self._read, self._options = read, options
         self._lock = threading.RLock()
         self._rewritten: Rewritten | str | None = None
-        self._built: dict[str, cl.Program | str] = {}
-        self._kernels: dict[tuple[str, str], programs.CompiledKernel] = {}
+        self._built: dict[str, Any] = {}
+        self._kernels: dict[tuple[str, str], Twin] = {}
 
     def read_now(self) -> None:
         with suppress(BuildError):
             tokens = self._read()
             self._read = lambda: tokens
+
+    def saved_as(self, file: str) -> str | None:
+        if file not in self._saved and file.startswith("<") and file in self._texts:
+            self._saved[file] = saved_copy(self._texts[file])
+        return self._saved.get(file)
 
     def describe(self, name: str) -> tuple[Rewritten, RewrittenKernel]:
         with self._lock:
@@ -70,11 +81,11 @@ class CheckedProgram:
         return self._rewritten, kernel
 
     def _rewrite(self) -> Rewritten | str:
-        compiler, standard = self.bench.compiler, max(self._options.standard, "CL1.2")
+        standard = max(self._options.standard, "CL1.2")
         try:
             has_generic = standard >= "CL2.0" and self._has_generic_pointers()
             with deep_recursion():
-                unit = parse(self._read(), standard, has_generic, compiler.device.address_bits)
+                unit = parse(self._read(), standard, has_generic, self.bench.limits.address_bits)
                 return rewrite(unit, self.is_thorough, has_generic)
         except (BuildError, Unparsable, RecursionError) as error:
             return f"it could not be parsed: {str(error).splitlines()[0]}"
@@ -83,19 +94,17 @@ class CheckedProgram:
         """PoCL takes OpenCL C 2.0 without them."""
         return user_programs.answer_of(self.bench.compiler, _IS_GENERIC, self._options, 1) == b"\1"
 
-    def kernel(
-        self, name: str, shadow_space: Space, group_size: int, is_crowded: bool
-    ) -> programs.CompiledKernel:
+    def kernel(self, name: str, shadow_space: Space, group_size: int, is_crowded: bool) -> Twin:
         """If it ``is_crowded``, it takes the description of its launch in a buffer."""
         rewritten, kernel = self.describe(name)
         # The checks need OpenCL C 1.2, and may cause warnings.
         dropped = ("-Werror", "-cl-std=CL1.0", "-cl-std=CL1.1")
         flags = [each for each in self._options.flags if each not in dropped]
-        flags += ["-w", f"-D_CS_ON_CPU={int(self.bench.is_cpu)}"]
+        flags += ["-w", f"-D_CS_ON_CPU={int(self.bench.limits.is_cpu)}"]
         flags.append(f"-D_CS_LOCAL_SHADOW=__{shadow_space.name.lower()}")
         flags.append(f"-D_CS_CLEARS_SHADOW={int(shadow_space is Space.LOCAL)}")
         flags.append(f"-D_CS_IS_CROWDED={int(is_crowded)}")
-        if self.bench.capabilities.inline_ptx and group_size > _ALWAYS_LAUNCHABLE:
+        if self.bench.limits.is_nvidia and group_size > _ALWAYS_LAUNCHABLE:
             # The checks take registers, and the group must still fit.
             most = _NVIDIA_REGISTERS >> (group_size - 1).bit_length()
             flags.append(f"-cl-nv-maxrregcount={most}")
@@ -106,21 +115,15 @@ class CheckedProgram:
             if isinstance(built := self._built[options], str):
                 raise CannotCheck(name, built)
             if (options, name) not in self._kernels:
-                is_value = [
-                    *kernel.is_value,
-                    False,
-                    not is_crowded,
-                    *[False] * 3 * self.is_thorough,
-                ]
-                types = [programs.BYTES if each else None for each in is_value]
-                self._kernels[options, name] = programs.kernel_of(
-                    self.bench.compiler, built, name, types
-                )
+                is_value = [x.type.kind not in ("pointer", "opaque") for x in kernel.parameters]
+                is_value += [False, not is_crowded, *[False] * 3 * self.is_thorough]
+                self._kernels[options, name] = self.bench.kernel(built, name, is_value)
             return self._kernels[options, name]
 
-    def _build(self, rewritten: Rewritten, options: str) -> cl.Program | str:
+    def _build(self, rewritten: Rewritten, options: str) -> Any:
+        """The program, or else the reason that there is none."""
         try:
-            return self.bench.compiler.compile(rewritten.text, options)
+            return self.bench.compile(rewritten.text, options)
         except BuildError as error:
             cause = next((line for line in error.log.splitlines() if "error" in line), error.log)
             return f"the driver refused the program with its checks: {cause[:300]}"

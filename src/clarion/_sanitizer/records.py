@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 from clarion._opencl_c.tokens import Location
 from clarion._sanitizer.findings import Finding, Unchecked
 from clarion._sanitizer.memory import Memory
-from clarion._sanitizer.rewrite.program import Rewritten, RewrittenKernel
+from clarion._sanitizer.program import CheckedProgram
 from clarion._sanitizer.rewrite.provenance import Object
 from clarion._sanitizer.rewrite.workspace import Site
+from clarion._sanitizer.stacks import Stack
 
 _RECORD_WORDS, _RECORDS_PER_SITE = 5, 3
-HEADER_WORDS, SITE_WORDS = 8, _RECORD_WORDS * _RECORDS_PER_SITE
+HEADER_WORDS, SITE_WORDS = 2, _RECORD_WORDS * _RECORDS_PER_SITE
 _NULL = 0xFFFFF0
 _MORE_SITES, _BY_COPY, _SEVERAL = 1023, 1024, 768
 
@@ -31,6 +32,7 @@ class _Fault(enum.IntEnum):
     DIVERGED = 6
     UNSET = 16
     ABANDONED = 17
+    UNMADE = 18
     RACE = 32
     UNTRACED = 33
 
@@ -62,6 +64,7 @@ class _Record(NamedTuple):
     is_null: bool
     offset: int
     detail: int
+    chain: int
 
     @property
     def access(self) -> str:
@@ -84,22 +87,22 @@ class _Record(NamedTuple):
 class Records:
     def __init__(
         self,
-        program: Rewritten,
-        kernel: RewrittenKernel,
+        program: CheckedProgram,
+        name: str,
         given: dict[Object, Memory],
         grid: Grid,
-        launched_at: str,
+        stack: Stack,
     ) -> None:
-        self._program, self._kernel, self._given = program, kernel, given
-        self._grid, self._launched_at = grid, launched_at
+        self._program, self._kernel = program.describe(name)
+        self._saved_as, self._given, self._grid, self._stack = program.saved_as, given, grid, stack
         self._local: tuple[int, ...] = ()
 
     def read(self, words: NDArray[np.uint64] | None) -> tuple[list[Finding], list[Unchecked]]:
         kernel, findings = self._kernel, []
         unchecked = [self._unchecked(gap.reason, gap.location) for gap in kernel.gaps]
         if words is not None:
-            self._local = tuple(int(words[1]) >> shift & 0xFFFF for shift in (0, 16, 32))
-            if words[2]:
+            self._local = tuple(int(words[0]) >> shift & 0xFFFF for shift in (0, 16, 32))
+            if words[1]:
                 reason = "races within a work-group, past the most barriers that can be counted"
                 unchecked += [self._unchecked(reason, kernel.location)] * (not kernel.is_blind)
             table = words[HEADER_WORDS:].reshape(-1, _RECORD_WORDS)
@@ -128,7 +131,8 @@ class Records:
         number, objects = what >> 32, self._program.objects
         object = objects[number] if number < len(objects) else None
         memory = self._given.get(object) if object else None
-        return _Record(site, _Fault(what & 0xFF), object, memory, number == _NULL, offset, detail)
+        fault, chain = _Fault(what & 0xFF), what >> 8 & 0xFFFFFF
+        return _Record(site, fault, object, memory, number == _NULL, offset, detail, chain)
 
     def _finding(self, kind: str, message: str, where: Location, **details: Any) -> Finding:
         details = {"work_item": None, "count": 1} | details
@@ -140,7 +144,9 @@ class Records:
             column=where.column,
             message=message,
             source=where.text,
-            launched_at=self._launched_at,
+            launched_at=str(self._stack),
+            saved_as=self._saved_as(where.file),
+            **self._stack.fields(),
             **details,
         )
 
@@ -154,6 +160,7 @@ class Records:
             else []
         )
         notes += [self._rival(record.detail)] if record.fault is _Fault.RACE else []
+        callers = self._program.chains.callers(site.function, record.chain)
         is_index = record.fault is _Fault.INDEX
         return self._finding(
             kind,
@@ -165,6 +172,7 @@ class Records:
             offset=record.offset if object and not is_index else None,
             size=record.size,
             notes=tuple(notes),
+            calls=tuple(f"{where} in {caller}" for caller, where in callers),
             allocated_at=record.memory.allocator if record.memory else None,
         )
 
@@ -192,6 +200,8 @@ class Records:
                 return "data-race", f"{what}, with nothing to order it against another access"
             case _Fault.ABANDONED:
                 return "async-copy-not-waited", "the kernel ends without waiting for this copy"
+            case _Fault.UNMADE:
+                return "invalid-event", "it waits for an event that no async copy made"
         kind = "barrier-divergence" if site.action == "barrier" else "async-copy-divergence"
         if site.cause is None:
             return kind, "the work-items of a group pass different arguments"

@@ -5,37 +5,41 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from clarion._core.callsite import outside
 from clarion._core.errors import DeviceMemoryError, DriverError
 from clarion._opencl_c.files import SourceFile, parse_options
-from clarion._runtime.driver import programs, user_programs
+from clarion._runtime.driver import programs, user_programs, waiting
 from clarion._runtime.driver.calls import Sizes
 from clarion._runtime.driver.queue import Queue
 from clarion._runtime.memory.pool import Pool
+from clarion._sanitizer.batches import Batches
 from clarion._sanitizer.launch import CheckedLaunch
-from clarion._sanitizer.ledger import Ledger
+from clarion._sanitizer.ledger import Launches, Ledger
+from clarion._sanitizer.local_workbench import ZEROS, LocalWorkbench
 from clarion._sanitizer.memory import Memory, Written
 from clarion._sanitizer.program import CannotCheck, CheckedProgram
 from clarion._sanitizer.records import Grid
+from clarion._sanitizer.rewrite.program import Rewritten
 from clarion._sanitizer.rewrite.workspace import ASSEMBLY
+from clarion._sanitizer.stacks import python_stack
 from clarion._sanitizer.suppressions import Rule
-from clarion._sanitizer.workbench import Workbench
+from clarion._sanitizer.workbench import ProgramQueue, Scratch, Workbench
 
 if TYPE_CHECKING:
     from clarion._compiler.schedule.kernel import KernelSource
     from clarion._runtime.launching import Bound
 
-_benches: weakref.WeakKeyDictionary[Pool, Workbench] = weakref.WeakKeyDictionary()
+_benches: weakref.WeakKeyDictionary[Pool, LocalWorkbench] = weakref.WeakKeyDictionary()
 _lock = threading.Lock()
 
 
-def bench_of(pool: Pool) -> Workbench:
+def bench_of(pool: Pool) -> LocalWorkbench:
     with _lock:
         if pool not in _benches:
             device, owner = pool.device, weakref.proxy(pool)
-            bench = _benches[pool] = Workbench(
+            bench = _benches[pool] = LocalWorkbench(
                 device._connect().compiler,
                 device.capabilities,
                 device.kind == "cpu",
@@ -45,12 +49,29 @@ def bench_of(pool: Pool) -> Workbench:
         return _benches[pool]
 
 
+@dataclass(unsafe_hash=True)
+class _StreamQueue(ProgramQueue):
+    bench: Workbench
+    queue: Queue
+    is_in_order = True
+
+    def clear(self, scratch: Scratch, nbytes: int) -> None:
+        self.queue.fill(scratch.buffer, ZEROS, nbytes)
+
+    def status(self, event: Any) -> int:
+        return waiting.status_of(event)
+
+    def wait(self, event: Any) -> None:
+        self.queue.wait(event)
+
+
 class Checks(NamedTuple):
     """How one kernel is checked."""
 
     program: CheckedProgram
     name: str
     rules: Sequence[Rule]
+    batches: Batches
 
     def start(
         self,
@@ -59,23 +80,31 @@ class Checks(NamedTuple):
         arguments: Sequence[Any],
         bound: dict[int, Bound],
         receipts: list[Any],
-    ) -> CheckedLaunch:
+    ) -> None:
         """Raise CannotCheck, or enqueue. ``bound`` has the arguments that are allocations."""
         memories = {place: _memory(each) for place, each in bound.items()}
         given = [memories.get(place, each) for place, each in enumerate(arguments)]
-        launch = CheckedLaunch(*self[:2], Grid(*sizes), given, self.rules, outside(["clarion"]))
+        self.batches.settle(each.written for each in memories.values())
+        launch = CheckedLaunch(self.program, self.name, Grid(*sizes), given, self.rules)
+        bench = self.program.bench
+        assert isinstance(bench, LocalWorkbench)
+        bench.make_room_for(launch.shadow_sizes)
         reads = [each.allocation for each in bound.values() if not each.writes]
         writes = [each.allocation for each in bound.values() if each.writes]
-        try:
-            queue.launch(launch.kernel, launch.grid, launch.arguments, reads, writes, receipts)
-        except BaseException as error:
-            launch.close()
-            if isinstance(error, DriverError) and not isinstance(error, DeviceMemoryError):
+
+        def enqueue(launch: Any, arguments: list[Any]) -> Any:
+            try:
+                queue.launch(launch.kernel, launch.grid, arguments, reads, writes, receipts)
+            except DeviceMemoryError:
+                raise
+            except DriverError as error:
                 raise CannotCheck.refused(self.name, error) from None
-            raise
+            return receipts[-1]
+
+        stream = _StreamQueue(bench, queue)
+        self.batches.start(stream, launch, given, python_stack(), enqueue, self.rules)
         for place, memory in memories.items():
             bound[place].allocation.unset = memory.written
-        return launch
 
 
 def _memory(bound: Bound) -> Memory:
@@ -99,6 +128,15 @@ def _memory(bound: Bound) -> Memory:
     )
 
 
+class _GeneratedProgram(CheckedProgram):
+    def _rewrite(self) -> Rewritten | str:
+        """Its only assembly is the arithmetic in scalar/helpers.cl."""
+        rewritten = super()._rewrite()
+        for kernel in () if isinstance(rewritten, str) else rewritten.kernels.values():
+            kernel.gaps = [each for each in kernel.gaps if each.reason != ASSEMBLY]
+        return rewritten
+
+
 class Generated:
     """One of Clarion's own kernels, while everything is checked."""
 
@@ -107,42 +145,36 @@ class Generated:
 
     @classmethod
     def kernels(
-        cls, pool: Pool, sources: Sequence[KernelSource], ledger: Ledger
+        cls, pool: Pool, sources: Sequence[KernelSource], ledger: Ledger, batches: Batches
     ) -> list[programs.CompiledKernel]:
-        bench = bench_of(pool)
+        bench, (level, rules, _) = bench_of(pool), ledger.scope
         options = parse_options(programs.exact_options(pool.device.capabilities))
         text = SourceFile("<generated>", "\n".join(source.text for source in sources))
-        program = CheckedProgram(
+        program = _GeneratedProgram(
             bench,
             lambda: user_programs.read(bench.compiler, text, options, {}, expand=True).tokens,
             options,
-            ledger.level,
+            dict([text]),
+            level,
         )
         # The plain kernel runs if the checked one cannot, so its limit must be kept.
         return [
             programs.CompiledKernel(
                 None,
                 native.max_group_size,
-                checked=cls(Checks(program, source.name, ledger.rules), native, ledger),
+                checked=cls(Checks(program, source.name, rules, batches), native, ledger),
             )
             for source, native in zip(sources, pool.device._build(sources))
         ]
 
-    def launch(
-        self,
-        queue: Queue,
-        sizes: Sizes,
-        arguments: Sequence[Any],
-        bound: dict[int, Bound],
-        receipts: list[Any],
-    ) -> programs.CompiledKernel | None:
-        """Launch and wait, or else return the kernel to launch without checks."""
-        try:
-            started = self._checks.start(queue, sizes, arguments, bound, receipts)
-        except CannotCheck as refusal:
-            self._ledger.add(unchecked=[refusal.unchecked])
+    def launch(self, *request: Any) -> programs.CompiledKernel | None:
+        """Launch as :meth:`Checks.start` does, or else return the kernel without checks."""
+        if not self._ledger.scope.includes(self._checks.name):
+            self._ledger.count(Launches.SKIPPED)
             return self._native
-        findings, unchecked = started.outcome(queue)
-        # Ours is the arithmetic in scalar/helpers.cl.
-        self._ledger.add(findings, [x for x in unchecked if x.reason != ASSEMBLY], launches=1)
+        try:
+            self._checks.start(*request)
+        except CannotCheck as refusal:
+            self._ledger.ran_unchecked(refusal.unchecked)
+            return self._native
         return None

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clarion._sanitizer.memory import Memory, Written
-from clarion._sanitizer.rewrite.provenance import Object
+from clarion._sanitizer.rewrite.provenance import Object, shift_of
 
 CELL_BYTES = 16
+_ABSENT = 128
 
 
 class Shadow(NamedTuple):
@@ -20,7 +21,13 @@ class Shadow(NamedTuple):
 
     shift: int = 0
     cells: int | None = None
+    flag_shift: int = 0
     flags: int | None = None
+
+    def words(self) -> list[int]:
+        """As ``_cs_argument`` has them."""
+        pairs = ((self.shift, self.cells), (self.flag_shift, self.flags))
+        return [shift | (_ABSENT if first is None else first << 8) for shift, first in pairs]
 
 
 @dataclass
@@ -41,42 +48,51 @@ class Shadows:
         self.of: dict[Object, Shadow] = {}
         self.cells = 0
         self._flags: list[NDArray[np.bool_]] = []
-        self._changing: list[_Flagged] = []
+        self.changing: list[_Flagged] = []
         for cluster in _clusters([each for each in arguments if each[0].granule]):
             self._add(cluster, wants_flags)
 
     def _add(self, cluster: list[tuple[Object, Memory]], wants_flags: bool) -> None:
         start = cluster[0][1].origin
         nbytes = max(memory.origin + memory.nbytes for _, memory in cluster) - start
-        granule = math.gcd(*(n for x, m in cluster for n in (1 << x.shift, m.origin - start)))
-        shift, count = granule.bit_length() - 1, nbytes // granule
+        distances = [memory.origin - start for _, memory in cluster]
+        shift = shift_of(math.gcd(*distances, *(each.granule for each, _ in cluster)))
+        flag_shift = shift_of(math.gcd(*distances, *(each.part for each, _ in cluster)))
         is_written = any(each.is_written and memory.is_writable for each, memory in cluster)
         cells, flags = self.cells if is_written else None, None
-        self.cells += count * is_written
-        written = cluster[0][1].written if wants_flags and count else None
-        if written and (part := written.part(start, count * granule)) is not None:
-            flags = sum(map(len, self._flags))
-            are_set = np.zeros(count, np.bool_)
-            if part.any():
-                part.reshape(count, granule).all(axis=1, out=are_set)
-            self._flags.append(are_set)
-            self._changing += [_Flagged(written, start, count * granule, flags, count)] * is_written
-        for each, memory in cluster:
-            further = (memory.origin - start) // granule
+        self.cells += (nbytes >> shift) * is_written
+        if wants_flags and (written := cluster[0][1].written):
+            flags = self._add_flags(written, start, nbytes >> flag_shift, flag_shift, is_written)
+        for (each, _), distance in zip(cluster, distances):
             self.of[each] = Shadow(
-                shift, *(x if x is None else x + further for x in (cells, flags))
+                shift,
+                cells if cells is None else cells + (distance >> shift),
+                flag_shift,
+                flags if flags is None else flags + (distance >> flag_shift),
             )
+
+    def _add_flags(
+        self, written: Written, start: int, count: int, shift: int, may_change: bool
+    ) -> int | None:
+        if not count or (part := written.part(start, count << shift)) is None:
+            return None
+        first, are_set = sum(map(len, self._flags)), np.zeros(count, np.bool_)
+        if part.any():
+            part.reshape(count, 1 << shift).all(axis=1, out=are_set)
+        self._flags.append(are_set)
+        self.changing += [_Flagged(written, start, count << shift, first, count)] * may_change
+        return first
 
     def flags(self) -> NDArray[np.bool_] | None:
         return np.concatenate(self._flags) if self._flags else None
 
     @property
     def flags_to_read(self) -> int:
-        return max((each.first + each.count for each in self._changing), default=0)
+        return max((each.first + each.count for each in self.changing), default=0)
 
     def keep(self, flags: NDArray[np.bool_]) -> None:
         """Remember what the kernel has set."""
-        for each in self._changing:
+        for each in self.changing:
             each.written.set(each.origin, each.nbytes, flags[each.first : each.first + each.count])
 
 

@@ -4,13 +4,16 @@ import os
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import NamedTuple
 
 from clarion._core.errors import SettingError
 from clarion._opencl_c.files import read_source, split_words
-from clarion._sanitizer.findings import KINDS, Finding
+from clarion._sanitizer.findings import KINDS, Finding, Unchecked
 
 _VERSION = 1
+UNCHECKED, NO_LAUNCHES = "unchecked", "no-launches"
+_KINDS = (*KINDS, UNCHECKED, NO_LAUNCHES)
 
 
 class Rule(NamedTuple):
@@ -18,39 +21,46 @@ class Rule(NamedTuple):
     kernel: str = "*"
     file: str = "*"
     line: int | None = None
+    source: str = ""
+    """A part of the line's text, whatever its spaces."""
 
-    def covers(self, finding: Finding) -> bool:
-        path = finding.file.replace("\\", "/")
+    def covers(self, subject: Finding | Unchecked) -> bool:
+        kind, source = (
+            (subject.kind, subject.source) if isinstance(subject, Finding) else (UNCHECKED, "")
+        )
+        path = (subject.file or "").replace("\\", "/")
         is_in_file = f"/{path}".endswith(f"/{self.file}") or fnmatchcase(
             f"/{path}", f"*/{self.file}"
         )
         return (
-            fnmatchcase(finding.kind, self.kind)
-            and fnmatchcase(finding.kernel or "", self.kernel)
-            and (is_in_file or os.path.abspath(self.file) == finding.file)
-            and self.line in (None, finding.line)
+            fnmatchcase(kind, self.kind)
+            and fnmatchcase(subject.kernel or "", self.kernel)
+            and (is_in_file or os.path.abspath(self.file) == subject.file)
+            and self.line in (None, subject.line)
+            and "".join(self.source.split()) in "".join(source.split())
         )
 
     def covers_everywhere(self, kind: str, kernel: str) -> bool:
-        is_anywhere = self.file == "*" and self.line is None
+        is_anywhere = self.file == "*" and self.line is None and not self.source
         return is_anywhere and fnmatchcase(kind, self.kind) and fnmatchcase(kernel, self.kernel)
 
 
 def parse_rule(text: str) -> Rule:
-    """Any of ``KIND``, ``FILE[:LINE]`` and ``kernel=NAME``, all of which must match."""
+    """Any of ``KIND``, ``FILE[:LINE]``, ``kernel=NAME`` and ``source=TEXT``. All must match."""
     fields: dict[str, object] = {}
     for word in split_words(text):
-        if word.startswith("kernel="):
-            found: dict[str, object] = {"kernel": word.removeprefix("kernel=")}
-        elif any(fnmatchcase(kind, word.lower()) for kind in KINDS):
+        if word.startswith(("kernel=", "source=")):
+            name, _, value = word.partition("=")
+            found: dict[str, object] = {name: value}
+        elif any(fnmatchcase(kind, word.lower()) for kind in _KINDS):
             found = {"kind": word.lower()}
         elif re.search(r"[./:<]", word):
             file, line = re.fullmatch(r"(.*?)(?::(\d+)(?::\d+)?:?)?", word).groups()  # type: ignore[union-attr]
             found = {"file": file.replace("\\", "/") or "*", "line": int(line) if line else None}
         else:
             raise SettingError(
-                f"{word!r} in the suppression {text!r} is not FILE[:LINE], kernel=NAME or one of: "
-                + ", ".join(KINDS)
+                f"{word!r} in the suppression {text!r} is not FILE[:LINE], kernel=NAME, "
+                "source=TEXT or one of: " + ", ".join(_KINDS)
             )
         if found.keys() & fields.keys():
             raise SettingError(f"the suppression {text!r} names two of one sort: make it two rules")
@@ -82,3 +92,7 @@ def rules_of(given: Iterable[str | os.PathLike[str]] | str | os.PathLike[str]) -
     items = [given] if isinstance(given, str | os.PathLike) else given
     lists = [[parse_rule(x)] if isinstance(x, str) else read_rules(x) for x in items]
     return [rule for rules in lists for rule in rules]
+
+
+def shipped_rules() -> list[Rule]:
+    return read_rules(Path(__file__).with_name("pyopencl.txt"))

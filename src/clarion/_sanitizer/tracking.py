@@ -1,191 +1,248 @@
-"""Following the buffers of a program that uses PyOpenCL: their lives, maps and contents."""
+"""Following a program's buffers: their lives, maps and contents, and the commands that use them."""
 
 from __future__ import annotations
 
 import itertools
-import linecache
-import weakref
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-import pyopencl as cl
-
-from clarion._core.callsite import outside
-from clarion._runtime.driver.foreign_objects import placement
-from clarion._sanitizer.findings import Finding
+from clarion._sanitizer.batches import Batches
 from clarion._sanitizer.ledger import Ledger
 from clarion._sanitizer.memory import Memory, Written
+from clarion._sanitizer.ordering import Point
+from clarion._sanitizer.stacks import Stack
 
-_LIBRARIES = ("clarion", "pyopencl", "pytools")
-_QUARANTINE_BYTES, _QUARANTINE_COUNT = 256 << 20, 4096
-_FROM_HOST = cl.mem_flags.COPY_HOST_PTR | cl.mem_flags.USE_HOST_PTR
+# Of cl_mem_flags and cl_map_flags.
+_WRITE_ONLY, _READ_ONLY, USE_HOST_PTR, _COPY_HOST_PTR = 2, 4, 8, 32
+MAP_READ = 1
+QUARANTINE_BYTES, _QUARANTINE_COUNT = 256 << 20, 4096
+_REMEMBERED_USES = 32
 
 
-def user_line() -> str:
-    return outside(_LIBRARIES)
+class Command(NamedTuple):
+    stack: Stack
+    name: str
+    """Such as ``"a copy"``, or a kernel's name."""
+    point: Point | None = None
+    """None if its order is not followed."""
+    is_launch: bool = False
+
+
+class _Map(NamedTuple):
+    writes: bool
+    stack: Stack
+    part: range
 
 
 @dataclass(eq=False)
 class Root:
-    """A buffer together with its sub-buffers."""
+    """A buffer together with its sub-buffers, or an allocation of SVM."""
 
-    allocated_at: str | None
-    written: Written | None
-    maps: dict[object, tuple[bool, str, range]] = field(default_factory=dict)
-    """For each open map, whether it writes, where it was opened, and the bytes of its buffer."""
+    allocated_at: Stack | None = None
+    written: Written | None = None
+    maps: dict[object, _Map] = field(default_factory=dict)
+    uses: dict[tuple[object, int, int, bool], Command] = field(default_factory=dict)
+    """By lane, first byte, end, and whether it writes."""
+    version: int = 0
+    """It changes when what a kernel may do with the memory does."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Handle:
-    """What is known through one Python object. It outlives that object."""
+    """What is known of one buffer. It outlives that buffer."""
 
     root: Root
-    pointer: int
+    open: Callable[[], Any]
+    """Gives what the driver takes for it."""
     origin: int
     nbytes: int
     flags: int
-    fate: str | None = None
-    keeps: Any = None
+    is_followed: bool = True
+    """Whether its release will be seen."""
+    released_at: Stack | str | None = None
+    """The line of its release, or else the manner."""
+    _memory: tuple[int, Memory] | None = None
 
-    def maps(self) -> list[tuple[bool, str]]:
+    @property
+    def fate(self) -> str:
+        """Reading a stack is slow, so test ``released_at`` where there may be nothing to report."""
+        where = self.released_at
+        return "" if where is None else f"was released {'at ' * isinstance(where, Stack)}{where}"
+
+    def maps(self) -> list[_Map]:
         """A sub-buffer is not troubled by a map of a separate one."""
         everyones, stop = list(self.root.maps.values()), self.origin + self.nbytes
-        return [
-            (x, line)
-            for x, line, part in everyones
-            if part.start < stop and self.origin < part.stop
-        ]
+        return [x for x in everyones if x.part.start < stop and self.origin < x.part.stop]
 
     def memory(self) -> Memory:
-        root, maps = self.root, self.maps()
+        """The same object, for as long as nothing about it changes."""
+        root = self.root
+        if (known := self._memory) and known[0] == root.version:
+            return known[1]
+        maps = self.maps()
         problem = "use-after-free" if self.fate else "use-while-mapped" if maps else None
-        is_usable = not self.fate and not any(writes for writes, _ in maps)
-        return Memory(
-            handle=None if self.fate else cl.Buffer.from_int_ptr(self.pointer),
+        is_usable = not self.fate and not any(each.writes for each in maps)
+        memory = Memory(
+            handle=None if self.fate else self.open(),
             nbytes=self.nbytes,
             root=root,
             origin=self.origin,
-            is_readable=is_usable and not self.flags & cl.mem_flags.WRITE_ONLY,
-            is_writable=is_usable and not maps and not self.flags & cl.mem_flags.READ_ONLY,
+            is_readable=is_usable and not self.flags & _WRITE_ONLY,
+            is_writable=is_usable and not maps and not self.flags & _READ_ONLY,
             problem=problem,
-            remark=self.fate or (f"has been mapped since {maps[0][1]}" if maps else ""),
+            remark=self.fate or (f"has been mapped since {maps[0].stack}" if maps else ""),
             written=root.written,
             allocated_at=root.allocated_at,
+            lasts=self.is_followed,
         )
+        self._forget_memory()
+        self._memory = (root.version, memory)
+        return memory
 
-    def set(self, offset: int, nbytes: int) -> None:
-        if self.root.written:
-            self.root.written.set(self.origin + offset, nbytes)
+    def end(self, where: Stack | str) -> None:
+        self.released_at = self.released_at or where
+        self._forget_memory()
+
+    def _forget_memory(self) -> None:
+        # It may be the key of a launch, which must not keep the buffer alive.
+        if known := self._memory:
+            self._memory, known[1].handle = None, None
 
 
-class _Sentinel:
-    """Tells when one of PyOpenCL's objects goes. They take attributes, but no weak references."""
+class Part(NamedTuple):
+    """The bytes of a buffer that a command uses, as rows of one length."""
 
-    def __init__(self, subject: Any, last_words: Any) -> None:
-        self.subject, self._last_words = subject, last_words
-
-    def __del__(self) -> None:
-        self._last_words()
+    handle: Handle
+    starts: Sequence[int]
+    nbytes: int
 
 
 class Tracker:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
-        self._quarantine: deque[tuple[Any, int]] = deque()
+    def __init__(self, ledger: Ledger, batches: Batches) -> None:
+        self._ledger, self._batches = ledger, batches
+        self._quarantine: deque[tuple[object, int]] = deque()
         self._quarantined = 0
-        self._roots: weakref.WeakValueDictionary[int | None, Root] = weakref.WeakValueDictionary()
 
-    def created(self, buffer: Any, nbytes: int | None = None) -> None:
-        """``nbytes`` is what was asked of a pool, which may have given more."""
-        nbytes, flags = nbytes or buffer.size, buffer.flags
-        is_unset = self._ledger.level == "all" and not flags & _FROM_HOST
-        root = self._roots[buffer.int_ptr] = Root(
-            user_line(), Written(nbytes) if is_unset else None
-        )
-        self._follow(buffer, Handle(root, buffer.int_ptr, 0, nbytes, flags))
+    def new_root(self, nbytes: int, flags: int, stack: Stack) -> Root:
+        is_unset = self._ledger.scope.level == "all" and not flags & (USE_HOST_PTR | _COPY_HOST_PTR)
+        return Root(stack, Written(nbytes) if is_unset else None)
 
-    def divided(self, parent: Any, region: Any) -> None:
-        root = self.handle(parent).root
-        self._follow(region, Handle(root, region.int_ptr, region.offset, region.size, region.flags))
+    def quarantine(self, reference: object, nbytes: int) -> None:
+        """Keep a released buffer for a while, since a driver may crash on a freed one."""
+        self._quarantine.append((reference, nbytes))
+        self._quarantined += nbytes
+        while len(self._quarantine) > _QUARANTINE_COUNT or (
+            self._quarantined > QUARANTINE_BYTES and len(self._quarantine) > 1
+        ):
+            self._quarantined -= self._quarantine.popleft()[1]
 
-    def _follow(self, buffer: Any, handle: Handle) -> None:
-        def dropped() -> None:
-            handle.fate = handle.fate or "was released when its last reference went"
+    def lift_quarantine(self) -> None:
+        self._quarantine.clear()
+        self._quarantined = 0
 
-        vars(buffer)["_clarion"] = _Sentinel(handle, dropped)
+    def mapped(self, part: Part, key: object, flags: int, command: Command) -> None:
+        handle, writes = part.handle, bool(flags & ~MAP_READ)
+        self.copied(None if writes else part, part if writes else None, command)
+        whole = range(handle.origin, handle.origin + handle.nbytes)
+        handle.root.maps[key] = _Map(writes, command.stack, whole)
+        handle.root.version += 1
 
-    def handle(self, buffer: Any) -> Handle:
-        if sentinel := getattr(buffer, "__dict__", {}).get("_clarion"):
-            return sentinel.subject  # type: ignore[no-any-return]
-        whole, origin, *_ = placement(buffer)
-        root = self._roots.setdefault(whole, Root(None, None))
-        return Handle(root, buffer.int_ptr, origin, buffer.size, buffer.flags, keeps=buffer)
+    def unmapped(self, root: Root, key: object) -> None:
+        root.maps.pop(key, None)
+        root.version += 1
 
-    def released(self, buffer: Any) -> None:
-        handle = self.handle(buffer)
-        if handle.fate is None:
-            handle.fate, handle.keeps = f"was released at {user_line()}", None
-            self._follow(buffer, handle)
-            # PyOpenCL asks the driver about a buffer before a copy, and a freed one may crash it.
-            self._quarantine.append((cl.Buffer.from_int_ptr(handle.pointer), handle.nbytes))
-            self._quarantined += handle.nbytes
-            while len(self._quarantine) > _QUARANTINE_COUNT or (
-                self._quarantined > _QUARANTINE_BYTES and len(self._quarantine) > 1
-            ):
-                self._quarantined -= self._quarantine.popleft()[1]
-
-    def mapped(self, buffer: Any, mapping: Any, writes: bool, offset: int, nbytes: int) -> None:
-        handle, key = self.handle(buffer), object()
-        handle.root.maps[key] = (
-            writes,
-            user_line(),
-            range(handle.origin, handle.origin + handle.nbytes),
-        )
-        vars(mapping)["_clarion"] = _Sentinel(None, lambda: handle.root.maps.pop(key))
-        if writes:
-            handle.set(offset, nbytes)
-
-    def unmapped(self, mapping: Any) -> None:
-        vars(mapping).pop("_clarion", None)
-
-    def may_copy(self, buffer: Any, writes: bool) -> bool:
+    def may_copy(self, handle: Handle, writes: bool, stack: Stack) -> bool:
         """Report a copy or a fill that misuses a buffer. Return whether it is safe to make."""
-        handle = self.handle(buffer)
-        if handle.fate or any(writes or each[0] for each in handle.maps()):
-            memory = handle.memory()
-            file, _, line = user_line().rpartition(":")
-            source = linecache.getline(file, int(line)).rstrip()
-            finding = Finding(
-                kind=memory.problem or "",
-                kernel=None,
-                file=file,
-                line=int(line),
-                column=len(source) - len(source.lstrip()) + 1,
-                work_item=None,
-                count=1,
-                message=f"a copy {'to' if writes else 'from'} a buffer that {memory.remark}",
-                source=source,
-                argument="the buffer",
-                allocated_at=memory.allocator,
-            )
-            self._ledger.add([finding])
+        if handle.fate or any(writes or each.writes for each in handle.maps()):
+            self.report_misuse(handle, f"a copy {'to' if writes else 'from'}", stack)
         return not handle.fate
 
-    def copied(self, source: Any, start: int, target: Any, offset: int, nbytes: int) -> None:
-        """What was unset in the source is not set in the target."""
-        giver, taker = self.handle(source), self.handle(target)
-        if taker.root.written and nbytes > 0:
-            written = giver.root.written
-            part = written.part(giver.origin + start, nbytes) if written else None
-            taker.root.written.set(taker.origin + offset, nbytes, part)
+    def report_misuse(self, handle: Handle, action: str, stack: Stack) -> None:
+        memory = handle.memory()
+        details = {"argument": "the buffer", "allocated_at": memory.allocator}
+        message = f"{action} a buffer that {memory.remark}"
+        self._ledger.add([stack.finding(memory.problem or "", message, None, **details)])
+
+    def copied(
+        self, source: Part | None, target: Part | None, command: Command, is_download: bool = True
+    ) -> None:
+        """None stands for the host's memory, or for an image unless it ``is_download``."""
+        for part in filter(None, (source, target)):
+            # The rows of two copies may interleave, so the first stands for all.
+            start = part.handle.origin + part.starts[0]
+            self.used(part.handle.root, start, part.nbytes, part is target, command)
+        given = source.handle.root.written if source else None
+        if source and given and not target and is_download:
+            self._batches.when_known(given, lambda: self._check_download(source, given, command))
+        if target and (written := target.handle.root.written):
+            self._batches.settle([given])
+            written.element_size = max(written.element_size, given.element_size if given else 1)
+            for number, start in enumerate(target.starts):
+                origin = source.handle.origin + source.starts[number] if source else 0
+                values = given.part(origin, target.nbytes) if given else None
+                written.set(target.handle.origin + start, target.nbytes, values)
+
+    def _check_download(self, part: Part, written: Written, command: Command) -> None:
+        handle = part.handle
+        for start in part.starts:
+            if (
+                unset := written.first_unset_element(handle.origin + start, part.nbytes)
+            ) is not None:
+                offset = unset - handle.origin
+                finding = command.stack.finding(
+                    "uninitialized-download",
+                    f"{command.name} gives the host offset {offset:,} of a buffer of "
+                    f"{handle.nbytes:,} bytes, which nothing has written",
+                    argument="the buffer",
+                    offset=offset,
+                    size=handle.nbytes,
+                    allocated_at=str(handle.root.allocated_at),
+                )
+                return self._ledger.add([finding])
+        return None
+
+    def used(self, root: Root, start: int, nbytes: int, writes: bool, command: Command) -> None:
+        """Report a command that nothing orders against an earlier one on the same bytes."""
+        if (point := command.point) is None:
+            return
+        stop = start + nbytes
+        for (lane, first, end, wrote), other in list(root.uses.items()):
+            if lane is point.lane or other.point is None or point.follows(other.point):
+                continue
+            if (writes or wrote) and first < stop and start < end:
+                self._report_unordered(root, (command, writes), (other, wrote))
+                break
+        root.uses.pop(key := (point.lane, start, stop, writes), None)
+        root.uses[key] = command
+        if len(root.uses) > _REMEMBERED_USES:
+            root.uses.pop(next(iter(root.uses)), None)
+
+    def _report_unordered(self, root: Root, *uses: tuple[Command, bool]) -> None:
+        (command, _), (other, _) = uses
+        first, second = (f"{x.name} {'writes' if writes else 'reads'}" for x, writes in uses)
+        finding = command.stack.finding(
+            "unordered-commands",
+            f"{first} a buffer that {second}, with no event or wait to order them",
+            command.name if command.is_launch else None,
+            notes=(f"the other was enqueued at {other.stack}",),
+            argument="the buffer",
+            allocated_at=root.allocated_at and str(root.allocated_at),
+        )
+        self._ledger.add([finding])
 
 
 def rows(
+    handle: Handle, origin: Sequence[int], region: Sequence[int], pitches: Sequence[int] | None
+) -> Part:
+    """Of a rectangular copy."""
+    return Part(handle, list(_row_starts(origin, region, pitches)), region[0])
+
+
+def _row_starts(
     origin: Sequence[int], region: Sequence[int], pitches: Sequence[int] | None
 ) -> Iterator[int]:
-    """The offset of each row of a rectangular copy."""
     x, y, z = (*origin, 0, 0)[:3]
     width, height, depth = (*region, 1, 1)[:3]
     row_pitch, slice_pitch = (*(pitches or ()), 0, 0)[:2]

@@ -1,10 +1,12 @@
-"""The sanitizer's own queue and buffers on one device of one context."""
+"""The sanitizer's own programs and buffers on one device of one context."""
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,95 +14,120 @@ from numpy.typing import NDArray
 from clarion._core.errors import DeviceMemoryError
 from clarion._core.sizes import format_size
 from clarion._native import size_class
-from clarion._runtime.driver.buffers import Buffer
-from clarion._runtime.driver.capabilities import Capabilities
-from clarion._runtime.driver.programs import Compiler
-from clarion._runtime.driver.queue import Queue
-
-if TYPE_CHECKING:
-    from clarion._runtime.memory.clients import Severity
+from clarion._runtime.driver.user_programs import Answering
 
 
-class Workbench:
-    """Its work never waits behind the program's. On a device of Clarion's it is a memory client."""
+class Limits(NamedTuple):
+    """What the checks must know of a device. Sizes are in bytes."""
 
-    name = "sanitizer"
-    priority = 0
+    local_memory: int
+    max_parameter_size: int
+    max_allocation: int
+    address_bits: int
+    is_cpu: bool
+    is_nvidia: bool
 
-    def __init__(
-        self,
-        compiler: Compiler,
-        capabilities: Capabilities,
-        is_cpu: bool,
-        make_room: Callable[[int], None] = lambda nbytes: None,
-    ) -> None:
-        self.compiler = compiler
-        self.capabilities = capabilities
-        self.is_cpu = is_cpu
-        self._make_room = make_room
-        self._queue = Queue(compiler.context, "sanitizer", compiler.device)
+
+class Twin(Protocol):
+    """A kernel with its checks."""
+
+    handle: Any
+    max_group_size: int
+    before_launch: Callable[[Any], None] | None
+
+
+class Scratch:
+    """A buffer of the sanitizer's. Its first ``zeros`` bytes are known to be zero."""
+
+    def __init__(self, purpose: str, nbytes: int, buffer: Any, handle: Any) -> None:
+        self.purpose, self.nbytes, self.zeros = purpose, nbytes, nbytes
+        self.buffer, self.handle = buffer, handle
+
+
+class Workbench(ABC):
+    """Its transfers have a queue of their own, so they never wait behind the program's work."""
+
+    def __init__(self, compiler: Answering, limits: Limits) -> None:
+        self.compiler, self.limits = compiler, limits
         self._lock = threading.RLock()
-        # For each purpose, the buffer that was last used for it, and how many zeros it starts with.
-        self._spare: dict[str, tuple[Buffer, int]] = {}
-        self._in_use = 0
+        self._spare: dict[str, Scratch] = {}
+        self._all: weakref.WeakSet[Scratch] = weakref.WeakSet()
 
-    def take(self, purpose: str, content: int | NDArray[Any]) -> Buffer:
-        """A buffer that starts with this array, or with this many zeros. Call :meth:`finish`."""
-        nbytes = content if isinstance(content, int) else content.nbytes
+    @abstractmethod
+    def compile(self, text: str, options: str) -> Any:
+        """A program, or else raise BuildError."""
+
+    @abstractmethod
+    def kernel(self, program: Any, name: str, is_value: Sequence[bool]) -> Twin:
+        """``is_value`` says of each parameter whether its argument is plain bytes."""
+
+    @abstractmethod
+    def local_argument(self, nbytes: int) -> Any: ...
+
+    @abstractmethod
+    def _create(self, purpose: str, nbytes: int) -> Scratch:
+        """Full of zeros, or else raise DeviceMemoryError."""
+
+    @abstractmethod
+    def clear(self, scratch: Scratch, nbytes: int) -> None: ...
+
+    @abstractmethod
+    def write(self, scratch: Scratch, values: NDArray[Any]) -> None: ...
+
+    @abstractmethod
+    def read(self, scratch: Scratch, count: int, dtype: type[np.generic]) -> NDArray[Any]: ...
+
+    def take(self, purpose: str, nbytes: int) -> Scratch:
+        """The buffer that was last used for this purpose, if it is large enough."""
         with self._lock:
-            buffer, zeros = self._spare.pop(purpose, (None, 0))
-            self._in_use += buffer.nbytes if buffer else 0
-        if buffer is None or buffer.nbytes < nbytes:
-            self._in_use -= buffer.nbytes if buffer else 0
-            del buffer
-            buffer = self._create(purpose, nbytes)
-            zeros = buffer.nbytes
-        if not isinstance(content, int):
-            self._queue.copy(buffer, 0, content, to_device=True, blocking=True)
-        elif zeros < nbytes:
-            self._queue.fill(buffer, bytes(16), nbytes + -nbytes % 16)
-        return buffer
-
-    def _create(self, purpose: str, nbytes: int) -> Buffer:
-        most = self.capabilities.max_allocation
-        buffer = Buffer(min(size_class(nbytes), most // 16 * 16))
+            spare = self._spare.pop(purpose, None)
+        if spare is not None and spare.nbytes >= nbytes:
+            return spare
+        del spare
+        most = self.limits.max_allocation // 16 * 16
         try:
-            if nbytes > buffer.nbytes:
+            if nbytes > most:
                 raise DeviceMemoryError(f"the device's largest allocation is {format_size(most)}")
-            self._make_room(buffer.nbytes)
-            buffer.create(self.compiler.context)
-            self._queue.fill(buffer, bytes(16))
-            self._queue.finish()
+            scratch = self._create(purpose, min(size_class(nbytes), most))
         except DeviceMemoryError as error:
-            raise DeviceMemoryError(
-                f"the sanitizer needs {format_size(nbytes)} of shadow memory for {purpose}, which "
-                f"does not fit. Check a smaller problem, or use the level 'bounds'.\n{error}"
-            ) from None
-        self._in_use += buffer.nbytes
-        return buffer
-
-    def finish(self) -> None:
-        if not self._queue.is_idle():
-            self._queue.finish()
-
-    def read(
-        self, buffer: Buffer, count: int, dtype: type[np.generic], queue: Queue | None = None
-    ) -> NDArray[Any]:
-        values, queue = np.empty(count, dtype), queue or self._queue
-        # The copy would wait for the kernel too, but deaf to Ctrl-C.
-        queue.finish()
-        queue.copy(buffer, 0, values, to_device=False, blocking=True)
-        return values
-
-    def give_back(self, purpose: str, buffer: Buffer, zeros: int) -> None:
+            raise no_room(purpose, nbytes, error) from None
         with self._lock:
-            self._in_use -= buffer.nbytes
-            self._spare[purpose] = (buffer, zeros)
+            self._all.add(scratch)
+        return scratch
 
-    def usage(self) -> tuple[int, int]:
-        with self._lock:
-            return self._in_use, sum(buffer.nbytes for buffer, _ in self._spare.values())
+    def holding(self, purpose: str, values: NDArray[Any]) -> Scratch:
+        scratch = self.take(purpose, values.nbytes)
+        scratch.zeros = 0
+        self.write(scratch, values)
+        return scratch
 
-    def release(self, nbytes: int, severity: Severity) -> None:
+    def give_back(self, scratch: Scratch) -> None:
+        """No kernel may be using it."""
         with self._lock:
-            self._spare.clear()
+            self._spare[scratch.purpose] = scratch
+
+
+def no_room(purpose: str, nbytes: int, cause: DeviceMemoryError) -> DeviceMemoryError:
+    return DeviceMemoryError(
+        f"the sanitizer needs {format_size(nbytes)} of shadow memory for {purpose}, which "
+        f"does not fit. Check a smaller problem, or use the level 'bounds'.\n{cause}"
+    )
+
+
+class ProgramQueue(ABC):
+    """One of the program's own queues."""
+
+    bench: Workbench
+    is_in_order: bool
+
+    @abstractmethod
+    def clear(self, scratch: Scratch, nbytes: int) -> None:
+        """After the commands that it has now. Only an in-order queue is asked."""
+
+    @abstractmethod
+    def status(self, event: Any) -> int:
+        """Positive while the command is pending, zero when it is done, negative if it failed."""
+
+    @abstractmethod
+    def wait(self, event: Any) -> None:
+        """Until the command is done, or has failed."""

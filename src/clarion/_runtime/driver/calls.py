@@ -104,6 +104,11 @@ def connect_native_core() -> None:
         core.set_driver_call(name, ctypes.cast(_loader_function(name), c_void_p).value or 0)
 
 
+def loader_address() -> int:
+    """An address in the OpenCL loader that PyOpenCL uses."""
+    return ctypes.cast(_loader_function("clGetPlatformIDs"), c_void_p).value or 0
+
+
 def _loader_function(name: str) -> Any:
     """A function of the OpenCL loader that PyOpenCL was linked with."""
     import pyopencl as cl

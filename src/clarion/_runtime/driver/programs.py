@@ -60,6 +60,19 @@ class Compiler:
     def compile(self, text: str, options: str) -> cl.Program:
         return self._build(text, options)
 
+    def answer(self, text: str, options: str, room: int) -> bytes:
+        """Run the text's kernel ``clarion_answer`` once, on a buffer of this size."""
+        import pyopencl as cl
+
+        kernel = kernel_handle(self.compile(text, options), "clarion_answer")
+        queue = call("clCreateCommandQueue", cl.CommandQueue, self.context, self.device)
+        reply, flags = np.zeros(room, np.uint8), cl.mem_flags.COPY_HOST_PTR
+        buffer = call("clCreateBuffer", cl.Buffer, self.context, flags, room, reply)
+        call("clSetKernelArg", kernel.set_arg, 0, buffer)
+        call("clEnqueueNDRangeKernel", cl.enqueue_nd_range_kernel, queue, kernel, (1,), (1,))
+        call("clEnqueueReadBuffer", cl.enqueue_copy, queue, reply, buffer)
+        return reply.tobytes()
+
     def check(self, text: str, options: str) -> None:
         """Raise BuildError unless the text builds. That it does is remembered."""
         key = self.key("builds", options, text)

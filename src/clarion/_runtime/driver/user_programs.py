@@ -8,9 +8,7 @@ import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from clarion._compiler.templates import Templates
 from clarion._core.activity import tell
@@ -47,8 +45,16 @@ class Built(NamedTuple):
     signatures: dict[str, tuple[Parameter, ...]]
 
 
+class Answering(Protocol):
+    """A compiler that can be asked about itself. It need not be in this process."""
+
+    def key(self, kind: str, options: str, text: str) -> str: ...
+
+    def answer(self, text: str, options: str, room: int) -> bytes: ...
+
+
 def read(
-    compiler: Compiler,
+    compiler: Answering,
     source: SourceFile,
     options: Options,
     headers: Mapping[str, str],
@@ -64,7 +70,7 @@ def read(
     return result
 
 
-def ask(compiler: Compiler, options: Options, questions: Collection[str]) -> Answers:
+def ask(compiler: Answering, options: Options, questions: Collection[str]) -> Answers:
     asked = [each for each in questions if each not in _NEVER_ASKED]
     sections = []
     for question in asked:
@@ -82,28 +88,15 @@ def ask(compiler: Compiler, options: Options, questions: Collection[str]) -> Ans
     return dict.fromkeys(questions) | {x: line or None for x, line in zip(asked, lines)}
 
 
-def answer_of(compiler: Compiler, text: str, options: Options, room: int) -> bytes:
+def answer_of(compiler: Answering, text: str, options: Options, room: int) -> bytes:
     """What the program's kernel ``clarion_answer`` writes, which depends on its source alone."""
     flags = " ".join([*(flag for flag in options.flags if flag != "-Werror"), "-w"])
     key = compiler.key("answers", flags, text)
     reply = disk_cache().get(key)
     if reply is None:
-        reply = _run(compiler, compiler.compile(text, flags), room).rstrip(b"\0")
+        reply = compiler.answer(text, flags, room).rstrip(b"\0")
         disk_cache().put(key, reply)
     return reply.ljust(room, b"\0")
-
-
-def _run(compiler: Compiler, program: cl.Program, room: int) -> bytes:
-    import pyopencl as cl
-
-    reply, kernel = np.zeros(room, np.uint8), kernel_handle(program, "clarion_answer")
-    queue = call("clCreateCommandQueue", cl.CommandQueue, compiler.context, compiler.device)
-    flags = cl.mem_flags.COPY_HOST_PTR
-    buffer = call("clCreateBuffer", cl.Buffer, compiler.context, flags, room, reply)
-    call("clSetKernelArg", kernel.set_arg, 0, buffer)
-    call("clEnqueueNDRangeKernel", cl.enqueue_nd_range_kernel, queue, kernel, (1,), (1,))
-    call("clEnqueueReadBuffer", cl.enqueue_copy, queue, reply, buffer)
-    return reply.tobytes()
 
 
 def build(compiler: Compiler, text: str, flags: Sequence[str], has_globals: bool = False) -> Built:

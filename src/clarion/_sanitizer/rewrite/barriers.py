@@ -7,10 +7,10 @@ Counting arrivals would not do: on a CPU driver, a barrier that only some reach 
 import re
 from collections.abc import Callable, Iterable
 
+from clarion._sanitizer.rewrite.intervals import BARRIER
 from clarion._sanitizer.rewrite.tree import Node
 from clarion._sanitizer.rewrite.workspace import Workspace
 
-BARRIER = re.compile(r"(?:work_group_)?barrier")
 COPY = re.compile(r"async_work_group_(?:strided_)?copy")
 WAIT = re.compile(r"wait_group_events")
 _COLLECTIVE = re.compile(rf"{BARRIER.pattern}|{COPY.pattern}|{WAIT.pattern}|work_group_\w+")

@@ -28,12 +28,16 @@ enum { _CS_NULL = 0xfffff0, _CS_STORED, _CS_WILD };
 // What a record can say. Each site has three records, and a fault's is its number over 16.
 enum {
     _CS_OUTSIDE = 1, _CS_UNREADABLE, _CS_INDEX, _CS_MISALIGNED, _CS_DIVIDED, _CS_DIVERGED,
-    _CS_UNSET = 16, _CS_ABANDONED,
+    _CS_UNSET = 16, _CS_ABANDONED, _CS_UNMADE,
     _CS_RACE = 32, _CS_UNTRACED,
 };
-// The words of a report: whether it has any record, the local size, whether barriers outran their
-// counter, then the records.
-enum { _CS_HEADER = 8, _CS_RECORD = 5 };
+// Launches share a buffer of records, whose first word says whether it has any. The part of one
+// launch has the local size, whether barriers outran their counter, and then its records.
+enum { _CS_HEADER = 2, _CS_RECORD = 5 };
+
+// A site's number, under that of the chain of calls that led to its function.
+typedef ulong _cs_site;
+#define _CS_SITE(number) ((ulong)_cs_chain << 32 | (number))
 
 // After a barrier that is under a condition, PoCL copies the code that follows once for each branch
 // into it, and sends every work-item down the copy that the first one took. So the branches of the
@@ -63,23 +67,23 @@ typedef struct {
     size_t base, start, readable, writable;
     uint object, space;
 #if _CS_THOROUGH
-    uint shift;
+    uint shift, flag_shift;
     ulong cells, flags;
     private uchar *private_flags;
 #endif
 } _cs_bounds;
 
 typedef struct {
-    ulong offset, readable, writable;
+    long offset;  // moves the pointer, or if negative only the start of its bounds
+    ulong readable, writable;
 #if _CS_THOROUGH
-    ulong cells;  // shifted left by eight, over the logarithm of the granule
-    ulong flags;
+    ulong cells, flags;  // each shifted left by eight, over the logarithm of its granule
 #endif
 } _cs_argument;
 
 typedef struct {
     global ulong *records;
-    ulong item;
+    ulong first_word, item, group_shape;
     private _cs_bounds *table;
     uint has_svm;
 #if _CS_THOROUGH
@@ -87,19 +91,24 @@ typedef struct {
     global uchar *flags;
     _CS_LOCAL_SHADOW ulong *local_cells;
     local ulong *votes;
-    private uint *copy_sites, *copy_events;
+    private _cs_site *copy_sites;
+    private uint *copy_events;
     ulong global_stamp, local_stamp, epoch_mask, item_mask;
+    ulong2 returned_parts;
     uint turn, is_astray, copies, pending;
 #endif
 } _cs_context;
 
 #define _CS_FLAT(id, size) (id(0) + size(0) * (id(1) + size(1) * (ulong)id(2)))
 #define _cs_place(axis) (get_global_id(axis) - get_global_offset(axis))
-// A GPU works it out when there is a fault. PoCL would inline every function that asks.
+#define _CS_LOCAL_SIZES (get_local_size(0) | get_local_size(1) << 16 | (ulong)get_local_size(2) << 32)
+// A GPU works them out when there is a fault. PoCL would inline every function that asks.
 #if _CS_ON_CPU
 #define _CS_ITEM(context) (context)->item
+#define _CS_GROUP_SHAPE(context) (context)->group_shape
 #else
 #define _CS_ITEM(context) _CS_FLAT(_cs_place, get_global_size)
+#define _CS_GROUP_SHAPE(context) _CS_LOCAL_SIZES
 #endif
 
 #if _CS_ON_CPU || _CS_THOROUGH
@@ -107,13 +116,13 @@ _CS_APART
 #else
 _CS_INLINE
 #endif
-void _cs_record(global ulong *records, ulong item, uint site, uint count, uint fault, uint object,
-                ulong offset, ulong detail)
+void _cs_record(global ulong *records, ulong first_word, ulong item, _cs_site site, uint count,
+                uint fault, uint object, ulong offset, ulong detail)
 {
-    global ulong *record = records + _CS_HEADER + (site * 3 + fault / 16) * _CS_RECORD;
+    global ulong *record = records + first_word + _CS_HEADER + ((uint)site * 3 + fault / 16) * _CS_RECORD;
     if (atomic_add((volatile global uint *)record, count) == 0) {
         records[0] = 1;
-        record[1] = (ulong)object << 32 | fault;
+        record[1] = (ulong)object << 32 | (uint)(site >> 32) << 8 | fault;
         record[2] = item;
         record[3] = offset;
         record[4] = detail;
@@ -121,14 +130,16 @@ void _cs_record(global ulong *records, ulong item, uint site, uint count, uint f
 }
 
 _CS_INLINE void _cs_report(
-    private _cs_context *context, uint site, uint fault, uint object, ulong offset, ulong detail)
+    private _cs_context *context, _cs_site site, uint fault, uint object, ulong offset, ulong detail)
 {
 #if _CS_THOROUGH
     // What it does on a path that was forced on it is not the program's fault.
     if (context->is_astray)
         return;
+    if (fault == _CS_RACE)
+        context->records[context->first_word] = _CS_GROUP_SHAPE(context);
 #endif
-    _cs_record(context->records, _CS_ITEM(context), site, 1, fault, object, offset, detail);
+    _cs_record(context->records, context->first_word, _CS_ITEM(context), site, 1, fault, object, offset, detail);
 }
 
 _CS_INLINE _cs_bounds _cs_object(size_t base, size_t size, uint object, uint space)
@@ -140,7 +151,7 @@ _CS_INLINE _cs_bounds _cs_object(size_t base, size_t size, uint object, uint spa
     bounds.object = object;
     bounds.space = space;
 #if _CS_THOROUGH
-    bounds.shift = 0;
+    bounds.shift = bounds.flag_shift = 0;
     bounds.cells = bounds.flags = _CS_NONE;
     bounds.private_flags = 0;
 #endif
@@ -152,12 +163,13 @@ _CS_INLINE _cs_bounds _cs_stored(size_t pointer) { return _cs_object(pointer, 0,
 
 _CS_INLINE _cs_bounds _cs_given(size_t base, _cs_argument argument, uint object, uint space)
 {
-    _cs_bounds bounds = _cs_object(base, argument.readable, object, space);
+    _cs_bounds bounds = _cs_object(base + min(argument.offset, 0L), argument.readable, object, space);
     bounds.writable = argument.writable;
 #if _CS_THOROUGH
     bounds.shift = argument.cells & 63;
     bounds.cells = argument.cells & 128 ? _CS_NONE : argument.cells >> 8;
-    bounds.flags = argument.flags;
+    bounds.flag_shift = argument.flags & 63;
+    bounds.flags = argument.flags & 128 ? _CS_NONE : argument.flags >> 8;
 #endif
     return bounds;
 }
@@ -201,7 +213,7 @@ _CS_APART int _cs_search(private _cs_bounds *table, size_t pointer, uint space, 
 }
 
 _CS_INLINE _cs_bounds _cs_find(
-    private _cs_context *context, uint site, _cs_bounds bounds, uint space, size_t address)
+    private _cs_context *context, _cs_site site, _cs_bounds bounds, uint space, size_t address)
 {
     if (bounds.object != _CS_STORED)
         return bounds;
@@ -223,13 +235,14 @@ typedef struct {
     ulong offset, detail;
 } _cs_miss;
 
-_CS_INLINE void _cs_flush(private _cs_context *context, uint site, _cs_miss miss)
+_CS_INLINE void _cs_flush(private _cs_context *context, _cs_site site, _cs_miss miss)
 {
     if (miss.count)
-        _cs_record(context->records, _CS_ITEM(context), site, miss.count, miss.fault, miss.object, miss.offset, miss.detail);
+        _cs_record(context->records, context->first_word, _CS_ITEM(context), site, miss.count,
+                   miss.fault, miss.object, miss.offset, miss.detail);
 }
 
-_CS_INLINE bool _cs_expect(private _cs_context *context, uint site, private _cs_miss *miss,
+_CS_INLINE bool _cs_expect(private _cs_context *context, _cs_site site, private _cs_miss *miss,
                            bool is_right, uint fault, uint object, ulong offset, ulong detail)
 {
     if (miss) {
@@ -244,7 +257,7 @@ _CS_INLINE bool _cs_expect(private _cs_context *context, uint site, private _cs_
     return is_right;
 }
 
-_CS_INLINE bool _cs_check(private _cs_context *context, uint site, private _cs_miss *miss,
+_CS_INLINE bool _cs_check(private _cs_context *context, _cs_site site, private _cs_miss *miss,
                           _cs_bounds bounds, size_t address, size_t size, size_t alignment, bool writes)
 {
     const size_t offset = address - bounds.base - bounds.start;
@@ -256,13 +269,13 @@ _CS_INLINE bool _cs_check(private _cs_context *context, uint site, private _cs_m
         context, site, miss, is_inside && !is_askew, fault, bounds.object, (ptrdiff_t)offset, detail);
 }
 
-_CS_INLINE bool _cs_index(private _cs_context *context, uint site, private _cs_miss *miss,
+_CS_INLINE bool _cs_index(private _cs_context *context, _cs_site site, private _cs_miss *miss,
                           uint object, long index, ulong extent)
 {
     return _cs_expect(context, site, miss, (ulong)index < extent, _CS_INDEX, object, index, extent);
 }
 
-_CS_INLINE void _cs_divided(private _cs_context *context, uint site)
+_CS_INLINE void _cs_divided(private _cs_context *context, _cs_site site)
 {
     _cs_report(context, site, _CS_DIVIDED, _CS_WILD, 0, 0);
 }
@@ -275,7 +288,7 @@ _CS_INLINE size_t _cs_local_size(void)
 
 //// kernel
 typedef struct {
-    ulong has_svm, local_cells, local_shadow;
+    ulong first_word, has_svm, local_cells, local_shadow;
     _cs_argument arguments[$arguments];
 } $launch;
 
@@ -286,7 +299,10 @@ $signature
         _cs_table[_cs_slot] = _cs_null();
     _cs_context _cs_own;
     private _cs_context *const _cs = &_cs_own;
+    const uint _cs_chain = 0;
     _cs->records = _cs_records;
+    _cs->first_word = _cs_launch.first_word;
+    _cs->group_shape = _CS_LOCAL_SIZES;
     _cs->item = _CS_FLAT(_cs_place, get_global_size);
     _cs->table = _cs_table;
     _cs->has_svm = _cs_launch.has_svm;
@@ -296,5 +312,5 @@ $signature
 
 //// argument
 __typeof__(_cs_given$number) $name =
-    (__typeof__(_cs_given$number))(($space const char *)_cs_given$number + _cs_launch.arguments[$number].offset);
+    (__typeof__(_cs_given$number))(($space const char *)_cs_given$number + max(_cs_launch.arguments[$number].offset, 0L));
 _cs_bounds $bounds = _cs_given($address, _cs_launch.arguments[$number], $object, $space_number);

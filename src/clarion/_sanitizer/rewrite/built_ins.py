@@ -6,7 +6,10 @@ import re
 from collections.abc import Callable
 from typing import Protocol
 
-from clarion._sanitizer.rewrite.barriers import BARRIER, COPY, WAIT
+from clarion._sanitizer.rewrite import images
+from clarion._sanitizer.rewrite.barriers import COPY, WAIT
+from clarion._sanitizer.rewrite.intervals import BARRIER
+from clarion._sanitizer.rewrite.parts import Parts, are_followed
 from clarion._sanitizer.rewrite.places import Access, Place, Use
 from clarion._sanitizer.rewrite.provenance import RECAST
 from clarion._sanitizer.rewrite.tree import Node, Space, Type
@@ -15,7 +18,7 @@ from clarion._sanitizer.rewrite.workspace import Value, Workspace, address_of, s
 _VECTOR = re.compile(r"v(load|store)(a?)(_half)?(\d*)(?:_rt[ezpn])?")
 _ATOMIC = re.compile(r"atom(?:ic)?_(?!work_item_fence)(\w+?)(?:_explicit)?")
 _SECOND_RESULT = re.compile(r"fract|frexp|lgamma_r|modf|remquo|sincos")
-_IMAGE = re.compile(r"(?:read|write)_image(?:f|i|ui|h)")
+_IMAGE = re.compile(r"(read|write)_image(?:f|i|ui|h)")
 _SAME_POINTER = re.compile(r"to_(?:global|local|private)|__builtin_assume_aligned")
 _NO_ACCESS = re.compile(r"printf|(?:__builtin_)?prefetch|get_fence")
 _READ = Use.READ | Use.NEEDS_ALL
@@ -28,7 +31,7 @@ class Expressions(Protocol):
 
     def text(self, node: Node) -> str: ...
 
-    def value(self, node: Node, is_published: bool = False) -> Value: ...
+    def value(self, node: Node) -> Value: ...
 
 
 def call(expressions: Expressions, node: Node) -> Value | None:
@@ -37,10 +40,10 @@ def call(expressions: Expressions, node: Node) -> Value | None:
     for pattern, rewrite in _REWRITES:
         if match := pattern.fullmatch(name):
             return rewrite(_Call(expressions, node), match)
-    if _IMAGE.fullmatch(name):
-        work.note_gap(node, "accesses to images")
-    elif any(each.type.kind in ("pointer", "array") for each in node.children[1:]):
-        work.note_gap(node, f"what {name} does with its pointers", may_write=True)
+    addresses = [x for x in node.children[1:] if x.type.kind in ("pointer", "array")]
+    if spaces := {x.type.inner.space for x in addresses if x.bare.kind != "string"}:
+        may_write = not spaces <= {Space.PRIVATE, Space.CONSTANT}
+        work.note_gap(node, f"what {name} does with its pointers", may_write)
     return None
 
 
@@ -64,7 +67,13 @@ class _Call:
         return self.arguments[number].type.inner
 
     def access(
-        self, number: int, use: Use, offset: str = "0", size: int = 0, alignment: int = 0
+        self,
+        number: int,
+        use: Use,
+        offset: str = "0",
+        size: int = 0,
+        alignment: int = 0,
+        parts: Parts | None = None,
     ) -> Access:
         """To ``size`` bytes, or one element, ``offset`` bytes from where an argument points."""
         target, value = self.pointee(number), self.values[number]
@@ -72,13 +81,15 @@ class _Call:
         sources = value.sources | ({RECAST} if alignment > target.alignment else set())
         place = Place("", type, target.space, alignment or target.alignment, value.bounds, sources)
         place.whole = (f"({address_of(self.names[number], target.space)} + {offset})", type.size)
-        return Access(self.work, place, self.node, use)
+        return Access(self.work, place, self.node, use, parts)
 
     def guarded(self, accesses: list[Access], after: Callable[[str], str]) -> Value:
         """The call if every access is allowed, else zero. ``after`` is told its result's name."""
-        work, node = self.work, self.node
         self.statements += [statement for access in accesses for statement in access.setup]
-        allowed = " && ".join(access.allowed for access in accesses)
+        return self.only_if(" && ".join(access.allowed for access in accesses), after)
+
+    def only_if(self, allowed: str, after: Callable[[str], str] = lambda result: "") -> Value:
+        work, node = self.work, self.node
         text, result = f"{node.operator}({', '.join(self.names)})", "(void)0"
         if node.type.kind != "void":
             result = work.let(self.statements, node, work.zero_like(node))
@@ -135,6 +146,26 @@ def _second_result(call: _Call, match: re.Match[str]) -> Value:
     return call.guarded([access], lambda _: stored + access.noted("_cs_second"))
 
 
+def _image(call: _Call, match: re.Match[str]) -> Value:
+    work, (image, *others) = call.work, call.arguments
+    sampler = others[0] if "sampler_t" in (others[0].converted or others[0].type).name else None
+    axes = images.unguarded_axes(work, image, sampler)
+    if not axes:
+        return _no_access(call, match)
+    # Images and samplers cannot be put in variables.
+    call.names = [work.plain(each) for each in (image, sampler) if each]
+    first = len(call.names)
+    for each in call.arguments[first:]:
+        call.names.append(work.let(call.statements, each, call.expressions.text(each)))
+    site = work.site(call.node, match[1])
+    places = images.indices(axes, call.arguments[first].type, call.names[first])
+    checks = [
+        f"_cs_index(_cs, {site}, {work.miss_for(site)}, _CS_WILD, {index}, {extent})"
+        for index, extent in places
+    ]
+    return call.only_if(" && ".join(checks))
+
+
 def _same_pointer(call: _Call, match: re.Match[str]) -> Value:
     values = [call.expressions.value(each) for each in call.arguments]
     return values[0]._replace(text=f"{match[0]}({', '.join(each.text for each in values)})")
@@ -160,8 +191,9 @@ def _copy(call: _Call, match: re.Match[str]) -> Value:
     index, size = work.name("index"), call.pointee(0).size
     steps = [f"{index} * {stride[0]}" if stride else index, index]
     steps = steps[::-1] if call.pointee(0).space is Space.LOCAL else steps
-    write = call.access(0, Use.WRITE | Use.COPY, f"{steps[0]} * {size}")
-    read = call.access(1, Use.READ | Use.COPY | Use.NEEDS_ANY, f"{steps[1]} * {size}")
+    parts = Parts.spare(work, call.pointee(0)) if are_followed(work, call.pointee(0)) else None
+    write = call.access(0, Use.WRITE | Use.COPY, f"{steps[0]} * {size}", parts=parts)
+    read = call.access(1, Use.READ | Use.COPY | Use.NEEDS_ANY, f"{steps[1]} * {size}", parts=parts)
     if work.is_thorough:
         site = work.site(call.node, "copy")
         words = [address_of(to, call.pointee(0).space), address_of(source, call.pointee(1).space)]
@@ -172,7 +204,8 @@ def _copy(call: _Call, match: re.Match[str]) -> Value:
     statements.append(
         f"for (size_t {index} = _cs_local_id(); {index} < {count}; {index} += _cs_local_size()) {{ "
         f"{' '.join(read.setup + write.setup)} if (!({read.allowed} && {write.allowed})) break; "
-        f"{to}[{steps[0]}] = {source}[{steps[1]}]; {read.noted()} {write.noted()} }}"
+        f"{to}[{steps[0]}] = {source}[{steps[1]}]; {parts.all_set() if parts else ''} "
+        f"{read.noted()} {write.noted()} }}"
     )
     statements[len(call.names) - 1] = f"_cs_event {event} = (_cs_event)({call.values[-1].text});"
     return Value(sequenced(statements, event))
@@ -183,12 +216,13 @@ def _wait(call: _Call, match: re.Match[str]) -> Value:
     count, events = call.evaluate()
     index, awaited = work.name("index"), work.name("events")
     access = call.access(1, _READ, f"{index} * sizeof(_cs_event)")
+    site = work.site(call.node, "wait")
+    check = f"_cs_check_event(_cs, {site}, {events}[{index}]);" * work.is_thorough
     statements.append(
         f"_cs_event {awaited} = 0; for (int {index} = 0; {index} < {count}; ++{index}) {{ "
         f"{' '.join(access.setup)} if (!({access.allowed})) break; "
-        f"{access.noted()} {awaited} |= {events}[{index}]; }}"
+        f"{access.noted()} {check} {awaited} |= {events}[{index}]; }}"
     )
-    site = work.site(call.node, "wait")
     return Value(sequenced(statements, f"_cs_wait(_cs, {site}, {awaited})"))
 
 
@@ -196,6 +230,7 @@ _REWRITES = [
     (_VECTOR, _vector),
     (_ATOMIC, _atomic),
     (_SECOND_RESULT, _second_result),
+    (_IMAGE, _image),
     (_SAME_POINTER, _same_pointer),
     (_NO_ACCESS, _no_access),
     (BARRIER, _barrier),

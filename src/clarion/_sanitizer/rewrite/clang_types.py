@@ -1,5 +1,6 @@
 """libclang's types, as much of them as the checks need."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -48,8 +49,17 @@ class Types:
             element = self.of(type.element_type)
             result.element = replace(element, space=space)
             result.count = result.size and type.element_count
-        result.runs = self._runs(result, type)
+        result.runs, result.part = self._runs(result, type), self._part(result, type)
+        result.name = type.spelling
         return result
+
+    def _part(self, result: Type, type: Any) -> int:
+        if result.is_record:
+            members = [
+                (x.get_field_offsetof() // 8, self.of(x.type).part) for x in type.get_fields()
+            ]
+            return math.gcd(result.size, *(each for member in members for each in member))
+        return result.inner.part if result.kind in ("array", "vector") else result.size
 
     def _runs(self, result: Type, type: Any) -> Runs:
         parts: list[tuple[int, Type]] = []

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from clarion._sanitizer.rewrite import built_ins
 from clarion._sanitizer.rewrite.barriers import Barriers
+from clarion._sanitizer.rewrite.parts import RETURNED, Parts, are_followed
 from clarion._sanitizer.rewrite.places import Access, Place, Use
 from clarion._sanitizer.rewrite.provenance import RECAST, STORED
 from clarion._sanitizer.rewrite.tree import Function, Node, Space, Type
@@ -23,15 +24,38 @@ class Expressions:
     def text(self, node: Node) -> str:
         return self.value(node).text
 
-    def value(self, node: Node, is_published: bool = False) -> Value:
-        """``is_published`` says that it goes straight to global memory."""
-        if (place := self.place(node)) is not None:
-            if place.type.kind == "array":
-                return self._pointer_to(place, f"&({place.text})[0]")
-            return self._load(place, node, is_published)
-        method = getattr(self, "_" + node.kind.replace(" ", "_"), self._other)
-        result: Value = method(node)
-        return result
+    def value(self, node: Node) -> Value:
+        return self.copied(node, None)
+
+    def parts_for(self, node: Node, target: Type) -> Parts | None:
+        """A variable for the parts of a value that is to be copied, if some of it may be unset."""
+        kind, function = node.bare.kind, node.bare.function
+        is_returned = kind == "call" and function is not None and function.is_rewritten
+        is_named = kind in ("name", "member", "subscript") or node.bare.operator == "*"
+        may_be_partial = is_returned or kind == "conditional" or (is_named and kind != "binary")
+        if (
+            may_be_partial
+            and are_followed(self.work, node.type)
+            and are_followed(self.work, target)
+        ):
+            return Parts.spare(self.work, target)
+        return None
+
+    def copied(self, node: Node, parts: Parts | None, is_published: bool = False) -> Value:
+        """Evaluate it, and fill ``parts``. ``is_published`` says that it goes to global memory."""
+        bare = node.bare
+        own = parts if parts and bare.type.is_composite else None
+        if (place := self.place(node)) is not None and place.type.kind != "array":
+            value = self._load(place, node, is_published, None if place.lanes else own)
+        elif place is not None:
+            value = self._pointer_to(place, f"&({place.text})[0]")
+        elif own and bare.kind == "call":
+            value = self._call(bare, own)
+        elif own and bare.kind == "conditional" and bare.children[0].type.kind != "vector":
+            value = self._conditional(bare, own)
+        else:
+            value = getattr(self, "_" + node.kind.replace(" ", "_"), self._other)(node)
+        return value._replace(text=sequenced([parts.all_set()], value.text)) if parts else value
 
     def escaping(self, node: Node) -> str:
         """For a value that goes where no bounds can follow."""
@@ -64,7 +88,7 @@ class Expressions:
         if node.kind == "subscript":
             return self._element(node)
         if node.kind not in ("member", "swizzle"):
-            is_copied = may_copy and (node.type.is_record or node.type.kind == "vector")
+            is_copied = may_copy and node.type.is_composite
             return self._temporary(node) if is_copied else None
         (base,) = node.children
         outer = self.pointee(base) if node.operator == "->" else self.place(base, may_copy)
@@ -139,14 +163,15 @@ class Expressions:
 
     # Reads and writes
 
-    def _load(self, place: Place, node: Node, is_published: bool) -> Value:
-        work = self.work
-        # Copies with some members or lanes unset are common, and harmless until they are output.
-        is_composite = place.type.is_record or (place.type.kind == "vector" and place.lanes is None)
-        is_lenient = is_composite and not (is_published and place.type.runs)
+    def _load(self, place: Place, node: Node, is_published: bool, parts: Parts | None) -> Value:
+        work, needs = self.work, _needs(place)
+        # Unset members or lanes are common, and harmless until the kernel outputs its own.
+        is_own = place.space is Space.PRIVATE and place.type.runs
+        if is_published and is_own and needs is Use.NEEDS_ANY:
+            needs = Use.NEEDS_ALL | Use.EXCUSES_COPIED
         is_volatile = place.type.is_volatile and not place.type.is_record
         use = Use.ATOMIC_READ if is_volatile else Use.READ
-        access = Access(work, place, node, use | (Use.NEEDS_ANY if is_lenient else Use.NEEDS_ALL))
+        access = Access(work, place, node, use | needs, parts)
         statements, text = access.setup, place.text
         if place.object and place.indices and not work.is_thorough:
             # A read that always happens can be merged with its neighbours.
@@ -177,8 +202,9 @@ class Expressions:
         work, (target, source) = self.work, node.children
         if (place := self.place(target)) is None:
             return self._other(node)
-        value = self.value(source, is_published=place.space is Space.GLOBAL)
-        access = Access(work, place, target, Use.WRITE)
+        parts = None if place.lanes else self.parts_for(source, place.type)
+        value = self.copied(source, parts, is_published=place.space is Space.GLOBAL)
+        access = Access(work, place, target, Use.WRITE, parts)
         variable = place.variable if place.variable and place.variable.has_bounds else None
         work.provenance.flow(variable or STORED, value.sources)
         if not (access.is_checked or access.setup or variable):
@@ -198,7 +224,7 @@ class Expressions:
         work, (target, *operands) = self.work, node.children
         if (place := self.place(target)) is None:
             return self._other(node)
-        access = Access(work, place, target, Use.READ | Use.WRITE | Use.NEEDS_ALL)
+        access = Access(work, place, target, Use.READ | Use.WRITE | _needs(place))
         statements: list[str] = []
         is_direct = not (access.is_checked or access.setup)
         if is_direct:
@@ -295,10 +321,10 @@ class Expressions:
         is_first = node.operator != "," and left.type.kind in _ADDRESSES
         return (first if is_first else second)._replace(text=text)
 
-    def _conditional(self, node: Node) -> Value:
+    def _conditional(self, node: Node, parts: Parts | None = None) -> Value:
         condition, *choices = node.children
         test = self.barriers.agreed(condition, self.text(condition), choices)
-        values = [self.value(each) for each in choices]
+        values = [self.copied(each, parts) for each in choices]
         if node.type.kind != "pointer":
             return Value(f"{test} ? {values[0].text} : {values[1].text}")
         bounds = self.work.spare_bounds()
@@ -322,22 +348,33 @@ class Expressions:
             value = value._replace(sources=value.sources | {RECAST})
         return value._replace(text=text)
 
-    def _call(self, node: Node) -> Value:
+    def _call(self, node: Node, result: Parts | None = None) -> Value:
         work, function, arguments = self.work, node.function, node.children[1:]
         if function is None or function.body is None:
             return built_ins.call(self, node) or self._other(node)
         if not function.is_rewritten:
             return self._other(node)
-        values = [self.value(each) for each in arguments]
-        hidden = ["_cs"]
-        for parameter, value in zip(function.parameters, values):
+        values, hidden = [], ["_cs", f"_cs_chain + {work.chains.step(node)}"]
+        for parameter, argument in zip(function.parameters, arguments):
+            is_followed = are_followed(work, parameter.type)
+            parts = Parts.spare(work, parameter.type) if is_followed else None
+            values.append(value := self.copied(argument, parts))
+            hidden += [parts.name] if parts else []
             if parameter.type.kind == "pointer":
                 hidden.append(value.bounds)
                 work.provenance.flow(parameter if parameter.has_bounds else STORED, value.sources)
         bounds = work.spare_bounds() if function.result.kind == "pointer" else NO_BOUNDS
         hidden += [f"&{bounds}"] if bounds != NO_BOUNDS else []
         text = f"{helper_name(function)}({', '.join([*(x.text for x in values), *hidden])})"
+        if result and are_followed(work, function.result):
+            statements: list[str] = []
+            name = work.let(statements, node, text)
+            text = sequenced([*statements, f"{result.name} = {RETURNED};"], name)
         return Value(text, bounds, frozenset([function] * (bounds != NO_BOUNDS)))
+
+
+def _needs(place: Place) -> Use:
+    return Use.NEEDS_ANY if place.type.is_composite and place.lanes is None else Use.NEEDS_ALL
 
 
 def helper_name(function: Function) -> str:

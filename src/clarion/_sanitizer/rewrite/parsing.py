@@ -218,8 +218,8 @@ class _Converter:
                 inner.converted = node.type
                 return inner
             node.kind = "swizzle" if tokens[inner.stop].text in (".", "->") else "other"
-        if node.kind == "binary" and stop - start == 1:
-            # It is inside the stand-in for a name such as INT_MIN, and has no tokens of its own.
+        if node.kind in ("binary", "call") and stop - start == 1:
+            # It is the stand-in for a name such as INT_MIN or NAN, and has no tokens of its own.
             return Node("other", start, stop, node.type, [])
         self._annotate(node, cursor, cursors)
         return node

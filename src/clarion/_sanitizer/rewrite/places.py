@@ -4,7 +4,8 @@ import enum
 import math
 from dataclasses import dataclass, field
 
-from clarion._sanitizer.rewrite.provenance import RECAST, STORED, Object, Sources
+from clarion._sanitizer.rewrite.parts import Parts
+from clarion._sanitizer.rewrite.provenance import RECAST, STORED, Object, Sources, Touch
 from clarion._sanitizer.rewrite.tree import Node, Runs, Space, Type, Variable
 from clarion._sanitizer.rewrite.workspace import Workspace, address_of
 
@@ -20,9 +21,13 @@ class Use(enum.IntFlag):
     NEEDS_ALL = 32
     """Every byte must have been written before."""
     NEEDS_ANY = 64
+    EXCUSES_COPIED = 128
+    """A part that was unset in the memory that it was copied from need not be."""
+    QUIET = 256
 
 
 WRITES = Use.WRITE | Use.ATOMIC_WRITE
+_NEEDS = Use.NEEDS_ALL | Use.NEEDS_ANY
 
 
 @dataclass
@@ -56,14 +61,25 @@ class Place:
 
 
 class Access:
-    """One access to a place. It may happen, and then be noted, only if ``allowed`` is true."""
+    """One access to a place. It may happen, and then be noted, only if ``allowed`` is true.
 
-    def __init__(self, work: Workspace, place: Place, node: Node, use: Use) -> None:
-        self._work, self._place, self._use = work, place, use
+    ``parts`` are those of the value, if that is being copied.
+    """
+
+    def __init__(
+        self, work: Workspace, place: Place, node: Node, use: Use, parts: Parts | None = None
+    ) -> None:
+        self._work, self._place, self._use, self._parts = work, place, use, parts
         self._address, self._size = place.span
         self._runs = self._data_runs()
         granule = math.gcd(place.alignment, self._size, *(n for run in self._runs for n in run))
-        work.provenance.access(place.sources, place.space, granule, bool(use & WRITES))
+        # An async copy may go on past barriers.
+        intervals = None if use & Use.COPY else work.intervals.get(node)
+        manner = (bool(use & WRITES), parts is not None, intervals)
+        work.provenance.access(Touch(place.sources, place.space, granule, place.type.part, *manner))
+        is_local_read = place.space is Space.LOCAL and not use & WRITES
+        if is_local_read and work.provenance.is_quiet(place.sources, intervals):
+            self._use |= Use.QUIET
         self._bounds, self.setup = place.bounds, place.setup[:]
         self._is_watched = work.is_thorough and self._has_shadow()
         self.is_checked = self._is_watched or bool(place.indices) or place.object is None
@@ -71,7 +87,7 @@ class Access:
         if work.is_thorough and place.object and place.space is Space.GLOBAL and use & WRITES:
             work.note_gap(node, "races on a program-scope variable")
         if self.is_checked:
-            action = "read" if not use & WRITES else "update" if use & Use.NEEDS_ALL else "write"
+            action = "read" if not use & WRITES else "update" if use & _NEEDS else "write"
             self._site = work.site(node, action, place.type.size)
             self.allowed = " && ".join(self._conditions()) or "1"
 
@@ -86,7 +102,10 @@ class Access:
         work, place = self._work, self._place
         if place.space is Space.PRIVATE:
             objects = work.provenance.objects(place.sources)
-            return any(each.variable and each.variable.starts_unset for each in objects) and (
+            may_be_unset = [
+                x.takes_copies or (x.variable and x.variable.starts_unset) for x in objects
+            ]
+            return any(may_be_unset) and (
                 place.object is None or work.flags_of(place.object) is not None
             )
         is_declared_global = place.object is not None and place.space is Space.GLOBAL
@@ -108,7 +127,7 @@ class Access:
         alignment = place.alignment if work.provenance.may_be(place.sources, STORED, RECAST) else 1
         request = f"{self._address}, {self._size}, {alignment}, {int(self._use & WRITES != 0)}"
         conditions.append(f"_cs_check(_cs, {site}, {self._bounds}, {request})")
-        if self._use & WRITES and self._use & Use.NEEDS_ALL:
+        if self._use & WRITES and self._use & _NEEDS:
             conditions.append(f"_cs_check(_cs, {site}, {self._bounds}, {request[:-1]}0)")
         return conditions
 
@@ -126,4 +145,7 @@ class Access:
             start = f"{self._address} + {offset}{place.lane_offset}"
             request = f"{place.space}, {start}, {size}, {use or int(self._use)}, {hashed}"
             statements.append(f"_cs_touch(_cs, {self._site}, {self._bounds}, {request});")
+        if self._parts:
+            memory = f"{self._bounds}, {place.space}, {self._address}, {self._size}"
+            statements.append(self._parts.followed(memory, bool(self._use & WRITES)))
         return " ".join(statements)

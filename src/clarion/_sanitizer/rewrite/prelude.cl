@@ -28,6 +28,24 @@ typedef enum memory_order {
     memory_order_seq_cst
 } memory_order;
 int printf(constant const char *format, ...);
+// Drivers offer OpenCL 1.1's atomics for 64 bits too. A declaration here hides all of clang's.
+#define OVERLOADED __attribute__((overloadable))
+#define ATOMICS(T, P) \
+    T OVERLOADED atomic_inc(P), OVERLOADED atomic_dec(P), OVERLOADED atomic_cmpxchg(P, T, T), \
+    OVERLOADED atomic_add(P, T), OVERLOADED atomic_sub(P, T), OVERLOADED atomic_xchg(P, T), \
+    OVERLOADED atomic_min(P, T), OVERLOADED atomic_max(P, T), OVERLOADED atomic_and(P, T), \
+    OVERLOADED atomic_or(P, T), OVERLOADED atomic_xor(P, T);
+#define ATOMICS_IN(S) \
+    ATOMICS(int, volatile S int *) ATOMICS(uint, volatile S uint *) \
+    ATOMICS(long, volatile S long *) ATOMICS(ulong, volatile S ulong *) \
+    float OVERLOADED atomic_xchg(volatile S float *, float);
+ATOMICS_IN(global) ATOMICS_IN(local)
+#ifdef __opencl_c_generic_address_space
+ATOMICS_IN(generic)
+#endif
+#undef OVERLOADED
+#undef ATOMICS
+#undef ATOMICS_IN
 #if __OPENCL_C_VERSION__ < 200
 // Drivers offer these at every standard.
 size_t get_global_linear_id(void), get_local_linear_id(void), get_enqueued_local_size(uint);

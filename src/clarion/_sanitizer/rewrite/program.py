@@ -11,10 +11,12 @@ from typing import NamedTuple
 from clarion._compiler.templates import Templates
 from clarion._opencl_c.tokens import Location, closing
 from clarion._sanitizer.rewrite.barriers import COPY, Barriers
+from clarion._sanitizer.rewrite.chains import Chains
 from clarion._sanitizer.rewrite.expressions import helper_name
+from clarion._sanitizer.rewrite.parts import Parts, are_followed
 from clarion._sanitizer.rewrite.provenance import STORED, Object
-from clarion._sanitizer.rewrite.statements import Statements
-from clarion._sanitizer.rewrite.tree import Function, Node, Space, Unit
+from clarion._sanitizer.rewrite.statements import Statements, marking
+from clarion._sanitizer.rewrite.tree import Function, Node, Space, Type, Unit
 from clarion._sanitizer.rewrite.workspace import NO_BOUNDS, Gap, Site, Workspace, address_of
 
 _BOUNDS = Templates(__package__, "bounds.cl")
@@ -32,12 +34,17 @@ class Pointer(NamedTuple):
     location: Location
 
 
+class Parameter(NamedTuple):
+    name: str
+    type: Type
+    location: Location
+
+
 @dataclass
 class RewrittenKernel:
     name: str
     location: Location
-    is_value: list[bool]
-    """For each parameter, whether its argument is plain bytes."""
+    parameters: list[Parameter]
     pointers: list[Pointer]
     local_bytes: int
     local_cells: int
@@ -53,6 +60,7 @@ class Rewritten(NamedTuple):
     kernels: dict[str, RewrittenKernel]
     sites: list[Site]
     objects: list[Object]
+    chains: Chains
 
     @property
     def has_votes(self) -> bool:
@@ -97,7 +105,7 @@ class _Rewriter:
             if node.kind == "call" and (function := node.function) and function.is_rewritten:
                 words[node.children[0].bare.start] = helper_name(function)
                 comma = ", " if function.parameters else ""
-                words[node.stop - 1] = f"{comma}{_dummy_arguments(function)})"
+                words[node.stop - 1] = f"{comma}{self._dummy_arguments(function)})"
 
     def run(self) -> Rewritten:
         work = self._work
@@ -114,7 +122,9 @@ class _Rewriter:
                 gaps = [gap for each in function.reachable() for gap in work.gaps[each]]
                 self._kernels[function.name].gaps = sorted(set(gaps))
         objects = list(work.objects.values())
-        return Rewritten("\n".join([*runtime, text]), self._kernels, work.sites, objects)
+        return Rewritten(
+            "\n".join([*runtime, text]), self._kernels, work.sites, objects, work.chains
+        )
 
     def _assign_slots(self) -> None:
         """Kernels that no other calls never run together, so theirs share a part of the table."""
@@ -158,12 +168,15 @@ class _Rewriter:
             for position, each in enumerate(function.parameters)
             if each.type.kind == "pointer"
         ]
-        is_value = [each.type.kind not in ("pointer", "opaque") for each in function.parameters]
+        parameters = [
+            Parameter(each.name, each.type, work.tokens[each.position].location)
+            for each in function.parameters
+        ]
         declared = self._local_cells(function)
         sizes = sum(each.size or 0 for each, _ in declared), sum(count for _, count in declared)
         location = work.tokens[node.name_position].location
         return RewrittenKernel(
-            function.name, location, is_value, pointers, *sizes, error=self._errors[function]
+            function.name, location, parameters, pointers, *sizes, error=self._errors[function]
         )
 
     def _local_cells(self, kernel: Function) -> list[tuple[Object, int]]:
@@ -188,14 +201,25 @@ class _Rewriter:
         words[end] = ("" if is_empty else ", ") + ", ".join(hidden) + ")"
         return " ".join(words.values())
 
+    def _hidden(self, function: Function) -> Iterator[tuple[str, str]]:
+        """Each hidden parameter of a helper, and its argument in a call that is not evaluated."""
+        work, result = self._work, function.result
+        yield "private _cs_context *_cs", "_cs"
+        yield "const uint _cs_chain", "0"
+        for each in function.parameters:
+            if are_followed(work, each.type):
+                yield f"const _cs_parts {Parts.of_parameter(each).name}", "(_cs_parts)0"
+            elif each.type.kind == "pointer":
+                yield f"_cs_bounds {work.bounds_of(each)}", NO_BOUNDS
+        if result.kind == "pointer":
+            yield "private _cs_bounds *_cs_result_bounds", "0"
+
+    def _dummy_arguments(self, function: Function) -> str:
+        return ", ".join(argument for _, argument in self._hidden(function))
+
     def _helper(self, node: Node, function: Function) -> str:
         work = self._work
-        pointers = [each for each in function.parameters if each.type.kind == "pointer"]
-        hidden = [
-            "private _cs_context *_cs",
-            *(f"_cs_bounds {work.bounds_of(x)}" for x in pointers),
-        ]
-        hidden += ["private _cs_bounds *_cs_result_bounds"] * (function.result.kind == "pointer")
+        hidden = [declaration for declaration, _ in self._hidden(function)]
         renamed = {node.name_position: helper_name(function)}
         if function.is_kernel:
             # What is left of a kernel's attributes would be an error on a function.
@@ -205,9 +229,15 @@ class _Rewriter:
         if not node.children:
             return signature
         body = self._body(node, leaving="")
-        start = list(work.hoisted.values())
+        marks = [
+            Parts.of_parameter(x).starting(work, x)
+            if are_followed(work, x.type)
+            else marking(work, x)
+            for x in function.parameters
+        ]
+        start = [*work.hoisted.values(), *marks]
         if "_cs_result" in work.hoisted:
-            names = [*(each.name for each in function.parameters), _dummy_arguments(function)]
+            names = [*(each.name for each in function.parameters), self._dummy_arguments(function)]
             start.insert(
                 0, f"typedef __typeof__({function.name}({', '.join(names)})) _cs_result_type;"
             )
@@ -226,7 +256,7 @@ class _Rewriter:
         if kernel.is_blind:
             work.note_gap(node, "races within a work-group, since it has sub-group barriers")
 
-        renamed, start, first = {}, [], 0
+        renamed, start, first = {}, [marking(work, each) for each in function.parameters], 0
         for number, pointer in enumerate(kernel.pointers):
             parameter = function.parameters[pointer.position]
             renamed[parameter.position] = f"_cs_given{number}"
@@ -268,8 +298,3 @@ class _Rewriter:
             start=[*work.hoisted.values(), *start],
             body=body,
         )
-
-
-def _dummy_arguments(function: Function) -> str:
-    bounds = [NO_BOUNDS for each in function.parameters if each.type.kind == "pointer"]
-    return ", ".join(["_cs", *bounds, *["0"] * (function.result.kind == "pointer")])

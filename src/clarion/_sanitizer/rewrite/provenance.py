@@ -7,8 +7,9 @@ import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
+from clarion._sanitizer.rewrite.intervals import Intervals
 from clarion._sanitizer.rewrite.tree import Function, Space, Variable
 
 Sources: TypeAlias = frozenset[Hashable]
@@ -31,37 +32,76 @@ class Object:
     variable: Variable | None
     granule: int = 0
     """Every access to it is a whole number of these bytes. Zero if there is none."""
+    part: int = 0
+    """So is each lane and member that is accessed with others."""
     is_written: bool = False
     is_stored: bool = False
+    takes_copies: bool = False
+    """Whether it may be given a struct or a vector of which only some parts are set."""
 
     @property
     def shift(self) -> int:
-        return (self.granule & -self.granule or 1).bit_length() - 1
+        return shift_of(self.granule)
+
+
+def shift_of(nbytes: int) -> int:
+    """The logarithm of the largest power of two that divides it."""
+    return (nbytes & -nbytes or 1).bit_length() - 1
+
+
+class Touch(NamedTuple):
+    """An access, as far as it matters to the objects that it may reach."""
+
+    sources: Sources
+    space: Space
+    granule: int
+    part: int
+    writes: bool
+    is_copy: bool = False
+    """Whether it takes the flags of its parts along."""
+    intervals: Intervals = None
 
 
 class Provenance:
     def __init__(self) -> None:
         self._inflows: dict[Hashable, set[Hashable]] = defaultdict(set)
-        self._accesses: set[tuple[Sources, Space, int, bool]] = set()
+        self._accesses: set[Touch] = set()
+        self._writes: dict[Object, set[Intervals]] = defaultdict(set)
         self._reached: dict[Sources, set[Hashable]] = {}
         self._is_solved = False
 
     def flow(self, target: Hashable, sources: Iterable[Hashable]) -> None:
         self._inflows[target].update(sources)
 
-    def access(self, sources: Sources, space: Space, granule: int, writes: bool) -> None:
-        self._accesses.add((sources, space, granule, writes))
+    def access(self, touch: Touch) -> None:
+        self._accesses.add(touch)
 
     def solve(self) -> None:
         """Tell each object how it is used. Until now, every question has had the answer no."""
         self._is_solved = True
         for each in self.objects(frozenset([STORED])):
             each.is_stored = True
-        for sources, space, granule, writes in self._accesses:
-            for each in self.objects(sources):
-                if space in (each.space, Space.GENERIC):
-                    each.granule = math.gcd(each.granule, granule)
-                    each.is_written |= writes
+        for touch in self._accesses:
+            for each in self.objects(touch.sources):
+                if touch.space in (each.space, Space.GENERIC):
+                    self._tell(each, touch)
+
+    def _tell(self, object: Object, touch: Touch) -> None:
+        # Only global memory has flags that are finer than its granules.
+        is_finer = touch.is_copy and object.space in (Space.LOCAL, Space.PRIVATE)
+        object.granule = math.gcd(object.granule, touch.granule, touch.part * is_finer)
+        object.part = math.gcd(object.part, touch.granule, touch.part)
+        if touch.writes:
+            object.is_written = True
+            object.takes_copies |= touch.is_copy
+            self._writes[object].add(touch.intervals)
+
+    def is_quiet(self, sources: Sources, intervals: Intervals) -> bool:
+        """Whether nothing can write to this local memory in these intervals."""
+        writes = [each for object in self.objects(sources) for each in self._writes[object]]
+        return intervals is not None and all(
+            x is not None and x.isdisjoint(intervals) for x in writes
+        )
 
     def objects(self, sources: Sources) -> list[Object]:
         return [each for each in self._reach(sources) if isinstance(each, Object)]

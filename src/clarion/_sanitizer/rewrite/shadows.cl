@@ -11,10 +11,11 @@
 // An epoch is a count of barriers. The second word has the last writer's stamp and a hash of its
 // value, since writes of one value do not race.
 //
-// For unset reads, a granule has a flag. In local memory the cell serves.
+// For unset reads, a granule has a flag. In local memory the cell serves. In global memory flags
+// have granules of their own, no larger than a lane or a member.
 
 //// absent
-_CS_INLINE void _cs_wait(private _cs_context *context, uint site, _cs_event events)
+_CS_INLINE void _cs_wait(private _cs_context *context, _cs_site site, _cs_event events)
 {
     _cs_approach();
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
@@ -23,8 +24,10 @@ _CS_INLINE void _cs_wait(private _cs_context *context, uint site, _cs_event even
 //// runtime
 enum {
     _CS_READ = 1, _CS_WRITE = 2, _CS_ATOMIC_WRITE = 4, _CS_ATOMIC_READ = 8,
-    _CS_COPY = 16, _CS_NEEDS_ALL = 32, _CS_NEEDS_ANY = 64,
+    _CS_COPY = 16, _CS_NEEDS_ALL = 32, _CS_NEEDS_ANY = 64, _CS_EXCUSES_COPIED = 128, _CS_QUIET = 256,
 };
+// A private flag. The last is for a part that was unset in the memory that it was copied from.
+enum { _CS_IS_UNSET, _CS_IS_SET, _CS_COPIED_UNSET };
 enum { _CS_ITEMS = 256, _CS_GROUPS = 512, _CS_BY_COPY = 1024, _CS_SITES = 1023, _CS_STAMP = 21 };
 #define _CS_WRITES (_CS_WRITE | _CS_ATOMIC_WRITE)
 #define _CS_FENCES (CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
@@ -63,10 +66,10 @@ _CS_INLINE _cs_bounds _cs_with_cells(_cs_bounds bounds, ulong cells, uint shift)
     return bounds;
 }
 
-_CS_INLINE void _cs_unset(private uchar *flags, size_t count)
+_CS_INLINE void _cs_mark(private uchar *flags, size_t count, uchar state)
 {
     for (size_t each = 0; each < count; ++each)
-        flags[each] = 0;
+        flags[each] = state;
 }
 
 _CS_INLINE ulong _cs_mix(ulong hash, ulong word)
@@ -86,6 +89,8 @@ _CS_INLINE ulong _cs_hash(ulong hash, private const uchar *bytes, size_t size)
 }
 
 _CS_INLINE ushort _cs_fold(ulong hash) { return hash >> 40; }
+
+_CS_INLINE bool _cs_is_set(ulong cell) { return cell >> 4 & _CS_WRITES; }
 
 // One work-item at one moment.
 typedef struct {
@@ -159,7 +164,7 @@ _CS_APART ulong2 name( \
                 break; \
             cell = seen; \
         } \
-        set += (cell >> 4 & _CS_WRITES) != 0; \
+        set += _cs_is_set(cell); \
         rival = is_race ? cell : rival; \
         if ((use & (15 | _CS_COPY)) == _CS_WRITE) { \
             const ulong mine = now.stamp | hash >> (64 - _CS_STAMP) | 1; \
@@ -184,7 +189,7 @@ _CS_INLINE _cs_moment _cs_now(private _cs_context *context, ulong stamp)
 }
 
 _CS_INLINE void _cs_judge(
-    private _cs_context *context, uint site, uint object, size_t offset, uint use, uint count, uint set)
+    private _cs_context *context, _cs_site site, uint object, size_t offset, uint use, uint count, uint set)
 {
     if (_CS_RARELY(use & _CS_NEEDS_ALL ? set < count : (use & _CS_NEEDS_ANY) && !set))
         _cs_report(context, site, _CS_UNSET, object, offset, 0);
@@ -193,29 +198,30 @@ _CS_INLINE void _cs_judge(
 #define _CS_COUNT_AND_SET(flags, count, use) ({ \
     uint set = 0; \
     for (uint each = 0; each < count; ++each) { \
-        set += (flags)[each]; \
+        set += use & _CS_EXCUSES_COPIED ? (flags)[each] != _CS_IS_UNSET : (flags)[each] == _CS_IS_SET; \
         if (use & _CS_WRITES) \
-            (flags)[each] = 1; \
+            (flags)[each] = _CS_IS_SET; \
     } \
     set; })
 
-_CS_OFTEN void _cs_touch_global(private _cs_context *context, uint site, uint object, ulong cells,
-                                ulong flags, uint shift, size_t offset, uint size, uint use, ulong hash)
+_CS_OFTEN void _cs_touch_global(private _cs_context *context, _cs_site site, uint object, ulong cells,
+                                uint shift, ulong flags, uint flag_shift, size_t offset, uint size,
+                                uint use, ulong hash)
 {
-    const uint count = size >> shift;
     if (flags != _CS_NONE) {
-        volatile global uchar *const first = context->flags + flags + (offset >> shift);
+        const uint count = size >> flag_shift;
+        volatile global uchar *const first = context->flags + flags + (offset >> flag_shift);
         _cs_judge(context, site, object, offset, use, count, _CS_COUNT_AND_SET(first, count, use));
     }
     if (cells != _CS_NONE) {
-        const ulong2 found = _cs_watch_global(context->cells + 2 * (cells + (offset >> shift)), count,
+        const ulong2 found = _cs_watch_global(context->cells + 2 * (cells + (offset >> shift)), size >> shift,
                                               _cs_now(context, context->global_stamp), use, site, hash);
         if (_CS_RARELY(found.x))
             _cs_report(context, site, _CS_RACE, object, offset, found.x);
     }
 }
 
-_CS_OFTEN void _cs_touch_local(private _cs_context *context, uint site, uint object, ulong cells,
+_CS_OFTEN void _cs_touch_local(private _cs_context *context, _cs_site site, uint object, ulong cells,
                                uint shift, size_t offset, uint size, uint use, ulong hash)
 {
     const uint count = size >> shift;
@@ -232,7 +238,7 @@ _CS_OFTEN void _cs_touch_local(private _cs_context *context, uint site, uint obj
                 break;
             const ulong next = is_recent
                 ? cell | ((cell ^ usual) & context->item_mask ? _CS_ITEMS : 0)
-                : context->local_stamp | min(site, (uint)_CS_SITES) << 11 | (cell & 0xf0) | _CS_READ << 4 | _CS_READ;
+                : context->local_stamp | min((uint)site, (uint)_CS_SITES) << 11 | (cell & 0xf0) | _CS_READ << 4 | _CS_READ;
             const ulong seen = next == cell ? cell : _CS_SWAP_IF(first, cell, next);
             if (seen == cell)
                 return;
@@ -247,7 +253,19 @@ _CS_OFTEN void _cs_touch_local(private _cs_context *context, uint site, uint obj
     _cs_judge(context, site, object, offset, use, count, found.y);
 }
 
-_CS_INLINE void _cs_touch(private _cs_context *context, uint site, _cs_bounds bounds, uint space,
+// No write can come between the barriers around this read, so it cannot race and leaves no mark.
+_CS_INLINE void _cs_read_quietly(
+    private _cs_context *context, _cs_site site, _cs_bounds bounds, size_t offset, uint size, uint use)
+{
+    const uint count = size >> bounds.shift;
+    const _CS_LOCAL_SHADOW ulong *const first = context->local_cells + 2 * (bounds.cells + (offset >> bounds.shift));
+    uint set = 0;
+    for (uint each = 0; each < count; ++each)
+        set += _cs_is_set(first[2 * each]);
+    _cs_judge(context, site, bounds.object, offset, use, count, set);
+}
+
+_CS_INLINE void _cs_touch(private _cs_context *context, _cs_site site, _cs_bounds bounds, uint space,
                           size_t address, uint size, uint use, ulong hash)
 {
     const size_t offset = address - bounds.base;
@@ -259,18 +277,89 @@ _CS_INLINE void _cs_touch(private _cs_context *context, uint site, _cs_bounds bo
             _cs_judge(context, site, bounds.object, offset, use, count, _CS_COUNT_AND_SET(first, count, use));
         }
     } else if (space == _CS_LOCAL) {
-        if (bounds.cells != _CS_NONE)
+        if (bounds.cells != _CS_NONE && use & _CS_QUIET)
+            _cs_read_quietly(context, site, bounds, offset, size, use);
+        else if (bounds.cells != _CS_NONE)
             _cs_touch_local(context, site, bounds.object, bounds.cells, bounds.shift, offset, size, use, hash);
     } else if ((bounds.cells & bounds.flags) != _CS_NONE) {
-        _cs_touch_global(context, site, bounds.object, bounds.cells, bounds.flags, bounds.shift,
-                         offset, size, use, hash);
+        _cs_touch_global(context, site, bounds.object, bounds.cells, bounds.shift, bounds.flags,
+                         bounds.flag_shift, offset, size, use, hash);
     }
+}
+
+// While a struct or a vector is copied, its parts have a bit for each 1 << part_shift bytes: in x if
+// they are unset, and in y too if they were so in global or local memory. Arrays would serve larger
+// values, but a CPU's driver keeps each array once for every work-item, on the stack.
+typedef ulong2 _cs_parts;
+
+#define _CS_PART(granule, shift) ((ulong)1 << ((granule) << (shift) >> part_shift))
+
+_CS_INLINE _cs_parts _cs_own_parts(private const uchar *flags, uint count, uint shift, uint part_shift)
+{
+    _cs_parts parts = 0;
+    for (uint each = 0; each < count; ++each) {
+        parts.x |= flags[each] == _CS_IS_SET ? 0 : _CS_PART(each, shift);
+        parts.y |= flags[each] == _CS_COPIED_UNSET ? _CS_PART(each, shift) : 0;
+    }
+    return parts;
+}
+
+_CS_INLINE void _cs_set_own_parts(private uchar *flags, uint count, uint shift, _cs_parts parts, uint part_shift)
+{
+    for (uint each = 0; each < count; ++each)
+        flags[each] = parts.y & _CS_PART(each, shift) ? _CS_COPIED_UNSET
+            : parts.x & _CS_PART(each, shift) ? _CS_IS_UNSET : _CS_IS_SET;
+}
+
+// Unsets these parts in global or local memory, and gives those that are unset there.
+_CS_APART ulong _cs_shared_parts(global uchar *flags, _CS_LOCAL_SHADOW ulong *cells, bool is_local,
+                                 ulong first, uint count, uint shift, ulong to_unset, uint part_shift)
+{
+    ulong unset = 0;
+    for (uint each = 0; each < count; ++each) {
+        const ulong part = _CS_PART(each, shift), at = first + each;
+        if (to_unset & part && is_local)
+            cells[2 * at] &= ~(ulong)(_CS_WRITES << 4);
+        else if (to_unset & part)
+            flags[at] = 0;
+        unset |= (is_local ? _cs_is_set(cells[2 * at]) : flags[at]) ? 0 : part;
+    }
+    return unset;
+}
+
+// After a read it gives the parts. After a write, which has set them all, it takes them.
+_CS_INLINE _cs_parts _cs_follow(private _cs_context *context, _cs_bounds bounds, uint space, size_t address,
+                                uint size, bool writes, _cs_parts parts, uint part_shift)
+{
+    const size_t offset = address - bounds.base;
+    space = space == _CS_GENERIC ? bounds.space : space;
+    if (space == _CS_PRIVATE) {
+        private uchar *const flags = bounds.private_flags + (offset >> bounds.shift);
+        if (bounds.private_flags && writes)
+            _cs_set_own_parts(flags, size >> bounds.shift, bounds.shift, parts, part_shift);
+        else if (bounds.private_flags)
+            return _cs_own_parts(flags, size >> bounds.shift, bounds.shift, part_shift);
+        return parts;
+    }
+    const bool is_local = space == _CS_LOCAL;
+    const ulong first = is_local ? bounds.cells : bounds.flags;
+    const uint shift = is_local ? bounds.shift : bounds.flag_shift;
+    if (first == _CS_NONE || (writes && !parts.x))
+        return parts;
+    return _cs_shared_parts(context->flags, context->local_cells, is_local, first + (offset >> shift),
+                            size >> shift, shift, parts.x, part_shift);
+}
+
+// Padding counts as set. So does a value that is wholly unset, since its read has been reported.
+_CS_INLINE _cs_parts _cs_among(_cs_parts parts, ulong data)
+{
+    return (parts.x & data) == data ? (_cs_parts)0 : parts & data;
 }
 
 _CS_INLINE ulong _cs_next_epoch(private _cs_context *context, ulong stamp)
 {
     if (_CS_RARELY(!(~stamp & context->epoch_mask))) {
-        context->records[2] = context->records[0] = 1;
+        context->records[context->first_word + 1] = context->records[0] = 1;
         return stamp;
     }
     return stamp + ((ulong)1 << _CS_STAMP);
@@ -288,7 +377,7 @@ _CS_INLINE void _cs_barrier(private _cs_context *context, uint flags)
 }
 
 // Gives every work-item the first one's value. Two ballots take turns, so one barrier is enough.
-_CS_INLINE ulong _cs_vote(private _cs_context *context, uint site, ulong value)
+_CS_INLINE ulong _cs_vote(private _cs_context *context, _cs_site site, ulong value)
 {
     volatile local ulong *const ballot = context->votes + (context->turn ^= 1);
     if (!(context->local_stamp & context->item_mask))
@@ -306,7 +395,7 @@ _CS_INLINE ulong _cs_vote(private _cs_context *context, uint site, ulong value)
 
 // An event is one bit. Each of the last 32 copies has its own, or shares the one that it was given.
 _CS_INLINE _cs_event _cs_begin_copy(
-    private _cs_context *context, uint site, ulong arguments, _cs_event given)
+    private _cs_context *context, _cs_site site, ulong arguments, _cs_event given)
 {
     _cs_vote(context, site, arguments);
     const uint number = ++context->copies & 31;
@@ -315,7 +404,14 @@ _CS_INLINE _cs_event _cs_begin_copy(
     return context->copy_events[number] = given ? given : 1u << number;
 }
 
-_CS_INLINE void _cs_wait(private _cs_context *context, uint site, _cs_event events)
+_CS_INLINE void _cs_check_event(private _cs_context *context, _cs_site site, _cs_event event)
+{
+    const uint made = context->copies < 32 ? ((1u << context->copies) - 1) << 1 : ~0u;
+    if (_CS_RARELY(!(event & made) || event & (event - 1)))
+        _cs_report(context, site, _CS_UNMADE, _CS_WILD, 0, 0);
+}
+
+_CS_INLINE void _cs_wait(private _cs_context *context, _cs_site site, _cs_event events)
 {
     events = _cs_vote(context, site, events);
     for (uint number = 0; number < 32 && context->pending >> number; ++number)
@@ -351,8 +447,6 @@ _CS_INLINE void _cs_start(private _cs_context *context, bool is_blind)
         | _CS_FLAT(get_group_id, get_num_groups) << (group_shift - 1) << 1
         | (ulong)_cs_local_id() << (item_shift - 1) << 1;
     context->turn = context->is_astray = context->copies = context->pending = 0;
-    if (!(context->local_stamp & ~context->epoch_mask))
-        context->records[1] = get_local_size(0) | get_local_size(1) << 16 | (ulong)get_local_size(2) << 32;
 }
 
 //// parameters
@@ -360,7 +454,8 @@ global ulong *_cs_all_cells, global uchar *_cs_all_flags, _CS_LOCAL_SHADOW ulong
 
 //// start
 local ulong _cs_votes[2];
-uint _cs_copy_sites[$has_copies ? 32 : 1], _cs_copy_events[$has_copies ? 32 : 1];
+_cs_site _cs_copy_sites[$has_copies ? 32 : 1];
+uint _cs_copy_events[$has_copies ? 32 : 1];
 _cs->cells = _cs_all_cells;
 _cs->flags = _cs_all_flags;
 _cs->votes = _cs_votes;

@@ -7,10 +7,11 @@ from itertools import groupby
 from clarion._opencl_c.tokens import closing
 from clarion._sanitizer.rewrite.barriers import Barriers
 from clarion._sanitizer.rewrite.expressions import Expressions
+from clarion._sanitizer.rewrite.parts import RETURNED, Parts, are_followed
 from clarion._sanitizer.rewrite.provenance import STORED
-from clarion._sanitizer.rewrite.tree import Node, Space
+from clarion._sanitizer.rewrite.tree import Node, Space, Variable
 from clarion._sanitizer.rewrite.uniformity import Uniformity
-from clarion._sanitizer.rewrite.workspace import ASSEMBLY, Workspace, address_of
+from clarion._sanitizer.rewrite.workspace import ASSEMBLY, Workspace, address_of, sequenced
 
 _JOIN = "_cs_join();"
 _LOOPS = ("for", "while", "do")
@@ -76,7 +77,7 @@ class Statements:
             for node in run:
                 loop = node.children[-1] if self._is_marked(node) else node
                 if loop.kind == "for" and loop.children[0].kind == "declaration":
-                    parts.append(self._unsetting(loop.children[0]))
+                    parts.append(self._marking(loop.children[0]))
                 pragmas = self._work.between(position, node.start)
                 parts.append(self._reporting_afterwards(node, pragmas))
                 position = self._stop(node)
@@ -188,12 +189,8 @@ class Statements:
 
     # Variables
 
-    def _unsetting(self, declaration: Node) -> str:
-        work = self._work
-        found = [
-            work.flags_of(work.object_of(x.variable)) for x in declaration.children if x.variable
-        ]
-        return " ".join(f"_cs_unset({flags}, sizeof {flags});" for flags in found if flags)
+    def _marking(self, declaration: Node) -> str:
+        return " ".join(marking(self._work, x.variable) for x in declaration.children if x.variable)
 
     def _declaration(self, node: Node) -> str:
         work, after = self._work, []
@@ -202,7 +199,7 @@ class Statements:
                 # Another work-item may be the one that stores a pointer to it.
                 bounds = work.bounds_at(whole, address_of(f"&{whole.name}", whole.space))
                 after += work.remembered(whole, bounds)
-        return " ".join([self._unsetting(node), self._declared(node), *after])
+        return " ".join([self._marking(node), self._declared(node), *after])
 
     def _declared(self, node: Node) -> str:
         work, replaced = self._work, []
@@ -221,6 +218,12 @@ class Statements:
                 replaced += [(name, f"{variable.name} = 0")] * (is_simple and is_last)
                 continue
             (inner,) = declarator.children
+            if parts := self._expressions.parts_for(inner, variable.type):
+                statements: list[str] = []
+                copy = work.let(statements, inner, self._expressions.copied(inner, parts).text)
+                statements.append(parts.starting(work, variable))
+                replaced.append((inner, sequenced(statements, copy)))
+                continue
             if not variable.has_bounds:
                 replaced.append((inner, self._expressions.escaping(inner)))
                 continue
@@ -237,11 +240,14 @@ class Statements:
         work, statements = self._work, []
         result = node.children[0] if node.kind == "return" and node.children else None
         if result is not None:
-            value = self._expressions.value(result)
+            type = work.function.result
+            parts = Parts.spare(work, type) if are_followed(work, type) else None
+            value = self._expressions.copied(result, parts)
             if work.function.result.kind == "void":
                 statements.append(f"{value.text};")
             else:
                 statements.append(f"_cs_result = {value.text};")
+            statements += [f"{RETURNED} = {parts.name};"] if parts else []
             if work.function.result.kind == "pointer":
                 work.provenance.flow(work.function, value.sources)
                 statements.append(f"*_cs_result_bounds = {value.bounds};")
@@ -328,3 +334,10 @@ class Statements:
             skips = [self._skipped(x, x.stop) for x in later if x.kind != "continue"]
             found = next(filter(None, skips), None)
         return found
+
+
+def marking(work: Workspace, variable: Variable) -> str:
+    """The statement, if any is needed, that gives a variable's flags their first state."""
+    flags = work.flags_of(work.object_of(variable))
+    state = "_CS_IS_UNSET" if variable.starts_unset else "_CS_IS_SET"
+    return f"_cs_mark({flags}, sizeof {flags}, {state});" if flags else ""

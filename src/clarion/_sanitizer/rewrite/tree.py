@@ -36,6 +36,10 @@ class Type:
     runs: Runs = ()
     """Empty for a union, where any of the bytes may be unused."""
     is_volatile: bool = False
+    part: int = 0
+    """Its lanes and members, and the gaps between them, are whole numbers of these bytes."""
+    name: str = ""
+    """As clang spells it, with its qualifiers."""
 
     @property
     def inner(self) -> Type:
@@ -45,6 +49,10 @@ class Type:
     @property
     def is_record(self) -> bool:
         return self.kind in ("struct", "union")
+
+    @property
+    def is_composite(self) -> bool:
+        return self.is_record or self.kind == "vector"
 
     @property
     def is_integral(self) -> bool:

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from clarion._opencl_c.tokens import Location, spelled
+from clarion._sanitizer.rewrite.chains import Chains
+from clarion._sanitizer.rewrite.intervals import intervals_in
 from clarion._sanitizer.rewrite.provenance import Object, Provenance, Sources
 from clarion._sanitizer.rewrite.tree import Function, Node, Space, Type, Unit, Variable
 
@@ -27,6 +29,7 @@ class Site(NamedTuple):
     macros: tuple[tuple[str, Location], ...]
     cause: Location | None
     """The condition or jump that decides whether a barrier is reached."""
+    function: Function
 
 
 class Value(NamedTuple):
@@ -52,7 +55,10 @@ class Workspace:
         self.tokens = unit.tokens
         self.is_thorough = is_thorough
         """Whether the level is ``all``."""
-        self.provenance = Provenance()
+        self.provenance, self.chains = Provenance(), Chains(unit)
+        self.intervals: dict[Node, frozenset[Node]] = {}
+        for function in unit.functions if is_thorough else ():
+            self.intervals |= intervals_in(function, unit.tokens)
         self.objects: dict[object, Object] = {}
         self.slots: dict[Object, int] = {}
         """For each object to which a pointer may be stored, its place in a work-item's table."""
@@ -65,7 +71,7 @@ class Workspace:
         self.gaps: dict[Function, list[Gap]] = defaultdict(list)
         self.hoisted: dict[str, str] = {}
         """Declarations for the top of the current function, by name."""
-        self.misses: list[tuple[str, int]] | None = None
+        self.misses: list[tuple[str, str]] | None = None
         """While reports are put off, the variable that counts each site's faults until then."""
         self._names = 0
 
@@ -130,15 +136,17 @@ class Workspace:
         size: int = 0,
         at: int | None = None,
         cause: Node | None = None,
-    ) -> int:
+    ) -> str:
+        """Add a site, and return the expression that names it."""
         tokens = self.tokens[node.start : node.stop]
         token = tokens[0] if at is None else self.tokens[at]
         macros = token.macros or tokens[-1].macros
         where = self.tokens[cause.start].location if cause else None
-        self.sites.append(Site(action, size, spelled(tokens), token.location, macros, where))
-        return len(self.sites) - 1
+        code = spelled(tokens)
+        self.sites.append(Site(action, size, code, token.location, macros, where, self.function))
+        return f"_CS_SITE({len(self.sites) - 1})"
 
-    def miss_for(self, site: int) -> str:
+    def miss_for(self, site: str) -> str:
         """Where a check notes a fault: null, if it is to report at once."""
         if self.misses is None or len(self.misses) >= _MAX_MISSES:
             return "0"
@@ -176,7 +184,7 @@ class Workspace:
         if not (
             self.is_thorough
             and variable
-            and variable.starts_unset
+            and (variable.starts_unset or object.takes_copies)
             and object.space is Space.PRIVATE
             and object.granule
             and not object.is_stored

@@ -1,0 +1,45 @@
+"""The sanitizer in a Python process that ``clarion sanitize`` has started."""
+
+import os
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import NoReturn
+
+from clarion._runtime.driver.calls import loader_address
+from clarion._sanitizer.journal import FOLDER, Journal
+from clarion._sanitizer.layer import loaders
+from clarion._sanitizer.session import checking_everything
+
+_until_exit = ExitStack()
+_finishers: list[Callable[[], None]] = []
+
+
+def start() -> None:
+    journal = Journal(Path(os.environ[FOLDER]))
+    batches = _until_exit.enter_context(checking_everything(journal))
+    loaders.leave_to_python(loader_address())
+    _finishers.extend([batches.finish, journal.save])
+    leave = os._exit
+
+    def leave_at_once(status: int) -> NoReturn:
+        try:
+            finish()
+        finally:
+            leave(status)
+
+    def restart() -> None:
+        batches.forget()
+        # This process may have outlived the run.
+        with suppress(FileNotFoundError):
+            journal.restart()
+
+    os._exit = leave_at_once
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=restart)
+
+
+def finish() -> None:
+    """Read what is still on the device."""
+    for each in _finishers:
+        each()

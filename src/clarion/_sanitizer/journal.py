@@ -1,0 +1,100 @@
+"""The folder through which the Python processes of one run report to ``clarion sanitize``.
+
+Each has a report and a mapped file of counts there. Both are kept current, in case it crashes.
+"""
+
+from __future__ import annotations
+
+import array
+import dataclasses
+import json
+import mmap
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from clarion._sanitizer.findings import Finding, Report, Unchecked
+from clarion._sanitizer.ledger import Launches, Ledger, Scope
+from clarion._sanitizer.suppressions import Rule
+
+FOLDER = "CLARION_SANITIZER_FOLDER"
+_SCOPE = "scope.json"
+# A finding that only recurs does not rewrite the report more often.
+_SECONDS_BETWEEN_SAVES = 1.0
+
+
+def announce(finding: Finding) -> None:
+    """The program may run for hours before the report."""
+    with suppress(OSError, ValueError):
+        print(f"clarion: {str(finding).splitlines()[0]}", file=sys.__stderr__, flush=True)
+
+
+def write_scope(folder: Path, scope: Scope) -> None:
+    # A process may change folder.
+    rules = [
+        x._replace(file=os.path.abspath(x.file)) for x in scope.rules if os.path.isfile(x.file)
+    ]
+    (folder / _SCOPE).write_text(json.dumps(scope._replace(rules=[*scope.rules, *rules])))
+
+
+class Journal(Ledger):
+    """The ledger of one process."""
+
+    def __init__(self, folder: Path) -> None:
+        level, rules, kernels = json.loads((folder / _SCOPE).read_text())
+        super().__init__(Scope(level, [Rule(*each) for each in rules], kernels), announce)
+        self._folder = folder
+        self.restart()
+
+    def restart(self) -> None:
+        """Begin anew in files of its own, as a forked child must."""
+        Ledger.__init__(self, self.scope, announce)
+        self._saved_entries, self._saved_at = 0, 0.0
+        descriptor, name = tempfile.mkstemp(".counts", f"{time.time_ns()}-", self._folder)
+        with open(descriptor, "r+b", buffering=0) as file:
+            file.write(bytes(8 * len(Launches)))
+            self._counts = memoryview(mmap.mmap(descriptor, 0)).cast("q")
+        self._path = Path(name)
+
+    def add(
+        self,
+        findings: Iterable[Finding] = (),
+        unchecked: Iterable[Unchecked] = (),
+        rules: Sequence[Rule] = (),
+    ) -> None:
+        with self._lock:
+            super().add(findings, unchecked, rules)
+            entries = len(self._findings) + len(self._unchecked) + len(self._suppressed)
+            is_due = time.monotonic() > self._saved_at + _SECONDS_BETWEEN_SAVES
+            if entries > self._saved_entries or (entries and is_due):
+                self._saved_entries = entries
+                self.save()
+
+    def save(self) -> None:
+        # The folder is gone if this process has outlived the run.
+        with self._lock, suppress(FileNotFoundError):
+            (draft := self._path.with_suffix(".draft")).write_text(self.report().to_json())
+            draft.replace(self._path.with_suffix(".report"))
+            self._saved_at = time.monotonic()
+
+
+def read_reports(folder: Path, scope: Scope) -> list[Report]:
+    """One for each process, in the order in which they began."""
+    reports = []
+    for path in sorted(folder.glob("*.counts")):
+        counts, ledger = array.array("q", path.read_bytes()), Ledger(scope, announce)
+        for which, count in zip(Launches, counts):
+            ledger.count(which, count)
+        ledger.give_up_on_unread()
+        reports.append(ledger.report())
+        if (saved := path.with_suffix(".report")).exists():
+            no_counts: dict[str, Any] = dict.fromkeys(
+                ("launches", "unchecked_launches", "skipped_launches"), 0
+            )
+            reports.append(dataclasses.replace(Report.from_json(saved.read_text()), **no_counts))
+    return reports

@@ -1,0 +1,233 @@
+"""Following the commands of another process: launches, copies, maps and waits."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from clarion._core.errors import DeviceMemoryError, DriverError
+from clarion._sanitizer.layer.calls import Call
+from clarion._sanitizer.layer.connection import Connection, Owned, Script, Word, number_in, words
+from clarion._sanitizer.layer.objects import Held, Objects
+from clarion._sanitizer.layer.programs import Kernel, Programs
+from clarion._sanitizer.layer.remote_workbench import EVENT_STATUS, RemoteQueue
+from clarion._sanitizer.layer.symbols import Stacks
+from clarion._sanitizer.monitor import Monitor
+from clarion._sanitizer.ordering import Point
+from clarion._sanitizer.program import CannotCheck
+from clarion._sanitizer.records import Grid
+from clarion._sanitizer.tracking import Command, Part, rows
+
+_ELEMENT_SIZE = 0x1111
+_KINDS = {
+    "clEnqueueMarker": "marker",
+    "clEnqueueMarkerWithWaitList": "marker",
+    "clEnqueueBarrier": "barrier",
+    "clEnqueueBarrierWithWaitList": "barrier",
+    "clEnqueueWaitForEvents": "barrier",
+}
+_IN_CALLBACK = "it was launched from an event's callback, which must not wait"
+
+
+@dataclass
+class Commands:
+    """Its methods that take a call are handlers."""
+
+    connection: Connection
+    objects: Objects
+    programs: Programs
+    stacks: Stacks
+    monitor: Monitor
+    new_queue: Callable[[int], RemoteQueue]
+    # For each launch that the program is making itself, why it has no checks.
+    _refusals: dict[tuple[int, int], CannotCheck] = field(default_factory=dict)
+
+    def _queue(self, call: Call) -> RemoteQueue | None:
+        """An extension may have made it."""
+        if call.queue not in self.objects.queues and call.is_asked:
+            self.objects.queues[call.queue] = self.new_queue(call.queue)
+        return self.objects.queues.get(call.queue)
+
+    def _enqueued(self, call: Call, event: int | None = None) -> Point | None:
+        if event is None:
+            (event,) = getattr(call, "event", ()) or (0,)
+        if event:
+            self.objects.held[event] = Held("event", self.stacks.of(call.frames))
+        if (queue := self._queue(call)) is None:
+            return None
+        kind = _KINDS.get(call.function, "command")
+        # A blocking command that gives no event is known as -1 until its end is noted.
+        return self.monitor.enqueued(queue.timeline, call.waits, event or -call.blocking, kind)
+
+    def _waited(self, call: Call, *events: int) -> None:
+        self.monitor.ended(events)
+        if call.is_asked:
+            self.monitor.batches.collect()
+
+    def other(
+        self, call: Call, follow: Callable[[Command], None] = lambda command: None, name: str = ""
+    ) -> None:
+        follow(Command(self.stacks.of(call.frames), name, self._enqueued(call)))
+        if call.blocking:
+            self._waited(call, *call.event or (-call.blocking,))
+
+    # Waits
+
+    def finished(self, call: Call) -> None:
+        if queue := self._queue(call):
+            self.monitor.finished(queue.timeline)
+        self._waited(call)
+
+    def waited(self, call: Call) -> None:
+        self._waited(call, *call.events)
+
+    def asked_about_event(self, call: Call) -> None:
+        is_timed = call.function == "clGetEventProfilingInfo"
+        if is_timed or (
+            call.question == EVENT_STATUS and call.answer and not number_in(call.answer[:4])
+        ):
+            self._waited(call, call.event)
+
+    def set_callback(self, call: Call) -> None:
+        """The callback may tell the program of the end, in a way that cannot be seen."""
+        self.monitor.ended([call.event])
+
+    # Copies and maps
+
+    def copied(self, call: Call) -> None:
+        source, target = self._parts(call)
+        tracker, stack = self.monitor.tracker, self.stacks.of(call.frames)
+        for part in filter(None, (source, target)):
+            tracker.may_copy(part.handle, part is target, stack)
+        follow = partial(tracker.copied, source, target, is_download="Read" in call.function)
+        self.other(call, follow, "a fill" if "Fill" in call.function else "a copy")
+
+    def _parts(self, call: Call) -> tuple[Part | None, Part | None]:
+        """What it reads, and what it writes. A buffer of unknown origin is left out."""
+        known, function = self.objects.buffers.get, call.function
+        if function.startswith("clEnqueueCopyBuffer") and "Image" not in function:
+            source, target = (
+                self._part(call, handle, f"{side}_")
+                if (handle := known(getattr(call, side)))
+                else None
+                for side in ("source", "target")
+            )
+            return source, target
+        part = self._part(call, handle, "") if (handle := known(call.buffer)) else None
+        return (part, None) if "Read" in function or "ToImage" in function else (None, part)
+
+    def _part(self, call: Call, handle: Any, side: str) -> Part:
+        if "Rect" in call.function:
+            origin, *pitches = (
+                getattr(call, side + x) for x in ("origin", "row_pitch", "slice_pitch")
+            )
+            return rows(handle, origin, call.region, pitches)
+        if "Image" not in call.function:
+            return Part(handle, [getattr(call, side + "offset")], call.size)
+        if not call.is_asked:
+            return Part(handle, [call.offset], handle.nbytes - call.offset)
+        pixel = self.connection.number("clGetImageInfo", call.image, _ELEMENT_SIZE)
+        return Part(handle, [call.offset], pixel * math.prod(call.region))
+
+    def mapped(self, call: Call) -> None:
+        if (handle := self.objects.buffers.get(call.buffer)) is None:
+            return self.other(call)
+        if handle.released_at:
+            self.monitor.tracker.report_misuse(handle, "a map of", self.stacks.of(call.frames))
+        # Two maps may give the same pointer.
+        key, part = (call.buffer, call.result, object()), Part(handle, [call.offset], call.size)
+        return self.other(
+            call, partial(self.monitor.tracker.mapped, part, key, call.flags), "a map"
+        )
+
+    def unmapped(self, call: Call) -> None:
+        if handle := self.objects.buffers.get(call.buffer):
+            keys: list[Any] = list(handle.root.maps)
+            if key := next(
+                (each for each in keys if each[:2] == (call.buffer, call.pointer)), None
+            ):
+                self.monitor.tracker.unmapped(handle.root, key)
+        self.other(call)
+
+    def ran_on_host(self, call: Call) -> None:
+        for handle in filter(None, map(self.objects.buffers.get, call.buffers)):
+            handle.memory().assume_written()
+        self.other(call)
+
+    def freed_later(self, call: Call) -> None:
+        for each in call.pointers:
+            self.objects.freed(each, self.stacks.of(call.frames))
+        self.other(call)
+
+    # Launches
+
+    def launch(self, call: Call) -> None:
+        """Before the program's own, which is made only if this does not answer."""
+        queue, grid = self._queue(call), _grid(call)
+        if not (call.is_asked and queue and grid):
+            return
+        try:
+            kernel = self.programs.kernel(call.kernel)
+        except DriverError:
+            return
+        if not self.monitor.ledger.scope.includes(kernel.name):
+            return
+        stack, queue.script = self.stacks.of(call.frames), Script()
+        try:
+            arguments = kernel.converted(kernel.describe(queue.bench), self.objects)
+            enqueue = partial(self._enqueue, call, queue, kernel)
+            launch, event = self.monitor.launch(queue, kernel, arguments, grid, stack, enqueue)
+        except CannotCheck as refusal:
+            self._refusals[call.queue, call.kernel] = refusal
+        except (DeviceMemoryError, DriverError) as error:
+            self._refusals[call.queue, call.kernel] = CannotCheck(
+                kernel.name, str(error).splitlines()[0]
+            )
+        else:
+            point = self._enqueued(call, event.value if call.event_at else 0)
+            self.monitor.launched(launch, arguments, point, stack)
+
+    def _enqueue(
+        self, call: Call, queue: RemoteQueue, kernel: Kernel, launch: Any, arguments: list[Any]
+    ) -> Owned:
+        script, twin, (size, local, offset) = queue.script, launch.kernel, launch.grid
+        twin.set_arguments(script, arguments)
+        for name, value in kernel.settings.items():
+            script.call("clSetKernelExecInfo", twin.handle.value, name, len(value), value)
+        sizes = [words(*each) if each else 0 for each in (offset, size, local)]
+        request = (call.queue, twin.handle.value, len(size), *sizes, call.count, call.waits_at)
+        script.call("clEnqueueNDRangeKernel", *request, event := script.room())
+        if call.event_at:
+            script.call("clRetainEvent", Word(event))
+            script.evaluate("copy", call.event_at, event, 8)
+        try:
+            self.connection.answer(has_unread=True, result=0, script=script)
+        except DriverError as error:
+            twin.arguments.clear()
+            raise CannotCheck.refused(kernel.name, error) from None
+        return Owned(self.connection, "clReleaseEvent", script.word(event))
+
+    def launched_natively(self, call: Call) -> None:
+        self._enqueued(call)
+        kernel = (
+            self.programs.kernel(call.kernel) if call.is_asked else self.objects.state(call.kernel)
+        )
+        name = kernel.name if kernel else "a kernel"
+        refusal: CannotCheck | None = self._refusals.pop(
+            (call.queue, call.kernel), CannotCheck(name, _IN_CALLBACK)
+        )
+        if _grid(call):
+            refusal = refusal if self.monitor.ledger.scope.includes(name) else None
+            self.monitor.ran_natively(refusal, kernel.buffers() if kernel else ())
+
+
+def _grid(call: Call) -> Grid | None:
+    """None if there is nothing to run, or the sizes are for the driver to refuse."""
+    if call.function == "clEnqueueTask":
+        return Grid((1,), (1,), None)
+    if not call.size or 0 in call.size + call.local:
+        return None
+    return Grid(call.size, call.local or None, call.offset or None)

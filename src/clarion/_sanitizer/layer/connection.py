@@ -1,0 +1,212 @@
+"""Talking to the shim of one process: reading its log, and making calls in it."""
+
+from __future__ import annotations
+
+import socket
+import struct
+from collections import deque
+from collections.abc import Iterator
+from typing import BinaryIO, NamedTuple, TypeAlias
+
+from clarion._runtime.driver.calls import failure
+from clarion._sanitizer.layer.calls import RULES, SLOTS, Call, calls_in
+
+# As in shim.c.
+_LISTEN, _PROCEED, _RETURN = range(3)
+_INPUT, _OUTPUT, _OUTPUT_WORD = 1, 2, 3
+_SCRIPT = struct.Struct("=5Qq")
+_NAMES = {slot: name for name, slot in SLOTS.items()}
+
+
+class Gone(BaseException):
+    """The process has ended. No handler of a driver's errors may take it for one."""
+
+
+class Room(NamedTuple):
+    """Memory for a call to fill. As an operand, its address."""
+
+    offset: int
+    nbytes: int
+
+
+class Word(NamedTuple):
+    """As an operand, the word that an earlier step has left in a room."""
+
+    room: Room
+
+
+Operand: TypeAlias = int | bytes | Room | Word
+"""Bytes are passed by their address."""
+
+
+class Script:
+    """Calls for the shim to make, in one exchange."""
+
+    def __init__(self) -> None:
+        self.steps: list[int] = []
+        self.inputs = bytearray()
+        self.outputs = 0
+        self.reply = b""
+
+    def room(self, nbytes: int = 8) -> Room:
+        # The first word is for a failure.
+        room = Room(self.outputs or 8, nbytes)
+        self.outputs = room.offset + nbytes + -nbytes % 8
+        return room
+
+    def call(self, name: str, *operands: Operand) -> None:
+        """One that returns an error code. If that is not zero, the script stops and raises."""
+        self.outputs = self.outputs or 8
+        self.add(SLOTS[name] | 1 << 24, 0, operands)
+
+    def evaluate(self, name: str, *operands: Operand) -> Room:
+        self.add(SLOTS[name], (result := self.room()).offset, operands)
+        return result
+
+    def add(self, head: int, place: int, operands: tuple[Operand, ...]) -> None:
+        steps, shift = self.steps, 32
+        steps += (head | len(operands) << 16, place)
+        first = len(steps) - 2
+        for each in operands:
+            if isinstance(each, int):
+                steps.append(each)
+            elif isinstance(each, bytes):
+                steps[first] |= _INPUT << shift
+                steps.append(len(self.inputs))
+                self.inputs += each + bytes(8 - len(each) % 8)
+            else:
+                is_room = isinstance(each, Room)
+                steps[first] |= (_OUTPUT if is_room else _OUTPUT_WORD) << shift
+                steps.append((each if isinstance(each, Room) else each.room).offset)
+            shift += 2
+
+    def content(self, room: Room) -> bytes:
+        return self.reply[room.offset : room.offset + room.nbytes]
+
+    def word(self, room: Room) -> int:
+        return number_in(self.content(room))
+
+
+def number_in(content: bytes, signed: bool = False) -> int:
+    return int.from_bytes(content, "little", signed=signed)
+
+
+def words(*values: int) -> bytes:
+    return struct.pack(f"={len(values)}Q", *values)
+
+
+class Owned:
+    """A reference to an OpenCL object, which is released with the next script after this goes."""
+
+    __slots__ = ("_connection", "_release", "value")
+
+    def __init__(self, connection: Connection, release: str, value: int) -> None:
+        self._connection, self._release, self.value = connection, release, value
+
+    def __del__(self) -> None:
+        self._connection.releases.append((self._release, self.value))
+
+
+class Connection:
+    """Scripts can be run only between a call that asks and its answer."""
+
+    def __init__(self, peer: socket.socket, reader: BinaryIO) -> None:
+        self._socket, self._reader = peer, reader
+        self.releases: deque[tuple[str, int]] = deque()
+        self.is_awaited = False
+
+    def calls(self) -> Iterator[Call]:
+        self._send(RULES)
+        while True:
+            calls = list(calls_in(self._receive(number_in(self._receive(8)))))
+            # The notes before a question may run scripts too.
+            self.is_awaited = calls[-1].is_asked
+            yield from calls
+
+    def run(self, script: Script) -> Script:
+        return self._exchange(script, _LISTEN, 0, False)
+
+    def answer(
+        self, has_unread: bool, result: int | None = None, script: Script | None = None
+    ) -> None:
+        """With a result, the program's own call is not made. A script that raises is no answer."""
+        then = _PROCEED if result is None else _RETURN
+        self._exchange(script or Script(), then, (result or 0) % (1 << 64), has_unread)
+        self.is_awaited = False
+
+    def _exchange(self, script: Script, then: int, result: int, has_unread: bool) -> Script:
+        assert self.is_awaited
+        steps = script.steps
+        if self.releases:
+            script.steps = []
+            while self.releases:
+                name, value = self.releases.popleft()
+                script.add(SLOTS[name], 0, (value,))
+            steps = script.steps + steps
+        sizes = (8 * len(steps), len(script.inputs), script.outputs)
+        self._send(_SCRIPT.pack(*sizes, then, result, has_unread) + words(*steps) + script.inputs)
+        if script.outputs:
+            script.reply = self._receive(script.outputs)
+            code, slot = struct.unpack_from("=iI", script.reply)
+            if code:
+                raise failure(_NAMES[slot], code)
+        return script
+
+    def _send(self, content: bytes) -> None:
+        try:
+            self._socket.sendall(content)
+        except OSError:
+            raise Gone from None
+
+    def _receive(self, nbytes: int) -> bytes:
+        try:
+            content = self._reader.read(nbytes)
+        except OSError:
+            raise Gone from None
+        if len(content) < nbytes:
+            raise Gone
+        return content
+
+    # Common scripts
+
+    def call(self, name: str, *operands: Operand) -> None:
+        (script := Script()).call(name, *operands)
+        self.run(script)
+
+    def create(
+        self, name: str, release: str, *operands: Operand, script: Script | None = None
+    ) -> Owned:
+        """A call whose last argument is for its error code."""
+        script = script or Script()
+        code = script.room(4)
+        result = script.evaluate(name, *operands, code)
+        if error := number_in(self.run(script).content(code), signed=True):
+            raise failure(name, error)
+        return Owned(self, release, script.word(result))
+
+    def info(self, name: str, *operands: int) -> bytes:
+        """The answer of a ``clGet...Info``."""
+        script = Script()
+        script.call(name, *operands, 0, 0, size := script.room())
+        nbytes, script = self.run(script).word(size), Script()
+        script.call(name, *operands, nbytes, answer := script.room(nbytes), 0)
+        return self.run(script).content(answer)
+
+    def number(self, name: str, *operands: int) -> int:
+        script = Script()
+        script.call(name, *operands, 8, answer := script.room(), 0)
+        return self.run(script).word(answer)
+
+    def text(self, name: str, *operands: int) -> str:
+        return self.info(name, *operands).rstrip(b"\0").decode(errors="replace")
+
+    def peek(self, address: int, nbytes: int | None = None) -> bytes:
+        """The program's memory: this much of it, or a string."""
+        if not address:
+            return b""
+        if nbytes is None:
+            length = (script := Script()).evaluate("length", address)
+            nbytes = self.run(script).word(length)
+        script = Script()
+        script.evaluate("copy", content := script.room(nbytes), address, nbytes)
+        return self.run(script).content(content)

@@ -1,0 +1,92 @@
+"""Getting the shim into a program, whichever OpenCL loader that uses."""
+
+from __future__ import annotations
+
+import ctypes
+import importlib.util
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from clarion._core.errors import SettingError
+
+_LAYERS = "OPENCL_LAYERS"
+_NAMES = ("libOpenCL.so.1", "libOpenCL.so")
+IS_SUPPORTED = sys.platform == "linux" and sys.maxsize > 1 << 32
+
+
+def _shim() -> tuple[str, ctypes.CDLL]:
+    spec = importlib.util.find_spec(f"{__package__}.shim")
+    try:
+        if spec is None or spec.origin is None:
+            raise OSError("it was not built with this copy of Clarion")
+        return spec.origin, ctypes.CDLL(spec.origin)
+    except OSError as error:
+        raise SettingError(f"the sanitizer's layer cannot be loaded: {error}") from None
+
+
+def leave_to_python(address_in_loader: int) -> None:
+    """In this process the layer is to stay out of that loader."""
+    if IS_SUPPORTED:
+        _shim()[1].clarion_leave_to_python(ctypes.c_void_p(address_in_loader))
+
+
+def variables(program: str, socket: str, folder: Path) -> dict[str, str]:
+    """What to set in the program's environment. ``folder`` lasts as long as the run."""
+    changes = {"CLARION_SANITIZER_SOCKET": socket} | before(_LAYERS, _shim()[0])
+    if all(map(_has_layers, _loaders_at_hand() + _linked_loaders(program, {}))):
+        return changes
+    # CUDA's loader ignores layers. PyOpenCL's own finds the same drivers.
+    if (other := _pyopencls_loader()) is None:
+        return changes
+    for name in _NAMES:
+        (folder / name).symlink_to(other)
+    changes |= before("LD_LIBRARY_PATH", str(folder))
+    if not all(map(_has_layers, _linked_loaders(program, changes))):
+        # The program names the folder of its loader.
+        changes |= before("LD_PRELOAD", other)
+    return changes
+
+
+def before(name: str, path: str) -> dict[str, str]:
+    """A variable that lists paths, with one more at its front."""
+    others = [each for each in os.environ.get(name, "").split(os.pathsep) if each and each != path]
+    return {name: os.pathsep.join([path, *others])}
+
+
+def _has_layers(loader: str) -> bool:
+    return _LAYERS.encode() in Path(loader).read_bytes()
+
+
+def _loaders_at_hand() -> list[str]:
+    """Those that a program gets by name."""
+    for name in _NAMES:
+        with suppress(OSError):
+            ctypes.CDLL(name)
+    return _loaders_in(Path("/proc/self/maps").read_text(errors="surrogateescape"))
+
+
+def _linked_loaders(program: str, changes: Mapping[str, str]) -> list[str]:
+    with suppress(OSError):
+        listing = subprocess.run(
+            ["ldd", shutil.which(program) or program],
+            capture_output=True,
+            env={**os.environ, **changes},
+        )
+        return _loaders_in(os.fsdecode(listing.stdout))
+    return []
+
+
+def _loaders_in(listing: str) -> list[str]:
+    return list(set(re.findall(r" (/.*/libOpenCL[^/\s]*)", listing)))
+
+
+def _pyopencls_loader() -> str | None:
+    import pyopencl  # noqa: F401
+
+    return next(filter(_has_layers, _loaders_at_hand()), None)

@@ -1,0 +1,398 @@
+// The part of `clarion sanitize -- PROGRAM` that runs in the program: a layer for the OpenCL loader.
+//
+// It knows nothing of OpenCL. The server sends a rule for each entry of the dispatch table. A call
+// is then written to a log, before or after it is made. To ask is to send the log and wait for
+// scripts of calls to make, until one says how to go on. connection.py has the other side.
+
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <execinfo.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#define EXPORT __attribute__((visibility("default")))
+
+typedef uintptr_t word;
+
+// Every argument in OpenCL is an integer or a pointer, and Linux passes each in a word. So one
+// signature serves all. The words past a function's own are never looked at.
+enum { ARGUMENTS = 14 };
+#define PARAMETERS word a, word b, word c, word d, word e, word f, word g, word h, word i, word j, \
+    word k, word l, word m, word n
+#define SPREAD(x) x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7], x[8], x[9], x[10], x[11], x[12], x[13]
+typedef word (*function)(PARAMETERS);
+
+// The slots after the dispatch table's are helpers for scripts, and the program's exit.
+enum { SLOTS = 150, COPY = SLOTS, LENGTH, IDENTITY, EXIT, ALL_SLOTS };
+enum { CAPTURES = 6, FRAMES = 24, LOG_LIMIT = 1 << 16, STACK_BYTES = 64 << 20, NO_COUNT = 255 };
+enum mode { IGNORE, NOTE, ASK, ASK_IF_UNREAD };
+enum trait { HAS_STACK = 1, RETURNS_OBJECT = 2, SETS_CALLBACK = 4, LAUNCHES = 8 };
+enum then { LISTEN, PROCEED, RETURN };
+enum operand { LITERAL, INPUT, OUTPUT, OUTPUT_WORD };
+
+// The memory behind an argument: items of `size` bytes, as many as the argument `count` says.
+struct capture { uint8_t pointer, count, size, log2_most; };
+struct rule {
+    uint8_t before, after, traits, arguments, captures;
+    struct capture capture[CAPTURES];
+};
+struct script { word steps, inputs, outputs, then, result, has_unread; };
+struct log { char *bytes; size_t length, room; };
+
+static function next[ALL_SLOTS];
+static struct rule rules[ALL_SLOTS];
+static void *python_loader;
+
+// Noting takes only the first lock, so it never waits for the server or the device.
+static pthread_mutex_t log_lock = PTHREAD_MUTEX_INITIALIZER, talk_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct log unsent, sending;
+static int server = -1;
+static _Atomic bool has_unread, is_exiting, is_cut_off;
+// A thread that runs a script, or a driver's callback, must not wait. It only notes.
+static __thread int may_not_ask;
+
+static void give_up(const char *what)
+{
+    if (!is_cut_off)
+        fprintf(stderr, "clarion: the sanitizer cannot %s, so process %d goes on without checks: %s\n",
+                what, getpid(), strerror(errno));
+    is_cut_off = true;
+}
+
+static bool transfer(void *bytes, size_t length, bool sends)
+{
+    for (char *at = bytes, *end = at + length; at < end;) {
+        errno = ECONNRESET;
+        const ssize_t count = sends ? send(server, at, end - at, MSG_NOSIGNAL) : recv(server, at, end - at, 0);
+        if (count <= 0 && errno != EINTR)
+            return false;
+        at += count > 0 ? count : 0;
+    }
+    return true;
+}
+
+// The socket is abstract, and has no permissions. The server can make any call, so it must be ours.
+static bool connect_to_server(void)
+{
+    const char *name = getenv("CLARION_SANITIZER_SOCKET");
+    struct sockaddr_un address = {AF_UNIX};
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    const size_t length = name ? strnlen(name, sizeof address.sun_path - 1) : 0;
+    memcpy(address.sun_path + 1, name ? name : "", length);
+    server = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (!connect(server, (struct sockaddr *)&address, offsetof(struct sockaddr_un, sun_path) + 1 + length)
+        && !getsockopt(server, SOL_SOCKET, SO_PEERCRED, &peer, &size)
+        && (errno = EPERM, peer.uid == geteuid()) && transfer(rules, sizeof rules, false))
+        return true;
+    give_up("reach its server");
+    return false;
+}
+
+// The log
+
+static void append(const void *bytes, size_t length)
+{
+    const size_t padded = (length + 7) & ~(size_t)7;
+    // The first word is for the length.
+    unsent.length = unsent.length ? unsent.length : sizeof(word);
+    if (unsent.length + padded > unsent.room) {
+        unsent.room = 2 * (unsent.length + padded);
+        if (!(unsent.bytes = realloc(unsent.bytes, unsent.room)))
+            abort();
+    }
+    memset(unsent.bytes + unsent.length, 0, padded);
+    if (length)
+        memcpy(unsent.bytes + unsent.length, bytes, length);
+    unsent.length += padded;
+}
+
+struct call { unsigned slot; const word *arguments; word result; void *frames[FRAMES]; int depth; };
+
+static void write_down(const struct call *call, bool is_after, bool asks)
+{
+    const struct rule *rule = &rules[call->slot];
+    const word header[] = {call->slot | is_after << 16 | asks << 24 | (word)call->depth << 32, call->result};
+    append(header, sizeof header);
+    append(call->arguments, rule->arguments * sizeof(word));
+    append(call->frames, call->depth * sizeof(word));
+    for (const struct capture *each = rule->capture; each < rule->capture + rule->captures; ++each) {
+        const void *pointer = (void *)call->arguments[each->pointer];
+        const word count = each->count == NO_COUNT ? 1 : (uint32_t)call->arguments[each->count];
+        const word length = pointer && !(count >> each->log2_most) ? count * each->size : 0;
+        append(&length, sizeof length);
+        append(pointer, length);
+    }
+}
+
+// With the talk lock. `call` is a question to end the log with, or null.
+static bool send_log(const struct call *call, bool is_after)
+{
+    pthread_mutex_lock(&log_lock);
+    if (call)
+        write_down(call, is_after, true);
+    const struct log full = unsent;
+    unsent = sending;
+    unsent.length = 0;
+    sending = full;
+    pthread_mutex_unlock(&log_lock);
+    if (!full.length)
+        return true;
+    *(word *)full.bytes = full.length - sizeof(word);
+    return (server >= 0 || connect_to_server()) && transfer(full.bytes, full.length, true);
+}
+
+static void note(const struct call *call, bool is_after)
+{
+    pthread_mutex_lock(&log_lock);
+    write_down(call, is_after, false);
+    const bool is_due = unsent.length > LOG_LIMIT || is_exiting;
+    pthread_mutex_unlock(&log_lock);
+    if (is_due && !may_not_ask && !pthread_mutex_trylock(&talk_lock)) {
+        if (!send_log(NULL, false))
+            give_up("reach its server");
+        pthread_mutex_unlock(&talk_lock);
+    }
+}
+
+// Scripts
+
+// A step is a word that says what to call, one for the place of its result, and the operands.
+// The first word of the outputs is set if a step that had to succeed did not.
+static bool run(const word *step, const word *end, char *inputs, char *outputs)
+{
+    while (step < end) {
+        const word head = *step++, place = *step++;
+        word values[ARGUMENTS] = {0};
+        for (unsigned each = 0; each < (head >> 16 & 0xff); ++each, ++step) {
+            const enum operand kind = head >> (32 + 2 * each) & 3;
+            values[each] = kind == LITERAL ? *step : kind == INPUT ? (word)(inputs + *step)
+                : kind == OUTPUT ? (word)(outputs + *step) : *(word *)(outputs + *step);
+        }
+        const word result = next[head & 0xffff](SPREAD(values));
+        if (place)
+            *(word *)(outputs + place) = result;
+        if (head >> 24 & 1 && (int)result) {
+            *(word *)outputs = (uint32_t)result | (head & 0xffff) << 32;
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool obey(struct script *script)
+{
+    do {
+        if (!transfer(script, sizeof *script, false))
+            return false;
+        const size_t given = script->steps + script->inputs;
+        char *memory = calloc(given + script->outputs + 1, 1);
+        bool is_connected = memory && transfer(memory, given, false);
+        if (is_connected && !run((word *)memory, (word *)(memory + script->steps), memory + script->steps, memory + given))
+            script->then = LISTEN;
+        is_connected = is_connected && transfer(memory + given, script->outputs, true);
+        free(memory);
+        if (!is_connected)
+            return false;
+    } while (script->then == LISTEN);
+    has_unread = script->has_unread;
+    return true;
+}
+
+// Returns whether the server has made the call in its own way, and has set its result.
+static bool tell(struct call *call, bool is_after)
+{
+    const enum mode mode = is_after ? rules[call->slot].after : rules[call->slot].before;
+    if (mode == IGNORE || is_cut_off)
+        return false;
+    if (mode == NOTE || may_not_ask || (mode == ASK_IF_UNREAD && !has_unread)) {
+        note(call, is_after);
+        return false;
+    }
+    struct script script;
+    ++may_not_ask;
+    pthread_mutex_lock(&talk_lock);
+    const bool is_answered = send_log(call, is_after) && obey(&script);
+    if (!is_answered)
+        give_up("reach its server");
+    pthread_mutex_unlock(&talk_lock);
+    --may_not_ask;
+    if (is_answered && script.then == RETURN)
+        call->result = script.result;
+    return is_answered && script.then == RETURN;
+}
+
+static word copy(PARAMETERS) { return (word)memcpy((void *)a, (void *)b, c); }
+static word length(PARAMETERS) { return strlen((char *)a); }
+static word identity(PARAMETERS) { return a; }
+
+// The program's calls
+
+static void at_exit(void)
+{
+    struct call call = {EXIT};
+    if (!is_exiting && server >= 0)
+        tell(&call, false);
+    is_exiting = true;
+}
+
+static void at_exit_of_thread(void *unused) { at_exit(); }
+
+// The last kernels must end before the driver's own exit handlers run, which it may add at any time.
+// glibc runs the destructors of the exiting thread before them all.
+static void prepare_for_exit(void)
+{
+    extern int __cxa_thread_atexit_impl(void (*)(void *), void *, void *) __attribute__((weak));
+    extern void *__dso_handle;
+    static __thread bool is_prepared;
+    if (is_prepared)
+        return;
+    is_prepared = true;
+    if (__cxa_thread_atexit_impl && syscall(SYS_gettid) == getpid())
+        __cxa_thread_atexit_impl(at_exit_of_thread, NULL, &__dso_handle);
+    else
+        atexit(at_exit);
+}
+
+struct callback { void (*function)(void *, int, void *); void *data; };
+
+static void call_back(void *event, int status, void *data)
+{
+    const struct callback callback = *(struct callback *)data;
+    free(data);
+    ++may_not_ask;
+    callback.function(event, status, callback.data);
+    --may_not_ask;
+}
+
+static word intercept(unsigned slot, word *arguments)
+{
+    const uint8_t traits = rules[slot].traits;
+    struct call call = {slot, arguments};
+    if (traits & HAS_STACK)
+        call.depth = backtrace(call.frames, FRAMES);
+    if (traits & LAUNCHES)
+        prepare_for_exit();
+    struct callback *callback = traits & SETS_CALLBACK && arguments[2] ? malloc(sizeof *callback) : NULL;
+    if (callback) {
+        *callback = (struct callback){(void *)arguments[2], (void *)arguments[3]};
+        arguments[2] = (word)call_back;
+        arguments[3] = (word)callback;
+    }
+    if (tell(&call, false))
+        return call.result;
+    call.result = next[slot](SPREAD(arguments));
+    if (traits & RETURNS_OBJECT ? call.result != 0 : (int)call.result == 0)
+        tell(&call, true);
+    else
+        free(callback);
+    return call.result;
+}
+
+#define TEN(X, tens) X(tens##0) X(tens##1) X(tens##2) X(tens##3) X(tens##4) X(tens##5) X(tens##6) \
+    X(tens##7) X(tens##8) X(tens##9)
+#define EACH_SLOT(X) TEN(X, ) TEN(X, 1) TEN(X, 2) TEN(X, 3) TEN(X, 4) TEN(X, 5) TEN(X, 6) TEN(X, 7) \
+    TEN(X, 8) TEN(X, 9) TEN(X, 10) TEN(X, 11) TEN(X, 12) TEN(X, 13) TEN(X, 14)
+#define DEFINE_ENTRY(slot) static word entry##slot(PARAMETERS) \
+    { return intercept(slot, (word[]){a, b, c, d, e, f, g, h, i, j, k, l, m, n}); }
+#define NAME_ENTRY(slot) entry##slot,
+EACH_SLOT(DEFINE_ENTRY)
+static const function entries[SLOTS] = {EACH_SLOT(NAME_ENTRY)};
+
+// The loader's calls
+
+static void after_fork(void)
+{
+    close(server);
+    server = -1;
+    unsent = sending = (struct log){0};
+    log_lock = talk_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+}
+
+static Dl_info module_at(void *address)
+{
+    Dl_info module = {0};
+    dladdr(address, &module);
+    return module;
+}
+
+// A CPU's driver keeps the variables of a whole work-group on a thread's stack, and checks add many.
+static void enlarge_stacks(void)
+{
+    pthread_attr_t defaults;
+    size_t size;
+    if (pthread_getattr_default_np(&defaults))
+        return;
+    if (!pthread_attr_getstacksize(&defaults, &size) && size < STACK_BYTES
+        && !pthread_attr_setstacksize(&defaults, STACK_BYTES))
+        pthread_setattr_default_np(&defaults);
+    pthread_attr_destroy(&defaults);
+}
+
+// In a Python process, hooks in PyOpenCL see more than a layer can.
+EXPORT void clarion_leave_to_python(void *address_in_loader)
+{
+    python_loader = module_at(address_in_loader).dli_fbase;
+    enlarge_stacks();
+}
+
+// A process may have several loaders. Each reaches a driver through the object that it is given,
+// so the table of the first serves for all.
+static int start(void *caller, uint32_t count, const function *target, uint32_t *count_out, const function **table_out)
+{
+    static function table[SLOTS], empty[SLOTS];
+    const Dl_info loader = module_at(caller);
+    count = count < SLOTS ? count : SLOTS;
+    *count_out = count;
+    *table_out = loader.dli_fbase == python_loader ? empty : table;
+    pthread_mutex_lock(&talk_lock);
+    if (*table_out == table && !next[COPY] && connect_to_server()) {
+        dlopen(loader.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+        memcpy(next, target, count * sizeof *next);
+        next[COPY] = copy, next[LENGTH] = length, next[IDENTITY] = identity;
+        for (unsigned slot = 0; slot < count; ++slot)
+            table[slot] = rules[slot].before || rules[slot].after ? entries[slot] : NULL;
+        enlarge_stacks();
+        pthread_atfork(NULL, NULL, after_fork);
+        atexit(at_exit);
+    }
+    pthread_mutex_unlock(&talk_lock);
+    return 0;
+}
+
+EXPORT int clInitLayer(uint32_t count, const function *target, uint32_t *count_out, const function **table_out)
+{
+    return start(__builtin_return_address(0), count, target, count_out, table_out);
+}
+
+// Newer loaders drop a layer that lacks this.
+EXPORT int clInitLayerWithProperties(
+    uint32_t count, const function *target, uint32_t *count_out, const function **table_out, const void *properties)
+{
+    return start(__builtin_return_address(0), count, target, count_out, table_out);
+}
+
+EXPORT int clGetLayerInfo(uint32_t question, size_t room, void *answer, size_t *size_out)
+{
+    enum { API_VERSION = 0x4240, NAME = 0x4241, INVALID_VALUE = -30 };
+    static const uint32_t version = 100;
+    static const char name[] = "Clarion's sanitizer";
+    const size_t size = question == NAME ? sizeof name : sizeof version;
+    if ((question != API_VERSION && question != NAME) || (answer && room < size))
+        return INVALID_VALUE;
+    if (answer)
+        memcpy(answer, question == NAME ? (const void *)name : &version, size);
+    if (size_out)
+        *size_out = size;
+    return 0;
+}

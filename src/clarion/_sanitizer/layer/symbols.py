@@ -1,0 +1,115 @@
+"""From return addresses in another process to files and lines, by its debug information."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
+from typing import NamedTuple
+
+from clarion._sanitizer.stacks import Frame, Stack
+
+# Their frames only pass a call on, or start a thread.
+_PLUMBING = re.compile(r"libOpenCL|shim\.cpython|lib(c|pthread|stdc\+\+)[.-]|ld-linux")
+_SYSTEM_SOURCE = re.compile(r"^/usr/(local/)?(include|lib)|/(cl|cl2|opencl)\.hpp$|/boost/compute/")
+_PLACE = re.compile(r"(.*):(\d+)(?: \(discriminator \d+\))?")
+# An ELF file of this type is loaded at the addresses that it states.
+_TYPE_OFFSET, _FIXED_EXECUTABLE = 16, b"\2\0"
+
+
+class _Module(NamedTuple):
+    path: str
+    start: int
+    stop: int
+    is_program: bool
+
+
+class Stacks:
+    """Those of one process."""
+
+    def __init__(self, process: int) -> None:
+        self._folder = Path(f"/proc/{process}")
+        self._modules: list[_Module] = []
+        self._known: dict[bytes, Stack] = {}
+
+    def of(self, frames: bytes) -> Stack:
+        """The process must be alive, since only it tells what is loaded where."""
+        if (stack := self._known.get(frames)) is None:
+            addresses = memoryview(frames).cast("Q").tolist()
+            if not all(map(self._module_at, addresses)):
+                self._read_modules()
+            # A return address may be on the line after its call.
+            places = [(module, x - 1) for x in addresses if (module := self._module_at(x))]
+            stack = self._known[frames] = Stack(partial(_frames, places))
+        return stack
+
+    def _module_at(self, address: int) -> _Module | None:
+        return next((x for x in self._modules if x.start <= address < x.stop), None)
+
+    def _read_modules(self) -> None:
+        with suppress(OSError):
+            program, spans = os.readlink(self._folder / "exe"), dict[str, tuple[int, int]]()
+            for line in os.fsdecode((self._folder / "maps").read_bytes()).splitlines():
+                span, _, _, _, _, *path = line.split(None, 5)
+                start, stop = (int(each, 16) for each in span.split("-"))
+                if path and path[0].startswith("/"):
+                    spans[path[0]] = (spans.get(path[0], (start,))[0], stop)
+            self._modules = [_Module(path, *span, path == program) for path, span in spans.items()]
+
+
+def _frames(places: list[tuple[_Module, int]]) -> list[Frame]:
+    frames = []
+    for module, address in places:
+        if not _PLUMBING.match(os.path.basename(module.path)):
+            offset = address - module.start * _is_relocated(module.path)
+            frames += _frames_at(module.path, offset, module.is_program)
+    names = [each.function for each in frames]
+    return frames[: names.index("main") + 1] if "main" in names else frames
+
+
+@cache
+def _is_relocated(path: str) -> bool:
+    with suppress(OSError), open(path, "rb") as file:
+        return file.read(_TYPE_OFFSET + 2)[_TYPE_OFFSET:] != _FIXED_EXECUTABLE
+    return True
+
+
+@cache
+def _frames_at(path: str, offset: int, is_program: bool) -> list[Frame]:
+    """Several, where functions were inlined."""
+    lines = ["??", "??"]
+    with suppress(OSError, subprocess.CalledProcessError):
+        command = [
+            "addr2line",
+            "--functions",
+            "--demangle",
+            "--inlines",
+            "--exe",
+            path,
+            hex(offset),
+        ]
+        lines = os.fsdecode(
+            subprocess.run(command, capture_output=True, check=True).stdout
+        ).splitlines()
+    frames = []
+    for signature, place in zip(lines[::2], lines[1::2]):
+        function = "" if signature == "??" else _without_parameters(signature)
+        if (match := _PLACE.fullmatch(place)) and int(match[2]):
+            file = os.path.normpath(match[1])
+            frames.append(Frame(file, int(match[2]), function, not _SYSTEM_SOURCE.search(file)))
+        else:
+            frames.append(
+                Frame(f"{path}+{offset:#x}", 0, function, is_program and "cl::" not in function)
+            )
+    return frames
+
+
+def _without_parameters(signature: str) -> str:
+    """In C++ they can fill a page."""
+    signature = signature.replace("(anonymous namespace)::", "").replace("operator()", "operator")
+    while (shorter := re.sub(r"<[^<>]*>|\([^()]*\)", "", signature)) != signature:
+        signature = shorter
+    return signature.removesuffix(" const").rpartition(" ")[2]

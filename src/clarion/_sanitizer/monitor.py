@@ -1,0 +1,181 @@
+"""Checking the launches of a program that knows nothing of the sanitizer.
+
+Its programs and kernels stay what they were, so it can see no hidden argument. A front end notes
+what it does, and a launch runs the kernel's checked twin in its place.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any
+
+from clarion._sanitizer import scalars
+from clarion._sanitizer.batches import Batches, Enqueue
+from clarion._sanitizer.launch import CheckedLaunch
+from clarion._sanitizer.ledger import Launches, Ledger
+from clarion._sanitizer.memory import Local, Memory
+from clarion._sanitizer.ordering import Order, Point, Timeline
+from clarion._sanitizer.program import CannotCheck, CheckedProgram
+from clarion._sanitizer.records import Grid
+from clarion._sanitizer.rewrite.program import RewrittenKernel
+from clarion._sanitizer.scalars import Scalar
+from clarion._sanitizer.sources import NO_SOURCE, Origin
+from clarion._sanitizer.stacks import Stack
+from clarion._sanitizer.tracking import Command, Root, Tracker
+from clarion._sanitizer.workbench import ProgramQueue, Workbench
+
+_REMEMBERED_LAUNCHES = 32
+
+
+class KnownProgram:
+    def __init__(self, level: str) -> None:
+        self._level = level
+        self.built_from(Origin(lack=NO_SOURCE))
+
+    def built_from(self, origin: Origin) -> None:
+        self.origin = origin
+        self.twins: dict[Workbench, CheckedProgram] = {}
+
+    def twin(self, bench: Workbench) -> CheckedProgram:
+        if bench not in self.twins:
+            origin = self.origin
+            read = partial(origin.tokens, bench.compiler)
+            self.twins[bench] = CheckedProgram(
+                bench, read, origin.options, origin.texts, self._level
+            )
+        return self.twins[bench]
+
+
+class KnownKernel:
+    def __init__(self, program: KnownProgram, name: str, count: int) -> None:
+        self.program, self.name = program, name
+        self.arguments: list[Any] = [...] * count
+        """As the front end has noted them. An ellipsis is one that it has not seen."""
+        self.launches: dict[tuple[object, ...], CheckedLaunch] = {}
+        self.judged: set[tuple[int, str | None]] = set()
+
+    def describe(self, bench: Workbench) -> RewrittenKernel:
+        """Or else raise CannotCheck."""
+        if lack := self.program.origin.lack:
+            raise CannotCheck(self.name, lack)
+        return self.program.twin(bench).describe(self.name)[1]
+
+
+class Monitor:
+    def __init__(self, ledger: Ledger, is_gated: Callable[[], bool]) -> None:
+        """``is_gated`` says whether the program has a user event that it has yet to set."""
+        self.ledger, self._is_gated = ledger, is_gated
+        self.batches = Batches(ledger, is_gated)
+        self.tracker = Tracker(ledger, self.batches)
+        self.order = Order() if ledger.scope.level == "all" else None
+        self.points: dict[int, Point] = {}
+        """The command of each event."""
+
+    def enqueued(
+        self, timeline: Timeline, waits: Sequence[int], event: int, kind: str = "command"
+    ) -> Point | None:
+        """Return the command, if it can be judged. A marker and a barrier have their ``kind``."""
+        if self.order is None:
+            return None
+        awaited = [self.points.get(each) for each in waits]
+        follows_all = kind in ("marker", "barrier") and not waits
+        point = self.order.command(timeline, awaited, follows_all, kind == "barrier")
+        if event:
+            self.points[event] = point
+        # It may be held back until the host has waited for something else.
+        return None if self._is_gated() else point
+
+    def ended(self, events: Iterable[int]) -> None:
+        """The program has learnt that these commands are over."""
+        if self.order:
+            for each in events:
+                self.order.has_ended(self.points.get(each))
+
+    def finished(self, timeline: Timeline) -> None:
+        if self.order:
+            self.order.has_finished(timeline)
+
+    def launch(
+        self,
+        queue: ProgramQueue,
+        kernel: KnownKernel,
+        arguments: list[Any],
+        grid: Grid,
+        stack: Stack,
+        enqueue: Enqueue,
+    ) -> tuple[CheckedLaunch, Any]:
+        """Start the twin and return its event, or else raise CannotCheck."""
+        key: list[object] = [queue.bench, grid]
+        values = arguments[:]
+        for position, each in enumerate(arguments):
+            if type(each) is Scalar:
+                values[position] = each.content
+                if (position, each.kind) not in kernel.judged:
+                    self._judge(kernel, queue.bench, position, each, stack)
+            elif each is None or isinstance(each, Memory | Local):
+                key.append(each)
+        if (launch := kernel.launches.get(tuple(key))) is None:
+            _check_sorts(kernel.describe(queue.bench), values)
+            self.batches.settle(each.written for each in arguments if isinstance(each, Memory))
+            twin = kernel.program.twin(queue.bench)
+            launch = CheckedLaunch(twin, kernel.name, grid, values, self.ledger.scope.rules)
+            if len(kernel.launches) >= _REMEMBERED_LAUNCHES:
+                kernel.launches.clear()
+            if launch.flags is None and all(x.lasts for x in key if isinstance(x, Memory)):
+                kernel.launches[tuple(key)] = launch
+        return launch, self.batches.start(queue, launch, values, stack, enqueue)
+
+    def _judge(
+        self, kernel: KnownKernel, bench: Workbench, position: int, given: Scalar, stack: Stack
+    ) -> None:
+        """Only the first of each kind, so that no random seed is taken for a float in the end."""
+        name, type, location = kernel.describe(bench).parameters[position]
+        kernel.judged.add((position, given.kind))
+        if what := scalars.mismatch(given, type):
+            declared = type.name.replace("__private ", "").replace("const ", "")
+            finding = stack.finding(
+                "wrong-argument-type",
+                f"the argument for {declared} {name} {what}",
+                kernel.name,
+                argument=name,
+                notes=(f"{name} is declared at {location}: {location.text.strip()[:200]}",),
+            )
+            self.ledger.add([finding])
+
+    def launched(
+        self, launch: CheckedLaunch, arguments: list[Any], point: Point | None, stack: Stack
+    ) -> None:
+        if point is None:
+            return
+        command = Command(stack, launch.described.name, point, is_launch=True)
+        for position, object, _ in launch.described.pointers:
+            memory = arguments[position]
+            # Kernels may share SVM by atomics.
+            if (
+                object.granule
+                and type(memory) is Memory
+                and isinstance(memory.root, Root)
+                and not memory.is_svm
+            ):
+                writes = object.is_written and memory.is_writable
+                self.tracker.used(memory.root, memory.origin, memory.nbytes, writes, command)
+
+    def ran_natively(self, refusal: CannotCheck | None, memories: Iterable[Memory]) -> None:
+        """Without a refusal, it was left out by the filter."""
+        if refusal is None:
+            self.ledger.count(Launches.SKIPPED)
+        else:
+            self.ledger.ran_unchecked(refusal.unchecked)
+        for each in memories:
+            each.assume_written()
+
+
+def _check_sorts(kernel: RewrittenKernel, arguments: list[Any]) -> None:
+    for (name, type, _), each in zip(kernel.parameters, arguments):
+        if each is ... or (type.kind == "pointer") != (
+            each is None or isinstance(each, Memory | Local)
+        ):
+            raise CannotCheck(
+                kernel.name, f"its argument for {name} was set in a way that is not followed"
+            )

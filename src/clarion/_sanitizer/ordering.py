@@ -1,0 +1,107 @@
+"""Which of the program's commands are sure to come before which, by vector clocks.
+
+Where an order may exist that cannot be seen, it is assumed. That can hide a race, and invents none.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple, TypeAlias
+
+
+class Lane:
+    """Commands that run one after another: all of an in-order queue, or a chain in another."""
+
+    def __init__(self, timeline: Timeline) -> None:
+        self.timeline = timeline
+        self.last = 0
+        self.done = 0
+        """The host has seen this many of them end."""
+
+
+Clock: TypeAlias = dict[Lane, int]
+
+
+class Point(NamedTuple):
+    """A command."""
+
+    lane: Lane
+    number: int
+    clock: Clock
+    """The last command of each lane that ends no later than this one."""
+
+    @property
+    def is_done(self) -> bool:
+        return self.number <= self.lane.done
+
+    def follows(self, other: Point) -> bool:
+        return other.is_done or self.clock.get(other.lane, 0) >= other.number
+
+
+class Timeline:
+    """One queue."""
+
+    def __init__(self, is_in_order: bool) -> None:
+        self.is_in_order = is_in_order
+        self.lane = Lane(self) if is_in_order else None
+        self.start: Clock = {}
+        """What its next command follows, whatever that waits for."""
+        self.end: Clock = {}
+        """What is over when the queue has been finished."""
+
+
+class Order:
+    def __init__(self) -> None:
+        self._busy: dict[Lane, None] = {}
+
+    def command(
+        self,
+        timeline: Timeline,
+        waits: Iterable[Point | None],
+        follows_all: bool = False,
+        is_barrier: bool = False,
+    ) -> Point:
+        """None in ``waits`` is an event of unknown origin, which may come after anything."""
+        clock: Clock = {}
+        _join(clock, timeline.end if follows_all else timeline.start)
+        for each in waits:
+            _join(clock, self._everything() if each is None else each.clock)
+        lane = (
+            timeline.lane
+            or next(
+                (x for x, number in clock.items() if x.timeline is timeline and x.last == number),
+                None,
+            )
+            or Lane(timeline)
+        )
+        lane.last = clock[lane] = lane.last + 1
+        self._busy[lane] = None
+        if timeline.is_in_order:
+            timeline.start = timeline.end = clock
+        else:
+            _join(timeline.end, clock)
+            timeline.start = clock if is_barrier else timeline.start
+        return Point(lane, lane.last, clock)
+
+    def has_ended(self, point: Point | None) -> None:
+        """The host knows that this command is over."""
+        self._learn(self._everything() if point is None else point.clock)
+
+    def has_finished(self, timeline: Timeline) -> None:
+        self._learn(timeline.end)
+        timeline.start, timeline.end = {}, {}
+
+    def _learn(self, clock: Clock) -> None:
+        for lane, number in list(clock.items()):
+            lane.done = max(lane.done, number)
+            if lane.done == lane.last:
+                self._busy.pop(lane, None)
+
+    def _everything(self) -> Clock:
+        return {lane: lane.last for lane in list(self._busy)}
+
+
+def _join(clock: Clock, other: Clock) -> None:
+    for lane, number in other.items():
+        if number > lane.done and number > clock.get(lane, 0):
+            clock[lane] = number

@@ -1,0 +1,1 @@
+"""The front end for Python programs: hooks in PyOpenCL."""

@@ -1,0 +1,80 @@
+"""Replacing PyOpenCL's functions for a while."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+import pyopencl as cl
+
+from clarion._core.callsite import frame_outside
+
+Function = Callable[..., Any]
+_HAS_VECTORCALL = 1 << 11
+# Of tp_vectorcall_offset, the sixth field of a type after the header of every object.
+_VECTORCALL_OFFSET = object.__basicsize__ + 5 * ctypes.sizeof(ctypes.c_void_p)
+
+
+class Hooks(ExitStack):
+    def replace(self, owner: Any, *names: str) -> Callable[[Function], None]:
+        """A decorator. The replacement is given the original, then the arguments.
+
+        Clarion's own calls go to the original: it follows its memory and kernels by itself.
+        """
+
+        def install(replacement: Function) -> None:
+            for name in names:
+                original = getattr(owner, name)
+                if name == "__init__":
+                    self._construct_the_usual_way(owner)
+                self.put(owner, name, _hooked(original, replacement))
+
+        return install
+
+    def replace_property(self, owner: type, name: str, replacement: Function) -> None:
+        """The replacement is given the original's getter, then the object."""
+        self.put(owner, name, property(_hooked(getattr(owner, name).__get__, replacement)))
+
+    def put(self, owner: Any, name: str, value: object) -> None:
+        original = getattr(owner, name)
+        # A function may also stand in the package under the same name.
+        is_exported = owner is cl._cl and vars(cl).get(name) is original
+        for each in (owner, cl) if is_exported else (owner,):
+            self.callback(setattr, each, name, original)
+            setattr(each, name, value)
+
+    def _construct_the_usual_way(self, kind: type) -> None:
+        """PyOpenCL's classes have a shortcut that goes past a replaced ``__init__``.
+
+        It is their vectorcall pointer, which CPython allows to be null.
+        """
+        if type(kind).__flags__ & _HAS_VECTORCALL:
+            offset = ctypes.c_ssize_t.from_address(id(type(kind)) + _VECTORCALL_OFFSET).value
+            shortcut = ctypes.c_void_p.from_address(id(kind) + offset)
+            self.callback(setattr, shortcut, "value", shortcut.value)
+            shortcut.value = None
+
+
+def _hooked(original: Function, replacement: Function) -> Function:
+    @functools.wraps(original)
+    def function(*arguments: Any, **options: Any) -> Any:
+        frame = frame_outside(["pyopencl"], sys._getframe(1))
+        if frame.f_globals.get("__name__", "").startswith("clarion._runtime.driver"):
+            return original(*arguments, **options)
+        return replacement(original, *arguments, **options)
+
+    return function
+
+
+class Sentinel:
+    """Tells when one of PyOpenCL's objects goes. They take attributes, but no weak references."""
+
+    def __init__(self, subject: Any, last_words: Callable[[], object]) -> None:
+        self.subject, self._last_words = subject, last_words
+
+    def __del__(self) -> None:
+        self._last_words()

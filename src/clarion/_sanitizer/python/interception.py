@@ -1,0 +1,214 @@
+"""Checking the launches of a program that uses PyOpenCL."""
+
+from __future__ import annotations
+
+import struct
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from clarion._core.errors import DriverError
+from clarion._runtime.driver.calls import call
+from clarion._runtime.driver.foreign_objects import is_svm
+from clarion._sanitizer.ledger import Ledger
+from clarion._sanitizer.memory import Local, Memory
+from clarion._sanitizer.monitor import KnownKernel
+from clarion._sanitizer.program import CannotCheck
+from clarion._sanitizer.python.buffers import Buffers
+from clarion._sanitizer.python.commands import Commands
+from clarion._sanitizer.python.hooks import Function, Hooks
+from clarion._sanitizer.python.programs import Programs
+from clarion._sanitizer.python.queues import Queues
+from clarion._sanitizer.records import Grid
+from clarion._sanitizer.scalars import Scalar
+from clarion._sanitizer.stacks import python_stack
+from clarion._sanitizer.tracking import Handle
+
+_KINDS = {"b": "integer", "i": "integer", "u": "integer", "f": "float"}
+# What marks a kernel as one of Clarion's, whose launches are checked elsewhere if at all.
+_OWN = "clarion_program"
+
+
+class Interception:
+    def __init__(self, ledger: Ledger, hooks: Hooks) -> None:
+        self._queues = Queues(ledger, hooks)
+        self.monitor = self._queues.monitor
+        self._buffers = Buffers(self.monitor.tracker, hooks)
+        self._programs = Programs(self._queues, hooks)
+        Commands(self._queues, self._buffers, hooks)
+        hooks.replace(cl.Kernel, "__init__")(self._create_kernel)
+        hooks.replace(cl._cl._Program, "all_kernels")(self._all_kernels)
+        # On macOS, PyOpenCL is built for OpenCL 1.2.
+        if cl.get_cl_header_version() >= (2, 1):
+            hooks.replace(cl.Kernel, "clone")(self._clone_kernel)
+        setters: dict[str, Function] = {
+            "set_arg": self._set_one,
+            "_set_arg_buf": self._set_one,
+            "_set_arg_null": lambda _, kernel, index: self._set_one(_set_null, kernel, index, None),
+            "_set_arg_multi": self._set_several,
+            "_set_arg_buf_multi": self._set_several,
+            "_set_arg_buf_pack_multi": self._set_numbers,
+        }
+        if cl.get_cl_header_version() >= (2, 0):
+            setters["_set_arg_svm"] = self._set_one
+        for name, setter in setters.items():
+            hooks.put(cl.Kernel, name, _for_programs_kernels(getattr(cl.Kernel, name), setter))
+        launch = partial(self._launch, cl._cl.enqueue_nd_range_kernel)
+        hooks.put(cl._cl, "enqueue_nd_range_kernel", launch)
+
+    # Kernels
+
+    def _known(self, kernel: Any) -> KnownKernel:
+        known: KnownKernel | None = kernel.__dict__.get("_clarion")
+        if known is None:
+            program = self._programs.known(kernel.program)
+            known = kernel.__dict__["_clarion"] = KnownKernel(
+                program, kernel.function_name, kernel.num_args
+            )
+        return known
+
+    def _create_kernel(self, original: Function, kernel: Any, *a: Any, **o: Any) -> None:
+        original(kernel, *a, **o)
+        # NVIDIA's driver gives a kernel for any name, and refuses every question about it.
+        with suppress(cl.Error):
+            self._known(kernel)
+
+    def _clone_kernel(self, original: Function, kernel: Any) -> Any:
+        clone = original(kernel)
+        self._known(clone).arguments = self._known(kernel).arguments[:]
+        return clone
+
+    def _all_kernels(self, original: Function, program: Any) -> Any:
+        kernels = original(program)
+        for kernel in kernels:
+            self._known(kernel)
+        return kernels
+
+    # Arguments
+
+    def _noted(self, value: Any) -> Any:
+        if isinstance(value, np.generic):
+            return Scalar(value.tobytes(), _KINDS.get(value.dtype.kind, "other"))
+        if isinstance(value, cl.Image):
+            self._buffers.shared_with_image(value)
+        elif isinstance(value, cl.MemoryObjectHolder) and not isinstance(value, cl.Pipe):
+            return self._buffers.handle(value)
+        elif isinstance(value, cl.LocalMemory):
+            return Local(value.size)
+        elif is_svm(value):
+            place = {"root": "svm", "origin": value.svm_ptr, "nbytes": value.size or 1 << 60}
+            return Memory(handle=value, is_svm=True, **place)
+        elif isinstance(value, np.ndarray):
+            return Scalar(
+                value.tobytes(), "other" if value.ndim else _KINDS.get(value.dtype.kind, "other")
+            )
+        with suppress(TypeError):
+            return Scalar(bytes(memoryview(value)))
+        return value
+
+    def _set_one(self, original: Function, kernel: Any, index: int, value: Any) -> None:
+        self._set_several(lambda kernel, pair: original(kernel, *pair), kernel, (index, value))
+
+    def _set_several(self, original: Function, kernel: Any, pairs: tuple[Any, ...]) -> None:
+        noted, safe = list(map(self._noted, pairs[1::2])), pairs
+        for number, each in enumerate(noted):
+            # A driver may crash on being shown a buffer that it has freed.
+            if type(each) is Handle and each.fate:
+                safe = (*safe[: 2 * number + 1], None, *safe[2 * number + 2 :])
+        original(kernel, safe)
+        arguments = self._known(kernel).arguments
+        for index, each in zip(pairs[::2], noted):
+            arguments[index] = each
+
+    def _set_numbers(self, original: Function, kernel: Any, triples: tuple[Any, ...]) -> None:
+        original(kernel, triples)
+        arguments = self._known(kernel).arguments
+        for index, code, number in zip(triples[::3], triples[1::3], triples[2::3]):
+            arguments[index] = Scalar(
+                struct.pack(code, number), "float" if code in b"fd" else "integer"
+            )
+
+    # Launches
+
+    def _launch(
+        self,
+        original: Function,
+        queue: Any,
+        kernel: Any,
+        global_work_size: Any,
+        local_work_size: Any,
+        global_work_offset: Any = None,
+        wait_for: Any = None,
+        g_times_l: bool = False,
+        allow_empty_ndrange: bool = False,
+    ) -> Any:
+        sizes = (global_work_size, local_work_size, global_work_offset)
+        if _OWN in kernel.__dict__:
+            return original(queue, kernel, *sizes, wait_for, g_times_l, allow_empty_ndrange)
+        monitor, known, grid = self.monitor, self._known(kernel), _grid(*sizes, g_times_l)
+        arguments = [each.memory() if type(each) is Handle else each for each in known.arguments]
+        refusal, stack = None, python_stack()
+        if grid and monitor.ledger.scope.includes(known.name):
+            enqueue = partial(_enqueue, original, queue, wait_for)
+            try:
+                launch, event = monitor.launch(
+                    self._queues.known(queue), known, arguments, grid, stack, enqueue
+                )
+            except CannotCheck as error:
+                refusal = error
+            else:
+                monitor.launched(
+                    launch, arguments, self._queues.enqueued(queue, wait_for, event), stack
+                )
+                return event
+        for index, each in enumerate(known.arguments):
+            if type(each) is Handle and each.fate:
+                _set_null(kernel, index, None)
+        # If the program's own launch is at fault, this raises what it would have.
+        event = original(queue, kernel, *sizes, wait_for, g_times_l, allow_empty_ndrange)
+        self._queues.enqueued(queue, wait_for, event)
+        if grid:
+            monitor.ran_natively(refusal, [each for each in arguments if type(each) is Memory])
+        return event
+
+
+_set_null: Function = cl.Kernel.set_arg
+
+
+def _for_programs_kernels(original: Function, replacement: Function) -> Function:
+    def method(kernel: Any, *arguments: Any) -> Any:
+        if _OWN in kernel.__dict__:
+            return original(kernel, *arguments)
+        return replacement(original, kernel, *arguments)
+
+    return method
+
+
+def _grid(size: Any, local: Any, offset: Any, is_in_groups: bool) -> Grid | None:
+    """None if there is nothing to run, or the sizes are for the driver to refuse."""
+    try:
+        size = tuple(map(int, size))
+        local = local if local is None else tuple(map(int, local))
+        offset = offset if offset is None else tuple(map(int, offset))
+        if is_in_groups and local:
+            rank = max(len(size), len(local))
+            size, local = (*size, 1, 1)[:rank], (*local, 1, 1)[:rank]
+            size = tuple(groups * items for groups, items in zip(size, local))
+        return Grid(size, local, offset) if min(size + (local or ())) > 0 else None
+    except (TypeError, ValueError):
+        return None
+
+
+def _enqueue(
+    original: Function, queue: Any, wait_for: Any, launch: Any, arguments: list[Any]
+) -> Any:
+    """The batches' lock keeps other threads off the twin."""
+    handle = launch.kernel.handle
+    try:
+        call("clSetKernelArg", handle.set_args, *arguments)
+        return call("clEnqueueNDRangeKernel", original, queue, handle, *launch.grid, wait_for)
+    except DriverError as error:
+        raise CannotCheck.refused(launch.described.name, error) from None

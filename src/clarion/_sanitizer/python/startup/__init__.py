@@ -1,0 +1,1 @@
+"""The folder that ``clarion sanitize`` puts on PYTHONPATH."""

@@ -1,0 +1,148 @@
+"""What a program was built from, through links and binaries, and copies of its text."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from clarion._core import settings
+from clarion._core.errors import BuildError
+from clarion._opencl_c.files import UNNAMED, Options, SourceFile, parse_options, read_source
+from clarion._opencl_c.linking import linked
+from clarion._opencl_c.tokens import Token, as_text
+from clarion._runtime.driver import user_programs
+from clarion._runtime.driver.binary_cache import key_of
+from clarion._runtime.driver.programs import disk_cache
+from clarion._runtime.driver.user_programs import Answering
+
+UNKNOWN_BINARY = "its program is a binary that was not built under the sanitizer"
+NO_SOURCE = "its program was not built from OpenCL C"
+
+
+class Compilation(NamedTuple):
+    """One source, and how it was compiled."""
+
+    source: SourceFile
+    options: Options
+    headers: Mapping[str, str]
+    fingerprint: str | None = None
+    """Of its tokens when a binary was made of it, if it includes files."""
+
+    @property
+    def has_includes(self) -> bool:
+        return "include" in self.source.text
+
+    def tokens(self, compiler: Answering) -> list[Token]:
+        tokens = user_programs.read(compiler, *self[:3], expand=True).tokens
+        if self.fingerprint not in (None, _fingerprint(tokens)):
+            raise BuildError("a file that it includes has changed since its binary was built")
+        return tokens
+
+
+def compilation(
+    source: SourceFile, options: str, folder: str, headers: Mapping[str, str]
+) -> Compilation:
+    """``folder`` is the current one of the process that compiles."""
+    parsed = parse_options(options)
+    folders = tuple(os.path.join(folder, each) for each in (*parsed.include_dirs, ""))
+    return Compilation(source, parsed._replace(include_dirs=folders), headers)
+
+
+class Origin(NamedTuple):
+    """The parts of a program, or else why they are not known."""
+
+    parts: tuple[Compilation, ...] = ()
+    lack: str | None = None
+
+    @property
+    def options(self) -> Options:
+        flags = {each: None for part in self.parts for each in part.options.flags}
+        return Options(flags=tuple(flags))
+
+    @property
+    def has_includes(self) -> bool:
+        return any(each.has_includes for each in self.parts)
+
+    @property
+    def texts(self) -> dict[str, str]:
+        """Of the files that are on no disk."""
+        headers = {f"<{x}>": text for part in self.parts for x, text in part.headers.items()}
+        return headers | dict(part.source for part in self.parts)
+
+    def tokens(self, compiler: Answering) -> list[Token]:
+        return linked([each.tokens(compiler) for each in self.parts])
+
+
+def link(origins: Sequence[Origin], options: str) -> Origin:
+    if lacking := [each for each in origins if each.lack]:
+        return lacking[0]
+    # The compiler takes a linker's options of arithmetic too.
+    flags = [each for each in parse_options(options).flags if each.startswith("-cl-")]
+    parts, unnamed = [], 0
+    for part in [each for origin in origins for each in origin.parts]:
+        if part.source.name.startswith(UNNAMED[:-1]):
+            unnamed += 1
+            name = UNNAMED if unnamed == 1 else f"{UNNAMED[:-1]} {unnamed}>"
+            part = part._replace(source=part.source._replace(name=name))
+        parts.append(
+            part._replace(options=part.options._replace(flags=(*part.options.flags, *flags)))
+        )
+    return Origin(tuple(parts))
+
+
+def remember(binary: bytes, origin: Origin, compiler: Answering) -> None:
+    """On disk, since a program may store its binaries for another process."""
+    if binary and not origin.lack:
+        with suppress(BuildError):
+            parts = [
+                x._replace(fingerprint=_fingerprint(x.tokens(compiler))) if x.has_includes else x
+                for x in origin.parts
+            ]
+            disk_cache().put(_key_of(binary), json.dumps(parts).encode())
+
+
+def origin_of(binary: bytes) -> Origin:
+    if (stored := disk_cache().get(_key_of(binary))) is None:
+        return Origin(lack=UNKNOWN_BINARY)
+    return Origin(
+        tuple(
+            Compilation(SourceFile(*source), Options(*map(tuple, options)), *rest)
+            for source, options, *rest in json.loads(stored)
+        )
+    )
+
+
+def _key_of(binary: bytes) -> str:
+    # NVIDIA's binaries are text, which programs store with or without its last zero.
+    return key_of("origin of a binary", hashlib.sha256(binary.rstrip(b"\0")).hexdigest())
+
+
+def _fingerprint(tokens: list[Token]) -> str:
+    return key_of(as_text(tokens))
+
+
+def with_its_path(source: SourceFile, candidates: Iterable[str]) -> SourceFile:
+    """Named after the first of these files that has its text."""
+    for path in candidates:
+        with suppress(OSError):
+            # No encoding takes more than four bytes for a character.
+            sizes = range(len(source.text), 4 * len(source.text) + 8)
+            is_plausible = os.path.isfile(path) and os.path.getsize(path) in sizes
+            if is_plausible and (candidate := read_source(path)).text == source.text:
+                return candidate
+    return source
+
+
+def saved_copy(text: str) -> str | None:
+    """The path of a file with this text, unless the cache folder cannot be written."""
+    path = settings.cache_dir() / "sources" / f"{key_of(text)[:16]}.cl"
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.write_text(text, "utf-8")
+    except OSError:
+        return None
+    return str(path)

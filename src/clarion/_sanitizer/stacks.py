@@ -1,0 +1,105 @@
+"""The host's call stack at an OpenCL call. It is cheap to take, and read only for a report."""
+
+from __future__ import annotations
+
+import linecache
+import sys
+from collections.abc import Callable
+from functools import cached_property, partial
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+from clarion._core.callsite import describe
+from clarion._core.ownership import owner_of
+from clarion._sanitizer.findings import Finding
+
+_MAX_DEPTH, _MAX_REMEMBERED = 32, 4096
+# Their frames only pass a call on.
+_PLUMBING = ("clarion.", "pytools", "pyopencl._monkeypatch", "pyopencl.invoker", "<generated: ")
+
+
+class Frame(NamedTuple):
+    file: str
+    line: int
+    """Zero without debug information. The file is then a module and an offset."""
+    function: str
+    is_own: bool
+    """Whether it is in the user's code, and not in a library."""
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+    def __str__(self) -> str:
+        return f"{self.place} in {self.function}" if self.function else self.place
+
+
+class Stack:
+    def __init__(self, read: Callable[[], list[Frame]]) -> None:
+        """``read`` gives the frames, innermost first."""
+        self._read = read
+
+    @cached_property
+    def _parts(self) -> tuple[list[Frame], list[Frame]]:
+        """The user's own frames and those between them, and the libraries' that they called."""
+        frames = self._read() or [Frame("<unknown>", 0, "", False)]
+        own = [number for number, each in enumerate(frames) if each.is_own] or [0]
+        return frames[own[0] : own[-1] + 1], frames[: own[0]][::-1]
+
+    def __str__(self) -> str:
+        return self._parts[0][0].place
+
+    def fields(self) -> dict[str, Any]:
+        """Of a finding."""
+        return {x: tuple(map(str, each)) for x, each in zip(("stack", "through"), self._parts)}
+
+    def finding(
+        self, kind: str, message: str, kernel: str | None = None, **details: Any
+    ) -> Finding:
+        """A mistake of the host's, at the user's line."""
+        frame = self._parts[0][0]
+        source = linecache.getline(frame.file, frame.line).rstrip()
+        return Finding(
+            kind=kind,
+            kernel=kernel,
+            file=frame.file,
+            line=frame.line,
+            column=len(source) - len(source.lstrip()) + 1,
+            work_item=None,
+            count=1,
+            message=message,
+            source=source,
+            **self.fields(),
+            **details,
+        )
+
+
+_known: dict[tuple[int, ...], Stack] = {}
+
+
+def python_stack() -> Stack:
+    """Calls from the same place get the same object."""
+    key: list[int] = []
+    frame: FrameType | None = sys._getframe(2)
+    while frame is not None and len(key) < 2 * _MAX_DEPTH:
+        key += (id(frame.f_code), frame.f_lasti)
+        frame = frame.f_back
+    if (stack := _known.get(tuple(key))) is None:
+        if len(_known) > _MAX_REMEMBERED:
+            _known.clear()
+        # It holds the code, so that no other can have the same id.
+        frame, calls = sys._getframe(2), list[tuple[CodeType, int, str]]()
+        while frame is not None and 2 * len(calls) < len(key):
+            calls.append((frame.f_code, frame.f_lasti, frame.f_globals.get("__name__", "")))
+            frame = frame.f_back
+        stack = _known[tuple(key)] = Stack(partial(_python_frames, calls))
+    return stack
+
+
+def _python_frames(calls: list[tuple[CodeType, int, str]]) -> list[Frame]:
+    frames = []
+    for code, instruction, module in calls:
+        file, _, line = describe(code, instruction).rpartition(":")
+        if module != "pyopencl" and not any(x.startswith(_PLUMBING) for x in (module, file)):
+            frames.append(Frame(file, int(line), code.co_qualname, owner_of(file) == "program"))
+    return frames
