@@ -10,7 +10,7 @@ DURATION ?= 3600
 
 BIN := $(VENV)/bin
 NATIVE := $(wildcard src/clarion/_native/*.pyx src/clarion/_native/*.pxi src/clarion/_native/*/*.pxi)
-SHIM := src/clarion/_sanitizer/layer/shim.c
+SHIM := $(wildcard src/clarion/_sanitizer/layer/*.[ch])
 PYTEST := $(BIN)/python -m pytest -q -n auto --dist worksteal
 # Runs a command with a PyOpenCL that has only OpenCL 1.2's names, as on macOS.
 ON_OPENCL_1_2 := scripts/on_opencl_1_2.sh $(VENV)

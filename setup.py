@@ -26,6 +26,7 @@ if sys.platform == "linux":
         Extension(
             "clarion._sanitizer.layer.shim",
             sources,
+            depends=glob("src/clarion/_sanitizer/layer/*.h"),
             libraries=["dl", "pthread"],
             extra_compile_args=flags,
         )

@@ -116,6 +116,15 @@ def test_threads_contexts_and_queues(host, sanitize):
     assert result.stderr.endswith("in 102 checked launches (checks: all), 0 unchecked launches\n")
 
 
+@pytest.mark.parametrize("level", ["bounds", "all"])
+def test_launches_that_the_shim_repeats_by_itself(host, sanitize, level):
+    program = host("loop.c", *LINKED)
+    result, report = sanitize(program, 2999, options=("--checks", level))
+    assert result.stdout == subprocess.check_output([program, "2998"], text=True)
+    assert [(x["kind"], x["count"]) for x in report["findings"]] == [("out-of-bounds-write", 1)]
+    assert report["launches"] == 3000 and "event" not in [each["type"] for each in report["leaks"]]
+
+
 def terminate(process):
     process.stdout.readline()
     process.terminate()

@@ -5,7 +5,8 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from importlib import resources
@@ -21,9 +22,12 @@ from clarion._kernels.program import Program
 from clarion._numpy.creation import asarray, zeros
 from clarion._numpy.execution import synchronize
 from clarion._runtime.driver.device import Device
+from clarion._sanitizer.layer import loaders
+from clarion._sanitizer.ledger import Ledger, Scope
 
 _SOURCE = resources.files(__package__).joinpath("checked.cl")
 _PEER = resources.files(__package__).joinpath("on_oclgrind.py")
+_LAUNCH_COST = resources.files(__package__).joinpath("launch_cost.py")
 # On a CPU they are as large as Oclgrind's patience allows.
 _SIDES = {
     "gpu": {"saxpy": 8192, "stencil": 8192, "matmul": 2048},
@@ -48,6 +52,8 @@ class Row:
 class Results:
     device: str
     rows: list[Row]
+    launches: dict[str, dict[str, float]]
+    """The seconds for a brief launch: by front end, and then by ``native`` and each level."""
 
     def are_right(self) -> bool:
         return all(row.is_right for row in self.rows)
@@ -85,38 +91,65 @@ def _seconds_at(kernel: Kernel, side: int) -> float:
     return _timed(partial(kernel, (side, side), (16, 16), *arrays, side))
 
 
-def _on_oclgrind(kernel: str, side: int, level: str) -> float:
-    arguments = [sys.executable, "-P", str(_PEER), str(_SOURCE), kernel, str(side)]
-    command = ["oclgrind", *_OCLGRIND_FLAGS[level], *arguments]
+def _printed(command: list[str], what: str) -> float:
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode:
-        raise ClarionError(f"Oclgrind failed on {kernel}:\n{result.stderr}")
+        raise ClarionError(f"{what} failed:\n{result.stderr}")
     return float(result.stdout)
 
 
+def _on_oclgrind(kernel: str, side: int, level: str) -> float:
+    arguments = [sys.executable, "-P", str(_PEER), str(_SOURCE), kernel, str(side)]
+    return _printed(["oclgrind", *_OCLGRIND_FLAGS[level], *arguments], f"{kernel} on Oclgrind")
+
+
+def _launch_costs(device: Device, say: Callable[[str], None]) -> dict[str, dict[str, float]]:
+    """An isolated Python gets no hooks, so the layer checks it as it would a C program."""
+    flags = {"PyOpenCL": "-P"} | ({"layer": "-I"} if loaders.IS_SUPPORTED else {})
+    costs: dict[str, dict[str, float]] = {}
+    for front_end, flag in flags.items():
+        say(f"launches: {front_end}")
+        program = [sys.executable, flag, str(_LAUNCH_COST), device.platform, device.name]
+        costs[front_end] = {"native": _printed(program, "a plain launch")}
+        for level in SANITIZER_LEVELS:
+            command = [sys.executable, "-m", "clarion", "sanitize", "--checks", level, "--"]
+            costs[front_end][level] = _printed([*command, *program], "a checked launch")
+    return costs
+
+
+@contextmanager
+def _kernel_at(level: str, name: str, row: Row) -> Iterator[Kernel]:
+    """Checked as under ``clarion sanitize``. The row is wrong if there is anything to report."""
+    from clarion._sanitizer.session import checking_everything
+
+    ledger = Ledger(Scope(level), lambda finding: None)
+    with nullcontext() if level == "native" else checking_everything(ledger):
+        yield Program(_SOURCE.read_text(), sanitize=False)[name]
+    report = ledger.report()
+    is_clean = not (report.findings or report.unchecked)
+    row.is_right &= is_clean and bool(report.launches) == (level != "native")
+
+
 def run(device: Device, say: Callable[[str], None]) -> Results:
-    levels = ("native", *SANITIZER_LEVELS)
-    programs = {x: Program(_SOURCE.read_text(), sanitize=x != "native" and x) for x in levels}
     rows = []
-    for kernel, side in _SIDES.get(device.kind, _SIDES["gpu"]).items():
+    for name, side in _SIDES.get(device.kind, _SIDES["gpu"]).items():
+        row = Row(name, side, {}, True)
         if device.kind != "cpu":
-            side = _safe_side(side, partial(_seconds_at, programs["all"][kernel]))
+            with _kernel_at("all", name, row) as kernel:
+                side = row.side = _safe_side(side, partial(_seconds_at, kernel))
         # Small whole numbers, so that every order of summing gives the same result.
         a, b = np.random.default_rng(0).integers(0, 4, (2, side, side), np.int8).astype(np.float32)
-        inputs, expected, row = (
-            (asarray(a), asarray(b)),
-            _expected(kernel, a, b),
-            Row(kernel, side, {}, True),
-        )
-        for level, program in programs.items():
-            say(f"{kernel}: {level}")
+        inputs, expected = (asarray(a), asarray(b)), _expected(name, a, b)
+        for level in ("native", *SANITIZER_LEVELS):
+            say(f"{name}: {level}")
             out = zeros((side, side), np.float32)
-            row.seconds[level] = _timed(
-                partial(program[kernel], (side, side), (16, 16), out, *inputs, side)
-            )
-            row.is_right &= np.array_equal(out.get(), expected) and not program.unchecked
+            with _kernel_at(level, name, row) as kernel:
+                row.seconds[level] = _timed(
+                    partial(kernel, (side, side), (16, 16), out, *inputs, side)
+                )
+            row.is_right &= np.array_equal(out.get(), expected)
         for level in SANITIZER_LEVELS if device.kind == "cpu" and shutil.which("oclgrind") else ():
-            say(f"{kernel}: Oclgrind, {level}")
-            row.seconds[f"oclgrind {level}"] = _on_oclgrind(kernel, side, level)
+            say(f"{name}: Oclgrind, {level}")
+            row.seconds[f"oclgrind {level}"] = _on_oclgrind(name, side, level)
         rows.append(row)
-    return Results(repr(device), rows)
+    return Results(repr(device), rows, _launch_costs(device, say))

@@ -58,6 +58,12 @@ def _show_checks(console: Console, results: checked.Results) -> None:
     table.add_row("geometric mean", "", *means)
     console.print(table)
     console.print("In brackets: that time over native, and for Oclgrind over the same level's.")
+    table = new_table("us per brief launch", *columns[:3])
+    for front_end, seconds in results.launches.items():
+        native, *levels = (each * 1e6 for each in seconds.values())
+        added = [f"{three_digits(each)} ({each - native:+.0f})" for each in levels]
+        table.add_row(front_end, three_digits(native), *added)
+    console.print(table)
 
 
 def _show_transfers(console: Console, results: transfers.Results) -> None:

@@ -104,6 +104,19 @@ class Batches:
             self._ledger.count(Launches.UNREAD)
             return event
 
+    def has(self, queue: ProgramQueue, launch: CheckedLaunch, stack: Stack) -> bool:
+        """Whether the queue's open batch has such a launch already."""
+        return queue in self._open and (launch, stack) in self._open[queue].entries
+
+    def add_repeats(
+        self, queue: ProgramQueue, launch: CheckedLaunch, stack: Stack, count: int, event: Any
+    ) -> None:
+        """Such a launch was enqueued again by others, with the same hidden arguments."""
+        batch = self._open[queue]
+        batch.entries[launch, stack].count += count
+        batch.event = event
+        self._ledger.count(Launches.UNREAD, count)
+
     def _batch_for(self, queue: ProgramQueue, launch: CheckedLaunch) -> _Batch:
         batch = self._open.get(queue)
         if batch and 8 * (batch.words + launch.record_words) <= batch.records.nbytes:

@@ -7,6 +7,7 @@ import enum
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Any, NamedTuple
 
 from clarion._sanitizer.findings import Finding, Leak, Report, Unchecked
@@ -27,7 +28,7 @@ class Scope(NamedTuple):
     """Patterns for the names of the kernels to check. With none, all are."""
 
     def includes(self, kernel: str) -> bool:
-        return not self.kernels or any(fnmatchcase(kernel, each) for each in self.kernels)
+        return not self.kernels or any(map(partial(fnmatchcase, kernel), self.kernels))
 
 
 class Launches(enum.IntEnum):

@@ -26,6 +26,7 @@ from clarion._sanitizer.tracking import Command, Root, Tracker
 from clarion._sanitizer.workbench import ProgramQueue, Workbench
 
 _REMEMBERED_LAUNCHES = 32
+_POINTED = (Memory, Local)
 
 
 class KnownProgram:
@@ -113,7 +114,7 @@ class Monitor:
                 values[position] = each.content
                 if (position, each.kind) not in kernel.judged:
                     self._judge(kernel, queue.bench, position, each, stack)
-            elif each is None or isinstance(each, Memory | Local):
+            elif each is None or type(each) in _POINTED:
                 key.append(each)
         if (launch := kernel.launches.get(tuple(key))) is None:
             _check_sorts(kernel.describe(queue.bench), values)
@@ -172,10 +173,8 @@ class Monitor:
 
 
 def _check_sorts(kernel: RewrittenKernel, arguments: list[Any]) -> None:
-    for (name, type, _), each in zip(kernel.parameters, arguments):
-        if each is ... or (type.kind == "pointer") != (
-            each is None or isinstance(each, Memory | Local)
-        ):
+    for (name, declared, _), each in zip(kernel.parameters, arguments):
+        if each is ... or (declared.kind == "pointer") != (each is None or type(each) in _POINTED):
             raise CannotCheck(
                 kernel.name, f"its argument for {name} was set in a way that is not followed"
             )

@@ -6,11 +6,20 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from clarion._core.errors import DeviceMemoryError, DriverError
+from clarion._sanitizer.launch import CheckedLaunch
 from clarion._sanitizer.layer.calls import Call
-from clarion._sanitizer.layer.connection import Connection, Owned, Script, Word, number_in, words
+from clarion._sanitizer.layer.connection import (
+    Connection,
+    Owned,
+    Recipe,
+    Script,
+    Word,
+    number_in,
+    words,
+)
 from clarion._sanitizer.layer.objects import Held, Objects
 from clarion._sanitizer.layer.programs import Kernel, Programs
 from clarion._sanitizer.layer.remote_workbench import EVENT_STATUS, RemoteQueue
@@ -19,9 +28,11 @@ from clarion._sanitizer.monitor import Monitor
 from clarion._sanitizer.ordering import Point
 from clarion._sanitizer.program import CannotCheck
 from clarion._sanitizer.records import Grid
+from clarion._sanitizer.stacks import Stack
 from clarion._sanitizer.tracking import Command, Part, rows
 
 _ELEMENT_SIZE = 0x1111
+_MOST_SCALARS, _MOST_RECIPES = 64, 1024
 _KINDS = {
     "clEnqueueMarker": "marker",
     "clEnqueueMarkerWithWaitList": "marker",
@@ -30,6 +41,13 @@ _KINDS = {
     "clEnqueueWaitForEvents": "barrier",
 }
 _IN_CALLBACK = "it was launched from an event's callback, which must not wait"
+
+
+class _Repeated(NamedTuple):
+    queue: RemoteQueue
+    launch: CheckedLaunch
+    arguments: list[Any]
+    stack: Stack
 
 
 @dataclass
@@ -44,6 +62,7 @@ class Commands:
     new_queue: Callable[[int], RemoteQueue]
     # For each launch that the program is making itself, why it has no checks.
     _refusals: dict[tuple[int, int], CannotCheck] = field(default_factory=dict)
+    _recipes: list[_Repeated] = field(default_factory=list)
 
     def _queue(self, call: Call) -> RemoteQueue | None:
         """An extension may have made it."""
@@ -189,6 +208,26 @@ class Commands:
         else:
             point = self._enqueued(call, event.value if call.event_at else 0)
             self.monitor.launched(launch, arguments, point, stack)
+            if queue.script.recipe.twin:
+                self._recipes.append(_Repeated(queue, launch, arguments, stack))
+
+    def _may_repeat(self, call: Call, queue: RemoteQueue, launch: CheckedLaunch) -> bool:
+        """Its records and shadows are then in place, and it has changed no other recipe's."""
+        is_plain = not launch.has_svm and launch.grid == _grid(call)
+        return (
+            is_plain
+            and len(self._recipes) < _MOST_RECIPES
+            and self.monitor.batches.has(queue, launch, self.stacks.of(call.frames))
+        )
+
+    def repeated(self, call: Call) -> None:
+        queue, launch, arguments, stack = self._recipes[call.recipe]
+        last = Owned(self.connection, "clReleaseEvent", call.last)
+        self.monitor.batches.add_repeats(queue, launch, stack, call.times, last)
+        if event := call.event_at and call.last:
+            self.objects.held[event] = Held("event", stack)
+        point = self.monitor.enqueued(queue.timeline, call.waits, event)
+        self.monitor.launched(launch, arguments, point, stack)
 
     def _enqueue(
         self, call: Call, queue: RemoteQueue, kernel: Kernel, launch: Any, arguments: list[Any]
@@ -197,6 +236,16 @@ class Commands:
         twin.set_arguments(script, arguments)
         for name, value in kernel.settings.items():
             script.call("clSetKernelExecInfo", twin.handle.value, name, len(value), value)
+        if self._may_repeat(call, queue, launch):
+            kinds = [each.type.kind for each in launch.described.parameters[:_MOST_SCALARS]]
+            scalars = sum(
+                1 << n for n, kind in enumerate(kinds) if kind not in ("pointer", "opaque")
+            )
+            script.recipe = Recipe(
+                twin.handle.value, len(self._recipes), scalars, len(script.steps)
+            )
+        else:
+            self._recipes.clear()
         sizes = [words(*each) if each else 0 for each in (offset, size, local)]
         request = (call.queue, twin.handle.value, len(size), *sizes, call.count, call.waits_at)
         script.call("clEnqueueNDRangeKernel", *request, event := script.room())
@@ -206,9 +255,11 @@ class Commands:
         try:
             self.connection.answer(has_unread=True, result=0, script=script)
         except DriverError as error:
-            twin.arguments.clear()
             raise CannotCheck.refused(kernel.name, error) from None
         return Owned(self.connection, "clReleaseEvent", script.word(event))
+
+    def forget_recipes(self) -> None:
+        self._recipes.clear()
 
     def launched_natively(self, call: Call) -> None:
         self._enqueued(call)

@@ -14,7 +14,7 @@ from clarion._sanitizer.layer.calls import RULES, SLOTS, Call, calls_in
 # As in shim.c.
 _LISTEN, _PROCEED, _RETURN = range(3)
 _INPUT, _OUTPUT, _OUTPUT_WORD = 1, 2, 3
-_SCRIPT = struct.Struct("=5Qq")
+_SCRIPT = struct.Struct("=11Q")
 _NAMES = {slot: name for name, slot in SLOTS.items()}
 
 
@@ -39,6 +39,17 @@ Operand: TypeAlias = int | bytes | Room | Word
 """Bytes are passed by their address."""
 
 
+class Recipe(NamedTuple):
+    """Lets the shim repeat a launch by itself. ``repeats.h`` says how."""
+
+    twin: int = 0
+    number: int = 0
+    scalars: int = 0
+    """A bit for each argument that may differ."""
+    steps: int = 0
+    """How many words of the script's steps prepare the twin."""
+
+
 class Script:
     """Calls for the shim to make, in one exchange."""
 
@@ -46,7 +57,7 @@ class Script:
         self.steps: list[int] = []
         self.inputs = bytearray()
         self.outputs = 0
-        self.reply = b""
+        self.reply, self.recipe = b"", Recipe()
 
     def room(self, nbytes: int = 8) -> Room:
         # The first word is for a failure.
@@ -57,13 +68,13 @@ class Script:
     def call(self, name: str, *operands: Operand) -> None:
         """One that returns an error code. If that is not zero, the script stops and raises."""
         self.outputs = self.outputs or 8
-        self.add(SLOTS[name] | 1 << 24, 0, operands)
+        self._add(SLOTS[name] | 1 << 24, 0, operands)
 
     def evaluate(self, name: str, *operands: Operand) -> Room:
-        self.add(SLOTS[name], (result := self.room()).offset, operands)
+        self._add(SLOTS[name], (result := self.room()).offset, operands)
         return result
 
-    def add(self, head: int, place: int, operands: tuple[Operand, ...]) -> None:
+    def _add(self, head: int, place: int, operands: tuple[Operand, ...]) -> None:
         steps, shift = self.steps, 32
         steps += (head | len(operands) << 16, place)
         first = len(steps) - 2
@@ -136,15 +147,18 @@ class Connection:
 
     def _exchange(self, script: Script, then: int, result: int, has_unread: bool) -> Script:
         assert self.is_awaited
-        steps = script.steps
-        if self.releases:
-            script.steps = []
-            while self.releases:
-                name, value = self.releases.popleft()
-                script.add(SLOTS[name], 0, (value,))
-            steps = script.steps + steps
+        steps: list[int] = []
+        while self.releases:
+            name, value = self.releases.popleft()
+            steps += (SLOTS[name] | 1 << 16, 0, value)
+        first = len(steps)
+        steps += script.steps
         sizes = (8 * len(steps), len(script.inputs), script.outputs)
-        self._send(_SCRIPT.pack(*sizes, then, result, has_unread) + words(*steps) + script.inputs)
+        *recipe, kept = script.recipe
+        header = _SCRIPT.pack(
+            *sizes, then, result, has_unread, *recipe, 8 * first, 8 * (first + kept)
+        )
+        self._send(header + words(*steps) + script.inputs)
         if script.outputs:
             script.reply = self._receive(script.outputs)
             code, slot = struct.unpack_from("=iI", script.reply)

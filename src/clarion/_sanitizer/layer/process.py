@@ -51,16 +51,20 @@ class Process:
                 try:
                     (after if call.is_after else before)[call.function](call)
                 except Exception as error:
-                    # The program must go on, and its run must not pass for clean.
-                    traceback.print_exc()
-                    reason = f"the sanitizer failed: {error!r}"
-                    self._ledger.add(
-                        unchecked=[Unchecked(kernel=call.function, reason=reason, is_whole=True)]
-                    )
+                    self._note_failure(call, error)
                 if call.is_asked and self._connection.is_awaited:
                     self._connection.answer(bool(self._monitor.batches.unread))
         self._ledger.give_up_on_unread()
         self._ledger.leaks = self._objects.leaks() if self._has_exited else ()
+
+    def _note_failure(self, call: Call, error: Exception) -> None:
+        """The program must go on, and its run must not pass for clean."""
+        why = Unchecked(
+            kernel=call.function, reason=f"the sanitizer failed: {error!r}", is_whole=True
+        )
+        if why not in self._ledger.report().unchecked:
+            traceback.print_exception(error)
+        self._ledger.add(unchecked=[why])
 
     def _handlers(self) -> tuple[dict[str, _Handler], dict[str, _Handler]]:
         """For before a call, and for after it. A name stands for all that begin with it."""
@@ -100,6 +104,7 @@ class Process:
             "clSetKernelArg": programs.set_argument,
             "clSetKernelArgSVMPointer": programs.set_pointer,
             "clSetKernelExecInfo": programs.set_setting,
+            "repeated": commands.repeated,
             "clFinish": commands.finished,
             "clWaitForEvents": commands.waited,
             "clGetEvent": commands.asked_about_event,
@@ -192,6 +197,7 @@ class Process:
             if each.type == "kernel" and each.state:
                 each.state.launches.clear()
         self._monitor.tracker.lift_quarantine()
+        self._commands.forget_recipes()
         del closed
         gc.collect()
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,14 +28,10 @@ _CPU, _READ_WRITE, _OUT_OF_ORDER = 2, 1, 1
 _ZEROS = bytes(16)
 
 
-class Reference:
-    """The argument for a buffer, an image or a sampler.
+class Reference(NamedTuple):
+    """The argument for a buffer, an image or a sampler."""
 
-    It is equal only to itself, since a new object may have the value of one that has gone.
-    """
-
-    def __init__(self, value: int) -> None:
-        self.value = value
+    value: int
 
 
 class SharedPointer(NamedTuple):
@@ -49,15 +45,10 @@ class RemoteTwin:
     handle: Any
     max_group_size: int
     before_launch: Callable[[Any], None] | None = None
-    arguments: dict[int, Any] = field(default_factory=dict)
-    """Those that it has now."""
 
     def set_arguments(self, script: Script, arguments: Sequence[Any]) -> None:
-        kernel, had = self.handle.value, self.arguments
+        kernel = self.handle.value
         for index, each in enumerate(arguments):
-            if index in had and type(had[index]) is type(each) and had[index] == each:
-                continue
-            had[index] = each
             if isinstance(each, SharedPointer):
                 script.call("clSetKernelArgSVMPointer", kernel, index, each.address)
             elif isinstance(each, Local):

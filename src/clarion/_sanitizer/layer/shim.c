@@ -1,8 +1,8 @@
 // The part of `clarion sanitize -- PROGRAM` that runs in the program: a layer for the OpenCL loader.
 //
-// It knows nothing of OpenCL. The server sends a rule for each entry of the dispatch table. A call
-// is then written to a log, before or after it is made. To ask is to send the log and wait for
-// scripts of calls to make, until one says how to go on. connection.py has the other side.
+// The server sends a rule for each entry of the dispatch table, so little here knows OpenCL. A call
+// is written to a log, before or after it is made. To ask is to send the log and wait for scripts of
+// calls to make, until one says how to go on. connection.py has the other side.
 
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -32,8 +32,8 @@ enum { ARGUMENTS = 14 };
 #define SPREAD(x) x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7], x[8], x[9], x[10], x[11], x[12], x[13]
 typedef word (*function)(PARAMETERS);
 
-// The slots after the dispatch table's are helpers for scripts, and the program's exit.
-enum { SLOTS = 150, COPY = SLOTS, LENGTH, IDENTITY, EXIT, ALL_SLOTS };
+// The slots after the dispatch table's are helpers for scripts, and events that are no calls.
+enum { SLOTS = 150, COPY = SLOTS, LENGTH, IDENTITY, EXIT, REPEATED, ALL_SLOTS };
 enum { CAPTURES = 6, FRAMES = 24, LOG_LIMIT = 1 << 16, STACK_BYTES = 64 << 20, NO_COUNT = 255 };
 enum mode { IGNORE, NOTE, ASK, ASK_IF_UNREAD };
 enum trait { HAS_STACK = 1, RETURNS_OBJECT = 2, SETS_CALLBACK = 4, LAUNCHES = 8 };
@@ -46,7 +46,11 @@ struct rule {
     uint8_t before, after, traits, arguments, captures;
     struct capture capture[CAPTURES];
 };
-struct script { word steps, inputs, outputs, then, result, has_unread; };
+struct script {
+    word steps, inputs, outputs;  // the sizes of the three parts of its memory
+    word then, result, has_unread;
+    word twin, recipe, scalars, kept_start, kept_stop;  // for repeats.h, unless the twin is null
+};
 struct log { char *bytes; size_t length, room; };
 
 static function next[ALL_SLOTS];
@@ -99,79 +103,50 @@ static bool connect_to_server(void)
     return false;
 }
 
-// The log
+// The log, and scripts
 
-static void append(const void *bytes, size_t length)
+static void append(struct log *log, const void *bytes, size_t length)
 {
     const size_t padded = (length + 7) & ~(size_t)7;
-    // The first word is for the length.
-    unsent.length = unsent.length ? unsent.length : sizeof(word);
-    if (unsent.length + padded > unsent.room) {
-        unsent.room = 2 * (unsent.length + padded);
-        if (!(unsent.bytes = realloc(unsent.bytes, unsent.room)))
+    if (log->length + padded > log->room) {
+        log->room = 2 * (log->length + padded);
+        if (!(log->bytes = realloc(log->bytes, log->room)))
             abort();
     }
-    memset(unsent.bytes + unsent.length, 0, padded);
-    if (length)
-        memcpy(unsent.bytes + unsent.length, bytes, length);
-    unsent.length += padded;
+    if (length) {
+        memset(log->bytes + log->length, 0, padded);
+        memcpy(log->bytes + log->length, bytes, length);
+    }
+    log->length += padded;
 }
 
 struct call { unsigned slot; const word *arguments; word result; void *frames[FRAMES]; int depth; };
 
-static void write_down(const struct call *call, bool is_after, bool asks)
+static void write_record(const struct call *call, bool is_after, bool asks)
 {
     const struct rule *rule = &rules[call->slot];
     const word header[] = {call->slot | is_after << 16 | asks << 24 | (word)call->depth << 32, call->result};
-    append(header, sizeof header);
-    append(call->arguments, rule->arguments * sizeof(word));
-    append(call->frames, call->depth * sizeof(word));
+    // The log begins with a word for its length.
+    if (!unsent.length)
+        append(&unsent, header, sizeof(word));
+    append(&unsent, header, sizeof header);
+    append(&unsent, call->arguments, rule->arguments * sizeof(word));
+    append(&unsent, call->frames, call->depth * sizeof(word));
     for (const struct capture *each = rule->capture; each < rule->capture + rule->captures; ++each) {
         const void *pointer = (void *)call->arguments[each->pointer];
         const word count = each->count == NO_COUNT ? 1 : (uint32_t)call->arguments[each->count];
         const word length = pointer && !(count >> each->log2_most) ? count * each->size : 0;
-        append(&length, sizeof length);
-        append(pointer, length);
+        append(&unsent, &length, sizeof length);
+        append(&unsent, pointer, length);
     }
 }
-
-// With the talk lock. `call` is a question to end the log with, or null.
-static bool send_log(const struct call *call, bool is_after)
-{
-    pthread_mutex_lock(&log_lock);
-    if (call)
-        write_down(call, is_after, true);
-    const struct log full = unsent;
-    unsent = sending;
-    unsent.length = 0;
-    sending = full;
-    pthread_mutex_unlock(&log_lock);
-    if (!full.length)
-        return true;
-    *(word *)full.bytes = full.length - sizeof(word);
-    return (server >= 0 || connect_to_server()) && transfer(full.bytes, full.length, true);
-}
-
-static void note(const struct call *call, bool is_after)
-{
-    pthread_mutex_lock(&log_lock);
-    write_down(call, is_after, false);
-    const bool is_due = unsent.length > LOG_LIMIT || is_exiting;
-    pthread_mutex_unlock(&log_lock);
-    if (is_due && !may_not_ask && !pthread_mutex_trylock(&talk_lock)) {
-        if (!send_log(NULL, false))
-            give_up("reach its server");
-        pthread_mutex_unlock(&talk_lock);
-    }
-}
-
-// Scripts
 
 // A step is a word that says what to call, one for the place of its result, and the operands.
 // The first word of the outputs is set if a step that had to succeed did not.
-static bool run(const word *step, const word *end, char *inputs, char *outputs)
+static bool run(const struct script *script, char *memory, size_t start, size_t stop)
 {
-    while (step < end) {
+    char *const inputs = memory + script->steps, *const outputs = inputs + script->inputs;
+    for (const word *step = (word *)(memory + start); step < (word *)(memory + stop);) {
         const word head = *step++, place = *step++;
         word values[ARGUMENTS] = {0};
         for (unsigned each = 0; each < (head >> 16 & 0xff); ++each, ++step) {
@@ -190,23 +165,70 @@ static bool run(const word *step, const word *end, char *inputs, char *outputs)
     return true;
 }
 
-static bool obey(struct script *script)
+#include "repeats.h"
+
+// Talking
+
+// With the talk lock. `call` is a question to end the log with, or null.
+static bool send_log(const struct call *call, bool is_after)
 {
-    do {
+    pthread_mutex_lock(&log_lock);
+    if (call) {
+        catch_up(call->slot, is_after);
+        write_record(call, is_after, true);
+    }
+    const struct log full = unsent;
+    unsent = sending;
+    unsent.length = 0;
+    sending = full;
+    pthread_mutex_unlock(&log_lock);
+    if (!full.length)
+        return true;
+    *(word *)full.bytes = full.length - sizeof(word);
+    return (server >= 0 || connect_to_server()) && transfer(full.bytes, full.length, true);
+}
+
+static bool is_log_long(void)
+{
+    pthread_mutex_lock(&log_lock);
+    const bool is_long = unsent.length > LOG_LIMIT;
+    pthread_mutex_unlock(&log_lock);
+    return is_long;
+}
+
+static void note(const struct call *call, bool is_after)
+{
+    pthread_mutex_lock(&log_lock);
+    catch_up(call->slot, is_after);
+    write_record(call, is_after, false);
+    pthread_mutex_unlock(&log_lock);
+    if ((is_log_long() || is_exiting) && !may_not_ask && !pthread_mutex_trylock(&talk_lock)) {
+        if (!send_log(NULL, false))
+            give_up("reach its server");
+        pthread_mutex_unlock(&talk_lock);
+    }
+}
+
+static bool obey(const struct call *call, bool is_after, struct script *script)
+{
+    for (;;) {
         if (!transfer(script, sizeof *script, false))
             return false;
         const size_t given = script->steps + script->inputs;
         char *memory = calloc(given + script->outputs + 1, 1);
         bool is_connected = memory && transfer(memory, given, false);
-        if (is_connected && !run((word *)memory, (word *)(memory + script->steps), memory + script->steps, memory + given))
+        if (is_connected && !run(script, memory, 0, script->steps))
             script->then = LISTEN;
         is_connected = is_connected && transfer(memory + given, script->outputs, true);
-        free(memory);
-        if (!is_connected)
-            return false;
-    } while (script->then == LISTEN);
-    has_unread = script->has_unread;
-    return true;
+        const bool is_last = script->then != LISTEN;
+        if (is_connected && is_last && call->slot == LAUNCH && !is_after)
+            learn(call, script, memory);
+        else
+            free(memory);
+        has_unread = is_last ? script->has_unread : has_unread;
+        if (is_last || !is_connected)
+            return is_connected;
+    }
 }
 
 // Returns whether the server has made the call in its own way, and has set its result.
@@ -215,21 +237,24 @@ static bool tell(struct call *call, bool is_after)
     const enum mode mode = is_after ? rules[call->slot].after : rules[call->slot].before;
     if (mode == IGNORE || is_cut_off)
         return false;
+    if (call->slot == SET_ARGUMENT && put_off_setting(call->arguments))
+        return false;
     if (mode == NOTE || may_not_ask || (mode == ASK_IF_UNREAD && !has_unread)) {
         note(call, is_after);
         return false;
     }
-    struct script script;
+    struct script script = {.then = RETURN};
     ++may_not_ask;
     pthread_mutex_lock(&talk_lock);
-    const bool is_answered = send_log(call, is_after) && obey(&script);
+    const bool is_repeated = call->slot == LAUNCH && !is_after && repeat(call);
+    const bool is_answered = is_repeated ? !is_log_long() || send_log(NULL, false)
+        : send_log(call, is_after) && obey(call, is_after, &script);
     if (!is_answered)
         give_up("reach its server");
     pthread_mutex_unlock(&talk_lock);
     --may_not_ask;
-    if (is_answered && script.then == RETURN)
-        call->result = script.result;
-    return is_answered && script.then == RETURN;
+    call->result = is_after ? call->result : script.result;
+    return is_repeated || (is_answered && script.then == RETURN);
 }
 
 static word copy(PARAMETERS) { return (word)memcpy((void *)a, (void *)b, c); }
@@ -316,6 +341,7 @@ static void after_fork(void)
     close(server);
     server = -1;
     unsent = sending = (struct log){0};
+    setting_count = recipe_count = 0;
     log_lock = talk_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 }
 

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import struct
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
-from clarion._core.errors import DriverError
-from clarion._runtime.driver.calls import call
+from clarion._runtime.driver.calls import failure
 from clarion._runtime.driver.foreign_objects import is_svm
 from clarion._sanitizer.ledger import Ledger
 from clarion._sanitizer.memory import Local, Memory
@@ -91,7 +90,7 @@ class Interception:
 
     def _noted(self, value: Any) -> Any:
         if isinstance(value, np.generic):
-            return Scalar(value.tobytes(), _KINDS.get(value.dtype.kind, "other"))
+            return Scalar(bytes(value.data), _KINDS.get(value.dtype.kind, "other"))
         if isinstance(value, cl.Image):
             self._buffers.shared_with_image(value)
         elif isinstance(value, cl.MemoryObjectHolder) and not isinstance(value, cl.Pipe):
@@ -113,20 +112,25 @@ class Interception:
         self._set_several(lambda kernel, pair: original(kernel, *pair), kernel, (index, value))
 
     def _set_several(self, original: Function, kernel: Any, pairs: tuple[Any, ...]) -> None:
-        noted, safe = list(map(self._noted, pairs[1::2])), pairs
-        for number, each in enumerate(noted):
+        noted, safe = {}, pairs
+        for place in range(1, len(pairs), 2):
+            sentinel = getattr(pairs[place], "_clarion", None)
+            each = noted[pairs[place - 1]] = (
+                sentinel.subject if sentinel else self._noted(pairs[place])
+            )
             # A driver may crash on being shown a buffer that it has freed.
-            if type(each) is Handle and each.fate:
-                safe = (*safe[: 2 * number + 1], None, *safe[2 * number + 2 :])
+            if sentinel and each.released_at:
+                safe = (*safe[:place], None, *safe[place + 1 :])
         original(kernel, safe)
         arguments = self._known(kernel).arguments
-        for index, each in zip(pairs[::2], noted):
-            arguments[index] = each
+        for index in noted:
+            arguments[index] = noted[index]
 
     def _set_numbers(self, original: Function, kernel: Any, triples: tuple[Any, ...]) -> None:
         original(kernel, triples)
         arguments = self._known(kernel).arguments
-        for index, code, number in zip(triples[::3], triples[1::3], triples[2::3]):
+        for place in range(0, len(triples), 3):
+            index, code, number = triples[place : place + 3]
             arguments[index] = Scalar(
                 struct.pack(code, number), "float" if code in b"fd" else "integer"
             )
@@ -148,7 +152,11 @@ class Interception:
         sizes = (global_work_size, local_work_size, global_work_offset)
         if _OWN in kernel.__dict__:
             return original(queue, kernel, *sizes, wait_for, g_times_l, allow_empty_ndrange)
-        monitor, known, grid = self.monitor, self._known(kernel), _grid(*sizes, g_times_l)
+        monitor, known = self.monitor, self._known(kernel)
+        try:
+            grid = _remembered_grid(*sizes, g_times_l)
+        except TypeError:
+            grid = _grid(*sizes, g_times_l)
         arguments = [each.memory() if type(each) is Handle else each for each in known.arguments]
         refusal, stack = None, python_stack()
         if grid and monitor.ledger.scope.includes(known.name):
@@ -160,12 +168,12 @@ class Interception:
             except CannotCheck as error:
                 refusal = error
             else:
-                monitor.launched(
-                    launch, arguments, self._queues.enqueued(queue, wait_for, event), stack
-                )
+                if monitor.order:
+                    point = self._queues.enqueued(queue, wait_for, event)
+                    monitor.launched(launch, arguments, point, stack)
                 return event
         for index, each in enumerate(known.arguments):
-            if type(each) is Handle and each.fate:
+            if type(each) is Handle and each.released_at:
                 _set_null(kernel, index, None)
         # If the program's own launch is at fault, this raises what it would have.
         event = original(queue, kernel, *sizes, wait_for, g_times_l, allow_empty_ndrange)
@@ -202,13 +210,18 @@ def _grid(size: Any, local: Any, offset: Any, is_in_groups: bool) -> Grid | None
         return None
 
 
+_remembered_grid = lru_cache(maxsize=256)(_grid)
+
+
 def _enqueue(
     original: Function, queue: Any, wait_for: Any, launch: Any, arguments: list[Any]
 ) -> Any:
     """The batches' lock keeps other threads off the twin."""
     handle = launch.kernel.handle
     try:
-        call("clSetKernelArg", handle.set_args, *arguments)
-        return call("clEnqueueNDRangeKernel", original, queue, handle, *launch.grid, wait_for)
-    except DriverError as error:
-        raise CannotCheck.refused(launch.described.name, error) from None
+        handle.set_args(*arguments)
+        return original(queue, handle, *launch.grid, wait_for)
+    except cl.Error as error:
+        raise CannotCheck.refused(
+            launch.described.name, failure(error.routine, error.code)
+        ) from None

@@ -23,7 +23,9 @@ from clarion._sanitizer.workbench import ProgramQueue, Scratch, Workbench
 
 _STATUS = cl.event_info.COMMAND_EXECUTION_STATUS
 _REMEMBERED_EVENTS = 1 << 16
+# As they are before the hooks.
 _status_of: Any = cl.Event.get_info
+_fill: Any = cl._cl._enqueue_fill_buffer
 
 
 class PythonQueue(ProgramQueue):
@@ -42,7 +44,7 @@ class PythonQueue(ProgramQueue):
     def clear(self, scratch: Scratch, nbytes: int) -> None:
         call(
             "clEnqueueFillBuffer",
-            cl.enqueue_fill_buffer,
+            _fill,
             self.handle,
             scratch.handle,
             ZEROS,
