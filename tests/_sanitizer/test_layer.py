@@ -186,3 +186,20 @@ def test_a_run_that_checks_nothing_does_not_pass(host, sanitize):
     assert (result.returncode, report["launches"], report["skipped_launches"]) == (10, 0, 102)
     result = finish(start_python("-m", "clarion", "sanitize", "--", "absent"))
     assert (result.returncode, result.stderr) == (1, "clarion: the program absent was not found\n")
+
+
+def test_launches_that_get_past_the_checks_do_not_pass(sanitize, tmp_path):
+    (script := tmp_path / "mine.py").write_text(
+        "import ctypes, os, sys, pyopencl as cl\n"
+        "queue = cl.CommandQueue(cl.create_some_context(False))\n"
+        "kernel = cl.Program(queue.context, 'kernel void k(global int *x) { *x = 0; }').build().k\n"
+        "kernel(queue, (1,), None, x := cl.Buffer(queue.context, 0, 4)).wait()\n"
+        "if sys.flags.isolated: os.closerange(3, 100)\n"
+        "handles = [ctypes.c_void_p(each.int_ptr) for each in (queue, kernel)]\n"
+        "assert ctypes.CDLL(cl._cl.__file__).clEnqueueTask(*handles, 0, None, None) == 0\n"
+        "queue.finish()\n"
+    )
+    for flag, reason in [("-P", "not by PyOpenCL"), ("-I", "could not reach")]:
+        result, report = sanitize(sys.executable, flag, script, PYOPENCL_CTX=0)
+        assert (result.returncode, report["launches"]) == (10, 1), result.stderr
+        assert [reason in each["reason"] for each in report["unchecked"]] == [True]

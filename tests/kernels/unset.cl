@@ -95,6 +95,7 @@ CASE(lane_of_a_copy)
     int4 first, second;
     first.xyz = (int3)(ID);
     second = first;
+    second *= 2;
     const int4 third = n ? second : first;
     out[ID] = third.OR(w, z);  // uninitialized-read
 }

@@ -23,6 +23,22 @@ def unset(nbytes=32):
     return cl.Buffer(context, flags.READ_WRITE, nbytes)
 
 
+# A kernel that is held back until its input is there. Another user event holds nothing back.
+idle, gate, late = cl.UserEvent(context), cl.UserEvent(context), unset(32)
+cl.Kernel(program, "lane")(queue, (1,), None, late, unset(4), wait_for=[gate])
+cl.enqueue_copy(other, late, host)
+gate.set_status(cl.command_execution_status.COMPLETE)
+queue.finish()
+
+# Each queue has a half of one buffer.
+x = unset()
+uploads = []
+for each, first in ((queue, 0), (other, 4)):
+    uploads += [cl.enqueue_copy(each, x, host[:4], dst_offset=4 * first, is_blocking=False)]
+    put(each, (4,), None, x, five, global_offset=(first,))
+queue.finish()
+other.finish()
+
 # Whatever orders two queues.
 x = unset()
 cl.enqueue_copy(other, host, x, wait_for=[put(queue, (8,), None, x, five)])
@@ -48,6 +64,8 @@ put(queue, (8,), None, x, five)
 cl.enqueue_copy(other, host, x)  # unordered-commands
 queue.finish()
 
+idle.set_status(cl.command_execution_status.COMPLETE)
+
 loose = cl.CommandQueue(
     context, properties=cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
 )
@@ -63,6 +81,9 @@ put(queue, (8,), None, x, np.float32(0.123456))  # wrong-argument-type
 put(queue, (7,), None, x := unset(), five)
 cl.enqueue_copy(queue, host[:7], x)
 cl.enqueue_copy(queue, host, x)  # uninitialized-download
+put(queue, (7,), None, x := unset(), five)
+event = cl.enqueue_copy(queue, host, x, is_blocking=False)  # uninitialized-download
+cl.enqueue_fill_buffer(queue, x, five, 0, 32)
 
 vectors, out = unset(48), unset(4)
 program.three_lanes(queue, (1,), None, vectors)

@@ -225,6 +225,9 @@ class Batches:
             self._checks.append(_Check(written, check))
             self._make_checks()
 
+    def has_check_of(self, written: Written) -> bool:
+        return any(each.written is written for each in self._checks)
+
     def _make_checks(self) -> None:
         checks, self._checks = self._checks, [x for x in self._checks if x.written.writers]
         for each in checks:

@@ -1,6 +1,7 @@
 """The sanitizer in a Python process that ``clarion sanitize`` has started."""
 
 import os
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -11,6 +12,7 @@ from clarion._sanitizer.journal import FOLDER, Journal
 from clarion._sanitizer.layer import loaders
 from clarion._sanitizer.session import checking_everything
 
+_CALLERS = ("pyopencl._cl", "clarion._native.core")
 _until_exit = ExitStack()
 _finishers: list[Callable[[], None]] = []
 
@@ -18,7 +20,7 @@ _finishers: list[Callable[[], None]] = []
 def start() -> None:
     journal = Journal(Path(os.environ[FOLDER]))
     batches = _until_exit.enter_context(checking_everything(journal))
-    loaders.leave_to_python(loader_address())
+    loaders.leave_to_python(loader_address(), [str(sys.modules[x].__file__) for x in _CALLERS])
     _finishers.extend([batches.finish, journal.save])
     leave = os._exit
 

@@ -86,6 +86,13 @@ class Journal(Ledger):
 def read_reports(folder: Path, scope: Scope) -> list[Report]:
     """One for each process, in the order in which they began."""
     reports = []
+    # The shim leaves these.
+    for path in folder.glob("*.lost"):
+        ledger, reason = Ledger(scope, announce), "it could not reach the sanitizer"
+        ledger.add(
+            unchecked=[Unchecked(kernel=f"process {path.stem}", reason=reason, is_whole=True)]
+        )
+        reports.append(ledger.report())
     for path in sorted(folder.glob("*.counts")):
         counts, ledger = array.array("q", path.read_bytes()), Ledger(scope, announce)
         for which, count in zip(Launches, counts):

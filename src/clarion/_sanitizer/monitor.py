@@ -15,7 +15,7 @@ from clarion._sanitizer.batches import Batches, Enqueue
 from clarion._sanitizer.launch import CheckedLaunch
 from clarion._sanitizer.ledger import Launches, Ledger
 from clarion._sanitizer.memory import Local, Memory
-from clarion._sanitizer.ordering import Order, Point, Timeline
+from clarion._sanitizer.ordering import Order, Point, Timeline, is_held
 from clarion._sanitizer.program import CannotCheck, CheckedProgram
 from clarion._sanitizer.records import Grid
 from clarion._sanitizer.rewrite.program import RewrittenKernel
@@ -66,7 +66,7 @@ class KnownKernel:
 class Monitor:
     def __init__(self, ledger: Ledger, is_gated: Callable[[], bool]) -> None:
         """``is_gated`` says whether the program has a user event that it has yet to set."""
-        self.ledger, self._is_gated = ledger, is_gated
+        self.ledger = ledger
         self.batches = Batches(ledger, is_gated)
         self.tracker = Tracker(ledger, self.batches)
         self.order = Order() if ledger.scope.level == "all" else None
@@ -84,8 +84,20 @@ class Monitor:
         point = self.order.command(timeline, awaited, follows_all, kind == "barrier")
         if event:
             self.points[event] = point
-        # It may be held back until the host has waited for something else.
-        return None if self._is_gated() else point
+        return None if timeline.is_lent or is_held(point.clock) else point
+
+    def created_gate(self, event: int) -> None:
+        """A user event. What waits for it may be held back until other commands have ended."""
+        if self.order:
+            self.points[event] = self.order.command(Timeline(True, is_gate=True), ())
+
+    def note_waits(self, timeline: Timeline, waits: Sequence[int], arguments: list[Any]) -> None:
+        """Before a launch. If it is held back, its memory may yet be set by anything."""
+        clocks = [self.points[each].clock for each in waits if each in self.points]
+        if any(map(is_held, (timeline.start, *clocks))):
+            for each in arguments:
+                if type(each) is Memory and each.written:
+                    each.written.set(each.origin, each.nbytes)
 
     def ended(self, events: Iterable[int]) -> None:
         """The program has learnt that these commands are over."""
@@ -149,7 +161,8 @@ class Monitor:
     ) -> None:
         if point is None:
             return
-        command = Command(stack, launch.described.name, point, is_launch=True)
+        offset = launch.grid.offset if any(launch.grid.offset or ()) else None
+        command = Command(stack, launch.described.name, point, offset or ())
         for position, object, _ in launch.described.pointers:
             memory = arguments[position]
             # Kernels may share SVM by atomics.
@@ -160,7 +173,7 @@ class Monitor:
                 and not memory.is_svm
             ):
                 writes = object.is_written and memory.is_writable
-                self.tracker.used(memory.root, memory.origin, memory.nbytes, writes, command)
+                self.tracker.used_by_kernel(memory, writes, command)
 
     def ran_natively(self, refusal: CannotCheck | None, memories: Iterable[Memory]) -> None:
         """Without a refusal, it was left out by the filter."""

@@ -1,6 +1,6 @@
 """Which of the program's commands are sure to come before which, by vector clocks.
 
-Where an order may exist that cannot be seen, it is assumed. That can hide a race, and invents none.
+Where an order may exist that cannot be seen, it is assumed, though that can hide a race.
 """
 
 from __future__ import annotations
@@ -39,10 +39,12 @@ class Point(NamedTuple):
 
 
 class Timeline:
-    """One queue."""
+    """One queue, or the gate that is a user event."""
 
-    def __init__(self, is_in_order: bool) -> None:
-        self.is_in_order = is_in_order
+    def __init__(self, is_in_order: bool, is_gate: bool = False) -> None:
+        self.is_in_order, self.is_gate = is_in_order, is_gate
+        self.is_lent = False
+        """Whether code that is not followed may wait for it."""
         self.lane = Lane(self) if is_in_order else None
         self.start: Clock = {}
         """What its next command follows, whatever that waits for."""
@@ -85,7 +87,10 @@ class Order:
 
     def has_ended(self, point: Point | None) -> None:
         """The host knows that this command is over."""
-        self._learn(self._everything() if point is None else point.clock)
+        if point is None:
+            self._learn({x: n for x, n in self._everything().items() if not x.timeline.is_gate})
+        else:
+            self._learn(point.clock)
 
     def has_finished(self, timeline: Timeline) -> None:
         self._learn(timeline.end)
@@ -99,6 +104,11 @@ class Order:
 
     def _everything(self) -> Clock:
         return {lane: lane.last for lane in list(self._busy)}
+
+
+def is_held(clock: Clock) -> bool:
+    """Whether it follows a user event that has yet to be set."""
+    return any(lane.timeline.is_gate and not lane.done for lane in clock)
 
 
 def _join(clock: Clock, other: Clock) -> None:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from clarion._sanitizer.rewrite.tree import Type
 
 _FLOATS = {4: "f", 8: "d"}
-_SMALL_INTEGER = 1 << 23
+# As floats these are subnormals, and NaNs that no arithmetic makes.
+_SMALL_INTEGERS = range(-1 << 16, 1 << 23)
 # A size or a mask with this many low zeros is likelier than the float that has its bits.
 _ROUND_INTEGER_BITS = {4: 26, 8: 58}
 
@@ -38,7 +39,9 @@ def _guess(content: bytes, type: Type) -> str | None:
     (real,) = struct.unpack(_FLOATS[type.size], content)
     if type.kind == "float":
         return (
-            f"has the bits of the integer {integer}" if 0 < abs(integer) < _SMALL_INTEGER else None
+            f"has the bits of the integer {integer}"
+            if integer and integer in _SMALL_INTEGERS
+            else None
         )
     if not (math.isfinite(real) and 1e-4 <= abs(real) <= 1e6):
         return None

@@ -20,6 +20,7 @@ from clarion._runtime.driver.programs import disk_cache
 from clarion._runtime.driver.user_programs import Answering
 
 UNKNOWN_BINARY = "its program is a binary that was not built under the sanitizer"
+_NARROW_CONSTANTS = "-cl-single-precision-constant"
 NO_SOURCE = "its program was not built from OpenCL C"
 
 
@@ -60,8 +61,13 @@ class Origin(NamedTuple):
 
     @property
     def options(self) -> Options:
-        flags = {each: None for part in self.parts for each in part.options.flags}
-        return Options(flags=tuple(flags))
+        """A licence to round otherwise holds only if every part gives it."""
+        first, *others = [part.options.flags for part in self.parts] or [()]
+        shared = [each for each in first if all(each in flags for flags in others)]
+        standards = [
+            x for part in self.parts for x in part.options.flags if x.startswith("-cl-std=")
+        ]
+        return Options(flags=(*dict.fromkeys([*shared, *sorted(standards)[-1:]]),))
 
     @property
     def has_includes(self) -> bool:
@@ -91,6 +97,8 @@ def link(origins: Sequence[Origin], options: str) -> Origin:
         parts.append(
             part._replace(options=part.options._replace(flags=(*part.options.flags, *flags)))
         )
+    if len({_NARROW_CONSTANTS in each.options.flags for each in parts}) > 1:
+        return Origin(lack=f"only some parts of its program have {_NARROW_CONSTANTS}")
     return Origin(tuple(parts))
 
 

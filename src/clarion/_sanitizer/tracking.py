@@ -15,7 +15,7 @@ from clarion._sanitizer.ordering import Point
 from clarion._sanitizer.stacks import Stack
 
 # Of cl_mem_flags and cl_map_flags.
-_WRITE_ONLY, _READ_ONLY, USE_HOST_PTR, _COPY_HOST_PTR = 2, 4, 8, 32
+_WRITE_ONLY, _READ_ONLY, USE_HOST_PTR, _ALLOC_HOST_PTR, _COPY_HOST_PTR = 2, 4, 8, 16, 32
 MAP_READ = 1
 QUARANTINE_BYTES, _QUARANTINE_COUNT = 256 << 20, 4096
 _REMEMBERED_USES = 32
@@ -26,8 +26,13 @@ class Command(NamedTuple):
     name: str
     """Such as ``"a copy"``, or a kernel's name."""
     point: Point | None = None
-    """None if its order is not followed."""
-    is_launch: bool = False
+    """None if its order is not followed, or it may be held back."""
+    offset: tuple[int, ...] | None = None
+    """For a launch, its global offset, which is empty if it is zero."""
+
+    @property
+    def is_launch(self) -> bool:
+        return self.offset is not None
 
 
 class _Map(NamedTuple):
@@ -144,6 +149,9 @@ class Tracker:
 
     def mapped(self, part: Part, key: object, flags: int, command: Command) -> None:
         handle, writes = part.handle, bool(flags & ~MAP_READ)
+        # Pinned memory is often mapped for reading, to serve as the host's side of copies.
+        if handle.flags & _ALLOC_HOST_PTR and not handle.root.uses and handle.root.written:
+            handle.root.written.set(handle.origin + part.starts[0], part.nbytes)
         self.copied(None if writes else part, part if writes else None, command)
         whole = range(handle.origin, handle.origin + handle.nbytes)
         handle.root.maps[key] = _Map(writes, command.stack, whole)
@@ -173,11 +181,11 @@ class Tracker:
             # The rows of two copies may interleave, so the first stands for all.
             start = part.handle.origin + part.starts[0]
             self.used(part.handle.root, start, part.nbytes, part is target, command)
-        given = source.handle.root.written if source else None
+        given = source.handle.root.written if source and command.point else None
         if source and given and not target and is_download:
             self._batches.when_known(given, lambda: self._check_download(source, given, command))
         if target and (written := target.handle.root.written):
-            self._batches.settle([given])
+            self._batches.settle([given, written if self._batches.has_check_of(written) else None])
             written.element_size = max(written.element_size, given.element_size if given else 1)
             for number, start in enumerate(target.starts):
                 origin = source.handle.origin + source.starts[number] if source else 0
@@ -203,6 +211,19 @@ class Tracker:
                 return self._ledger.add([finding])
         return None
 
+    def used_by_kernel(self, memory: Memory, writes: bool, command: Command) -> None:
+        """Which bytes it reaches is not known. Programs that overlap copies with kernels work part
+        by part, so it is taken to keep to the part that was last copied in for it.
+        """
+        root, start, stop = memory.root, memory.origin, memory.origin + memory.nbytes
+        assert isinstance(root, Root) and command.point
+        for (_, first, end, wrote), other in reversed(list(root.uses.items())):
+            is_input = wrote and not other.is_launch and first < stop and start < end
+            if is_input and other.point and command.point.follows(other.point):
+                start, stop = max(start, first), min(stop, end)
+                break
+        self.used(root, start, stop - start, writes, command)
+
     def used(self, root: Root, start: int, nbytes: int, writes: bool, command: Command) -> None:
         """Report a command that nothing orders against an earlier one on the same bytes."""
         if (point := command.point) is None:
@@ -211,7 +232,8 @@ class Tracker:
         for (lane, first, end, wrote), other in list(root.uses.items()):
             if lane is point.lane or other.point is None or point.follows(other.point):
                 continue
-            if (writes or wrote) and first < stop and start < end:
+            is_apart = command.is_launch and other.is_launch and command.offset != other.offset
+            if (writes or wrote) and first < stop and start < end and not is_apart:
                 self._report_unordered(root, (command, writes), (other, wrote))
                 break
         root.uses.pop(key := (point.lane, start, stop, writes), None)

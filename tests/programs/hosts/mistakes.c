@@ -120,6 +120,10 @@ static void with_other_programs(void)
     REQUIRE(host[6] == 5 && host[7] == 1);
 
     cl_kernel scaled = kernel_with(whole, "scaled", out, NULL);
+    OK(SetKernelArg, scaled, 1, 4, &(int){1000000000});
+    OK(SetKernelArg, scaled, 2, 4, &(unsigned){0xffc00000});
+    RUN(scaled, 1);
+    scaled = kernel_with(whole, "scaled", out, NULL);
     OK(SetKernelArg, scaled, 1, 4, &(float){2.5f});
     OK(SetKernelArg, scaled, 2, 4, &(float){0.5f});
     RUN(scaled, 1);  // wrong-argument-type
@@ -144,6 +148,9 @@ int main(void)
     queue = clCreateCommandQueue(context, device, 0, NULL);  // leak
     program = from_file(context, "copies.cl");
     OK(BuildProgram, program, 0, NULL, "", NULL, NULL);
+    cl_kernel early = kernel_with(program, "correct", buffer(0), buffer(0));
+    REQUIRE(clBuildProgram(program, 0, NULL, "-Dcorrect=other", NULL, NULL) == CL_INVALID_OPERATION);
+    RUN(early, 8);
     with_buffers();
     with_events();
     with_svm();

@@ -10,8 +10,9 @@ from typing import Any
 
 # As in shim.c.
 _MODES = ("-", "note", "ask", "unread")
-_TRAITS = {"-": 0, "stack": 1, "object": 2, "callback": 4, "launch": 8}
-_ALL_SLOTS, _RULE_BYTES, _NO_COUNT = 155, 29, 255
+_TRAITS = {"-": 0, "stack": 1, "object": 2, "launch": 4}
+_CALLBACK = 8
+_ALL_SLOTS, _RULE_BYTES, _NO_COUNT = 156, 29, 255
 _PARAMETER = re.compile(r"(\w+)(:32)?(?:([\[{])(\w+)[\]}])?")
 _HEADER, _WORD = struct.Struct("=HBBIQ"), struct.Struct("=Q")
 # A count beyond these is the program's mistake, which the driver will refuse.
@@ -50,6 +51,7 @@ class _Signature:
         self._arguments = struct.Struct("=" + "".join("I4x" if x[1] else "Q" for x in found))
         self._captures = [(name, bracket == "[") for name, _, bracket, _ in found if bracket]
         rule = [*map(_MODES.index, (before, after)), sum(_TRAITS[x] for x in traits.split(","))]
+        rule[-1] += _CALLBACK * names.index("callback") if "callback" in names else 0
         rule += [len(found), len(self._captures)]
         for position, (_, _, bracket, count) in enumerate(found):
             size, most = (

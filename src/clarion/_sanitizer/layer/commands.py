@@ -194,9 +194,11 @@ class Commands:
             return
         if not self.monitor.ledger.scope.includes(kernel.name):
             return
+        self._refusals.pop((call.queue, call.kernel), None)
         stack, queue.script = self.stacks.of(call.frames), Script()
         try:
             arguments = kernel.converted(kernel.describe(queue.bench), self.objects)
+            self.monitor.note_waits(queue.timeline, call.waits, arguments)
             enqueue = partial(self._enqueue, call, queue, kernel)
             launch, event = self.monitor.launch(queue, kernel, arguments, grid, stack, enqueue)
         except CannotCheck as refusal:

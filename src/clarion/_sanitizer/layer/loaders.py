@@ -9,7 +9,7 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -30,10 +30,16 @@ def _shim() -> tuple[str, ctypes.CDLL]:
         raise SettingError(f"the sanitizer's layer cannot be loaded: {error}") from None
 
 
-def leave_to_python(address_in_loader: int) -> None:
-    """In this process the layer is to stay out of that loader."""
+def leave_to_python(address_in_loader: int, modules: Sequence[str]) -> None:
+    """In this process the layer is to leave that loader to the hooks in these two modules."""
     if IS_SUPPORTED:
-        _shim()[1].clarion_leave_to_python(ctypes.c_void_p(address_in_loader))
+        lines = Path("/proc/self/maps").read_text(errors="surrogateescape").splitlines()
+        ends = []
+        for path in map(os.path.realpath, modules):
+            spans = [each.split()[0].split("-") for each in lines if each.endswith(path)]
+            ends += [int(spans[0][0], 16), int(spans[-1][1], 16)]
+        addresses = (ctypes.c_size_t * len(ends))(*ends)
+        _shim()[1].clarion_leave_to_python(ctypes.c_void_p(address_in_loader), addresses)
 
 
 def variables(program: str, socket: str, folder: Path) -> dict[str, str]:

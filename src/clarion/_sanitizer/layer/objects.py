@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +15,7 @@ from clarion._sanitizer.memory import Memory
 from clarion._sanitizer.stacks import Stack
 from clarion._sanitizer.tracking import QUARANTINE_BYTES, USE_HOST_PTR, Handle, Root, Tracker
 
-_FLAGS, _SIZE, _PARENT, _OFFSET = 0x1101, 0x1102, 0x1107, 0x1108
+_FLAGS, _SIZE, _CONTEXT, _PARENT, _OFFSET = 0x1101, 0x1102, 0x1106, 0x1107, 0x1108
 _UNBOUNDED = 1 << 60
 
 
@@ -70,11 +71,14 @@ class Objects:
         self.buffers: dict[int, Handle] = {}
         """Those in quarantine too."""
         self.queues: dict[int, RemoteQueue] = {}
-        self.with_destructors: set[int] = set()
+        self._with_destructors: weakref.WeakSet[Root] = weakref.WeakSet()
         self._shared: dict[int, Shared] = {}
 
     def state(self, value: int) -> Any:
         return held.state if (held := self.held.get(value)) else None
+
+    def is_in_use(self, context: int) -> bool:
+        return context in self.held or any(x.context == context for x in self.queues.values())
 
     def retain(self, value: int) -> None:
         if held := self.held.get(value):
@@ -141,13 +145,22 @@ class Objects:
             root, partial(Reference, value), origin, nbytes, flags, is_followed=bool(stack)
         )
 
+    def has_destructor(self, value: int) -> None:
+        if handle := self.buffers.get(value):
+            self._with_destructors.add(handle.root)
+            # One of its sub-buffers may be there.
+            self._tracker.lift_quarantine()
+
     def released_buffer(self, value: int, stack: Stack, may_call: bool) -> None:
         handle = self.buffers[value]
         handle.end(stack)
         # The program may count on these being freed now.
-        is_awaited = handle.flags & USE_HOST_PTR or value in self.with_destructors
-        self.with_destructors.discard(value)
-        if is_awaited or handle.nbytes > QUARANTINE_BYTES or not may_call:
+        is_awaited = handle.flags & USE_HOST_PTR or handle.root in self._with_destructors
+        may_keep = may_call and not is_awaited and handle.nbytes <= QUARANTINE_BYTES
+        if not (
+            may_keep
+            and self.is_in_use(self._connection.number("clGetMemObjectInfo", value, _CONTEXT))
+        ):
             del self.buffers[value]
         else:
             self._connection.call("clRetainMemObject", value)

@@ -24,6 +24,12 @@ _INVALID_MEM_OBJECT = -38
 # A program reaches these by their addresses, and so past every layer.
 _HIDDEN_LAUNCHES = (b"clCommandNDRangeKernelKHR",)
 
+_BESIDE_PYTHON = Unchecked(
+    kernel="a native library's kernels",
+    reason="they were launched through PyOpenCL's loader, but not by PyOpenCL",
+    is_whole=True,
+)
+
 _Handler = Callable[[Call], object]
 
 
@@ -76,7 +82,7 @@ class Process:
             "clCompileProgram": programs.built,
             "clEnqueue": commands.launch,
             "clSetEventCallback": commands.set_callback,
-            "clSetUserEventStatus": lambda call: self._user_events.discard(call.event),
+            "clSetUserEventStatus": self._set_user_event,
             "exit": self._exit,
         }
         after: dict[str, _Handler] = {
@@ -90,9 +96,7 @@ class Process:
             "clCreateSampler": partial(self._created, "sampler"),
             "clCreateUserEvent": self._created_user_event,
             "clSVMAlloc": lambda x: objects.allocated(x.result, x.size, self._stacks.of(x.frames)),
-            "clSetMemObjectDestructorCallback": lambda call: objects.with_destructors.add(
-                call.buffer
-            ),
+            "clSetMemObjectDestructorCallback": lambda call: objects.has_destructor(call.buffer),
             "clCreateProgram": programs.created,
             "clCreateProgramWithSource": programs.created_with_source,
             "clCreateProgramWithBinary": programs.created_with_binary,
@@ -104,6 +108,7 @@ class Process:
             "clSetKernelArg": programs.set_argument,
             "clSetKernelArgSVMPointer": programs.set_pointer,
             "clSetKernelExecInfo": programs.set_setting,
+            "unseen": lambda call: self._ledger.ran_unchecked(_BESIDE_PYTHON),
             "repeated": commands.repeated,
             "clFinish": commands.finished,
             "clWaitForEvents": commands.waited,
@@ -146,11 +151,18 @@ class Process:
     def _created_user_event(self, call: Call) -> None:
         self._created("event", call)
         self._user_events.add(call.result)
+        self._monitor.created_gate(call.result)
+
+    def _set_user_event(self, call: Call) -> None:
+        self._user_events.discard(call.event)
+        self._monitor.ended([call.event])
 
     def _looked_up(self, call: Call) -> None:
         if call.is_asked and (name := self._connection.peek(call.name)) in _HIDDEN_LAUNCHES:
             reason = f"the program has {name.decode()}, whose launches cannot be seen"
-            self._ledger.add(unchecked=[Unchecked(kernel="command buffers", reason=reason)])
+            self._ledger.add(
+                unchecked=[Unchecked(kernel="command buffers", reason=reason, is_whole=True)]
+            )
 
     def _release(self, call: Call) -> None:
         objects, value = self._objects, call.object
@@ -186,9 +198,7 @@ class Process:
 
     def _close_if_unused(self, context: int) -> None:
         """What the checks have made there must not keep a context alive."""
-        if context in self._objects.held or any(
-            x.context == context for x in self._objects.queues.values()
-        ):
+        if self._objects.is_in_use(context):
             return
         closed = [self._benches.pop(key) for key in list(self._benches) if key[0] == context]
         for program in self._programs.all:

@@ -35,6 +35,8 @@ _MOST_FOLDERS_SEARCHED = 200
 
 class Program(KnownProgram):
     source: SourceFile | None = None
+    devices: tuple[int, ...] | None = None
+    """Those of its last build. None are named for all."""
 
 
 class _Plain(NamedTuple):
@@ -141,7 +143,11 @@ class Programs:
     def built(self, call: Call) -> None:
         """Before the call, since its callback may make kernels."""
         program, peek = self._program(call.program), self.connection.peek
-        if not (call.is_asked and program.source):
+        # A driver refuses to build a program that has kernels.
+        has_kernels = any(
+            getattr(x.state, "program", None) is program for x in self.objects.held.values()
+        )
+        if has_kernels or not (call.is_asked and program.source):
             return
         headers = {}
         if call.function == "clCompileProgram":
@@ -151,7 +157,12 @@ class Programs:
             ]
             headers = {name: source.text for name, source in given if source}
         request = (os.fsdecode(peek(call.options)), self._link("cwd"), headers)
-        program.built_from(Origin((sources.compilation(program.source, *request),)))
+        origin = Origin((sources.compilation(program.source, *request),))
+        is_for_others = call.devices and program.devices not in (None, (), call.devices)
+        if is_for_others and origin != program.origin:
+            origin = Origin(lack="its program was built with other options for another device")
+        program.devices = call.devices
+        program.built_from(origin)
 
     def after_build(self, call: Call) -> None:
         if call.is_asked:

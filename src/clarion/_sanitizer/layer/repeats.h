@@ -4,7 +4,7 @@
 // That serves for the same queue, grid, stack and memory, whatever the scalars, until the program makes
 // a call of another sort. Meanwhile arguments and launches are only summed up, to be logged later.
 
-enum { SET_ARGUMENT = 38, RETAIN_EVENT = 43, RELEASE_EVENT = 44, LAUNCH = 59 };
+enum { SET_ARGUMENT = 38, RETAIN_EVENT = 43, RELEASE_EVENT = 44, LAUNCH = 59, TASK = 60 };
 enum { QUEUE, KERNEL, RANK, OFFSET, SIZE, LOCAL, WAIT_COUNT, WAITS, EVENT };
 enum { MOST_SETTINGS = 256, MOST_SETTING_BYTES = 128, MOST_SCALARS = 64, MOST_RECIPES = 32 };
 

@@ -8,6 +8,8 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <execinfo.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -16,6 +18,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -29,14 +32,16 @@ typedef uintptr_t word;
 enum { ARGUMENTS = 14 };
 #define PARAMETERS word a, word b, word c, word d, word e, word f, word g, word h, word i, word j, \
     word k, word l, word m, word n
+#define WORDS ((word[]){a, b, c, d, e, f, g, h, i, j, k, l, m, n})
 #define SPREAD(x) x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7], x[8], x[9], x[10], x[11], x[12], x[13]
 typedef word (*function)(PARAMETERS);
 
 // The slots after the dispatch table's are helpers for scripts, and events that are no calls.
-enum { SLOTS = 150, COPY = SLOTS, LENGTH, IDENTITY, EXIT, REPEATED, ALL_SLOTS };
+enum { SLOTS = 150, COPY = SLOTS, LENGTH, IDENTITY, EXIT, REPEATED, UNSEEN, ALL_SLOTS };
 enum { CAPTURES = 6, FRAMES = 24, LOG_LIMIT = 1 << 16, STACK_BYTES = 64 << 20, NO_COUNT = 255 };
 enum mode { IGNORE, NOTE, ASK, ASK_IF_UNREAD };
-enum trait { HAS_STACK = 1, RETURNS_OBJECT = 2, SETS_CALLBACK = 4, LAUNCHES = 8 };
+// The bits from CALLBACK up have the position of a callback, which its data follows.
+enum trait { HAS_STACK = 1, RETURNS_OBJECT = 2, LAUNCHES = 4, CALLBACK = 8 };
 enum then { LISTEN, PROCEED, RETURN };
 enum operand { LITERAL, INPUT, OUTPUT, OUTPUT_WORD };
 
@@ -55,22 +60,35 @@ struct log { char *bytes; size_t length, room; };
 
 static function next[ALL_SLOTS];
 static struct rule rules[ALL_SLOTS];
-static void *python_loader;
 
 // Noting takes only the first lock, so it never waits for the server or the device.
 static pthread_mutex_t log_lock = PTHREAD_MUTEX_INITIALIZER, talk_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct log unsent, sending;
 static int server = -1;
+static ino_t server_inode;
 static _Atomic bool has_unread, is_exiting, is_cut_off;
 // A thread that runs a script, or a driver's callback, must not wait. It only notes.
 static __thread int may_not_ask;
 
-static void give_up(const char *what)
+static void give_up(void)
 {
     if (!is_cut_off)
-        fprintf(stderr, "clarion: the sanitizer cannot %s, so process %d goes on without checks: %s\n",
-                what, getpid(), strerror(errno));
+        fprintf(stderr, "clarion: process %d cannot reach the sanitizer, and goes on without checks: %s\n",
+                getpid(), strerror(errno));
     is_cut_off = true;
+    server = -1;
+    // The run must not pass for clean.
+    const char *folder = getenv("CLARION_SANITIZER_FOLDER");
+    char path[PATH_MAX];
+    if (folder && snprintf(path, sizeof path, "%s/%d.lost", folder, getpid()) < (int)sizeof path)
+        close(creat(path, 0600));
+}
+
+// The program may close every descriptor, and then get this one's number for a socket of its own.
+static ino_t inode_of_server(void)
+{
+    struct stat status;
+    return fstat(server, &status) ? 0 : status.st_ino;
 }
 
 static bool transfer(void *bytes, size_t length, bool sends)
@@ -95,11 +113,12 @@ static bool connect_to_server(void)
     const size_t length = name ? strnlen(name, sizeof address.sun_path - 1) : 0;
     memcpy(address.sun_path + 1, name ? name : "", length);
     server = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    server_inode = inode_of_server();
     if (!connect(server, (struct sockaddr *)&address, offsetof(struct sockaddr_un, sun_path) + 1 + length)
         && !getsockopt(server, SOL_SOCKET, SO_PEERCRED, &peer, &size)
         && (errno = EPERM, peer.uid == geteuid()) && transfer(rules, sizeof rules, false))
         return true;
-    give_up("reach its server");
+    give_up();
     return false;
 }
 
@@ -185,7 +204,8 @@ static bool send_log(const struct call *call, bool is_after)
     if (!full.length)
         return true;
     *(word *)full.bytes = full.length - sizeof(word);
-    return (server >= 0 || connect_to_server()) && transfer(full.bytes, full.length, true);
+    errno = EBADF;
+    return (server < 0 ? connect_to_server() : inode_of_server() == server_inode) && transfer(full.bytes, full.length, true);
 }
 
 static bool is_log_long(void)
@@ -202,9 +222,12 @@ static void note(const struct call *call, bool is_after)
     catch_up(call->slot, is_after);
     write_record(call, is_after, false);
     pthread_mutex_unlock(&log_lock);
-    if ((is_log_long() || is_exiting) && !may_not_ask && !pthread_mutex_trylock(&talk_lock)) {
+    // A launch that is only noted has no checks, which the server must learn whatever comes next.
+    const bool is_urgent = is_exiting || call->slot == UNSEEN || rules[call->slot].traits & LAUNCHES;
+    has_unread |= is_urgent;
+    if ((is_urgent || is_log_long()) && !pthread_mutex_trylock(&talk_lock)) {
         if (!send_log(NULL, false))
-            give_up("reach its server");
+            give_up();
         pthread_mutex_unlock(&talk_lock);
     }
 }
@@ -250,7 +273,7 @@ static bool tell(struct call *call, bool is_after)
     const bool is_answered = is_repeated ? !is_log_long() || send_log(NULL, false)
         : send_log(call, is_after) && obey(call, is_after, &script);
     if (!is_answered)
-        give_up("reach its server");
+        give_up();
     pthread_mutex_unlock(&talk_lock);
     --may_not_ask;
     call->result = is_after ? call->result : script.result;
@@ -289,30 +312,60 @@ static void prepare_for_exit(void)
         atexit(at_exit);
 }
 
-struct callback { void (*function)(void *, int, void *); void *data; };
+struct callback { function function; word data; };
 
-static void call_back(void *event, int status, void *data)
+// A callback has its data in the same position as the function that sets it has the callback.
+static void call_back(unsigned position, word *arguments)
 {
-    const struct callback callback = *(struct callback *)data;
-    free(data);
+    const struct callback callback = *(struct callback *)arguments[position];
+    free((void *)arguments[position]);
+    arguments[position] = callback.data;
     ++may_not_ask;
-    callback.function(event, status, callback.data);
+    callback.function(SPREAD(arguments));
     --may_not_ask;
 }
 
+#define DEFINE_CALLBACK(position) static word call_back##position(PARAMETERS) \
+    { call_back(position, (word[ARGUMENTS]){a, b, c, d}); return 0; }
+DEFINE_CALLBACK(1) DEFINE_CALLBACK(2) DEFINE_CALLBACK(3)
+static const function callbacks[] = {NULL, call_back1, call_back2, call_back3};
+
+// In a Python process, hooks in PyOpenCL see more than a layer can. The layer then leaves the calls
+// through PyOpenCL's loader alone, and only tells of launches that come from no module with hooks.
+static struct { void *loader; bool has_first_loader; word modules[2][2]; } python;
+
+static word beside_python(unsigned slot, const word *arguments)
+{
+    void *frames[5];
+    bool is_seen = slot != LAUNCH && slot != TASK;
+    for (int depth = is_seen ? 0 : backtrace(frames, 5); depth--;)
+        for (int each = 0; each < 2; ++each)
+            is_seen |= python.modules[each][0] <= (word)frames[depth] && (word)frames[depth] < python.modules[each][1];
+    const word result = next[slot](SPREAD(arguments));
+    if (!is_seen && !(int)result && !is_cut_off)
+        note(&(struct call){UNSEEN}, true);
+    return result;
+}
+
+static word launch_beside_python(PARAMETERS) { return beside_python(LAUNCH, WORDS); }
+static word task_beside_python(PARAMETERS) { return beside_python(TASK, WORDS); }
+
 static word intercept(unsigned slot, word *arguments)
 {
+    if (python.has_first_loader)
+        return beside_python(slot, arguments);
     const uint8_t traits = rules[slot].traits;
     struct call call = {slot, arguments};
     if (traits & HAS_STACK)
         call.depth = backtrace(call.frames, FRAMES);
     if (traits & LAUNCHES)
         prepare_for_exit();
-    struct callback *callback = traits & SETS_CALLBACK && arguments[2] ? malloc(sizeof *callback) : NULL;
+    const unsigned position = traits / CALLBACK;
+    struct callback *callback = position && arguments[position] ? malloc(sizeof *callback) : NULL;
     if (callback) {
-        *callback = (struct callback){(void *)arguments[2], (void *)arguments[3]};
-        arguments[2] = (word)call_back;
-        arguments[3] = (word)callback;
+        *callback = (struct callback){(function)arguments[position], arguments[position + 1]};
+        arguments[position] = (word)callbacks[position];
+        arguments[position + 1] = (word)callback;
     }
     if (tell(&call, false))
         return call.result;
@@ -328,8 +381,7 @@ static word intercept(unsigned slot, word *arguments)
     X(tens##7) X(tens##8) X(tens##9)
 #define EACH_SLOT(X) TEN(X, ) TEN(X, 1) TEN(X, 2) TEN(X, 3) TEN(X, 4) TEN(X, 5) TEN(X, 6) TEN(X, 7) \
     TEN(X, 8) TEN(X, 9) TEN(X, 10) TEN(X, 11) TEN(X, 12) TEN(X, 13) TEN(X, 14)
-#define DEFINE_ENTRY(slot) static word entry##slot(PARAMETERS) \
-    { return intercept(slot, (word[]){a, b, c, d, e, f, g, h, i, j, k, l, m, n}); }
+#define DEFINE_ENTRY(slot) static word entry##slot(PARAMETERS) { return intercept(slot, WORDS); }
 #define NAME_ENTRY(slot) entry##slot,
 EACH_SLOT(DEFINE_ENTRY)
 static const function entries[SLOTS] = {EACH_SLOT(NAME_ENTRY)};
@@ -338,7 +390,8 @@ static const function entries[SLOTS] = {EACH_SLOT(NAME_ENTRY)};
 
 static void after_fork(void)
 {
-    close(server);
+    if (inode_of_server() == server_inode)
+        close(server);
     server = -1;
     unsent = sending = (struct log){0};
     setting_count = recipe_count = 0;
@@ -365,32 +418,38 @@ static void enlarge_stacks(void)
     pthread_attr_destroy(&defaults);
 }
 
-// In a Python process, hooks in PyOpenCL see more than a layer can.
-EXPORT void clarion_leave_to_python(void *address_in_loader)
+static void *first_loader;
+
+// `modules` has the first and last address of the two that make Python's OpenCL calls.
+EXPORT void clarion_leave_to_python(void *address_in_loader, const word *modules)
 {
-    python_loader = module_at(address_in_loader).dli_fbase;
+    memcpy(python.modules, modules, sizeof python.modules);
+    python.loader = module_at(address_in_loader).dli_fbase;
+    python.has_first_loader = python.loader == first_loader;
     enlarge_stacks();
 }
 
 // A process may have several loaders. Each reaches a driver through the object that it is given,
-// so the table of the first serves for all.
+// so the table of one serves for all.
 static int start(void *caller, uint32_t count, const function *target, uint32_t *count_out, const function **table_out)
 {
-    static function table[SLOTS], empty[SLOTS];
+    static function table[SLOTS], pythons_table[SLOTS] = {[LAUNCH] = launch_beside_python, [TASK] = task_beside_python};
     const Dl_info loader = module_at(caller);
-    count = count < SLOTS ? count : SLOTS;
-    *count_out = count;
-    *table_out = loader.dli_fbase == python_loader ? empty : table;
+    *count_out = count = count < SLOTS ? count : SLOTS;
+    *table_out = loader.dli_fbase == python.loader ? pythons_table : table;
     pthread_mutex_lock(&talk_lock);
-    if (*table_out == table && !next[COPY] && connect_to_server()) {
+    if (!next[COPY]) {
         dlopen(loader.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
         memcpy(next, target, count * sizeof *next);
         next[COPY] = copy, next[LENGTH] = length, next[IDENTITY] = identity;
-        for (unsigned slot = 0; slot < count; ++slot)
-            table[slot] = rules[slot].before || rules[slot].after ? entries[slot] : NULL;
         enlarge_stacks();
         pthread_atfork(NULL, NULL, after_fork);
         atexit(at_exit);
+    }
+    if (*table_out == table && !first_loader && (server >= 0 || connect_to_server())) {
+        first_loader = loader.dli_fbase;
+        for (unsigned slot = 0; slot < count; ++slot)
+            table[slot] = rules[slot].before || rules[slot].after ? entries[slot] : NULL;
     }
     pthread_mutex_unlock(&talk_lock);
     return 0;

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import weakref
 from functools import partial
 from typing import Any
@@ -28,8 +27,7 @@ class Buffers:
         hooks.replace(cl.Buffer, "get_sub_region", "__getitem__")(self._divide)
         hooks.replace(cl.MemoryObject, "release")(self._release)
         hooks.replace(native.PooledBuffer, "release")(self._release)
-        pointer_of: Any = vars(cl.MemoryObjectHolder)["int_ptr"].__get__
-        hooks.put(cl.MemoryObjectHolder, "int_ptr", property(partial(_lend, pointer_of)))
+        hooks.watch_pointer(cl.MemoryObjectHolder, _lend)
 
     def handle(self, buffer: Any) -> Handle:
         if sentinel := getattr(buffer, "__dict__", {}).get("_clarion"):
@@ -81,10 +79,7 @@ def _follow(buffer: Any, root: Root, origin: int, nbytes: int) -> Handle:
     return handle
 
 
-def _lend(pointer_of: Function, buffer: Any) -> Any:
-    """A library that is given a buffer's pointer may write to it unseen."""
-    caller = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0]
-    sentinel = getattr(buffer, "__dict__", {}).get("_clarion")
-    if sentinel and caller not in ("pyopencl", "clarion"):
+def _lend(buffer: Any) -> None:
+    """A library may write to it unseen."""
+    if sentinel := getattr(buffer, "_clarion", None):
         sentinel.subject.memory().assume_written()
-    return pointer_of(buffer)

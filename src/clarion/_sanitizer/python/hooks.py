@@ -39,6 +39,18 @@ class Hooks(ExitStack):
         """The replacement is given the original's getter, then the object."""
         self.put(owner, name, property(_hooked(getattr(owner, name).__get__, replacement)))
 
+    def watch_pointer(self, owner: type, lend: Callable[[Any], None]) -> None:
+        """``lend`` is told of an object whose pointer is taken, as it is for a native library."""
+        pointer_of = vars(owner)["int_ptr"].__get__
+
+        def pointer(subject: Any) -> Any:
+            caller = sys._getframe(1).f_globals.get("__name__", "")
+            if caller.partition(".")[0] not in ("pyopencl", "clarion"):
+                lend(subject)
+            return pointer_of(subject)
+
+        self.put(owner, "int_ptr", property(pointer))
+
     def put(self, owner: Any, name: str, value: object) -> None:
         original = getattr(owner, name)
         # A function may also stand in the package under the same name.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import lru_cache, partial, wraps
 from typing import Any
 
 import numpy as np
@@ -55,8 +55,8 @@ class Interception:
             setters["_set_arg_svm"] = self._set_one
         for name, setter in setters.items():
             hooks.put(cl.Kernel, name, _for_programs_kernels(getattr(cl.Kernel, name), setter))
-        launch = partial(self._launch, cl._cl.enqueue_nd_range_kernel)
-        hooks.put(cl._cl, "enqueue_nd_range_kernel", launch)
+        original = cl._cl.enqueue_nd_range_kernel
+        hooks.put(cl._cl, original.__name__, wraps(original)(partial(self._launch, original)))
 
     # Kernels
 
@@ -161,6 +161,7 @@ class Interception:
         refusal, stack = None, python_stack()
         if grid and monitor.ledger.scope.includes(known.name):
             enqueue = partial(_enqueue, original, queue, wait_for)
+            self._queues.before_launch(queue, wait_for, arguments)
             try:
                 launch, event = monitor.launch(
                     self._queues.known(queue), known, arguments, grid, stack, enqueue

@@ -69,6 +69,8 @@ class Queues:
             weakref.WeakValueDictionary()
         )
         hooks.replace(cl.UserEvent, "__init__")(self._create_user_event)
+        hooks.replace(cl.UserEvent, "set_status")(self._set_status)
+        hooks.watch_pointer(cl.CommandQueue, self._lend)
         hooks.replace(cl.CommandQueue, "finish")(self._finish)
         hooks.replace(cl._cl, "wait_for_events")(self._wait_for_events)
         hooks.replace(cl.Event, "wait", "get_profiling_info")(self._wait)
@@ -93,6 +95,13 @@ class Queues:
                 Compiler(context, device), query(device), is_cpu
             )
         return bench
+
+    def before_launch(
+        self, queue: Any, wait_for: Sequence[Any] | None, arguments: list[Any]
+    ) -> None:
+        if self._user_events:
+            waits = [each.int_ptr for each in wait_for or ()]
+            self.monitor.note_waits(self.known(queue).timeline, waits, arguments)
 
     def enqueued(
         self, queue: Any, wait_for: Sequence[Any] | None, event: Any, kind: str = "command"
@@ -126,7 +135,16 @@ class Queues:
     def _create_user_event(self, original: Function, event: Any, *a: Any, **o: Any) -> None:
         original(event, *a, **o)
         self._user_events.append(event)
-        self.monitor.points.pop(event.int_ptr, None)
+        self.monitor.created_gate(event.int_ptr)
+
+    def _set_status(self, original: Function, event: Any, status: int) -> None:
+        self.monitor.ended([event.int_ptr])
+        original(event, status)
+
+    def _lend(self, queue: Any) -> None:
+        timeline = self.known(queue).timeline
+        timeline.is_lent = True
+        self.monitor.finished(timeline)
 
     def _finish(self, original: Function, queue: Any) -> None:
         original(queue)

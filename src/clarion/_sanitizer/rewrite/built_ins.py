@@ -194,6 +194,7 @@ def _copy(call: _Call, match: re.Match[str]) -> Value:
     parts = Parts.spare(work, call.pointee(0)) if are_followed(work, call.pointee(0)) else None
     write = call.access(0, Use.WRITE | Use.COPY, f"{steps[0]} * {size}", parts=parts)
     read = call.access(1, Use.READ | Use.COPY | Use.NEEDS_ANY, f"{steps[1]} * {size}", parts=parts)
+    statements += [parts.all_set()] if parts else []
     if work.is_thorough:
         site = work.site(call.node, "copy")
         words = [address_of(to, call.pointee(0).space), address_of(source, call.pointee(1).space)]
@@ -204,7 +205,7 @@ def _copy(call: _Call, match: re.Match[str]) -> Value:
     statements.append(
         f"for (size_t {index} = _cs_local_id(); {index} < {count}; {index} += _cs_local_size()) {{ "
         f"{' '.join(read.setup + write.setup)} if (!({read.allowed} && {write.allowed})) break; "
-        f"{to}[{steps[0]}] = {source}[{steps[1]}]; {parts.all_set() if parts else ''} "
+        f"{to}[{steps[0]}] = {source}[{steps[1]}]; "
         f"{read.noted()} {write.noted()} }}"
     )
     statements[len(call.names) - 1] = f"_cs_event {event} = (_cs_event)({call.values[-1].text});"

@@ -224,7 +224,10 @@ class Expressions:
         work, (target, *operands) = self.work, node.children
         if (place := self.place(target)) is None:
             return self._other(node)
-        access = Access(work, place, target, Use.READ | Use.WRITE | _needs(place))
+        # A lane that is unset stays so.
+        is_followed = are_followed(work, place.type) and place.lanes is None
+        parts = Parts.spare(work, place.type) if is_followed else None
+        access = Access(work, place, target, Use.READ | Use.WRITE | _needs(place), parts)
         statements: list[str] = []
         is_direct = not (access.is_checked or access.setup)
         if is_direct:

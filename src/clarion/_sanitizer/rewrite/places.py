@@ -145,7 +145,10 @@ class Access:
             start = f"{self._address} + {offset}{place.lane_offset}"
             request = f"{place.space}, {start}, {size}, {use or int(self._use)}, {hashed}"
             statements.append(f"_cs_touch(_cs, {self._site}, {self._bounds}, {request});")
-        if self._parts:
+        if parts := self._parts:
             memory = f"{self._bounds}, {place.space}, {self._address}, {self._size}"
-            statements.append(self._parts.followed(memory, bool(self._use & WRITES)))
+            if self._use & Use.NEEDS_ANY or not self._use & WRITES:
+                statements[:0] = [parts.all_set(), parts.followed(memory, writes=False)]
+            if self._use & WRITES:
+                statements.append(parts.followed(memory, writes=True))
         return " ".join(statements)
