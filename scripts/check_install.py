@@ -24,6 +24,12 @@ OVERRUN = """\
 import clarion as xp
 xp.Program("kernel void overrun(global int *x) { x[4] = 1; }").overrun(1, 1, xp.zeros(4, "int32"))
 """
+PLAIN_OVERRUN = """\
+import pyopencl as cl
+context = cl.create_some_context(interactive=False)
+kernel = cl.Program(context, "kernel void overrun(global int *x) { x[4] = 1; }").build().overrun
+kernel(cl.CommandQueue(context), (1,), None, x := cl.Buffer(context, 0, 16)).wait()
+"""
 
 
 class Place:
@@ -114,6 +120,10 @@ def check_use(place: Place, origin: str) -> None:
         sys.exit(f"the profile from {origin} is empty")
     (place.folder / "overrun.py").write_text(OVERRUN)
     place.run(place.clarion, "sanitize", "overrun.py", status=1, prints="out-of-bounds")
+    if sys.platform == "linux":
+        # An isolated Python gets no hooks, so this takes the layer, as a C program would.
+        command = (place.clarion, "sanitize", "--", place.python, "-I", "-c", PLAIN_OVERRUN)
+        place.run(*command, status=1, prints="out-of-bounds")
     versions = "import numpy, platform; print(platform.python_version(), numpy.__version__)"
     python, numpy = place.run(place.python, "-c", versions).split()
     print(f"{origin} works, on Python {python} with NumPy {numpy}.", flush=True)

@@ -214,7 +214,11 @@ def test_the_pytest_plugin_fails_the_guilty_test(tmp_path, workers):
         "test_mine.py::test_faulty" in result.stdout and "out-of-bounds-write in k" in result.stdout
     )
     report = xp.sanitizer.Report.from_json((tmp_path / "out.json").read_text())
-    assert len(report.findings) == 1 and report.launches >= 2 and report.counts in result.stdout
+    assert (
+        len(report.findings) == 1
+        and report.launches >= 2
+        and str(report).splitlines()[-1] in result.stdout
+    )
     assert len(json.loads((tmp_path / "out.sarif").read_text())["runs"][0]["results"]) == 1
 
 

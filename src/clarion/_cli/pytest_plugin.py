@@ -12,7 +12,7 @@ import pytest
 
 from clarion._core.errors import SettingError
 from clarion._core.settings import SANITIZER_LEVELS
-from clarion._sanitizer.findings import Report, merged
+from clarion._sanitizer.findings import Report, counts_of, merged
 from clarion._sanitizer.ledger import Ledger, Scope, complaint_about, status_of
 from clarion._sanitizer.suppressions import rules_of, shipped_rules
 
@@ -119,7 +119,7 @@ class _Checker:
         self._outputs.save(report, complaint)
         session.exitstatus = session.exitstatus or status_of(report, complaint)
         # The other findings stand with their tests.
-        lines = [*last.findings, *report.unchecked, *filter(None, [complaint]), report.counts]
+        lines = [*last.findings, *report.unchecked, *filter(None, [complaint]), counts_of(report)]
         self._summary = list(map(str, lines))
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:

@@ -73,11 +73,6 @@ class Finding:
     saved_as: str | None = None
     """For source that came from no file, the path of a copy."""
 
-    @property
-    def site(self) -> tuple[object, ...]:
-        """What the occurrences of one finding have in common."""
-        return self.kind, self.kernel, self.file, self.line, self.column, self.source
-
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}:{self.column}" if self.line else self.file
         lines = [f"{place}: {self.kind}" + (f" in {self.kernel}" if self.kernel else "")]
@@ -163,20 +158,8 @@ class Report:
     leaks: tuple[Leak, ...] = ()
 
     def __str__(self) -> str:
-        listed = "\n".join([*map(str, self.leaks + self.unchecked), self.counts])
+        listed = "\n".join([*map(str, self.leaks + self.unchecked), counts_of(self)])
         return "\n\n".join([*map(str, self.findings), listed])
-
-    @property
-    def counts(self) -> str:
-        """The last line of its text."""
-        counts = [
-            f"{_counted(len(self.findings), 'finding')} in "
-            f"{_counted(self.launches, 'checked launch')} (checks: {self.checks})",
-            _counted(self.unchecked_launches, "unchecked launch"),
-            *[f"{self.skipped_launches:,} left out by the filter"] * bool(self.skipped_launches),
-            *[f"{self.suppressed} suppressed"] * bool(self.suppressed),
-        ]
-        return ", ".join(counts)
 
     def to_json(self) -> str:
         """The report as text that :meth:`from_json` of this and every later release reads."""
@@ -210,16 +193,33 @@ def _from_version_1(fields: dict[str, Any]) -> dict[str, Any]:
     return {**fields, **counts, "unchecked": unchecked, "leaks": []}
 
 
+def counts_of(report: Report) -> str:
+    """The last line of its text."""
+    counts = [
+        f"{_counted(len(report.findings), 'finding')} in "
+        f"{_counted(report.launches, 'checked launch')} (checks: {report.checks})",
+        _counted(report.unchecked_launches, "unchecked launch"),
+        *[f"{report.skipped_launches:,} left out by the filter"] * bool(report.skipped_launches),
+        *[f"{report.suppressed} suppressed"] * bool(report.suppressed),
+    ]
+    return ", ".join(counts)
+
+
+def site_of(finding: Finding) -> tuple[object, ...]:
+    """What the occurrences of one finding have in common."""
+    return finding.kind, finding.kernel, finding.file, finding.line, finding.column, finding.source
+
+
 def merged(reports: Sequence[Report], checks: str) -> Report:
     """One report for several processes or tests."""
     findings: dict[object, Finding] = {}
     occurrences = Counter[object]()
     for each in [finding for report in reports for finding in report.findings]:
-        findings.setdefault(each.site, each)
-        occurrences[each.site] += each.count
+        findings.setdefault(site_of(each), each)
+        occurrences[site_of(each)] += each.count
     return Report(
         findings=tuple(
-            dataclasses.replace(x, count=occurrences[x.site]) for x in findings.values()
+            dataclasses.replace(x, count=occurrences[site_of(x)]) for x in findings.values()
         ),
         unchecked=tuple({each: None for report in reports for each in report.unchecked}),
         leaks=tuple(each for report in reports for each in report.leaks),

@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any, NamedTuple
 
-from clarion._sanitizer.findings import Finding, Leak, Report, Unchecked
+from clarion._sanitizer.findings import Finding, Leak, Report, Unchecked, site_of
 from clarion._sanitizer.suppressions import NO_LAUNCHES, UNCHECKED, Rule
 
 FOUND_STATUS = 1
@@ -77,12 +77,12 @@ class Ledger:
                     self._unchecked[gap] = None
             for each in findings:
                 if any(rule.covers(each) for rule in rules):
-                    self._suppressed.add(each.site)
-                elif first := self._findings.get(each.site):
+                    self._suppressed.add(site_of(each))
+                elif first := self._findings.get(site_of(each)):
                     count = first.count + each.count
-                    self._findings[each.site] = dataclasses.replace(first, count=count)
+                    self._findings[site_of(each)] = dataclasses.replace(first, count=count)
                 else:
-                    self._findings[each.site] = each
+                    self._findings[site_of(each)] = each
                     self._announce(each)
 
     def ran_unchecked(self, why: Unchecked, rules: Sequence[Rule] = (), count: int = 1) -> None:

@@ -88,7 +88,7 @@ class Commands:
             self._queues.ended(event)
         return result
 
-    # What each command reads, and what it writes
+    # What a command reads, and what it writes. Each is found by the command's name.
 
     def _read_buffer(self, given: _Given) -> _Parts:
         return self._beside_host(given, given.get("src_offset", 0)), None
