@@ -25,8 +25,8 @@ OF_NUMPY = {xp: np, xp.linalg: np.linalg, xp.fft: np.fft, xp.random: np.random}
 # Programs get their instances from Clarion. Their constructors are not public.
 NOT_CONSTRUCTED = {
     "Array", "BlockInfo", "Buffer", "Client", "ClientUsage", "Counters", "Device",
-    "ElementwiseFunction", "Finding", "Kernel", "MemoryStats", "Profile", "Report", "Severity",
-    "Snapshot", "Unchecked",
+    "ElementwiseFunction", "Finding", "Kernel", "Leak", "MemoryStats", "Profile", "Report",
+    "Severity", "Snapshot", "Unchecked",
 }  # fmt: skip
 # NumPy takes these too, though its signatures do not say so.
 UNSIGNED = {"arange": {"start"}, "pad": {"constant_values"}}

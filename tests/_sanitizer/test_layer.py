@@ -141,10 +141,10 @@ def test_findings_outlive_the_program(host, sanitize, ending):
 def test_children_of_every_sort_share_a_report(host, sanitize, tmp_path):
     (tmp_path / "mine.py").write_text(
         "import numpy as np, pyopencl as cl\n"
-        "queue = cl.CommandQueue(cl.create_some_context(False))\n"
+        "queue = cl.CommandQueue(context := cl.create_some_context(False))\n"
         "source = 'kernel void k(global int *x) { x[1] = 0; }'\n"
-        "x = cl.Buffer(queue.context, 0, 4)\n"
-        "cl.Program(queue.context, source).build().k(queue, (1,), None, x)\n"
+        "x = cl.Buffer(context, 0, 4)\n"
+        "cl.Program(context, source).build().k(queue, (1,), None, x)\n"
     )
     # An isolated Python does not read PYTHONPATH, so the layer checks it.
     script = '"$1" 9; "$2" "$3"; "$2" -I "$3"'
@@ -191,9 +191,9 @@ def test_a_run_that_checks_nothing_does_not_pass(host, sanitize):
 def test_launches_that_get_past_the_checks_do_not_pass(sanitize, tmp_path):
     (script := tmp_path / "mine.py").write_text(
         "import ctypes, os, sys, pyopencl as cl\n"
-        "queue = cl.CommandQueue(cl.create_some_context(False))\n"
-        "kernel = cl.Program(queue.context, 'kernel void k(global int *x) { *x = 0; }').build().k\n"
-        "kernel(queue, (1,), None, x := cl.Buffer(queue.context, 0, 4)).wait()\n"
+        "queue = cl.CommandQueue(context := cl.create_some_context(False))\n"
+        "kernel = cl.Program(context, 'kernel void k(global int *x) { *x = 0; }').build().k\n"
+        "kernel(queue, (1,), None, x := cl.Buffer(context, 0, 4)).wait()\n"
         "if sys.flags.isolated: os.closerange(3, 100)\n"
         "handles = [ctypes.c_void_p(each.int_ptr) for each in (queue, kernel)]\n"
         "assert ctypes.CDLL(cl._cl.__file__).clEnqueueTask(*handles, 0, None, None) == 0\n"

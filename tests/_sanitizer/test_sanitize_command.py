@@ -115,11 +115,11 @@ def test_a_launch_does_not_wait_for_its_kernel(tmp_path):
 def test_a_report_leads_to_the_users_line(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "my script.py").write_text(
-        "import numpy as np, pyopencl as cl, pyopencl.array\n"
+        "import pyopencl as cl, pyopencl.array\n"
         "from pyopencl.elementwise import ElementwiseKernel\n"
         "def shift(x):\n"
         "    ElementwiseKernel(x.context, 'int *x', 'x[i + 1] = 0', 'shift')(x)\n"
-        "shift(cl.array.zeros(cl.CommandQueue(cl.create_some_context(False)), 4, np.int32) + 1)\n"
+        "shift(cl.array.zeros(cl.CommandQueue(c := cl.create_some_context(False)), 4, 'i') + 1)\n"
     )
     _, report = sanitize(tmp_path, "--kernel", "sh*", "--sarif", "out.sarif", "my script.py")
     (finding,), script = report["findings"], tmp_path / "my script.py"

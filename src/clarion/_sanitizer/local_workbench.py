@@ -77,6 +77,7 @@ class LocalWorkbench(Workbench):
 
     def write(self, scratch: Scratch, values: NDArray[Any]) -> None:
         self._queue.copy(scratch.buffer, 0, values, to_device=True, blocking=True)
+        self._queue.finish()
 
     def read(self, scratch: Scratch, count: int, dtype: type[np.generic]) -> NDArray[Any]:
         values = np.empty(count, dtype)

@@ -36,6 +36,8 @@ def run(command: Sequence[str], scope: Scope) -> Run:
         folder, server = Path(name), None
         journal.write_scope(folder, scope)
         changes = {journal.FOLDER: name} | loaders.before("PYTHONPATH", str(_STARTUP))
+        # In a Python that gets no hooks, the layer would see only cached binaries.
+        changes["PYOPENCL_NO_CACHE"] = "1"
         if loaders.IS_SUPPORTED:
             from clarion._sanitizer.layer.server import Server
 

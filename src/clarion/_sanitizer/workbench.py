@@ -72,7 +72,8 @@ class Workbench(ABC):
     def clear(self, scratch: Scratch, nbytes: int) -> None: ...
 
     @abstractmethod
-    def write(self, scratch: Scratch, values: NDArray[Any]) -> None: ...
+    def write(self, scratch: Scratch, values: NDArray[Any]) -> None:
+        """And finish: a blocking write promises only that the host's memory is free again."""
 
     @abstractmethod
     def read(self, scratch: Scratch, count: int, dtype: type[np.generic]) -> NDArray[Any]: ...

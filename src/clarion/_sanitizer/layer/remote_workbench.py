@@ -156,7 +156,9 @@ class RemoteWorkbench(Workbench):
 
     def write(self, scratch: Scratch, values: NDArray[Any]) -> None:
         place = (self._queue.value, scratch.buffer.value, True, 0, values.nbytes)
-        self._connection.call("clEnqueueWriteBuffer", *place, values.tobytes(), 0, 0, 0)
+        (script := Script()).call("clEnqueueWriteBuffer", *place, values.tobytes(), 0, 0, 0)
+        script.call("clFinish", self._queue.value)
+        self._connection.run(script)
 
     def read(self, scratch: Scratch, count: int, dtype: type[np.generic]) -> NDArray[Any]:
         room = (script := Script()).room(count * np.dtype(dtype).itemsize)

@@ -35,11 +35,13 @@ class PythonQueue(ProgramQueue):
         self.is_in_order = (
             not queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
         )
+        # Intel's driver refuses a context that only its queues hold.
+        self._context = queue.context
         self.timeline = Timeline(self.is_in_order)
 
     @cached_property
     def bench(self) -> Workbench:  # type: ignore[override]
-        return self._queues.bench(self.handle.context, self.handle.device)
+        return self._queues.bench(self._context, self.handle.device)
 
     def clear(self, scratch: Scratch, nbytes: int) -> None:
         call(
@@ -68,6 +70,7 @@ class Queues:
         self._benches: weakref.WeakValueDictionary[object, Workbench] = (
             weakref.WeakValueDictionary()
         )
+        hooks.replace(cl.CommandQueue, "__init__")(self._create_queue)
         hooks.replace(cl.UserEvent, "__init__")(self._create_user_event)
         hooks.replace(cl.UserEvent, "set_status")(self._set_status)
         hooks.watch_pointer(cl.CommandQueue, self._lend)
@@ -131,6 +134,10 @@ class Queues:
                 each for each in self._user_events if _status_of(each, _STATUS) > 0
             ]
         return bool(self._user_events)
+
+    def _create_queue(self, original: Function, queue: Any, *a: Any, **o: Any) -> None:
+        original(queue, *a, **o)
+        self.known(queue)
 
     def _create_user_event(self, original: Function, event: Any, *a: Any, **o: Any) -> None:
         original(event, *a, **o)
