@@ -203,3 +203,24 @@ def test_launches_that_get_past_the_checks_do_not_pass(sanitize, tmp_path):
         result, report = sanitize(sys.executable, flag, script, PYOPENCL_CTX=0)
         assert (result.returncode, report["launches"]) == (10, 1), result.stderr
         assert [reason in each["reason"] for each in report["unchecked"]] == [True]
+
+
+@pytest.mark.parametrize("flag", ["-P", "-I"], ids=["hooks", "layer"])
+def test_a_finding_is_made_though_the_program_never_waits(sanitize, tmp_path, flag):
+    (script := tmp_path / "mine.py").write_text(
+        "import time, pyopencl as cl\n"
+        "queue = cl.CommandQueue(context := cl.create_some_context(False))\n"
+        "kernel = cl.Program(context, 'kernel void k(global int *x) { x[1] = 0; }').build().k\n"
+        "kernel(queue, (1,), None, x := cl.Buffer(context, 0, 4))\n"
+        "queue.flush()\n"
+        "time.sleep(100)\n"
+    )
+
+    def terminate_once_announced(process):
+        next(line for line in process.stderr if "out-of-bounds-write" in line)
+        process.terminate()
+
+    result, report = sanitize(
+        sys.executable, flag, script, meanwhile=terminate_once_announced, PYOPENCL_CTX=0
+    )
+    assert (result.returncode, len(report["findings"])) == (128 + signal.SIGTERM, 1)

@@ -82,7 +82,9 @@ class UserLaunch:
             queue.flush()
 
     def _start(self, reporter: Reporter) -> None:
-        if not (reporter.wants(self._name) and self._start_checked(reporter)):
+        if not (
+            reporter.wants(self._name, self._build.has_globals) and self._start_checked(reporter)
+        ):
             self._start_native()
 
     def _start_serving(self, calls: HostCalls, reporter: Reporter) -> None:

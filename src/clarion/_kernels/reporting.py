@@ -44,11 +44,14 @@ class Reporter:
         self.rules = [*rules_of(suppress), *(self._ledger.scope.rules if self._ledger else ())]
         self.unchecked: dict[Unchecked, None] = {}
 
-    def wants(self, kernel: str) -> bool:
-        """Whether to check a launch. One that the run's filter leaves out is counted."""
+    def wants(self, kernel: str, has_globals: bool) -> bool:
+        """Whether to check a launch. One that the run's filter leaves out is counted.
+
+        A twin has program-scope variables of its own, so the filter cannot part its kernels.
+        """
         if self.raises or self._ledger is None:
             return self.raises
-        if not (is_included := self._ledger.scope.includes(kernel)):
+        if not (is_included := has_globals or self._ledger.scope.includes(kernel)):
             self._ledger.count(Launches.SKIPPED)
         return is_included
 

@@ -1,7 +1,7 @@
 """Launches whose findings are still on the device.
 
 No launch waits for its kernel. Those on one queue form a batch, with one buffer for their records,
-and that is read when the program has waited for them itself.
+and that is read once they have ended.
 """
 
 from __future__ import annotations
@@ -69,6 +69,7 @@ class Batches:
     def __init__(self, ledger: Ledger, is_gated: Callable[[], bool] = lambda: False) -> None:
         """``is_gated`` says whether the program has a user event that it has yet to set."""
         self._ledger, self._is_gated = ledger, is_gated
+        self.at_first_launch: Callable[[], None] | None = None
         self.forget()
 
     def forget(self) -> None:
@@ -149,6 +150,9 @@ class Batches:
 
     def _admit(self, batch: _Batch, entry: _Entry) -> None:
         launch = entry.launch
+        if self.at_first_launch:
+            self.at_first_launch()
+            self.at_first_launch = None
         if not batch.entries:
             self.unread.append(batch)
             self._open |= {batch.queue: batch} if batch.queue.is_in_order else {}

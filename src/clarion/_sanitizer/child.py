@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -13,6 +14,7 @@ from clarion._sanitizer.layer import loaders
 from clarion._sanitizer.session import checking_everything
 
 _CALLERS = ("pyopencl._cl", "clarion._native.core")
+_WATCH_SECONDS = 0.25
 _until_exit = ExitStack()
 _finishers: list[Callable[[], None]] = []
 
@@ -21,7 +23,21 @@ def start() -> None:
     journal = Journal(Path(os.environ[FOLDER]))
     batches = _until_exit.enter_context(checking_everything(journal))
     loaders.leave_to_python(loader_address(), [str(sys.modules[x].__file__) for x in _CALLERS])
-    _finishers.extend([batches.finish, journal.save])
+    is_over = threading.Event()
+    _finishers.extend([is_over.set, batches.finish, journal.save])
+
+    def watch() -> None:
+        """A program may go on for long without waiting for its kernels, and then be killed."""
+        while not is_over.wait(_WATCH_SECONDS):
+            batches.collect()
+
+    def start_watching() -> None:
+        # No thread can be started while the interpreter exits.
+        with suppress(RuntimeError):
+            threading.Thread(target=watch, name="clarion-sanitizer", daemon=True).start()
+
+    # Until then the program may fork, which is unsafe with threads.
+    batches.at_first_launch = start_watching
     leave = os._exit
 
     def leave_at_once(status: int) -> NoReturn:

@@ -53,13 +53,18 @@ class Journal(Ledger):
 
     def restart(self) -> None:
         """Begin anew in files of its own, as a forked child must."""
-        Ledger.__init__(self, self.scope, announce)
+        Ledger.__init__(self, self.scope, self._save_and_announce)
         self._saved_entries, self._saved_at = 0, 0.0
         descriptor, name = tempfile.mkstemp(".counts", f"{time.time_ns()}-", self._folder)
         with open(descriptor, "r+b", buffering=0) as file:
             file.write(bytes(8 * len(Launches)))
             self._counts = memoryview(mmap.mmap(descriptor, 0)).cast("q")
         self._path = Path(name)
+
+    def _save_and_announce(self, finding: Finding) -> None:
+        """Whoever reads the announcement may end the process at once."""
+        self.save()
+        announce(finding)
 
     def add(
         self,

@@ -109,6 +109,13 @@ class Monitor:
         if self.order:
             self.order.has_finished(timeline)
 
+    def wants(self, kernel: KnownKernel, queue: ProgramQueue) -> bool:
+        """A twin has program-scope variables of its own, so the filter cannot part its kernels."""
+        if self.ledger.scope.includes(kernel.name):
+            return True
+        program = kernel.program
+        return program.origin.options.standard >= "CL2.0" and program.twin(queue.bench).has_globals
+
     def launch(
         self,
         queue: ProgramQueue,

@@ -112,6 +112,6 @@ def is_held(clock: Clock) -> bool:
 
 
 def _join(clock: Clock, other: Clock) -> None:
-    for lane, number in other.items():
+    for lane, number in list(other.items()):
         if number > lane.done and number > clock.get(lane, 0):
             clock[lane] = number

@@ -68,17 +68,24 @@ class CheckedProgram:
             self._saved[file] = saved_copy(self._texts[file])
         return self._saved.get(file)
 
-    def describe(self, name: str) -> tuple[Rewritten, RewrittenKernel]:
+    def _rewritten_once(self) -> Rewritten | str:
         with self._lock:
             if self._rewritten is None:
                 self._rewritten = self._rewrite()
-        if isinstance(self._rewritten, str):
-            raise CannotCheck(name, self._rewritten)
-        kernel = self._rewritten.kernels.get(name)
+            return self._rewritten
+
+    @property
+    def has_globals(self) -> bool:
+        return not isinstance(rewritten := self._rewritten_once(), str) and rewritten.has_globals
+
+    def describe(self, name: str) -> tuple[Rewritten, RewrittenKernel]:
+        if isinstance(rewritten := self._rewritten_once(), str):
+            raise CannotCheck(name, rewritten)
+        kernel = rewritten.kernels.get(name)
         if kernel is None or kernel.error:
             cause = kernel.error if kernel else "its definition was not found"
             raise CannotCheck(name, f"it could not be parsed: {cause}")
-        return self._rewritten, kernel
+        return rewritten, kernel
 
     def _rewrite(self) -> Rewritten | str:
         standard = max(self._options.standard, "CL1.2")

@@ -12,7 +12,7 @@ from typing import Any
 _MODES = ("-", "note", "ask", "unread")
 _TRAITS = {"-": 0, "stack": 1, "object": 2, "launch": 4}
 _CALLBACK = 8
-_ALL_SLOTS, _RULE_BYTES, _NO_COUNT = 156, 29, 255
+_ALL_SLOTS, _RULE_BYTES, _NO_COUNT = 157, 29, 255
 _PARAMETER = re.compile(r"(\w+)(:32)?(?:([\[{])(\w+)[\]}])?")
 _HEADER, _WORD = struct.Struct("=HBBIQ"), struct.Struct("=Q")
 # A count beyond these is the program's mistake, which the driver will refuse.

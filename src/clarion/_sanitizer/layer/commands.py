@@ -192,7 +192,7 @@ class Commands:
             kernel = self.programs.kernel(call.kernel)
         except DriverError:
             return
-        if not self.monitor.ledger.scope.includes(kernel.name):
+        if not self.monitor.wants(kernel, queue):
             return
         self._refusals.pop((call.queue, call.kernel), None)
         stack, queue.script = self.stacks.of(call.frames), Script()

@@ -37,7 +37,7 @@ class Process:
     def __init__(self, connection: Connection, number: int, ledger: Ledger) -> None:
         self._connection, self._ledger, self._stacks = connection, ledger, Stacks(number)
         self._user_events: set[int] = set()
-        self._monitor = Monitor(ledger, lambda: bool(self._user_events))
+        self._monitor = Monitor(ledger, self._must_not_wait)
         self._objects = objects = Objects(connection, self._monitor.tracker)
         self._benches: dict[tuple[int, int], Workbench] = {}
         self._programs = Programs(
@@ -84,6 +84,7 @@ class Process:
             "clSetEventCallback": commands.set_callback,
             "clSetUserEventStatus": self._set_user_event,
             "exit": self._exit,
+            "idle": lambda call: self._monitor.batches.collect(),
         }
         after: dict[str, _Handler] = {
             "clRetain": lambda call: objects.retain(call.object),
@@ -127,6 +128,9 @@ class Process:
             "clGetExtensionFunctionAddress": self._looked_up,
         }
         return _for_each_function(before), _for_each_function(after)
+
+    def _must_not_wait(self) -> bool:
+        return bool(self._user_events) or not self._connection.is_awaited
 
     def _bench(self, context: int, device: int) -> Workbench:
         if (bench := self._benches.get((context, device))) is None:

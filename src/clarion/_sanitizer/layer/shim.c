@@ -11,6 +11,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -37,8 +38,9 @@ enum { ARGUMENTS = 14 };
 typedef word (*function)(PARAMETERS);
 
 // The slots after the dispatch table's are helpers for scripts, and events that are no calls.
-enum { SLOTS = 150, COPY = SLOTS, LENGTH, IDENTITY, EXIT, REPEATED, UNSEEN, ALL_SLOTS };
-enum { CAPTURES = 6, FRAMES = 24, LOG_LIMIT = 1 << 16, STACK_BYTES = 64 << 20, NO_COUNT = 255 };
+enum { SLOTS = 150, COPY = SLOTS, LENGTH, IDENTITY, EXIT, REPEATED, UNSEEN, IDLE, ALL_SLOTS };
+enum { CAPTURES = 6, FRAMES = 24, LOG_LIMIT = 1 << 16, NO_COUNT = 255 };
+enum { STACK_BYTES = 64 << 20, WATCH_MICROSECONDS = 250000 };
 enum mode { IGNORE, NOTE, ASK, ASK_IF_UNREAD };
 // The bits from CALLBACK up have the position of a callback, which its data follows.
 enum trait { HAS_STACK = 1, RETURNS_OBJECT = 2, LAUNCHES = 4, CALLBACK = 8 };
@@ -66,7 +68,7 @@ static pthread_mutex_t log_lock = PTHREAD_MUTEX_INITIALIZER, talk_lock = PTHREAD
 static struct log unsent, sending;
 static int server = -1;
 static ino_t server_inode;
-static _Atomic bool has_unread, is_exiting, is_cut_off;
+static _Atomic bool has_unread, is_watching, is_exiting, is_cut_off;
 // A thread that runs a script, or a driver's callback, must not wait. It only notes.
 static __thread int may_not_ask;
 
@@ -286,9 +288,32 @@ static word identity(PARAMETERS) { return a; }
 
 // The program's calls
 
+// A program may go on for long without waiting for its kernels, and then be killed.
+static void *watch(void *unused)
+{
+    while (usleep(WATCH_MICROSECONDS), is_watching)
+        if (has_unread)
+            tell(&(struct call){IDLE}, false);
+    return NULL;
+}
+
+// The thread takes none of the program's signals.
+static void start_watching(void)
+{
+    pthread_t thread;
+    sigset_t all, earlier;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &earlier);
+    is_watching = true;
+    if (!pthread_create(&thread, NULL, watch, NULL))
+        pthread_detach(thread);
+    pthread_sigmask(SIG_SETMASK, &earlier, NULL);
+}
+
 static void at_exit(void)
 {
     struct call call = {EXIT};
+    is_watching = false;
     if (!is_exiting && server >= 0)
         tell(&call, false);
     is_exiting = true;
@@ -306,6 +331,8 @@ static void prepare_for_exit(void)
     if (is_prepared)
         return;
     is_prepared = true;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_watching);
     if (__cxa_thread_atexit_impl && syscall(SYS_gettid) == getpid())
         __cxa_thread_atexit_impl(at_exit_of_thread, NULL, &__dso_handle);
     else

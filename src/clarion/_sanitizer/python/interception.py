@@ -159,7 +159,7 @@ class Interception:
             grid = _grid(*sizes, g_times_l)
         arguments = [each.memory() if type(each) is Handle else each for each in known.arguments]
         refusal, stack = None, python_stack()
-        if grid and monitor.ledger.scope.includes(known.name):
+        if grid and monitor.wants(known, self._queues.known(queue)):
             enqueue = partial(_enqueue, original, queue, wait_for)
             self._queues.before_launch(queue, wait_for, arguments)
             try:
