@@ -101,5 +101,7 @@ def _python_frames(calls: list[tuple[CodeType, int, str]]) -> list[Frame]:
     for code, instruction, module in calls:
         file, _, line = describe(code, instruction).rpartition(":")
         if module != "pyopencl" and not any(x.startswith(_PLUMBING) for x in (module, file)):
-            frames.append(Frame(file, int(line), code.co_qualname, owner_of(file) == "program"))
+            # PyOpenCL is a library wherever it is installed.
+            is_own = owner_of(file) == "program" and not module.startswith("pyopencl.")
+            frames.append(Frame(file, int(line), code.co_qualname, is_own))
     return frames
