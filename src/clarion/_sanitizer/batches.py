@@ -65,6 +65,21 @@ class _Check(NamedTuple):
     make: Callable[[], None]
 
 
+class _Lock:
+    """A re-entrant lock that tells how often its owner holds it."""
+
+    def __init__(self) -> None:
+        self._lock, self.depth = threading.RLock(), 0
+
+    def __enter__(self) -> None:
+        self._lock.acquire()
+        self.depth += 1
+
+    def __exit__(self, *exception: object) -> None:
+        self.depth -= 1
+        self._lock.release()
+
+
 class Batches:
     def __init__(self, ledger: Ledger, is_gated: Callable[[], bool] = lambda: False) -> None:
         """``is_gated`` says whether the program has a user event that it has yet to set."""
@@ -74,7 +89,7 @@ class Batches:
 
     def forget(self) -> None:
         """Start with none, as a forked child must."""
-        self._lock = threading.RLock()
+        self._lock = _Lock()
         self.unread: list[_Batch] = []
         self._open: dict[ProgramQueue, _Batch] = {}
         self._checks: list[_Check] = []
@@ -122,7 +137,7 @@ class Batches:
         batch = self._open.get(queue)
         if batch and 8 * (batch.words + launch.record_words) <= batch.records.nbytes:
             return batch
-        self.collect()
+        self._collect()
         while self.unread and self._may_wait() and self._is_too_much():
             self._finish(self.unread[0])
         words = max(_LEAST_WORDS, _LEAST_ENTRIES * launch.record_words + 1)
@@ -191,10 +206,15 @@ class Batches:
         """Read the batches that have ended. The others take no more launches, so that they will."""
         if self.unread:
             with self._lock:
-                self._open.clear()
-                for batch in self.unread[:]:
-                    if (status := batch.queue.status(batch.event)) <= 0:
-                        self._read(batch, has_failed=status < 0)
+                # If a program wraps PyOpenCL's functions, the hooks take our waits for its own.
+                if self._lock.depth == 1:
+                    self._collect()
+
+    def _collect(self) -> None:
+        self._open.clear()
+        for batch in self.unread[:]:
+            if (status := batch.queue.status(batch.event)) <= 0:
+                self._read(batch, has_failed=status < 0)
 
     def drain(self, wanted: Callable[[CheckedLaunch], bool] = lambda launch: True) -> None:
         """Wait for these launches, unless that might never end."""
@@ -206,7 +226,7 @@ class Batches:
     def finish(self) -> None:
         """At the end of the program, or of a test."""
         with self._lock:
-            self.collect()
+            self._collect()
             is_stuck = self._is_gated()
             for batch in self.unread[:]:
                 if is_stuck:
