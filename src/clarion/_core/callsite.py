@@ -23,12 +23,6 @@ def frame_outside(packages: Collection[str], frame: FrameType) -> FrameType:
     return frame
 
 
-def outside(packages: Collection[str]) -> str:
-    """The ``file:line`` of that frame."""
-    frame = frame_outside(packages, _getframe(1))
-    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
-
-
 def describe(code: CodeType, instruction: int) -> str:
     """Turn a frame's code and ``f_lasti``, which are cheap to keep, into ``file:line``."""
     for start, stop, line in code.co_lines():

@@ -111,7 +111,8 @@ class Kernel:
     def _fits_group(self, sizes: Sizes, has_offsets: bool) -> bool:
         """The build that takes offsets is another kernel to the driver, with a limit of its own."""
         kernel, device = self._build.kernel(self._name, has_offsets), self._build.runtime.device
-        return programs.fits_group(kernel, math.prod(sizes[1] or ()), device.capabilities)
+        items = math.prod(sizes[1] or ())
+        return programs.fits_group(kernel.max_group_size, items, device.capabilities.inline_ptx)
 
     def _converted(self, arguments: Sequence[Any]) -> list[Any]:
         if len(arguments) != self._count:

@@ -22,7 +22,9 @@ _finishers: list[Callable[[], None]] = []
 def start() -> None:
     journal = Journal(Path(os.environ[FOLDER]))
     batches = _until_exit.enter_context(checking_everything(journal))
-    loaders.leave_to_python(loader_address(), [str(sys.modules[x].__file__) for x in _CALLERS])
+    loaders.leave_to_python(
+        loader_address("clGetPlatformIDs"), [str(sys.modules[x].__file__) for x in _CALLERS]
+    )
     is_over = threading.Event()
     _finishers.extend([is_over.set, batches.finish, journal.save])
 

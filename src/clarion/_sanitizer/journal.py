@@ -74,18 +74,20 @@ class Journal(Ledger):
     ) -> None:
         with self._lock:
             super().add(findings, unchecked, rules)
-            entries = len(self._findings) + len(self._unchecked) + len(self._suppressed)
+            entries = self._entries()
             is_due = time.monotonic() > self._saved_at + _SECONDS_BETWEEN_SAVES
             if entries > self._saved_entries or (entries and is_due):
-                self._saved_entries = entries
                 self.save()
+
+    def _entries(self) -> int:
+        return len(self._findings) + len(self._unchecked) + len(self._suppressed)
 
     def save(self) -> None:
         # The folder is gone if this process has outlived the run.
         with self._lock, suppress(FileNotFoundError):
             (draft := self._path.with_suffix(".draft")).write_text(self.report().to_json())
             draft.replace(self._path.with_suffix(".report"))
-            self._saved_at = time.monotonic()
+            self._saved_entries, self._saved_at = self._entries(), time.monotonic()
 
 
 def read_reports(folder: Path, scope: Scope) -> list[Report]:

@@ -8,6 +8,7 @@ import struct
 from collections.abc import Sequence
 from typing import Any
 
+from clarion._runtime.driver.programs import fits_group
 from clarion._sanitizer.memory import Local, Memory
 from clarion._sanitizer.program import CannotCheck, CheckedProgram
 from clarion._sanitizer.records import HEADER_WORDS, SITE_WORDS, Grid
@@ -128,8 +129,7 @@ class CheckedLaunch:
         name, space = self.described.name, self.local_shadow_space
         group_size = math.prod(self.grid.local or (1,))
         self.kernel = self.program.kernel(name, space, group_size, self.is_crowded)
-        # NVIDIA's own figure is too low to go by.
-        if group_size > self.kernel.max_group_size and not self._limits.is_nvidia:
+        if not fits_group(self.kernel.max_group_size, group_size, self._limits.is_nvidia):
             raise CannotCheck(
                 name,
                 f"with its checks the driver allows groups of {self.kernel.max_group_size} "

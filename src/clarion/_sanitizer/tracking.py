@@ -43,7 +43,7 @@ class _Map(NamedTuple):
 
 @dataclass(eq=False)
 class Root:
-    """A buffer together with its sub-buffers, or an allocation of SVM."""
+    """A buffer together with its sub-buffers."""
 
     allocated_at: Stack | None = None
     written: Written | None = None

@@ -101,12 +101,12 @@ def extension_function(platform: int, name: str, signature: tuple[Any, ...]) -> 
 def connect_native_core() -> None:
     """Fill the table through which the native core calls OpenCL."""
     for name in core.DRIVER_CALLS:
-        core.set_driver_call(name, ctypes.cast(_loader_function(name), c_void_p).value or 0)
+        core.set_driver_call(name, loader_address(name))
 
 
-def loader_address() -> int:
-    """An address in the OpenCL loader that PyOpenCL uses."""
-    return ctypes.cast(_loader_function("clGetPlatformIDs"), c_void_p).value or 0
+def loader_address(name: str) -> int:
+    """Of a function in the OpenCL loader that PyOpenCL uses."""
+    return ctypes.cast(_loader_function(name), c_void_p).value or 0
 
 
 def _loader_function(name: str) -> Any:

@@ -204,9 +204,9 @@ def group_limit(handle: cl.Kernel, device: cl.Device) -> int:
     return int(limit)
 
 
-def fits_group(kernel: CompiledKernel, items: int, capabilities: Capabilities) -> bool:
+def fits_group(most: int, items: int, is_nvidia: bool) -> bool:
     """Whether to try groups of this many work-items. NVIDIA's own figure is too low to go by."""
-    return items <= kernel.max_group_size or capabilities.inline_ptx
+    return items <= most or is_nvidia
 
 
 def _generating_code(action: Callable[[], _Result]) -> _Result:

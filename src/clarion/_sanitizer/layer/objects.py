@@ -97,23 +97,17 @@ class Objects:
         return self.held.pop(value) if held and not held.references else None
 
     def leaks(self) -> list[Leak]:
-        counts, sizes = Counter[tuple[str, Stack]](), Counter[tuple[str, Stack]]()
+        counts, sizes = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
         shared = [
             Held("SVM allocation", x.stack, None, len(x.addresses)) for x in self._shared.values()
         ]
         for each in (*self.held.values(), *shared):
-            counts[each.type, each.stack] += 1
-            sizes[each.type, each.stack] += each.nbytes
-        by_line: dict[tuple[str, str], Leak] = {}
-        for (type, stack), count in counts.items():
-            earlier = by_line.get(key := (type, str(stack)))
-            by_line[key] = Leak(
-                type=type,
-                created_at=key[1],
-                count=count + (earlier.count if earlier else 0),
-                size=sizes[type, stack] + (earlier.size if earlier else 0),
-            )
-        return list(by_line.values())
+            counts[key := (each.type, str(each.stack))] += 1
+            sizes[key] += each.nbytes
+        return [
+            Leak(type=type, created_at=line, count=count, size=sizes[type, line])
+            for (type, line), count in counts.items()
+        ]
 
     # Buffers
 
