@@ -174,9 +174,9 @@ def test_fails():
 
 
 def test_the_extension_in_a_jupyter_kernel(tmp_path):
-    from jupyter_client import KernelManager
-
-    manager = KernelManager(transport="ipc", ip=str(tmp_path / "k"))
+    manager = pytest.importorskip("jupyter_client").KernelManager(
+        transport="ipc", ip=str(tmp_path / "k")
+    )
     manager.connection_file = str(tmp_path / "kernel.json")
     manager.start_kernel(env=os.environ | {"IPYTHONDIR": str(tmp_path)})
     client = manager.client()

@@ -190,11 +190,13 @@ def test_a_run_that_checks_nothing_does_not_pass(host, sanitize):
 
 def test_launches_that_get_past_the_checks_do_not_pass(sanitize, tmp_path):
     (script := tmp_path / "mine.py").write_text(
-        "import ctypes, os, sys, pyopencl as cl\n"
+        "import ctypes, os, pathlib, sys, pyopencl as cl\n"
         "queue = cl.CommandQueue(context := cl.create_some_context(False))\n"
         "kernel = cl.Program(context, 'kernel void k(global int *x) { *x = 0; }').build().k\n"
         "kernel(queue, (1,), None, x := cl.Buffer(context, 0, 4)).wait()\n"
-        "if sys.flags.isolated: os.closerange(3, 100)\n"
+        # A GPU's driver needs its own files.
+        "for number in range(3, 100 * sys.flags.isolated):\n"
+        "    if pathlib.Path(f'/proc/self/fd/{number}').is_socket(): os.close(number)\n"
         "handles = [ctypes.c_void_p(each.int_ptr) for each in (queue, kernel)]\n"
         "assert ctypes.CDLL(cl._cl.__file__).clEnqueueTask(*handles, 0, None, None) == 0\n"
         "queue.finish()\n"

@@ -22,6 +22,7 @@ from clarion._kernels.program import Program
 from clarion._numpy.creation import asarray, zeros
 from clarion._numpy.execution import synchronize
 from clarion._runtime.driver.device import Device
+from clarion._runtime.runtime import runtime_of
 from clarion._sanitizer.layer import loaders
 from clarion._sanitizer.ledger import Ledger, Scope
 
@@ -131,6 +132,8 @@ def _kernel_at(level: str, name: str, row: Row) -> Iterator[Kernel]:
 
 
 def run(device: Device, say: Callable[[str], None]) -> Results:
+    # Opened inside a check, the device would go on checking Clarion's own kernels after it.
+    runtime_of(device)
     rows = []
     for name, side in _SIDES.get(device.kind, _SIDES["gpu"]).items():
         row = Row(name, side, {}, True)

@@ -23,7 +23,7 @@ _TYPE_OFFSET, _FIXED_EXECUTABLE = 16, b"\2\0"
 class _Module(NamedTuple):
     path: str
     start: int
-    stop: int
+    code: range
     is_program: bool
 
 
@@ -47,17 +47,23 @@ class Stacks:
         return stack
 
     def _module_at(self, address: int) -> _Module | None:
-        return next((x for x in self._modules if x.start <= address < x.stop), None)
+        return next((x for x in self._modules if address in x.code), None)
 
     def _read_modules(self) -> None:
         with suppress(OSError):
-            program, spans = os.readlink(self._folder / "exe"), dict[str, tuple[int, int]]()
+            program, starts = os.readlink(self._folder / "exe"), dict[str, int]()
+            modules = []
             for line in os.fsdecode((self._folder / "maps").read_bytes()).splitlines():
-                span, _, _, _, _, *path = line.split(None, 5)
+                span, access, _, _, _, *path = line.split(None, 5)
                 start, stop = (int(each, 16) for each in span.split("-"))
                 if path and path[0].startswith("/"):
-                    spans[path[0]] = (spans.get(path[0], (start,))[0], stop)
-            self._modules = [_Module(path, *span, path == program) for path, span in spans.items()]
+                    first = starts.setdefault(path[0], start)
+                    # Only code counts: a GPU's device file is mapped on both sides of everything.
+                    if "x" in access:
+                        modules.append(
+                            _Module(path[0], first, range(start, stop), path[0] == program)
+                        )
+            self._modules = modules
 
 
 def _frames(places: list[tuple[_Module, int]]) -> list[Frame]:
