@@ -71,6 +71,9 @@ class PoclCache:
             else entries.loading(content, build)
         )
 
+    def folders_of(self, program: cl.Program) -> list[Path]:
+        return [] if (entries := self._open_entries()) is None else entries.folders_of(program)
+
     def _open_entries(self) -> Entries | None:
         """None on Windows, or if the ledger cannot be made. Nothing is then deleted."""
         with self._lock, suppress(OSError):
@@ -97,6 +100,19 @@ class PoclCache:
             seen.update((form, sizes))
 
         return check
+
+
+def reuse_launched_form(entry: Path, kernel: str) -> bool:
+    """Let a kernel's launched form stand for its general one. Return False if it has none yet.
+
+    PoCL would compile the general form for a binary, though it never runs that.
+    """
+    launched = next((entry / kernel).glob(f"*/{kernel}.so"), None)
+    if launched is not None:
+        with suppress(OSError):
+            (general := entry / kernel / "0-0-0").mkdir(exist_ok=True)
+            os.link(launched, general / launched.name)
+    return launched is not None
 
 
 def has_room(folder: Path, nbytes: int = _COMPILE_BYTES + _RESERVE_BYTES) -> bool:

@@ -52,6 +52,8 @@ class Entries:
         self._pins = Counter[str]()
         self._lock = threading.RLock()
         self._process = os.getpid()
+        self._of_program: weakref.WeakKeyDictionary[cl.Program, list[str]]
+        self._of_program = weakref.WeakKeyDictionary()
 
     def loading(self, binary: bytes, build: Callable[[], cl.Program]) -> cl.Program:
         names = _ENTRY.findall(binary[:_HEADER_BYTES].decode("latin-1"))
@@ -71,8 +73,14 @@ class Entries:
                 self._keep(self._made(began, "build.log", error.log.splitlines()[:1]), error)
                 raise
             kernels = str(program.kernel_names).split(";") if program.num_kernels else []
-            self._keep(self._made(began, "program.bc", kernels) or self._reused(began), program)
+            names = self._made(began, "program.bc", kernels) or self._reused(began)
+            self._keep(names, program)
+            self._of_program[program] = names
         return program
+
+    def folders_of(self, program: cl.Program) -> list[Path]:
+        """Those that it was compiled into, if they are known."""
+        return [self._folder / name for name in self._of_program.get(program, ())]
 
     def _made(self, since: int, file: str, words: Sequence[str]) -> list[str]:
         """The new entries with these words in that file. Others are another application's."""

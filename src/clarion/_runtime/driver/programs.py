@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import atexit
+import os
 import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache, partial
 from importlib import resources
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -36,6 +39,8 @@ BYTES: DType = np.dtype("V8")
 
 # An entry in PoCL's cache is recognised by its kernels, so a text that is only checked gets one.
 _LEAST_KERNEL = "\nkernel void clarion_check(global char *x) {}\n"
+
+_MOST_UNSAVED = 16
 
 _cache_in = cache(BinaryCache)
 _kernel_creation = threading.Lock()
@@ -72,6 +77,20 @@ class Compiler:
         call("clEnqueueNDRangeKernel", cl.enqueue_nd_range_kernel, queue, kernel, (1,), (1,))
         call("clEnqueueReadBuffer", cl.enqueue_copy, queue, reply, buffer)
         return reply.tobytes()
+
+    def rehearse(self, kernel: CompiledKernel, group_size: int, buffers: int, nbytes: int) -> None:
+        import pyopencl as cl
+
+        if kernel.before_launch is None:
+            return
+        kernel.before_launch(sizes := ((group_size,), (group_size,), None))
+        queue = call("clCreateCommandQueue", cl.CommandQueue, self.context, self.device)
+        # The core remembers which arguments the kernel's own object has.
+        spare = kernel_handle(vars(kernel.handle)["clarion_program"], kernel.handle.function_name)
+        for place, value in enumerate([None] * buffers + [bytes(nbytes)]):
+            call("clSetKernelArg", spare.set_arg, place, value)
+        call("clEnqueueNDRangeKernel", cl.enqueue_nd_range_kernel, queue, spare, *sizes[:2])
+        call("clFinish", queue.finish)
 
     def check(self, text: str, options: str) -> None:
         """Raise BuildError unless the text builds. That it does is remembered."""
@@ -122,6 +141,45 @@ def disk_cache() -> BinaryCache:
     return _cache_in(settings.cache_dir())
 
 
+@dataclass(eq=False)
+class _Unsaved:
+    """A program whose binary has yet to go to the disk's cache."""
+
+    compiler: Compiler
+    disk: BinaryCache
+    program: cl.Program
+    key: str
+    keys: dict[str, str]
+    """The name of each kernel, by its key."""
+
+
+_unsaved: list[_Unsaved] = []
+
+
+@atexit.register
+def _save_binaries(unless_costly: bool = False) -> None:
+    """PoCL compiles a kernel for its first launch, and also for a binary that is fetched sooner."""
+    for each in _unsaved[:]:
+        pocl = each.compiler.pocl_cache
+        entries = pocl.folders_of(each.program) if pocl else []
+        are_free = [
+            pocl_cache.reuse_launched_form(x, name) for x in entries for name in each.keys.values()
+        ]
+        if all(are_free) or not unless_costly or len(_unsaved) > _MOST_UNSAVED:
+            # PoCL would abort if its cache has been deleted meanwhile.
+            with suppress(DriverError):
+                if all(map(os.path.isdir, entries)):
+                    each.disk.put(each.key, each.compiler.binary(each.program))
+                    for key in each.keys:
+                        each.disk.put(key, each.key.encode())
+            with suppress(ValueError):
+                _unsaved.remove(each)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unsaved.clear)
+
+
 def build(
     compiler: Compiler, options: str, sources: Sequence[KernelSource]
 ) -> list[CompiledKernel]:
@@ -131,11 +189,19 @@ def build(
     again whatever it was first built beside.
     """
     disk = disk_cache()
+    _save_binaries(unless_costly=True)
     loaded: dict[bytes, cl.Program | None] = {}
     programs: dict[str, cl.Program] = {}
     missing: dict[str, KernelSource] = {}
     for source in sources:
-        holder = disk.get(compiler.key("kernel", options, source.text))
+        key = compiler.key("kernel", options, source.text)
+        unsaved = [
+            x for x in _unsaved if (x.compiler, x.disk) == (compiler, disk) and key in x.keys
+        ]
+        if unsaved:
+            programs[source.name] = unsaved[0].program
+            continue
+        holder = disk.get(key)
         if holder is not None and holder not in loaded:
             loaded[holder] = compiler.load(disk.get(holder.decode()), options)
         if holder is not None and (program := loaded[holder]) is not None:
@@ -148,11 +214,11 @@ def build(
         program = compiler.compile(text, options)
         count("programs_built")
         programs |= dict.fromkeys(missing, program)
-        key = compiler.key("program", options, text)
-        with suppress(DriverError):
-            disk.put(key, compiler.binary(program))
-            for source in missing.values():
-                disk.put(compiler.key("kernel", options, source.text), key.encode())
+        keys = {compiler.key("kernel", options, x.text): name for name, x in missing.items()}
+        _unsaved.append(
+            _Unsaved(compiler, disk, program, compiler.key("program", options, text), keys)
+        )
+        _save_binaries(unless_costly=True)
         tell("compile", began, ", ".join(missing))
     return [
         kernel_of(compiler, programs[source.name], source.name, [None] * source.buffers + [BYTES])
