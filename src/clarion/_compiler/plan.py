@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from clarion._compiler.instructions import Instruction, Target
 from clarion._compiler.planner.expressions import Fused, leaf
+from clarion._compiler.planner.forwarding import Forwarder
 from clarion._compiler.planner.groups import Kernel, make_groups
 from clarion._compiler.planner.inlining import choose_statements
 from clarion._compiler.planner.statements import Invocation, Slots, Swap, make_statements
@@ -58,7 +59,8 @@ def make_plan(instructions: Sequence[Instruction], live: Collection[int], target
     """Plan the instructions whose effect can be seen: ``live`` results, and writes to inputs."""
     slots = Slots(instructions)
     reasons = choose_statements(instructions, live, target)
-    kernels = make_groups(make_statements(instructions, reasons, slots), target)
+    forwarder = Forwarder(instructions, live, target)
+    kernels = make_groups(make_statements(instructions, reasons, slots, forwarder), target)
 
     # Backwards, so that a value that only its own kernel reads never reaches memory.
     steps: list[Step] = []

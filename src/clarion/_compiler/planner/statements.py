@@ -7,6 +7,7 @@ from typing import NamedTuple
 from clarion._compiler.instructions import POSITION_SLOT, Instruction, Param, View
 from clarion._compiler.operations import CAST, EMPTY, GATHER, POSITION, PRODUCT, TERM
 from clarion._compiler.planner.expressions import Expression, cast, leaf, walk
+from clarion._compiler.planner.forwarding import Forwarder, Part
 from clarion._compiler.planner.index_maps import index_map
 from clarion._core.dtypes import INT64
 from clarion._core.layout import Shape, dense_strides
@@ -76,7 +77,7 @@ class Slots:
 
 
 def make_statements(
-    instructions: Sequence[Instruction], reasons: dict[int, str], slots: Slots
+    instructions: Sequence[Instruction], reasons: dict[int, str], slots: Slots, forwarder: Forwarder
 ) -> Iterator[Statement | Swap | Invocation]:
     # By slot: the latest write, if it was a swap, and the number of its statement.
     swaps: dict[int, tuple[Swap, int]] = {}
@@ -87,16 +88,23 @@ def make_statements(
         if instruction.call:
             for view in instruction.written:
                 swaps.pop(view.slot, None)
+                forwarder.forget([view.slot])
             yield Invocation(position, instruction)
             continue
         statement = _expand(instructions, reasons, position, reason)
         out, shape = statement.out, statement.shape
+        is_map = not (statement.axes or out.is_indexed)
+        parts = forwarder.parts(shape, statement.value, statement.loads) if is_map else None
         earlier, when = swaps.pop(out.slot, (None, 0))
-        if not any(view.conflicts_with(out, shape) for view in statement.loads):
-            yield statement
+        written = _written_to(out, statement, parts, reason)
+        if not _reads_what_others_write(written, out, shape):
+            for each in written:
+                forwarder.wrote(each.shape, each.out, each.value)
+            yield from written
             continue
         # Work-items would read what others have written, so the values go elsewhere first.
         assert not out.is_indexed, "the operands of a scatter are never in its own storage"
+        forwarder.forget([out.slot])
         reason = "it overwrites its own input"
         if _is_worth_swapping(shape, out, instruction.swappable_bytes):
             is_repeat = earlier and (earlier.out, earlier.shape) == (out, shape)
@@ -105,8 +113,7 @@ def make_statements(
             else:
                 replacement = slots.add(instruction.swappable_bytes)
                 slots.addressed_like[replacement] = out.slot
-            elsewhere = out._replace(slot=replacement)
-            yield Statement(position, reason, shape, (), elsewhere, statement.value)
+            yield from _written_to(out._replace(slot=replacement), statement, parts, reason)
             swaps[out.slot] = Swap(position, shape, out, replacement), number
             yield swaps[out.slot][0]
         else:
@@ -114,8 +121,30 @@ def make_statements(
             order = sorted(range(len(shape)), key=lambda axis: -abs(out.strides[axis]))
             strides = dense_strides(shape, itemsize, order)
             elsewhere = View(slots.add(math.prod(shape) * itemsize), out.dtype, 0, strides)
-            yield Statement(position, reason, shape, (), elsewhere, statement.value)
+            yield from _written_to(elsewhere, statement, parts, reason)
             yield Statement(position, statement.reason, shape, (), out, leaf(elsewhere))
+
+
+def _written_to(
+    out: View, whole: Statement, parts: Sequence[Part] | None, reason: str
+) -> list[Statement]:
+    if parts is not None:
+        return [
+            Statement(whole.position, reason, x.shape, (), x.place(out), x.value) for x in parts
+        ]
+    if out is whole.out:
+        return [whole]
+    return [Statement(whole.position, reason, whole.shape, (), out, whole.value)]
+
+
+def _reads_what_others_write(parts: Sequence[Statement], out: View, shape: Shape) -> bool:
+    if len(parts) == 1:
+        return any(view.conflicts_with(parts[0].out, parts[0].shape) for view in parts[0].loads)
+    return any(
+        view.slot == out.slot and view != each.out and view.overlaps(each.shape, out, shape)
+        for each in parts
+        for view in each.loads
+    )
 
 
 def _is_worth_swapping(shape: Shape, out: View, storage_bytes: int) -> bool:
