@@ -2,13 +2,23 @@
 
 import gc
 import threading
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
-from support import Counted, same, synchronize_with_trouble, twin, whole_numbers
+from support import (
+    Counted,
+    agree,
+    same,
+    start_python,
+    synchronize_with_trouble,
+    twin,
+    whole_numbers,
+)
 
 import clarion as xp
-from clarion._runtime import bundling, executable
+from clarion._compiler.schedule import gpu_tuning
+from clarion._runtime import bundling
 from clarion._runtime.driver import calls
 from clarion._runtime.runtime import runtime_of
 
@@ -17,7 +27,7 @@ IN_BACKGROUND = bundling._in_background
 
 @pytest.fixture(autouse=True)
 def hot_at_once(monkeypatch):
-    monkeypatch.setattr(executable, "_HOT_LAUNCHES", 0)
+    monkeypatch.setattr(bundling, "_HOT_LAUNCHES", 0)
 
 
 def sweep(u):
@@ -36,14 +46,86 @@ def diffuse(u, steps):
 def test_a_hot_plans_small_kernels_are_one_launch(schedule):
     host = whole_numbers((40, 24), "int64")
     u, launches = xp.asarray(host), []
-    for _ in range(4):
+    for _ in range(5):
         with Counted() as spent:
             sweep(u)
         launches.append(spent.kernels_launched)
         sweep(host)
-    # The edge's copy has a group of its own, which is too many work-items for one core.
-    assert launches == [11, 11] + [1 + (schedule == "cpu")] * 2
+    assert launches[:3] == [11] * 3 and launches[3] == launches[4] <= 2
     same(u, host)
+
+
+def relax(m, u, v):
+    """Large and small steps, dependent or not, with swaps and temporaries."""
+    for _ in range(3):
+        old = u.copy()
+        u[1:-1, 1:-1] = old[2:, 1:-1] + old[:-2, 1:-1] - old[1:-1, 2:] + v[1:-1, :-2]
+        u[0], v[0] = u[1], v[1]
+        u[-1] = u[0]
+        costly = (u // 3) * 5 + v
+        v[1:] = costly[1:] - costly[:-1]
+        del old, costly
+
+
+def waiting_groups():
+    """PoCL's threads can wait for each other too, though OpenCL does not promise that."""
+    device = xp.get_device()
+    if not (device.capabilities.inline_ptx or device.platform == "Portable Computing Language"):
+        pytest.skip("groups cannot wait for each other on this device")
+    return twin(schedule="gpu", target={"has_global_fence": True})
+
+
+@pytest.mark.any_schedule
+def test_a_loop_is_one_launch_across_groups():
+    hosts = [whole_numbers((61, 60), "int64", seed) for seed in range(2)]
+    with waiting_groups():
+        u, v = map(xp.asarray, hosts)
+        launches, peaks = [], []
+        for _ in range(12):
+            with Counted() as spent:
+                relax(xp, u, v)
+            relax(np, *hosts)
+            launches.append(spent.kernels_launched)
+            peaks.append(xp.memory.stats().peak)
+        assert launches[-1] <= launches[0] // 4 and peaks[-1] <= peaks[0] + u.nbytes + 512
+        same(u, hosts[0])
+        same(v, hosts[1])
+
+
+@pytest.mark.any_schedule
+def test_waiting_groups_do_not_hang_beside_other_streams_and_processes():
+    """Other work takes compute units away, so that a launch's groups are not all resident."""
+    is_gpu = xp.get_device().kind == "gpu"
+    side, turns, results = 700 if is_gpu else 61, 300 if is_gpu else 8, []
+    hosts = [whole_numbers((side, side), "int64", seed) for seed in range(2)]
+    busy = (
+        "import clarion as xp\na = xp.ones((4096, 4096))\nprint(float((a @ a)[0, 0]), flush=True)"
+    )
+    busy += "\nfor _ in range(3000): float((a @ a)[0, 0])"
+
+    def loop():
+        with device, xp.Stream():
+            u, v = map(xp.asarray, hosts)
+            for _ in range(turns):
+                relax(xp, u, v)
+                xp.compute(u)
+            results.append((u.get(), v.get()))
+
+    with waiting_groups() as device, ExitStack() as stack:
+        if is_gpu:
+            other = stack.enter_context(start_python("-c", busy))
+            stack.callback(other.kill)
+            other.stdout.readline()
+        with Counted() as spent:
+            threads = [threading.Thread(target=loop) for _ in range(3)]
+            for thread in threads:
+                thread.start()
+            for thread in threads:
+                thread.join()
+    assert spent.kernels_launched < 3 * turns * 15
+    for _ in range(turns):
+        relax(np, *hosts)
+    np.testing.assert_array_equal(results, [hosts] * 3)
 
 
 @pytest.mark.any_schedule
@@ -160,3 +242,17 @@ def test_shrinking_slices_are_planned_without_compiles_or_garbage(fused):
     for array, host in ((a, first), (b, second)):
         eliminate(host)
         same(array, host)
+
+
+@pytest.mark.any_schedule
+def test_a_large_stencil_takes_several_lines_at_once(monkeypatch):
+    monkeypatch.setattr(gpu_tuning, "_MIN_STACKED_ELEMENTS", 0)
+
+    def program(m, a):
+        yield a[0, 2:, 1:-1] + a[0, :-2, 1:-1] - a[0, 1:-1, 2:] * a[0, 1:-1, :-2]
+        a[1:-1, 1:, 1:] += a[2:, :-1, 1:] - a[:-2, 1:, :-1]
+        assert m is np or "args.bands" in xp.explain(a)
+        yield a
+
+    with twin(schedule="gpu"):
+        agree(program, whole_numbers((4, 39, 45), "float32"))

@@ -96,7 +96,8 @@ WAYS_OUT = {
     "pickle": pickle.dumps,
     "print": repr,
     "without blocking": lambda x: x.get(blocking=False),
-    "mask": lambda x: x[x > 0],
+    "mask": lambda x: len(x[x > 0]),
+    "masked sum": lambda x: float(x[x > 0].sum()),
     "fallback": lambda x: np.spacing(x),
 }
 

@@ -12,7 +12,7 @@ from strict.layer import Layer, driver_error
 from support import KIB, same, twin, whole_numbers
 
 import clarion as xp
-from clarion._runtime import executable
+from clarion._runtime import bundling
 from clarion._runtime.memory import pieces, staging, transfer
 from clarion._runtime.runtime import runtime_of
 
@@ -155,7 +155,7 @@ def check_nothing_leaked(layer):
 @pytest.fixture(autouse=True)
 def small_and_hot(monkeypatch):
     """Small arrays take the paths of large ones, in one thread so that the calls have an order."""
-    monkeypatch.setattr(executable, "_HOT_LAUNCHES", 0)
+    monkeypatch.setattr(bundling, "_HOT_LAUNCHES", 0)
     for module in (pieces, staging, transfer):
         monkeypatch.setattr(module, "PIECE_BYTES", PIECE_BYTES)
         monkeypatch.setattr(module, "THREADS", 1)

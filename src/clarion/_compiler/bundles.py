@@ -1,75 +1,87 @@
 """Several small launches as one. Launching such a kernel takes longer than running it."""
 
+import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from clarion._compiler.instructions import Target
 from clarion._compiler.plan import Step
-from clarion._compiler.planner.expressions import Fused
-from clarion._compiler.schedule.gpu_tuning import power_of_two
+from clarion._compiler.schedule import gpu_source
 from clarion._compiler.schedule.kernel import NAME, KernelSource, named_source
-from clarion._compiler.schedule.launches import Field, Launch, buffer_order
 from clarion._compiler.schedule.nest import ceil_div
 from clarion._compiler.templates import Templates
-from clarion._core.activity import Cost
 
 _fill = Templates(__package__, "bundles.cl").fill
 _HEAD = re.compile(r"kernel __attribute__\(\(reqd_work_group_size\(.*\n(void \w+\()")
 _WORD = 8
-_MOST_BUFFERS, _MOST_KINDS, _MOST_PARAMETER_BYTES = 32, 12, 4096
-_SHORT_TABLE = 512
-# A field of no bytes makes the next start at a whole word.
-_ALIGN: Field = (0, 0)
+_MOST_KINDS, _MOST_PARAMETER_BYTES = 12, 4096
 # A work-item of a GPU takes about a microsecond for each round.
 _MOST_ROUNDS = {"gpu": 4, "cpu": 1}
+# A copy of gaps has a work-item for each element, on a CPU too.
+_MOST_GAPS = 2048
+# Larger groups would leave a long expression too few registers.
+_LARGEST_GROUP, _GROUPS_PER_UNIT = int(os.environ.get("BG", 512)), int(os.environ.get("BU", 2))
+
+
+class Geometry(NamedTuple):
+    group_size: int
+    most_groups: int
+    """More than one where groups can wait for each other."""
+    buffers: int
+    words: int
+    """Of the table."""
+
+
+class Stretch(NamedTuple):
+    """Steps in a row that a bundle of these kinds can run. Each kind has the size of its struct."""
+
+    steps: range
+    kinds: Mapping[KernelSource, int]
+
+
+@lru_cache(maxsize=64)
+def geometry(target: Target) -> Geometry:
+    room = min(target.max_parameter_size, _MOST_PARAMETER_BYTES) // _WORD
+    buffers = 32 if room >= 256 else 16
+    if target.schedule == "cpu":
+        return Geometry(1, 1, buffers, room - buffers)
+    group = max(target.group_size, min(target.largest_group_size, _LARGEST_GROUP))
+    groups = target.compute_units * _GROUPS_PER_UNIT if target.has_global_fence else 1
+    return Geometry(group, groups, buffers, room - buffers)
 
 
 def can_join(step: Step, target: Target) -> bool:
     """Whether a step is small and simple enough for a bundle. Ask while its plan is being made."""
-    launch, most = step.launch, _group_size(target) * _MOST_ROUNDS[target.schedule]
-    return step.work is not None and _works_alone(launch.source) and launch.items <= most
+    launch, sizes = step.launch, geometry(target)
+    most = sizes.group_size * sizes.most_groups * _MOST_ROUNDS[target.schedule]
+    most = max(most, _MOST_GAPS) if step.swap else most
+    return (
+        step.work is not None
+        and _works_alone(launch.source)
+        and len(launch.slots) < sizes.buffers
+        and launch.nbytes < sizes.words * _WORD * 3 // 4
+        and launch.items <= most
+    )
 
 
-def find_stretches(
-    steps: Sequence[Step], may_join: Sequence[bool], target: Target
-) -> list[tuple[int, int]]:
-    """The first step of each bundle, and the step after its last."""
-    return [
-        (first, stop) for first, stop in _stretches(steps, may_join, target) if stop > first + 1
-    ]
-
-
-def _group_size(target: Target) -> int:
-    return 1 if target.schedule == "cpu" else max(target.group_size, target.largest_group_size)
-
-
-def _stretches(
-    steps: Sequence[Step], may_join: Sequence[bool], target: Target
-) -> Iterator[tuple[int, int]]:
-    first, slots, kinds, used = 0, set[int](), set[KernelSource](), _WORD
-    for number, step in enumerate(steps):
-        launch = step.launch
-        needed = _WORD + _padded(len(launch.slots)) + launch.nbytes
-        if not may_join[number]:
-            yield first, number
-            first, slots, kinds, used = number + 1, set(), set(), _WORD
-            continue
-        slots, kinds, used = {*slots, *launch.slots}, {*kinds, launch.source}, used + needed
-        is_full = len(slots) > _MOST_BUFFERS or len(kinds) > _MOST_KINDS or used > _room(target)
-        # A swap changes what a slot means.
-        if is_full or (number and steps[number - 1].swap):
-            yield first, number
-            first, slots, kinds, used = number, set(launch.slots), {launch.source}, _WORD + needed
-    yield first, len(steps)
-
-
-def _room(target: Target) -> int:
-    return min(target.max_parameter_size, _MOST_PARAMETER_BYTES) - _MOST_BUFFERS * _WORD
-
-
-def _padded(nbytes: int) -> int:
-    return ceil_div(nbytes, _WORD) * _WORD
+def find_stretches(steps: Sequence[Step], may_join: Sequence[bool]) -> list[Stretch]:
+    """Stretches share their kinds while those are few, so that one compile serves them all."""
+    stretches: list[Stretch] = []
+    kinds: dict[KernelSource, int] = {}
+    first, own = 0, dict[KernelSource, int]()
+    for number, joins in enumerate([*may_join, False]):
+        launch = steps[number].launch if joins else None
+        if launch is None or (len(own) == _MOST_KINDS and launch.source not in own):
+            if number > first + 1:
+                kinds = kinds if len(kinds | own) <= _MOST_KINDS else {}
+                kinds |= own
+                stretches.append(Stretch(range(first, number), kinds))
+            first, own = number + (not joins), {}
+        if launch is not None:
+            own[launch.source] = launch.nbytes
+    return stretches
 
 
 @lru_cache(maxsize=2048)
@@ -78,53 +90,36 @@ def _works_alone(source: KernelSource) -> bool:
     return not re.search(r"get_local_id|get_group_id|barrier", source.text)
 
 
-class Bundle(Launch):
-    def __init__(self, steps: Sequence[Step], target: Target) -> None:
-        launches, group = [step.launch for step in steps], _group_size(target)
-        writes = {slot: None for launch in launches for slot in launch.writes}
-        slots = buffer_order({slot: None for launch in launches for slot in launch.slots}, writes)
-        lengths = {launch.source: launch.nbytes // _WORD for launch in launches}
-        kinds = sorted(lengths)
-        fields: list[Field] = []
-        used = 0
-        for launch in launches:
-            fields += [_ALIGN, (4, launch.items), (4, kinds.index(launch.source))]
-            fields += [*[(1, slots.index(slot)) for slot in launch.slots], *launch.fields]
-            used += _WORD + _padded(len(launch.slots)) + launch.nbytes
-        size = _SHORT_TABLE if used < _SHORT_TABLE else _room(target) // _WORD * _WORD
-        fields += [(_WORD, 0)] * ((size - used) // _WORD)
-        words = tuple([(kind, lengths[kind]) for kind in kinds])
-        source = _source(words, max(power_of_two(len(slots)), 4), size // _WORD, group)
-        super().__init__(source, 1, group, slots, len(slots) - len(writes), fields, Cost())
-        self._parts = [launch.work for launch in launches]
-
-    def parts(self) -> Sequence[Fused | Cost]:
-        return self._parts
-
-
-@lru_cache(maxsize=256)
-def _source(
-    kinds: Sequence[tuple[KernelSource, int]], buffers: int, words: int, group: int
-) -> KernelSource:
+def write(kinds: Sequence[tuple[KernelSource, int]], sizes: Geometry) -> KernelSource:
     pieces, cases = [], []
-    for number, (kind, length) in enumerate(kinds):
+    for number, (kind, nbytes) in enumerate(kinds):
         name = f"{NAME}_{number}"
         text = _HEAD.sub(r"\1const int global_id,", kind.text).replace(kind.name, name)
         pieces.append(text.replace("get_global_id(0)", "global_id").replace("*restrict ", "*"))
         chosen = [
-            f"buffers[table.words[at + {each // _WORD}] >> {8 * (each % _WORD)} & 255]"
+            f"buffers[table.words[at + {2 + each // _WORD}] >> {8 * (each % _WORD)} & 255]"
             for each in range(kind.buffers)
         ]
-        sizes = {"words": length, "first_word": ceil_div(kind.buffers, _WORD), "group_size": group}
-        cases.append(_fill("case", kind=number, name=name, buffers=", ".join(chosen), **sizes))
-    names = [f"buffer{number}" for number in range(buffers)]
+        cases.append(
+            _fill(
+                "case",
+                kind=number,
+                name=name,
+                buffers=", ".join(chosen),
+                words=nbytes // _WORD,
+                first_word=2 + ceil_div(kind.buffers, _WORD),
+                group_size=sizes.group_size,
+            )
+        )
+    is_wide, numbers = sizes.most_groups > 1, range(sizes.buffers)
     text = _fill(
         "bundle",
-        pieces=pieces,
-        words=words,
-        group_size=group,
-        parameters=[f"global uchar *{name}," for name in names],
-        buffers=", ".join(names),
-        cases=cases,
+        pieces=pieces + [gpu_source.fence(), _fill("patience")] * is_wide,
+        words=sizes.words,
+        group_size=sizes.group_size,
+        parameters=[f"global uchar *buffer{x}," for x in numbers],
+        space="local" if sizes.group_size > 1 else "private",
+        places=[_fill("place", number=x, word=x // _WORD, shift=x % _WORD * 8) for x in numbers],
+        body=_fill("across_groups" if is_wide else "in_one_group", step=_fill("step", cases=cases)),
     )
-    return named_source("bundle", [text], buffers)
+    return named_source("bundle", [text], sizes.buffers)

@@ -44,13 +44,18 @@ def connect_arrays(type kind not None, by_name):
 
 @cython.no_gc_clear
 cdef class Handle:
-    """The state of an array. The offset is in bytes."""
+    """The state of an array. The offset is in bytes.
+
+    While it has a ``_selection``, its length is not known, and the rest is that of an empty array.
+    Whatever looks at that resolves it first: see `_numpy/selections.py`.
+    """
 
     cdef Storage storage
-    cdef public Layout _layout
-    cdef public int64_t _offset
+    cdef Layout layout
+    cdef int64_t offset
     # The array whose memory a view shows.
     cdef public Handle _base
+    cdef public object _selection
     cdef object __weakref__
 
     def __dealloc__(self):
@@ -59,24 +64,51 @@ cdef class Handle:
 
     @property
     def _storage(self):
-        return self.storage
+        return resolved(self).storage
 
     @_storage.setter
     def _storage(self, Storage storage not None):
+        resolved(self).hold(storage)
+
+    @property
+    def _layout(self):
+        return resolved(self).layout
+
+    @_layout.setter
+    def _layout(self, Layout layout not None):
+        resolved(self).layout = layout
+
+    @property
+    def _offset(self):
+        return resolved(self).offset
+
+    @_offset.setter
+    def _offset(self, int64_t offset):
+        resolved(self).offset = offset
+
+    @cython.final
+    cdef inline int hold(self, Storage storage) except -1:
         storage.count_holder(1)
         if self.storage is not None:
             self.storage.count_holder(-1)
         self.storage = storage
+        return 0
+
+    def _become(self, Handle other not None):
+        """End a selection, with the array that has its elements."""
+        self.layout, self.offset = resolved(other).layout, other.offset
+        self.hold(other.storage)
+        self._selection = None
 
     def __len__(self):
-        if not self._layout.rank:
+        if not resolved(self).layout.rank:
             raise TypeError("len() of a 0-d array")
-        return self._layout.extents[0]
+        return self.layout.extents[0]
 
     def __getitem__(self, key):
         cdef int64_t shift
         cdef bint is_element
-        cdef Layout layout = select(self._layout, key, &shift, &is_element)
+        cdef Layout layout = select(resolved(self).layout, key, &shift, &is_element)
         if layout is None:
             return self._select(key)
         return copy_of_element(self, layout, shift) if is_element else view(self, layout, shift)
@@ -84,13 +116,13 @@ cdef class Handle:
     def __setitem__(self, key, value):
         cdef int64_t shift
         cdef bint is_element
-        if self._layout.is_scalar:
-            raise TypeError(f"a {self._layout.dtype} scalar does not support item assignment")
-        cdef Layout layout = select(self._layout, key, &shift, &is_element)
+        if resolved(self).layout.is_scalar:
+            raise TypeError(f"a {self.layout.dtype} scalar does not support item assignment")
+        cdef Layout layout = select(self.layout, key, &shift, &is_element)
         if layout is None:
             self._assign_selected(key, value)
             return
-        cdef Handle target = new_handle(type(self), self.storage, layout, self._offset + shift)
+        cdef Handle target = new_handle(type(self), self.storage, layout, self.offset + shift)
         cdef PyObject *operand = <PyObject *>value
         if is_same_view(value, target) and layout.writeable:
             return
@@ -192,21 +224,59 @@ cdef class Handle:
         return unary(INVERT, self)
 
 
+cdef inline bint is_selection(x) noexcept:
+    return isinstance(x, Handle) and (<Handle>x)._selection is not None
+
+
+cdef inline Handle resolved(Handle x):
+    selection = x._selection
+    if selection is not None:
+        selection.resolve()
+    return x
+
+
+def array_over(type kind not None, Storage storage not None, Layout layout not None, int64_t offset=0):
+    if not issubclass(kind, Handle):
+        raise TypeError(f"{kind} is no class of arrays")
+    return new_handle(kind, storage, layout, offset)
+
+
+def record_plain(Operation operation not None, tuple operands not None, into=None):
+    """Record an operation on arrays and numbers that need no look. Return None for any others."""
+    cdef Handle array = None
+    for operand in operands:
+        if not isinstance(operand, Handle):
+            if not 0 <= number_code(operand) < FIRST_WIDE_NUMBER:
+                return None
+        elif (<Handle>operand)._selection is not None:
+            return None
+        elif array is None:
+            array = <Handle>operand
+    if array is None:
+        return None
+    try:
+        return array.storage.runtime.tape().add(
+            type(array), operation, PySequence_Fast_ITEMS(operands), len(operands), into
+        )
+    except OverflowError:
+        return None
+
+
 cdef inline Handle new_handle(type kind, Storage storage, Layout layout, int64_t offset):
     cdef Handle array = <Handle>NEW_INSTANCE(kind, ())
     storage.count_holder(1)
-    array.storage, array._layout, array._offset = storage, layout, offset
+    array.storage, array.layout, array.offset = storage, layout, offset
     return array
 
 
 cpdef Handle view(Handle x, Layout layout, int64_t shift=0):
     """Return an array over the memory of ``x``, which starts ``shift`` bytes further."""
     cdef PyObject *operand = <PyObject *>x
-    if x._layout.is_scalar:
+    if resolved(x).layout.is_scalar:
         # A scalar is immutable, so nothing may alias it.
-        own = make_layout(0, NULL, NULL, x._layout.code, True, False)
+        own = make_layout(0, NULL, NULL, x.layout.code, True, False)
         x = x.storage.runtime.tape().add(type(x), operations[COPY], &operand, 1, own)
-    cdef Handle result = new_handle(type(x), x.storage, layout, x._offset + shift)
+    cdef Handle result = new_handle(type(x), x.storage, layout, x.offset + shift)
     result._base = x if x._base is None else x._base
     return result
 
@@ -217,7 +287,7 @@ cdef Handle copy_of_element(Handle x, Layout layout, int64_t shift):
     cdef Handle element = spare if spare is not None else Handle()
     cdef PyObject *operand = <PyObject *>element
     spare, element.storage = None, x.storage
-    element._layout, element._offset = layout, x._offset + shift
+    element.layout, element.offset = layout, x.offset + shift
     try:
         return x.storage.runtime.tape().add(type(x), operations[COPY], &operand, 1, None)
     finally:
@@ -226,6 +296,10 @@ cdef Handle copy_of_element(Handle x, Layout layout, int64_t shift):
 
 cdef inline Handle unary(int which, Handle x):
     cdef PyObject *operand = <PyObject *>x
+    if x._selection is not None:
+        result = x._operate_selected(OPERATORS[which], (x,), False)
+        if result is not None:
+            return result
     return x.storage.runtime.tape().add(type(x), operations[which], &operand, 1, None)
 
 
@@ -234,11 +308,15 @@ cdef object binary(int which, x, y, bint in_place):
     cdef Handle array = <Handle>(y if is_reflected else x)
     cdef PyObject **operands = [<PyObject *>x, <PyObject *>y]
     other = x if is_reflected else y
+    if array._selection is not None or is_selection(other):
+        result = array._operate_selected(OPERATORS[which], (x, y), in_place)
+        if result is not None:
+            return result
     # A scalar cannot change, so `+=` rebinds it.
-    out = array if in_place and not array._layout.is_scalar else None
+    out = array if in_place and not array.layout.is_scalar else None
     if which == POWER:
         # Other powers depend on the values of their operands.
-        if type(y) is int and y == 2 and FLOAT32 <= array._layout.code <= FLOAT64:
+        if type(y) is int and y == 2 and FLOAT32 <= array.layout.code <= FLOAT64:
             return array.storage.runtime.tape().add(type(array), operations[SQUARE], operands, 1, out)
     elif type(other) is type(array) or 0 <= number_code(other) < FIRST_WIDE_NUMBER:
         try:
@@ -253,22 +331,22 @@ cdef object binary(int which, x, y, bint in_place):
 cpdef bint is_same_view(value, Handle target) except -1:
     """``a[i:j] += x`` ends by assigning the view to itself."""
     return (
-        isinstance(value, Handle) and (<Handle>value).storage is target.storage
-        and (<Handle>value)._offset == target._offset
-        and (<Handle>value)._layout.equals(target._layout)
+        isinstance(value, Handle) and resolved(<Handle>value).storage is resolved(target).storage
+        and (<Handle>value).offset == target.offset
+        and (<Handle>value).layout.equals(target.layout)
     )
 
 
 cdef inline bint needs_no_conversion(value, Layout target) except -1:
     if isinstance(value, Handle):
-        return (<Handle>value)._layout.code == target.code and (<Handle>value)._layout.rank <= target.rank
+        return (<Handle>value).layout.code == target.code and (<Handle>value).layout.rank <= target.rank
     return target.code != BOOL and (type(value) is int or (type(value) is float and target.code >= FLOAT16))
 
 
 cpdef bint is_advanced(entry) except -1:
     """Whether part of a key is an array. A 0-d one is, so that it gives a copy. A scalar is not."""
     if isinstance(entry, Handle):
-        return not (<Handle>entry)._layout.is_scalar or (<Handle>entry)._layout.code == BOOL
+        return not (<Handle>entry).layout.is_scalar or (<Handle>entry).layout.code == BOOL
     if isinstance(entry, numpy_integer):
         return False
     return isinstance(entry, array_like) or getattr(entry, "ndim", 0) > 0

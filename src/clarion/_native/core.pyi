@@ -171,6 +171,7 @@ class Storage:
     checks: frozenset[Any]
     memmap: np.memmap[Any, Any] | None
     loans: Any
+    selected: Any
     holders: int
     readers: int
     writer: Any
@@ -283,8 +284,7 @@ class Plan:
     scratch_slots: int
     overhead: int
     kernels: list[CompiledKernel] | None
-    bundles: Mapping[int, tuple[Launch, CompiledKernel, int]] | None
-    hot_runs: int
+    bundles: Mapping[int, tuple[Bundle, int]] | None
 
 class Run:
     tape: Tape
@@ -298,6 +298,23 @@ class Run:
     def settle(self) -> None: ...
     # From Python: _build, _give_up_bundles, _heat, _in_tiles, _needs_tiles, _recover,
     # _retry_the_rest
+
+# bundles.pxi
+
+class Bundle:
+    kernel: CompiledKernel
+    kinds: dict[Any, int]
+    group_size: int
+    def __init__(
+        self,
+        kernel: CompiledKernel,
+        kinds: dict[Any, int],
+        group_size: int,
+        most_groups: int,
+        buffers: int,
+        words: int,
+    ) -> None: ...
+    # From Python: _watched_launch
 
 # tape.pxi
 
@@ -351,6 +368,7 @@ class Tape:
     ) -> None: ...
     def site(self, position: int) -> _Site: ...
     def storage(self, slot: int) -> Storage: ...
+    def computes_alike(self, first: Handle, second: Handle) -> bool: ...
     def live_slots(self) -> list[int]: ...
     def flows(self, start: int) -> list[tuple[list[int], list[int], int | None]]: ...
     def entries(
@@ -394,12 +412,16 @@ class Handle:
     _layout: Layout
     _offset: int
     _base: Any
+    _selection: Any
+    def _become(self, other: Handle) -> None: ...
     def __len__(self) -> int: ...
     def __delitem__(self, key: Any) -> NoReturn: ...
     # It also has indexing and the operators, which `Array` declares.
-    # From Python: _assign, _assign_selected, _check_row_move, _operate, _select
+    # From Python: _assign, _assign_selected, _check_row_move, _operate, _operate_selected, _select
 
 def connect_arrays(kind: type[Handle], by_name: Mapping[str, Operation]) -> None: ...
+def array_over(kind: type[_Array], storage: Storage, layout: Layout, offset: int = 0) -> _Array: ...
+def record_plain(operation: Operation, operands: tuple[Any, ...], into: Any = None) -> Any: ...
 def view(x: _Array, layout: Layout, shift: int = 0) -> _Array: ...
 def is_same_view(value: object, target: Handle) -> bool: ...
 def is_advanced(entry: object) -> bool: ...

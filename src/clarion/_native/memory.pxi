@@ -160,6 +160,8 @@ cdef class Storage:
     cdef public object memmap
     # Set only while libraries have some of it as NumPy arrays: see `_numpy/loans.py`.
     cdef public object loans
+    # Set only while selections have yet to read it. Its `detach` must come before any write.
+    cdef public object selected
     # How many arrays show it, and how many tapes have it as an input.
     cdef readonly Py_ssize_t holders, readers
     # The tape that has yet to write it.
@@ -187,6 +189,8 @@ cdef class Storage:
     def settle(self):
         """Launch all recorded work that reads or writes it."""
         cdef Tape tape
+        if self.selected is not None:
+            self.selected.detach()
         for tape in self.runtime.tapes:
             if tape is self.writer or self in tape.inputs:
                 tape.flush()

@@ -34,9 +34,8 @@ cdef class Plan:
     cdef public int64_t overhead
     # One for each step, once all are built.
     cdef public list kernels
-    # By the number of its first step: a bundle's launch, its kernel, and the step after its last.
+    # By the number of a step: a bundle that can run it, and the step after the last that it can.
     cdef public dict bundles
-    cdef public int64_t runs, hot_runs
 
 
 @cython.final
@@ -120,13 +119,11 @@ cdef class Run:
             elif self.plan.kernels is None:
                 self._build()
             if self.plan.bundles is None and not self.has_failed:
-                self.plan.runs += 1
-                if self.plan.runs >= self.plan.hot_runs:
-                    self._heat()
+                self._heat()
             while len(self.receipts) < len(self.plan.steps):
                 done = len(self.receipts)
                 bundle = self.plan.bundles.get(done) if self.plan.bundles else None
-                if bundle is None or not self.launch_bundle(bundle[0], bundle[1], bundle[2]):
+                if bundle is None or not self.launch_bundle(bundle[0], bundle[1]):
                     self.launch(self.plan.steps[done], self.plan.kernels[done])
             self.allocate(self.plan.unwritten, 0)
         except Exception as error:
@@ -175,23 +172,22 @@ cdef class Run:
                 self._in_tiles(step, shortage)
         self.settle()
 
-    cdef bint launch_bundle(self, Launch launch, CompiledKernel kernel, int stop) except -1:
-        """Return False if its steps must go one by one."""
+    cdef bint launch_bundle(self, Bundle bundle, int stop) except -1:
+        """Launch some of the steps before ``stop`` as one. Return False if the next must go alone."""
         cdef list receipts = self.receipts
         cdef Py_ssize_t first = len(receipts)
-        cdef Step step = None
         if self.is_irregular or (receipts and receipts[-1] is tiled):
             return False
-        for step in self.plan.steps[first:stop]:
-            self.allocate(step.allocate, step.position)
+        cdef Table table = Table(self, bundle)
         try:
-            self.start(launch, kernel, step.position)
+            table.fill(first, stop)
+            if table.entries > 1:
+                table.launch(first)
         except Exception as error:
             self._give_up_bundles(error)
         finally:
-            while first < len(receipts) < stop:
-                receipts.append(receipts[first])
-        self.settle()
+            if len(receipts) > first:
+                table.commit(first)
         return len(receipts) > first
 
     cpdef settle(self):

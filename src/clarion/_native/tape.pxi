@@ -30,6 +30,7 @@ cdef enum:
     ELEMENTS_IN_LAUNCH = 1 << 11
     WORTH_STARTING = 1 << 21
     RENT_SLOTS = 4096
+    DEEPEST_COMPARISON = 8
 
 cdef enum Flag:
     IS_WRITE = 1
@@ -166,6 +167,12 @@ cdef class Tape:
 
     cdef Handle add(self, type kind, Operation operation, PyObject **operands, int count, into):
         cdef Handle target
+        cdef int place
+        for place in range(count):
+            if is_selection(<object>operands[place]):
+                resolved(<Handle>operands[place])
+        if is_selection(into):
+            resolved(into)
         while True:
             self.acquire()
             try:
@@ -177,8 +184,8 @@ cdef class Tape:
                 self.owner = 0
             remedy()
         if target.storage.loans is not None:
-            layout = None if operation.role == Role.SCATTER else target._layout
-            target.storage.loans.refresh(layout, target._offset)
+            layout = None if operation.role == Role.SCATTER else target.layout
+            target.storage.loans.refresh(layout, target.offset)
         return target
 
     cdef inline int64_t *start_entry(self, int count) except NULL:
@@ -197,14 +204,16 @@ cdef class Tape:
         """
         cdef Storage storage = array.storage
         if storage.loans is not None:
-            self._admit_lent(storage.loans, None if strays else array._layout, array._offset)
+            self._admit_lent(storage.loans, None if strays else array.layout, array.offset)
+        if writes and storage.selected is not None:
+            raise Obstacle(storage.selected.detach)
         cdef int slot = storage.slot
         if writes and storage.writer is not self and storage.readers > (storage in self.inputs):
             self._make_way(storage)
         if storage.known_to is not self:
-            slot = self.adopt(storage, array._offset)
-        word[0] = <int64_t>slot * 256 + array._layout.code
-        offset[0] = array._offset - (self.arguments.bases.data[~slot] if slot < 0 else 0)
+            slot = self.adopt(storage, array.offset)
+        word[0] = <int64_t>slot * 256 + array.layout.code
+        offset[0] = array.offset - (self.arguments.bases.data[~slot] if slot < 0 else 0)
         return 0
 
     cdef int adopt(self, Storage storage, int64_t offset) except 0:
@@ -234,7 +243,7 @@ cdef class Tape:
             key |= <uint64_t>1 << 63
         for place in range(count):
             operand = <object>operands[place]
-            code = (<Handle>operand)._layout.code if isinstance(operand, Handle) else number_code(operand)
+            code = (<Handle>operand).layout.code if isinstance(operand, Handle) else number_code(operand)
             if code < 0:
                 raise TypeError(f"an operand must be an array or a number, not {type(operand)}")
             codes[place] = code
@@ -258,7 +267,7 @@ cdef class Tape:
     cdef Handle add_entry(self, type kind, Operation operation, PyObject **operands, int count, into):
         cdef int64_t *form = self.start_entry(count)
         cdef Handle target = into if isinstance(into, Handle) else None, array
-        cdef Layout layout = target._layout if target is not None else None, shared = None
+        cdef Layout layout = target.layout if target is not None else None, shared = None
         cdef int64_t[MAX_RANK] shape
         cdef int64_t *strides[MOST_OPERANDS]
         cdef int place, arrays = 0, parts = 0, flags = 0 if target is None else IS_WRITE
@@ -287,14 +296,14 @@ cdef class Tape:
         for place in range(count):
             if isinstance(<object>operands[place], Handle):
                 array = <Handle>operands[place]
-                spread(array._layout, rank, shape, view + 1)
+                spread(array.layout, rank, shape, view + 1)
                 self.add_view(array, False, operation.role == Role.GATHER, form + 3 + place, view)
                 if array.storage.exposures or (
                     array.storage.nbytes > self.launcher.pool.most_that_is_small()
                 ):
                     flags |= MAY_STREAM
                 strides[arrays] = view + 1
-                shared = array._layout if not arrays or shared is array._layout else None
+                shared = array.layout if not arrays or shared is array.layout else None
                 arrays, view = arrays + 1, view + rank + 1
             else:
                 form[3 + place] = <int64_t>NUMBERS * 256 + loop.codes[place]
@@ -369,6 +378,8 @@ cdef class Tape:
     def call(self, Loop loop not None, arrays, int reads, numbers, groups, nbytes, flops):
         """Record a kernel that reads the first ``reads`` of these arrays, and writes the others."""
         cdef Handle array
+        for array in arrays:
+            resolved(array)
         while True:
             self.acquire()
             try:
@@ -392,7 +403,7 @@ cdef class Tape:
         cdef int64_t *words = self.arguments.numbers.room(count)
         cdef Handle array
         cdef bint is_alone = self.runtime.tariff is not None
-        cdef int64_t size = max([array._layout.size for array in arrays])
+        cdef int64_t size = max([array.layout.size for array in arrays])
         # Among small work a call has a tape to itself, so that the interpreter can have the rest.
         is_alone = is_alone and self.is_small and size <= self.runtime.tariff.most_elements
         if is_alone and self.elements:
@@ -448,6 +459,44 @@ cdef class Tape:
 
     def storage(self, int slot):
         return self.results[slot] if slot >= 0 else self.input_list[~slot]
+
+    def computes_alike(self, Handle first not None, Handle second not None):
+        """Whether two arrays are results of the same operations on the same values."""
+        cdef int start = self.length
+        if not (first.storage.known_to is self and second.storage.known_to is self):
+            return False
+        while start and self.results[start - 1] is not None:
+            start -= 1
+        return (
+            first.offset == second.offset and first.layout.equals(second.layout)
+            and self.are_alike(first.storage.slot, second.storage.slot, start, DEEPEST_COMPARISON)
+        )
+
+    cdef bint are_alike(self, int first, int second, int start, int depth) except -1:
+        """No entry from ``start`` on writes to an existing array."""
+        if first == second:
+            return True
+        if min(first, second) < start or max(first, second) >= self.length or not depth:
+            return False
+        cdef int64_t *one = self.form.data + self.form_at[first]
+        cdef int64_t *other = self.form.data + self.form_at[second]
+        cdef int place, rank = one[0] & 255, views = 2, numbers = 0
+        if one[0] != other[0] or one[1] != other[1] or role_of(self.loops[first]) == Role.EMPTY:
+            return False
+        for place in range(3, 3 + (one[0] >> 8 & 255)):
+            if one[place] & 255 != other[place] & 255:
+                return False
+            if not self.are_alike(one[place] >> 8, other[place] >> 8, start, depth - 1):
+                return False
+            views += one[place] >> 8 != NUMBERS
+            numbers += (one[place] >> 8 == NUMBERS) * (1 + (one[place] & 255 >= COMPLEX64))
+        one, other = self.sizes.data + self.sizes_at[first], self.sizes.data + self.sizes_at[second]
+        if memcmp(one, other, views * (rank + 1) * sizeof(int64_t)):
+            return False
+        one = self.arguments.numbers.data
+        return not memcmp(
+            one + self.numbers_at[first], one + self.numbers_at[second], numbers * sizeof(int64_t)
+        )
 
     def live_slots(self):
         """Return the results that the program holds, as of the flush if one is under way."""
@@ -726,12 +775,12 @@ cdef inline int shape_of(PyObject **operands, int count, int64_t *shape) except 
     cdef Layout layout
     for place in range(count):
         if isinstance(<object>operands[place], Handle):
-            rank = max(rank, (<Handle>operands[place])._layout.rank)
+            rank = max(rank, (<Handle>operands[place]).layout.rank)
     for axis in range(rank):
         shape[axis] = 1
     for place in range(count if rank else 0):
         if isinstance(<object>operands[place], Handle):
-            layout = (<Handle>operands[place])._layout
+            layout = (<Handle>operands[place]).layout
             if not widen(rank, shape, layout.rank, layout.extents):
                 given = [<object>operands[axis] for axis in range(count)]
                 raise mismatch([x._layout.shape for x in given if isinstance(x, Handle)])

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from clarion._compiler.operations import INDEXING, NOWHERE
+from clarion._compiler.operations import CAST, INDEXING, NOWHERE
+from clarion._core.aliasing import overlaps_itself
 from clarion._core.dtypes import BOOL, INT64
-from clarion._core.layout import broadcast_shape
+from clarion._core.layout import broadcast_shape, dense_layout
 from clarion._native import is_advanced, locate
-from clarion._numpy import copies
+from clarion._numpy import copies, selections
 from clarion._numpy.array import Array
 from clarion._numpy.copies import assign, is_borrowed, on_device_of, scalar_if_0d, view, wrap
 from clarion._numpy.recording import positions, ufunc, where
@@ -95,8 +96,9 @@ def _axes_taken(entry: Any) -> int:
 class _Located:
     """``outside`` is 0 wherever an index that the host cannot see is bad, and else NOWHERE."""
 
-    def __init__(self, x: Array, key: Any) -> None:
+    def __init__(self, x: Array, key: Any, is_proven: bool = False) -> None:
         self.key = parts = _Key(x, key)
+        parts.unproven = {} if is_proven else parts.unproven
         base, itemsize = parts.view, x.itemsize
         try:
             shape = broadcast_shape([each.shape for each in parts.indices.values()])
@@ -154,9 +156,30 @@ def _out_of_bounds(x: Array) -> IndexError:
     return IndexError(f"an array of indices is out of bounds for the shape {x.shape}")
 
 
+def _is_leading_mask(key: Any, x: Array) -> bool:
+    if type(key) is not Array or key._layout.dtype is not BOOL:
+        return False
+    return key._layout.shape == x._layout.shape[: len(key._layout.shape)]
+
+
+def _chooser(mask: Array, known: dict[Any, Any] | None = None) -> Callable[[Array], Array]:
+    """Count a mask once, for any number of arrays whose leading axes it has."""
+    counted = counting.Counted(mask, known)
+
+    def choose(x: Array) -> Array:
+        if x._layout.shape == mask._layout.shape:
+            return counted.chosen(x)
+        if not mask.ndim:
+            return x[None][: counted.count].copy()
+        return moves.gather(_Located(reachable(x), counted.nonzero(), is_proven=True).selection)
+
+    return choose
+
+
 def select(x: Array, key: Any) -> Array:
-    if isinstance(key, Array) and key._layout.dtype is BOOL and key._layout.shape == x.shape:
-        return counting.chosen(on_device_of(x, key), x)
+    if _is_leading_mask(key, x):
+        selected = selections.select(x, key, _chooser)
+        return _chooser(key)(x) if selected is None else selected
     if isinstance(key, Array) and key.dtype.kind in "iu" and key.ndim and x.ndim and len(x):
         # The commonest key needs no taking apart.
         key = key[(..., *[None] * (x.ndim - 1))] if x.ndim > 1 else key
@@ -181,13 +204,36 @@ def select(x: Array, key: Any) -> Array:
 def values_for(x: Array, value: Any, ndim: int) -> Array:
     """In the dtype of ``x``, without the leading axes of extent 1 that it has too many."""
     if not isinstance(value, Array):
-        value = copies.from_host(x._storage.runtime, np.asarray(value, x.dtype))
+        runtime, value = x._storage.runtime, np.asarray(value, x.dtype)
+        if not value.ndim:
+            return runtime.current.tape.record(Array, CAST, (value[()],), dense_layout((), x.dtype))
+        value = copies.from_host(runtime, value)
     while value.ndim > ndim and value.shape[0] == 1:
         value = value.reshape(value.shape[1:])
     return value.astype(x.dtype, copy=False)  # type: ignore[no-any-return]
 
 
+def _fuses(x: Array, mask: Array, value: Array) -> bool:
+    """Do ``x[mask] = value`` as one map, if the value is a selection by that mask."""
+    layout, own = x._layout, value._selection
+    if (
+        own is None
+        or not layout.writeable
+        or overlaps_itself(layout.shape, layout.strides, x.itemsize)
+    ):
+        return False
+    if own.empty.shape[1:] != layout.shape[mask.ndim :] or not (
+        found := selections.spread(value, mask)
+    ):
+        return False
+    values, chosen = found
+    assign(x, where(chosen, values.astype(layout.dtype, copy=False), x))
+    return True
+
+
 def assign_to(x: Array, key: Any, value: Any) -> None:
+    if selections.is_selected(value) and _is_leading_mask(key, x) and _fuses(x, key, value):
+        return
     is_mask = getattr(key, "dtype", None) == BOOL and key.shape == x.shape[: key.ndim]
     if is_mask and np.ndim(value) == 0:
         # This fuses, and need not wait to learn how many elements there are.

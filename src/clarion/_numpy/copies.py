@@ -1,5 +1,6 @@
 """Views and copies: casts and assignments on the device, and transfers to and from the host."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,14 @@ from clarion._core import dtypes
 from clarion._core.callsite import warn
 from clarion._core.dtypes import DType
 from clarion._core.layout import Layout, Shape, dense_layout, layout_of
-from clarion._native import is_same_view
+from clarion._native import array_over, is_same_view
 from clarion._native import view as view
 from clarion._numpy.arguments import axis_order, check_out, layout_like, promoted
 from clarion._numpy.array import Array
 from clarion._runtime import host
 from clarion._runtime.driver.buffers import Kind
 from clarion._runtime.loops import NUMBER_TYPES
-from clarion._runtime.tape import Runtime, Storage
+from clarion._runtime.tape import Runtime
 
 # By the kind of a dtype, the numbers that can be assigned to it as they are.
 _PLAIN_NUMBERS: dict[str, set[type]] = {
@@ -29,12 +30,8 @@ _PLAIN_NUMBERS: dict[str, set[type]] = {
 }
 
 
-def wrap(storage: Storage, layout: Layout, offset: int = 0) -> Array:
-    array = Array()
-    array._storage = storage
-    array._layout = layout
-    array._offset = offset
-    return array
+wrap = partial(array_over, Array)
+"""``wrap(storage, layout, offset=0)`` is an array over that memory, with no base."""
 
 
 def allocate(runtime: Runtime, layout: Layout, kind: Kind = "device") -> Array:

@@ -14,6 +14,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from clarion._compiler.operations import UFUNCS
 from clarion._core.errors import Unsupported
 from clarion._numpy import fallback
 from clarion._numpy.array import Array, add_methods
@@ -30,6 +31,7 @@ UFUNC_METHODS: dict[str, Callable[[np.ufunc, Sequence[Any], dict[str, Any]], Any
 # NumPy's default for `keepdims` and others, which libraries pass on.
 _NOT_GIVEN = vars(np)["_NoValue"]
 PLAIN = NUMBER_TYPES | {np.ndarray, np.memmap, tuple, list, str, type, type(None)}
+_ARRAYS_AND_NUMBERS = NUMBER_TYPES - {np.longdouble, np.clongdouble} | {Array}
 # These make a plain array of anything, in NumPy too.
 _CONVERSIONS = {np.array, np.asarray, np.ascontiguousarray, np.asfortranarray, np.from_dlpack}
 _ASK_NOTHING: dict[str, list[Any]] = {
@@ -90,6 +92,21 @@ def on_host(theirs: _Function, arguments: Sequence[Any], options: Mapping[str, A
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
+    if (
+        not options
+        and ufunc.__name__ in UFUNCS
+        and _ARRAYS_AND_NUMBERS.issuperset(map(type, inputs))
+    ):
+        # The usual calls are spared the rest.
+        if method == "__call__" and ufunc in OURS:
+            return OURS[ufunc](*inputs)
+        if (
+            method == "outer"
+            and ufunc in OURS
+            and [*map(type, inputs)] == [Array] * 2
+            and ufunc.nin == 2
+        ):
+            return OURS[ufunc](inputs[0][(..., *[None] * inputs[1].ndim)], inputs[1])
     outs = options.get("out", ())
     outs = outs if isinstance(outs, tuple) else (outs,)
     for operand in (*inputs, *outs):

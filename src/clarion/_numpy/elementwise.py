@@ -9,7 +9,8 @@ import numpy as np
 from clarion._compiler.operations import CAST, UFUNCS, WHERE
 from clarion._core import dtypes
 from clarion._core.layout import dense_layout, layout_of
-from clarion._numpy import dispatch, fallback
+from clarion._native import record_plain
+from clarion._numpy import dispatch, fallback, selections
 from clarion._numpy.arguments import is_weak, promoted
 from clarion._numpy.array import Array, add_methods
 from clarion._numpy.copies import as_dtype, copy, view
@@ -108,10 +109,17 @@ def _general(name: str) -> Callable[..., Any]:
     # A power depends on the values of its operands.
     is_plain = name != "power"
 
-    def function(inputs: Sequence[Any], out: Any, options: dict[str, Any]) -> Any:
-        x = inputs[0]
-        if type(x) is type(inputs[-1]) is Array and out is None and not options and is_plain:
-            return x._storage.runtime.current.tape.record(Array, operation, inputs)
+    def on_arrays(*inputs: Any) -> Array:
+        return apply(operation, inputs)
+
+    def function(inputs: tuple[Any, ...], out: Any, options: dict[str, Any]) -> Any:
+        if not options and (out is None or (type(out) is Array and not out._layout.is_scalar)):
+            if is_plain and (result := record_plain(operation, inputs, out)) is not None:
+                return result
+            if out is None and any(map(selections.is_selected, inputs)):
+                result = selections.mapped(on_arrays, inputs, not is_plain)
+                if result is not None:
+                    return result
         if (
             options
             or not (out is None or type(out) is Array)

@@ -50,6 +50,8 @@ def _totals(bins: Array, values: Array | None, count: int) -> Array:
         return diff(searchsorted(sort(bins), positions(bins, count + 1)))
     if values.shape != bins.shape:
         raise ValueError(f"weights of shape {values.shape} do not suit the shape {bins.shape}")
+    if count and (weighed := counting.weigh(bins, values, count)) is not None:
+        return weighed
     # On a GPU one work-item adds all that goes to a place, so a full bin gets several places.
     is_gpu = bins._storage.runtime.target.schedule == "gpu"
     parts = max(bins.size // (max(count, 1) * _WEIGHTS_PER_PLACE), 1) if is_gpu else 1
@@ -146,9 +148,13 @@ def _binned(x: Array, edges: Array, weights: Array | None, is_inside: Array | No
         return zeros(0, INT64 if weights is None else weights.dtype, device=x.device)
     dtype = promoted(runtime, x.dtype, edges.dtype)
     x, edges = (widened(each.astype(dtype, copy=False)) for each in (x, edges))
-    is_plain = weights is None and is_inside is None and dtype.kind == "f"
-    if is_plain and bins < counting.MOST_TALLIED >= x.size:
+    is_plain = is_inside is None and dtype.kind == "f"
+    if is_plain and weights is None and bins < counting.MOST_TALLIED >= x.size:
         return counting.tally(x, bins, edges)
+    if is_plain and weights is not None:
+        weighed = counting.weigh(x, _summable(weights), bins, edges)
+        if weighed is not None:
+            return weighed.astype(weights.dtype, copy=False)
     # There is a bin on either side for what lies outside.
     found = searchsorted(edges, x, "right")
     if is_inside is None:
@@ -157,7 +163,11 @@ def _binned(x: Array, edges: Array, weights: Array | None, is_inside: Array | No
         found = where(is_inside, found.clip(1, bins), 0)
     if weights is None:
         return _totals(found, None, bins + 2)[1:-1].copy()
-    # NumPy sums weights in double precision, and then rounds.
-    kind = weights.dtype.kind
-    wide = weights.dtype if kind in "iu" else promoted(runtime, weights.dtype, FLOAT64)
-    return _totals(found, weights.astype(wide, copy=False), bins + 2)[1:-1].astype(weights.dtype)
+    return _totals(found, _summable(weights), bins + 2)[1:-1].astype(weights.dtype)
+
+
+def _summable(weights: Array) -> Array:
+    """NumPy sums weights in double precision, and then rounds."""
+    if weights.dtype.kind in "iu":
+        return weights
+    return weights.astype(promoted(weights._storage.runtime, weights.dtype, FLOAT64), copy=False)

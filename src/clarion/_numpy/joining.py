@@ -165,7 +165,9 @@ def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Array:
     """Repeat each element: one number of times, or each its own."""
     array, axis = along(asarray(x), axis)
     before, extent, after = array.shape[:axis], array.shape[axis], array.shape[axis + 1 :]
-    counts = as_integers(repeats, "repeats", "safe")
+    counts = (
+        np.asarray(repeats) if type(repeats) is int else as_integers(repeats, "repeats", "safe")
+    )
     if counts.ndim > 1:
         raise ValueError(f"repeats must be a number or a vector, not of shape {counts.shape}")
     if counts.size == 1:

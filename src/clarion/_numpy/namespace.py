@@ -120,11 +120,12 @@ def _public(theirs: Any, ours: Any, module: str, name: str) -> Any:
     are_plain = (dispatch.PLAIN | {Array}).issuperset
 
     def function(*arguments: Any, **options: Any) -> Any:
-        if options or not (are_plain(map(type, arguments)) and takes(ours, len(arguments))):
+        given = (*arguments, *options.values()) if options else arguments
+        if not (are_plain(map(type, given)) and takes(ours, len(arguments), *options)):
             return dispatch.call(theirs, arguments, options)
         # The usual call is spared a frame.
         try:
-            return ours(*arguments)
+            return ours(*arguments, **options)
         except Unsupported:
             pass
         return dispatch.on_host(theirs, arguments, options)

@@ -14,6 +14,7 @@ from clarion._core import dtypes
 from clarion._core.callsite import warn
 from clarion._core.dtypes import BOOL, COMPLEX64, FLOAT16, FLOAT32, FLOAT64, INT64, UINT64, DType
 from clarion._core.layout import Axes, Shape, dense_layout
+from clarion._numpy import selections
 from clarion._numpy.arguments import Reduce, as_axes, check_out, promoted
 from clarion._numpy.array import Array, add_methods
 from clarion._numpy.copies import (
@@ -28,6 +29,9 @@ from clarion._numpy.dispatch import or_on_host
 from clarion._numpy.manipulation import broadcast_to, reshape
 from clarion._numpy.recording import apply
 
+_SUMMED_AS_THEY_ARE = {FLOAT32, FLOAT64, INT64, UINT64, COMPLEX64, dtypes.COMPLEX128}
+_are_ints = {int}.issuperset
+
 
 def sum(
     x: Any,
@@ -40,7 +44,10 @@ def sum(
     where: Any = True,
 ) -> Array:
     """Add the elements along ``axis``, or all of them. Small integers widen to 64 bits."""
-    array = as_array(x)
+    array, where = _chosen(x, axis, keepdims, where)
+    is_plain = dtype is out is initial is None and where is True
+    if is_plain and array._layout.dtype in _SUMMED_AS_THEY_ARE:
+        return reduce("sum", array, axis, keepdims, 0)
     dtype = dtype_for(array, dtype, out)
     terms = _masked(array, where, 0)
     return deliver(sum_or_prod("sum", terms, axis, dtype, keepdims, initial), out)
@@ -57,7 +64,7 @@ def prod(
     where: Any = True,
 ) -> Array:
     """Multiply the elements along ``axis``, or all of them. Small integers widen to 64 bits."""
-    array = as_array(x)
+    array, where = _chosen(x, axis, keepdims, where)
     dtype = dtype_for(array, dtype, out)
     factors = _masked(array, where, 1)
     return deliver(sum_or_prod("prod", factors, axis, dtype, keepdims, initial), out)
@@ -74,7 +81,7 @@ def mean(
     where: Any = True,
 ) -> Array:
     """Average the elements along ``axis``, or all of them."""
-    array = as_array(x)
+    array, where = _chosen(x, axis, keepdims, where)
     return masked_mean(array, axis, dtype, out, keepdims, _mask(array, where))
 
 
@@ -97,7 +104,7 @@ def var(
     correction: float | None = None,
 ) -> Array:
     """The variance. ``ddof``, which the standard calls ``correction``, is taken off the count."""
-    array = as_array(x)
+    array, where = _chosen(x, axis, keepdims, where)
     mask = _mask(array, where)
     return var_or_std("var", array, axis, dtype, out, _one_of(ddof, correction), keepdims, mask)
 
@@ -115,7 +122,7 @@ def std(
     correction: float | None = None,
 ) -> Array:
     """The standard deviation: the square root of :func:`var`."""
-    array = as_array(x)
+    array, where = _chosen(x, axis, keepdims, where)
     mask = _mask(array, where)
     return var_or_std("std", array, axis, dtype, out, _one_of(ddof, correction), keepdims, mask)
 
@@ -156,7 +163,8 @@ def any(
     where: Any = True,
 ) -> Array:
     """Whether any element along ``axis``, or any at all, is not zero."""
-    return deliver(_any_or_all("max", _masked(as_array(x), where, 0), axis, keepdims), out)
+    array, where = _chosen(x, axis, keepdims, where)
+    return deliver(_any_or_all("max", _masked(array, where, 0), axis, keepdims), out)
 
 
 def all(
@@ -169,7 +177,8 @@ def all(
     where: Any = True,
 ) -> Array:
     """Whether no element along ``axis``, or none at all, is zero."""
-    return deliver(_any_or_all("min", _masked(as_array(x), where, 1), axis, keepdims), out)
+    array, where = _chosen(x, axis, keepdims, where)
+    return deliver(_any_or_all("min", _masked(array, where, 1), axis, keepdims), out)
 
 
 def argmin(
@@ -194,9 +203,21 @@ def count_nonzero(x: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Ar
 amin, amax = min, max
 
 
+def _chosen(x: Any, axis: Axes, keepdims: bool, where: Any) -> tuple[Array, Any]:
+    """The array to reduce, and its ``where``. All of ``a[mask]`` is ``a`` under that mask."""
+    if type(x) is not Array:
+        return asarray(x), where
+    if x._selection is not None and axis is None and where is True and not keepdims:
+        return selections.spread(x) or (x, where)
+    return x, where
+
+
 def reduce(name: str, x: Array, axis: Axes, keepdims: bool, if_empty: Any = None) -> Array:
     tape, layout = x._storage.runtime.current.tape, x._layout
-    listed = axis if axis is None or type(axis) is int else _axes(x, axis)
+    is_plain = (
+        axis is None or type(axis) is int or (type(axis) is tuple and _are_ints(map(type, axis)))
+    )
+    listed = axis if is_plain else _axes(x, axis)
     how, count = _reduction(layout.shape, listed, bool(keepdims))
     if count > 1:
         return tape.record(Array, REDUCTIONS[name], (x,), how)
@@ -403,6 +424,12 @@ def var_or_std(
 def _mask(x: Array, where: Any) -> Array | None:
     if where is True:
         return None
+    if (
+        type(where) is Array
+        and where._layout.dtype is BOOL
+        and where._layout.shape == x._layout.shape
+    ):
+        return where
     return broadcast_to(as_mask(x._storage.runtime, where), x._layout.shape)
 
 

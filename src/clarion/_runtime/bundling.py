@@ -1,37 +1,99 @@
 """When a plan gets its bundles. They only save time, so nothing waits for their compile."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
-from clarion._compiler.bundles import Bundle
+from clarion._compiler import bundles
+from clarion._compiler.bundles import Geometry
+from clarion._compiler.plan import Step
+from clarion._compiler.planner.expressions import Fused
+from clarion._compiler.schedule.kernel import KernelSource
+from clarion._compiler.schedule.launches import Launch
+from clarion._core.activity import Cost
 from clarion._core.errors import DriverError
+from clarion._native import CompiledKernel, core
 from clarion._runtime.executable import Executable
 from clarion._runtime.kernels import KernelCache
+
+# Kinds of kernel are bundled once they have run together so often, and in so many launches.
+_HOT_RUNS, _HOT_LAUNCHES = 3, 256
+_MOST_KEPT, _MOST_COUNTED = 64, 1024
 
 # One at a time, since Python waits for the thread before it exits.
 _building: list[threading.Thread] = []
 
 
-def start(executable: Executable, cache: KernelCache) -> None:
-    """Start building a hot plan's bundles, unless another plan's are being built."""
-    if any(thread.is_alive() for thread in _building):
-        return
-    executable.bundles = {}
+class Bundle(core.Bundle):
+    def __init__(
+        self,
+        source: KernelSource,
+        kernel: CompiledKernel,
+        kinds: Sequence[KernelSource],
+        sizes: Geometry,
+    ) -> None:
+        super().__init__(kernel, {kind: number for number, kind in enumerate(kinds)}, *sizes)
+        self.source, self.sizes = source, sizes
 
-    def build() -> None:
-        stretches, target = executable.stretches, executable.target
-        bundles = [Bundle(executable.steps[first:stop], target) for first, stop in stretches]
-        with suppress(DriverError, OSError):
-            kernels = cache.get([bundle.source for bundle in bundles], is_awaited=False)
-            executable.bundles = {
-                first: (bundle, kernel, stop)
-                for (first, stop), bundle, kernel in zip(stretches, bundles, kernels)
-                if cache.exceeded_limit([bundle], [kernel]) is None
-            }
+    def _watched_launch(self, steps: Sequence[Step]) -> Launch:
+        return _WatchedLaunch(self.source, [step.launch.work for step in steps])
 
-    if not cache.is_checked:
-        _in_background(build)
+
+class _WatchedLaunch(Launch):
+    """The native core gives it its grid and its table."""
+
+    def __init__(self, source: KernelSource, parts: Sequence[Fused | Cost]) -> None:
+        super().__init__(source, 1, 1, [], 0, [], Cost())
+        self._parts = parts
+
+    def parts(self) -> Sequence[Fused | Cost]:
+        return self._parts
+
+
+class Bundles:
+    """Those of one device. A bundle serves every plan whose kinds of kernel it has."""
+
+    def __init__(self, cache: KernelCache) -> None:
+        self._cache = cache
+        self._built: list[Bundle] = []
+        # By a set of kinds: its runs and its launches so far, or None if it cannot be built.
+        self._heat: dict[frozenset[KernelSource], tuple[int, int] | None] = {}
+
+    def offer(self, plan: Executable) -> None:
+        """Count a run of a plan that has no bundles yet. Give it those, or start to build them."""
+        sizes, found = bundles.geometry(plan.target), {}
+        wanted: dict[frozenset[KernelSource], tuple[Mapping[KernelSource, int], int]] = {}
+        for steps, kinds in plan.stretches * (not self._cache.is_checked):
+            key = frozenset(kinds)
+            having = (x for x in self._built if x.sizes == sizes and x.kinds.keys() >= key)
+            if bundle := next(having, None):
+                found |= dict.fromkeys(steps[:-1], (bundle, steps.stop))
+            elif self._heat.get(key, (0, 0)) is not None:
+                wanted[key] = kinds, len(steps) + wanted.get(key, (kinds, 0))[1]
+        if not wanted:
+            plan.bundles = found
+            return
+        if len(self._heat) > _MOST_COUNTED:
+            self._heat = {}
+        is_hot = False
+        for key, (_, more) in wanted.items():
+            runs, launches = self._heat.get(key) or (0, 0)
+            self._heat[key] = runs + 1, launches + more
+            is_hot |= runs + 1 >= _HOT_RUNS and launches + more >= _HOT_LAUNCHES
+        if is_hot and not any(thread.is_alive() for thread in _building):
+            _in_background(lambda: self._build([kinds for kinds, _ in wanted.values()], sizes))
+
+    def _build(self, wanted: Sequence[Mapping[KernelSource, int]], sizes: Geometry) -> None:
+        for kinds in wanted:
+            source, bundle = bundles.write(sorted(kinds.items()), sizes), None
+            with suppress(DriverError, OSError):
+                (kernel,) = self._cache.get([source], is_awaited=False)
+                bundle = Bundle(source, kernel, sorted(kinds), sizes)
+                if self._cache.exceeded_limit([bundle], [kernel]) is None:
+                    self._cache.rehearse(kernel, sizes.group_size, sizes.buffers, 8 * sizes.words)
+                    self._built = [bundle, *self._built[:_MOST_KEPT]]
+            if bundle not in self._built:
+                self._heat[frozenset(kinds)] = None
 
 
 def wait() -> None:

@@ -7,7 +7,6 @@ from clarion._native import CALL_FLAG, STREAM_FLAG, WRITE_FLAG, Role, Trace, cor
 
 # In nanoseconds, by schedule: a small kernel's launch, and its turn in a bundle.
 _LAUNCH_TIME, _BUNDLED_TIME = {"gpu": 7000, "cpu": 5000}, {"gpu": 1200, "cpu": 100}
-_HOT_LAUNCHES, _HOT_RUNS = 256, 3
 
 
 class Executable(core.Plan):
@@ -24,11 +23,10 @@ class Executable(core.Plan):
             self.trace.close()
         self.steps, self.unwritten = plan.steps, plan.unwritten
         self.scratch_slots, self.addressed_like = plan.scratch_slots, plan.addressed_like
-        self.stretches = bundles.find_stretches(plan.steps, may_join, target)
-        self.hot_runs = max(_HOT_RUNS, -(-_HOT_LAUNCHES // max(len(plan.steps), 1)))
+        self.stretches = bundles.find_stretches(plan.steps, may_join)
         if not self.stretches:
             self.bundles = {}
-        bundled = sum(stop - first for first, stop in self.stretches)
+        bundled = sum(len(each.steps) for each in self.stretches)
         # The interpreter takes one launch too.
         launches = len(plan.steps) - bundled + len(self.stretches) - 1
         times = _LAUNCH_TIME[target.schedule], _BUNDLED_TIME[target.schedule]

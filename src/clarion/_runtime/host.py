@@ -193,6 +193,8 @@ def _read_behind(storage: Storage, offset: int, out: NDArray[Any]) -> bool:
 def wait_for(tapes: Sequence[Tape], any_thread: bool = False) -> None:
     """Then raise the first error that this thread's operations caused, unless a read has."""
     for tape in tapes:
+        if tape.masks:
+            tape.resolve_selections()
         tape.flush()
     for tape in tapes:
         tape.queue.finish()

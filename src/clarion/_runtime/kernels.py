@@ -9,7 +9,7 @@ from clarion._compiler.primitives.kernels import Primitive
 from clarion._compiler.schedule.kernel import KernelSource
 from clarion._compiler.schedule.launches import Launch
 from clarion._core import settings
-from clarion._native import Interpreter
+from clarion._native import Interpreter, core
 from clarion._runtime.driver.device import Device
 from clarion._runtime.driver.programs import CompiledKernel
 from clarion._runtime.memory.pool import Pool
@@ -91,7 +91,7 @@ class KernelCache:
 
     def exceeded_limit(
         self,
-        launches: Iterable[Launch | Primitive | Interpreter],
+        launches: Iterable[Launch | Primitive | Interpreter | core.Bundle],
         kernels: Iterable[CompiledKernel],
     ) -> int | None:
         """The lowest group size that any of these kernels allows, if its launch has more.
@@ -106,6 +106,10 @@ class KernelCache:
         # NVIDIA's driver answers 256 for every kernel, and runs it at the size that it requires.
         is_nvidia = self._pool.device.capabilities.inline_ptx
         return min((x for x in limits if not (is_nvidia and x >= 256)), default=None)
+
+    def rehearse(self, kernel: CompiledKernel, group_size: int, buffers: int, nbytes: int) -> None:
+        """Launch one group on null pointers and zeros, since PoCL compiles at a first launch."""
+        self._pool.device._connect().compiler.rehearse(kernel, group_size, buffers, nbytes)
 
     def _build(self, sources: Sequence[KernelSource]) -> list[CompiledKernel]:
         if self._checked_build is not None:

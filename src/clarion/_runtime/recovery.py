@@ -16,7 +16,6 @@ from clarion._compiler.schedule import tiling
 from clarion._core.callsite import describe
 from clarion._core.errors import DeviceMemoryError, DriverError
 from clarion._native import TILED, core
-from clarion._runtime import bundling
 from clarion._runtime.executable import Executable
 from clarion._runtime.launching import Launcher
 from clarion._runtime.tiles import CANNOT_BE_TILED, Tiled
@@ -49,7 +48,8 @@ class Run(core.Run):
                 self.change_plan(Executable(self.tape, old.target.within(limit)))
 
     def _heat(self) -> None:
-        bundling.start(self.plan, self._launcher.kernels)
+        runtime: Any = self.tape.runtime
+        runtime.bundles.offer(self.plan)
 
     def _give_up_bundles(self, error: Exception) -> None:
         if not isinstance(error, DriverError):

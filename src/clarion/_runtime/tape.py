@@ -6,7 +6,7 @@ A storage knows the tape that will write it, and a device's runtime has a tape f
 from __future__ import annotations
 
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,7 @@ from clarion._core.errors import DriverError, HostCallError, MemoryUseError
 from clarion._core.layout import Layout
 from clarion._native import Interpreter, Loop, Obstacle, core
 from clarion._runtime import deferred, interpreters
+from clarion._runtime.bundling import Bundles
 from clarion._runtime.deferred import Check, Dependencies
 from clarion._runtime.driver.device import Device
 from clarion._runtime.driver.queue import Queue
@@ -72,6 +73,15 @@ class Tape(core.Tape):
         self._transfer_queues: dict[bool, Queue] = {}
         # Those of its operations' checks that are unread, or have failed and were never raised.
         self.checks: dict[Check, None] = {}
+        # Weak references to its latest masks, whose selections may be unresolved.
+        self.masks: list[Callable[[], Any]] = []
+
+    def resolve_selections(self, all_but: int = 0) -> None:
+        """Oldest first, until only so many masks have selections left."""
+        masks = [(x, mask) for x in self.masks if (mask := x()) is not None and mask.is_pending]
+        for _, mask in masks[: max(len(masks) - all_but, 0)]:
+            mask.resolve()
+        self.masks = [x for x, mask in masks if mask.is_pending]
 
     def _before_waiting(self, holds_lock: bool) -> None:
         if asking.is_asking:
@@ -206,6 +216,7 @@ class Runtime(core.Runtime):
         settings.placement()
         self.pool = pool_of(device)
         self.kernels = KernelCache(self.pool)
+        self.bundles = Bundles(self.kernels)
         self.target = target_of(device, self.kernels.is_checked)
         # For each file of primitives that has a kernel with a lower group-size limit than that.
         self.primitive_targets: dict[object, Target] = {}

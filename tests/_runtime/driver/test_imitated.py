@@ -5,7 +5,7 @@ import pytest
 from support import MIB, agree, same, twin, whole_numbers
 
 import clarion as xp
-from clarion._runtime import executable
+from clarion._runtime import bundling
 
 REALS = ["float32", "float64"]
 
@@ -91,7 +91,7 @@ def test_matrix_products(dtype, imitation):
 
 
 def test_bundles_of_more_steps_than_one_table_holds(imitation, monkeypatch):
-    monkeypatch.setattr(executable, "_HOT_LAUNCHES", 0)
+    monkeypatch.setattr(bundling, "_HOT_LAUNCHES", 0)
     host = whole_numbers((100, 24), "int32")
     u = xp.asarray(host)
     for _ in range(4):

@@ -21,7 +21,7 @@
 #define RATIO(b) ((IS_WIDE(b) ? (b).y : (b).x) / (IS_WIDE(b) ? (b).x : (b).y))
 #define DIRECTION(b) (IS_WIDE(b) ? (number)(1, RATIO(b)) : (number)(RATIO(b), 1))
 #define OVER(a, b) (TIMES(a, CONJUGATE(DIRECTION(b)) * (1 / (1 + RATIO(b) * RATIO(b)))) / (IS_WIDE(b) ? (b).x : (b).y))
-#define LESS(c, a, b) ((c) - TIMES(a, b))
+#define LESS(c, a, b) fma((a).yy, (number)((b).y, -(b).x), fma(-(a).xx, b, c))
 #else
 #define LESS(c, a, b) fma(-(a), b, c)
 #define TIMES(a, b) ((a) * (b))
@@ -371,4 +371,37 @@ for (int stop = end; stop > first; stop -= PANEL) {
     for (int row = item; row < height; row += GROUP)
         out[stop - 1 - row] = rest[row];
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+}
+
+//// update
+// Takes the product of `height` rows of `left` and a panel's rows of the matrix from as many of its
+// rows. Each work-item has sixteen of those in one column.
+$arithmetic
+local number factors[PANEL][16];
+const long band = get_group_id(0) / groups, bands = (height + 15) / 16, top = band % bands * 16;
+const long column = get_group_id(0) % groups * GROUP + item;
+left += band / bands * left_step;
+matrix += band / bands * n * pitch + column;
+for (int at = item; at < PANEL * 16; at += GROUP) {
+    const int row = row_step == 1 ? at % 16 : at / PANEL, term = row_step == 1 ? at / 16 : at % PANEL;
+    factors[term][row] = term < size ? left[min(top + row, height - 1) * row_step + term * term_step] : 0;
+}
+barrier(CLK_LOCAL_MEM_FENCE);
+if (column < columns) {
+    number rest[16];
+    #pragma unroll
+    for (int i = 0; i < 16; ++i)
+        rest[i] = matrix[written + min(top + i, height - 1) * pitch];
+    #pragma unroll 4
+    for (int term = 0; term < size; ++term) {
+        const number known = matrix[read + term * pitch];
+        #pragma unroll
+        for (int i = 0; i < 16; ++i)
+            rest[i] = LESS(rest[i], factors[term][i], known);
+    }
+    #pragma unroll
+    for (int i = 0; i < 16; ++i) {
+        if (top + i < height)
+            matrix[written + (top + i) * pitch] = rest[i];
+    }
 }

@@ -8,6 +8,12 @@ const index line = (uindex)chunk / (uindex)args.chunks_per_line;
 const index column = chunk - line * args.chunks_per_line;
 $indices
 
+//// locate_stack
+// The chunk runs down the lines, so its `column` counts bands of those.
+const index band = (uindex)chunk / (uindex)$length, $i = chunk - band * $length;
+const index plane = (uindex)band / (uindex)args.bands, column = band - plane * args.bands;
+$indices
+
 //// each
 #pragma unroll
 for (int j = 0; j < $chunk; ++j) {

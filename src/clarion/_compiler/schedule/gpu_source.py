@@ -20,13 +20,17 @@ def write(spec: KernelSpec) -> KernelSource:
     return GpuWriter(spec).write()
 
 
+def fence() -> str:
+    return _fill("fence")
+
+
 class GpuWriter(KernelWriter):
     """Values that wait in registers are arrays ``rN``, with a place for each element in hand."""
 
     def __init__(self, spec: KernelSpec) -> None:
         super().__init__(spec, 1)
         variant = spec.variant
-        self._chunked = self.reduced or self.kept
+        self._chunked = self.kept[:-1] if variant.is_stacked else self.reduced or self.kept
         self._depth = variant.depth
         self._first_place = f"k * {variant.chunk} + " if self.reduced else ""
         self._chunk_fields: dict[str, str | int] = {
@@ -34,7 +38,7 @@ class GpuWriter(KernelWriter):
             "i": f"i{self._chunked[-1]}",
             "length": self.extent(self._chunked[-1:]),
             "element": f"column * {variant.chunk} + j"
-            if variant.is_packed
+            if variant.is_packed or variant.is_stacked
             else "column + j * args.chunks_per_line",
         }
         self._suffix, self._has_tail = "", variant.has_tail
@@ -43,7 +47,7 @@ class GpuWriter(KernelWriter):
         skeleton = self.spec.variant.skeleton
         write_body = {"map": self._map, "transpose": self._transpose}.get(skeleton, self._reduce)
         if self.spec.variant.merges_splits:
-            return self.finish(write_body(), [_fill("fence")], _fill("merge_buffers").splitlines())
+            return self.finish(write_body(), [fence()], _fill("merge_buffers").splitlines())
         return self.finish(write_body())
 
     def _map(self) -> str:
@@ -199,6 +203,9 @@ class GpuWriter(KernelWriter):
     # Chunks
 
     def _locate(self) -> str:
+        if self.spec.variant.is_stacked:
+            planes, length = self.unravel("plane", self.kept[:-2]), self.extent(self.kept[-1:])
+            return _fill("locate_stack", i=f"i{self.kept[-1]}", length=length, indices=planes)
         if len(self._chunked) == 1:
             return "const index column = chunk;"
         return _fill("locate", indices=self.unravel("line", self._chunked[:-1]))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from clarion._compiler.instructions import BASE_ALIGNMENT, POSITION_SLOT, Target, View
 from clarion._compiler.schedule.kernel import Tuning, Variant
 from clarion._compiler.schedule.nest import Nest, ceil_div
+from clarion._core.layout import Shape
 from clarion._native import greatest, least
 
 SQUARE = 32
@@ -16,6 +17,7 @@ _SHALLOW, _STREAMING, _DEEP, _DEEPEST = 2, 4, 8, 16
 _MAX_STREAMING_CHUNK_BYTES = 32
 # Smaller kernels take as long as their launch, so one variant serves every alignment.
 _MIN_PACKED_ELEMENTS = 1 << 15
+_MIN_STACKED_ELEMENTS, _STACKED_LINES = 1 << 21, 4
 # What a work-item may hold of each resident chunk, and a transposed tile of each element.
 _MAX_RESIDENT_CHUNK_BYTES = 48
 _MAX_TRANSPOSED_BYTES = 16
@@ -60,6 +62,12 @@ def tune(
         and bool(contiguous)
         and all(_is_aligned(view, strides, chunk) for view, strides in contiguous)
     )
+    if not (nest.reduced or is_packed) and _is_large_stencil(shape, contiguous):
+        chunk = _STACKED_LINES
+        bands = ceil_div(shape[-2], chunk)
+        chunks = math.prod(shape[:-2]) * bands * shape[-1]
+        variant = Variant("map", group, is_wide, chunk, is_stacked=True)
+        return Tuning(variant, ceil_div(chunks, group), {"bands": bands, "chunks": chunks})
     has_tail = not is_packed or shape[-1] % chunk > 0
     chunks_per_line = ceil_div(shape[-1], chunk)
     chunks = math.prod((nest.reduced or shape)[:-1]) * chunks_per_line
@@ -122,6 +130,17 @@ def tune(
 def _is_moved(view: View) -> bool:
     """Whether chunks of a view are loaded or stored as they lie."""
     return view.slot != POSITION_SLOT and not view.is_indexed
+
+
+def _is_large_stencil(shape: Shape, contiguous: Sequence[tuple[View, Shape]]) -> bool:
+    """Its lines are read several times, which costs least if one work-item has them together."""
+    slots = [view.slot for view, _ in contiguous]
+    return (
+        len(shape) > 1
+        and len(slots) - len(set(slots)) >= 2
+        and math.prod(shape) >= _MIN_STACKED_ELEMENTS
+        and least(*shape[-2:]) >= _COALESCED
+    )
 
 
 def _holders(chunks: int, held: int, accumulator_bytes: int, target: Target) -> int:

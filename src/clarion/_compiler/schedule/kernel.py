@@ -66,6 +66,8 @@ class Variant(NamedTuple):
     The kernel then takes two more buffers: one for the partial results, and one of counters.
     """
     blocking: Blocking | None = None
+    is_stacked: bool = False
+    """Whether a chunk has one element from each of several neighbouring lines."""
 
 
 class Tuning(NamedTuple):

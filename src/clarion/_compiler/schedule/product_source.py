@@ -1,5 +1,7 @@
 """A matrix product and the work that is fused after it, from the skeleton in ``products.cl``."""
 
+from functools import partial
+
 from clarion._compiler.instructions import BASE_ALIGNMENT
 from clarion._compiler.scalar.c_types import c_type
 from clarion._compiler.scalar.emit import Scope
@@ -31,6 +33,7 @@ class _ProductWriter(GpuWriter):
             self._operand("left", blocking.left, blocking.left_run, row, column),
             self._operand("right", blocking.right, blocking.right_run, column, row),
         ]
+        moves = {part: [each[part] for each in operands] for part in ("fetch", "stash")}
         body = _fill(
             "product",
             group_size=self.spec.variant.group_size,
@@ -45,8 +48,9 @@ class _ProductWriter(GpuWriter):
             columns=self.extent([column]),
             terms=self.extent(self.reduced),
             indices=self.unravel("plane", planes),
-            **{part: [each[part] for each in operands] for part in ("locate", "fetch", "stash")},
-            **(self._with_mma() if blocking.uses_mma else self._with_vectors()),
+            locate=[each["locate"] for each in operands],
+            **moves,
+            **(self._with_mma(moves) if blocking.uses_mma else self._with_vectors(moves)),
             **self._epilogue(),
         )
         return self.finish(body)
@@ -55,13 +59,18 @@ class _ProductWriter(GpuWriter):
         """It is read along whichever of its axes is contiguous."""
         (term,), extent = self.reduced, "HEIGHT" if side == "left" else "WIDTH"
         vector, held = c_type(self._number, run), f"{side}_held[n]"
-        place = f"{side}_filled + k * {side}_pitch + line"
+        # With even terms before odd ones, those that neighbours write lie in different banks.
+        is_shuffled = self._blocking.uses_mma
+        level, apart = (
+            ("(k / 2 + k % 2 * (DEPTH / 2))", "(DEPTH / 2)") if is_shuffled else ("k", "1")
+        )
+        place = f"{side}_filled + {level} * {side}_pitch + line"
         if is_along_terms := self.stride_class(access, term) == UNIT:
             term_of, line_of = f"run % (DEPTH / {run}) * {run}", f"run / (DEPTH / {run})"
         else:
             term_of, line_of = f"run / ({extent} / {run})", f"run % ({extent} / {run}) * {run}"
         if is_along_terms and run > 1:
-            writes = [f"({place})[{j} * {side}_pitch] = {held}.s{j};" for j in range(run)]
+            writes = [f"({place})[{j} * {apart} * {side}_pitch] = {held}.s{j};" for j in range(run)]
         else:
             writes = [f"*(local {vector} *)({place}) = {held};"]
         shared = {"side": side, "term_of": term_of, "line_of": line_of, "vector": vector}
@@ -80,7 +89,7 @@ class _ProductWriter(GpuWriter):
         fetch = _fill("fetch", stride=self.stride(access, term), **shared)
         return {"locate": locate, "fetch": fetch, "stash": _fill("stash", writes=writes, **shared)}
 
-    def _with_vectors(self) -> dict[str, str]:
+    def _with_vectors(self, moves: dict[str, list[str]]) -> dict[str, str]:
         """A work-item's rows, and its columns, are runs that one access to local memory reads."""
         reads, places = [], []
         for side, array, count, index, lane, lanes in (
@@ -100,16 +109,22 @@ class _ProductWriter(GpuWriter):
         multiply_add = "fma(a[i], b[j], sums[i][j])" if is_real else "a[i] * b[j] + sums[i][j]"
         return {
             "place": _fill("place"),
-            "multiply": _fill("multiply", reads=reads, multiply_add=multiply_add),
+            "loop": _fill("loop", reads=reads, multiply_add=multiply_add, **moves),
             "row_of": places[0],
             "column_of": places[1],
         }
 
-    def _with_mma(self) -> dict[str, str]:
+    def _with_mma(self, moves: dict[str, list[str]]) -> dict[str, str]:
         row_of = "y / 8 * 8 * TALL + i * 8 + y % 8"
+        fragments = partial(_fill, "fragments", row_of=row_of)
         return {
             "place": _fill("place_for_mma"),
-            "multiply": _fill("multiply_with_mma", row_of=row_of),
+            "loop": _fill(
+                "loop_with_mma",
+                first_fragments=fragments(which=0, first=0),
+                next_fragments=fragments(which="(step + 1) % 2", first="(step + 1) * 4 % DEPTH"),
+                **moves,
+            ),
             "row_of": row_of,
             "column_of": "x / 4 * 4 * WIDE + j / 2 * 8 + x % 4 * 2 + j % 2",
         }

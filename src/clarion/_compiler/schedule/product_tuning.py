@@ -16,7 +16,8 @@ _LEAST_RESULT = 128
 _LEAST_PACKED_TERMS = 1 << 22
 _LEAST_SPLIT_TERMS, _TERMS_WORTH_SPLITTING = 128, 1024
 _LARGEST_TILE, _FEW_TERMS, _LONG_TERMS = 128 * 128, 64, 512
-_THIN = 32
+_THIN, _VERY_THIN = 32, 8
+_VERY_WIDE, _VERY_THIN_GROUPS_PER_UNIT = 1024, 32
 _PADDING = 4
 
 
@@ -54,6 +55,8 @@ def tune(
         # Squares of 4 x 4 read local memory less often than a single row or column each would.
         few = int(greatest(power_of_two(least(rows, columns)) // 4, 2))
         group, items_across, tall, wide = 128, few if columns <= rows else 128 // few, 4, 4
+    if is_very_thin := is_thin and rows <= _VERY_THIN and columns >= _VERY_WIDE:
+        group, items_across, tall = 64, 64, _VERY_THIN
     items_down, fewest = group // items_across, 2 if uses_mma else 1
     tall = int(greatest(least(tall, power_of_two(ceil_div(rows, items_down))), fewest))
     wide = int(greatest(least(wide, power_of_two(ceil_div(columns, items_across))), fewest))
@@ -63,7 +66,8 @@ def tune(
         return math.prod(batch) * each
 
     is_splittable = may_split and terms >= _TERMS_WORTH_SPLITTING
-    while tiles() < target.compute_units and max(tall, wide) > (4 if is_splittable else 2):
+    smallest = 2 if not is_splittable else _VERY_THIN if is_very_thin else 4
+    while tiles() < target.compute_units and max(tall, wide) > smallest:
         tall, wide = (tall // 2, wide) if tall >= wide else (tall, wide // 2)
     line_bytes = 2 * itemsize * (tall * items_down + wide * items_across + 2 * _PADDING)
     depth = 8 if tall * wide >= 32 else 16
@@ -71,6 +75,10 @@ def tune(
         depth //= 2
     groups_per_unit = 6 if is_thin else 2
     splits = least(groups_per_unit * target.compute_units // tiles(), terms // _LEAST_SPLIT_TERMS)
+    if is_very_thin:
+        # Memory is the limit, and many short groups keep it busiest.
+        wanted = _VERY_THIN_GROUPS_PER_UNIT * target.compute_units // tiles()
+        splits = greatest(splits, least(wanted, terms // (2 * _LEAST_SPLIT_TERMS)))
     split_terms = ceil_div(ceil_div(terms, greatest(splits * is_splittable, 1)), depth) * depth
     splits = ceil_div(terms, split_terms)
 

@@ -11,8 +11,12 @@ typedef $number number;
 local number shared[2 * STAGE > DOWN * right_pitch ? 2 * STAGE : DOWN * right_pitch] __attribute__((aligned(16)));
 const index tiles_across = ($columns + WIDTH - 1) / WIDTH, tiles_down = ($rows + HEIGHT - 1) / HEIGHT;
 const index split = (uindex)get_group_id(0) / (uindex)args.tiles, tile = get_group_id(0) - split * args.tiles;
-const index band = (uindex)tile / (uindex)tiles_across, plane = (uindex)band / (uindex)tiles_down;
-const index left_start = (band - plane * tiles_down) * HEIGHT, right_start = (tile - band * tiles_across) * WIDTH;
+// Tiles go down a band of rows and then across, so that those that run together share their operands.
+enum { BAND = 16 };
+const index plane = (uindex)tile / (uindex)(tiles_across * tiles_down), in_plane = tile - plane * tiles_across * tiles_down;
+const index top = (uindex)in_plane / (uindex)(BAND * tiles_across) * BAND, in_band = in_plane - top * tiles_across;
+const index band_height = min((index)BAND, tiles_down - top), along = (uindex)in_band / (uindex)band_height;
+const index left_start = (top + in_band - along * band_height) * HEIGHT, right_start = along * WIDTH;
 const index first_term = split * args.split_terms, terms = min(args.split_terms, $terms - first_term);
 const int item = get_local_id(0);
 $place
@@ -26,14 +30,7 @@ number sums[TALL][WIDE] = {{0}};
     $stash
 }
 barrier(CLK_LOCAL_MEM_FENCE);
-for (index next = DEPTH, turn = 0; next - DEPTH < terms; next += DEPTH, turn = STAGE - turn) {
-    $fetch
-    local const number *const left_tile = shared + turn, *const right_tile = left_tile + DEPTH * left_pitch;
-    $multiply
-    local number *const left_filled = shared + (STAGE - turn), *const right_filled = left_filled + DEPTH * left_pitch;
-    $stash
-    barrier(CLK_LOCAL_MEM_FENCE);
-}
+$loop
 // The sums go back through local memory, so that what is fused after them is coalesced.
 #pragma unroll 1
 for (int i = 0; i < TALL; ++i) {
@@ -101,39 +98,65 @@ enum { BLOCK = ACROSS < 8 || DOWN < 4 ? ACROSS : 8, BLOCK_DOWN = DOWN < 4 ? 1 : 
 const int x = item % BLOCK + item / (BLOCK * BLOCK_DOWN) % (ACROSS / BLOCK) * BLOCK;
 const int y = item / BLOCK % BLOCK_DOWN + item / (ACROSS * BLOCK_DOWN) * BLOCK_DOWN;
 
-//// multiply
-#pragma unroll
-for (int k = 0; k < DEPTH; ++k) {
-    number a[TALL], b[WIDE];
-    $reads
+//// loop
+for (index next = DEPTH, turn = 0; next - DEPTH < terms; next += DEPTH, turn = STAGE - turn) {
+    $fetch
+    local const number *const left_tile = shared + turn, *const right_tile = left_tile + DEPTH * left_pitch;
     #pragma unroll
-    for (int i = 0; i < TALL; ++i) {
+    for (int k = 0; k < DEPTH; ++k) {
+        number a[TALL], b[WIDE];
+        $reads
         #pragma unroll
-        for (int j = 0; j < WIDE; ++j)
-            sums[i][j] = $multiply_add;
+        for (int i = 0; i < TALL; ++i) {
+            #pragma unroll
+            for (int j = 0; j < WIDE; ++j)
+                sums[i][j] = $multiply_add;
+        }
     }
+    local number *const left_filled = shared + (STAGE - turn), *const right_filled = left_filled + DEPTH * left_pitch;
+    $stash
+    barrier(CLK_LOCAL_MEM_FENCE);
 }
 
 //// place_for_mma
 // Each warp is 8 x 4 work-items, as the instruction lays out its result.
 const int x = item % 4 + item / 32 % (ACROSS / 4) * 4, y = item / 4 % 8 + item / (8 * ACROSS) * 8;
 
-//// multiply_with_mma
+//// fragments
+// Each instruction takes four terms.
 #pragma unroll
-for (int first = 0; first < DEPTH; first += 4) {
-    number a[TALL], b[WIDE / 2];
+for (int i = 0; i < TALL; ++i)
+    a[$which][i] = shared[turn + ($first + x % 4) * left_pitch + $row_of];
+#pragma unroll
+for (int j = 0; j < WIDE / 2; ++j)
+    b[$which][j] = shared[turn + DEPTH * left_pitch + ($first + x % 4) * right_pitch + x / 4 * 4 * WIDE + j * 8 + y % 8];
+
+//// loop_with_mma
+// Fragments are read a step ahead, so that there is work in hand on both sides of the barrier.
+number a[2][TALL], b[2][WIDE / 2];
+index next = DEPTH, turn = 0;
+$fetch
+$first_fragments
+while (next - DEPTH < terms) {
     #pragma unroll
-    for (int i = 0; i < TALL; ++i)
-        a[i] = left_tile[(first + x % 4) * left_pitch + $row_of];
-    #pragma unroll
-    for (int j = 0; j < WIDE / 2; ++j)
-        b[j] = right_tile[(first + x % 4) * right_pitch + x / 4 * 4 * WIDE + j * 8 + y % 8];
-    #pragma unroll
-    for (int i = 0; i < TALL; i += 2) {
+    for (int step = 0; step < DEPTH / 4; ++step) {
+        if (step == DEPTH / 4 - 1) {
+            turn = STAGE - turn;
+            local number *const left_filled = shared + turn, *const right_filled = left_filled + DEPTH * left_pitch;
+            $stash
+            barrier(CLK_LOCAL_MEM_FENCE);
+            next += DEPTH;
+            $fetch
+        }
+        $next_fragments
         #pragma unroll
-        for (int j = 0; j < WIDE; j += 2)
-            asm volatile("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-                : "+d"(sums[i][j]), "+d"(sums[i][j + 1]), "+d"(sums[i + 1][j]), "+d"(sums[i + 1][j + 1])
-                : "d"(a[i]), "d"(a[i + 1]), "d"(b[j / 2]));
+        for (int i = 0; i < TALL; i += 2) {
+            #pragma unroll
+            for (int j = 0; j < WIDE; j += 2)
+                asm volatile("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+                    : "+d"(sums[i][j]), "+d"(sums[i][j + 1]), "+d"(sums[i + 1][j]), "+d"(sums[i + 1][j + 1])
+                    : "d"(a[step % 2][i]), "d"(a[step % 2][i + 1]), "d"(b[step % 2][j / 2]));
+        }
     }
 }
+barrier(CLK_LOCAL_MEM_FENCE);

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -19,8 +20,11 @@ MOST_TALLIED = (1 << 31) - 1
 _count_chosen = Routine(COUNTING, "count_chosen", "mask", "counts", "count")
 _compact = Routine(COUNTING, "compact", "mask source ends", "out", "count", is_partial=True)
 _tally = Routine(COUNTING, "tally", "source edges", "counts", "count span bin_count")
+_weigh = Routine(COUNTING, "weigh", "source edges weights", "totals", "count span bin_count")
 _MASK_TILE = 4096
 _LOCAL_BINS = (1024, 7168)
+# For each number of bins, how many warps have room for a row each.
+_WEIGHED_BINS, _WARP = {1024: 4, 4096: 1}, 32
 _GROUPS_PER_UNIT, _SHORTEST_SPAN = 8, 1 << 13
 
 
@@ -29,25 +33,14 @@ def _group_size(x: Array) -> int:
     return target.group_size if target.schedule == "gpu" else 1
 
 
-@within_group_limits
 def chosen(mask: Array, source: Array | None = None) -> Array:
-    """The elements of ``source`` where a mask of its shape is true, or else their flat positions.
-
-    It waits for the device, which alone knows how many there are.
-    """
-    counted = _Counted(mask)
-    out = empty(mask, (counted.count,), INT64 if source is None else source.dtype)
-    if source is None:
-        counted.move("out[start + n] = first + chosen[n];", counted.mask, out)
-    elif out.size:
-        counted.move("out[start + n] = source[first + chosen[n]];", dense(source), out)
-    return out
+    """The elements of ``source`` where a mask of its shape is true, or else their positions."""
+    return Counted(mask).chosen(source)
 
 
-@within_group_limits
 def place(mask: Array, values: Array, target: Array) -> None:
     """The reverse, into a dense ``target`` of the mask's shape and the dtype of the vector."""
-    counted = _Counted(unaliased(mask, target))
+    counted = Counted(unaliased(mask, target))
     if values.size != counted.count:
         raise ValueError(
             f"boolean array indexing assignment cannot assign {values.size} input values to the "
@@ -58,28 +51,58 @@ def place(mask: Array, values: Array, target: Array) -> None:
     counted.move("out[first + chosen[n]] = source[start + n];", values, target)
 
 
-class _Counted:
-    """A mask, with how many elements it chooses up to the end of each of its tiles."""
+class Counted:
+    """A mask, with how many elements it chooses up to the end of each of its tiles.
 
-    def __init__(self, mask: Array) -> None:
-        self.mask, self.count = mask, 0
-        if not mask.size:
-            return
-        mask, group = dense(mask, BOOL), _group_size(mask)
-        # The mask is read four bytes at a time.
-        self.mask = mask = mask.copy() if mask._offset % 4 else mask
-        tiles = -(-mask.size // _MASK_TILE)
-        self._items = tiles * group
-        self._options: dict[str, Any] = {"group": group, "tile": _mask_tile(_MASK_TILE // group)}
-        counts = empty(mask, (tiles,), INT64)
-        _count_chosen(self._items, (mask, counts), (mask.size,), **self._options)
-        self._ends = scans.scan("add", counts, 0, INT64) if tiles > 1 else counts
-        self.count = int(self._ends[-1:].get()[0])
+    Making one waits for the device, which alone knows that. ``known`` keeps counts for next time,
+    and belongs to the mask's storage as long as nothing writes that.
+    """
 
+    def __init__(self, mask: Array, known: dict[Any, Any] | None = None) -> None:
+        self.mask, self.count, self._size = mask, 0, mask.size
+        known, key = {} if known is None else known, (mask._layout, mask._offset)
+        if self._size:
+            mask = dense(mask, BOOL)
+            # The mask is read four bytes at a time.
+            self.mask = mask.copy() if mask._offset % 4 else mask
+            self._tiles = -(-self._size // _MASK_TILE)
+            if key not in known:
+                ends = self._count()
+                known.clear()
+                known[key] = ends, ends[-1:].item()
+            self._ends, self.count = known[key]
+
+    def _run(self, routine: Routine, arrays: Sequence[Array], **fields: Any) -> None:
+        group = _group_size(self.mask)
+        tile = _mask_tile(_MASK_TILE // group)
+        routine(self._tiles * group, arrays, (self._size,), group=group, tile=tile, **fields)
+
+    @within_group_limits
+    def _count(self) -> Array:
+        counts = empty(self.mask, (self._tiles,), INT64)
+        self._run(_count_chosen, (self.mask, counts))
+        return scans.scan("add", counts, 0, INT64) if self._tiles > 1 else counts
+
+    @within_group_limits
     def move(self, statement: str, source: Array, out: Array) -> None:
         if self.count:
             arrays = self.mask, as_bits(source), self._ends, as_bits(out)
-            _compact(self._items, arrays, (self.mask.size,), move=statement, **self._options)
+            self._run(_compact, arrays, move=statement)
+
+    def chosen(self, source: Array | None = None) -> Array:
+        out = empty(self.mask, (self.count,), INT64 if source is None else source.dtype)
+        if source is None:
+            self.move("out[start + n] = first + chosen[n];", self.mask, out)
+        elif self.count:
+            self.move("out[start + n] = source[first + chosen[n]];", dense(source), out)
+        return out
+
+    def nonzero(self) -> tuple[Array, ...]:
+        flat, found = self.chosen(), []
+        for extent in self.mask.shape[:0:-1]:
+            flat, index = divmod(flat, max(extent, 1))
+            found.append(index)
+        return (flat, *reversed(found))
 
 
 @cache
@@ -90,11 +113,7 @@ def _mask_tile(each: int) -> str:
 def nonzero(x: Array) -> tuple[Array, ...]:
     if not x.ndim:
         raise ValueError("nonzero does not take a 0-d array: use atleast_1d")
-    flat, found = chosen(x), []
-    for extent in x.shape[:0:-1]:
-        flat, index = divmod(flat, max(extent, 1))
-        found.append(index)
-    return (flat, *reversed(found))
+    return Counted(x).nonzero()
 
 
 @within_group_limits
@@ -111,12 +130,6 @@ def tally(x: Array, bins: int, edges: Array | None = None) -> Array:
     counts = empty(x, (groups if local_bins else 1, bins), INT32)
     if not local_bins:
         counts[...] = 0
-    if edges is None:
-        start, find_bin = "", "if ((ulong)value >= (ulong)bins) continue; const int bin = value;"
-    else:
-        start = "const source_t lowest = edges[0], highest = edges[bins];\n"
-        start += "const source_t scale = bins / (highest - lowest);"
-        find_bin = COUNTING.fill("find_bin")
     if groups:
         source = dense(x)
         _tally(
@@ -125,7 +138,43 @@ def tally(x: Array, bins: int, edges: Array | None = None) -> Array:
             (x.size, span, bins),
             group=group,
             local_bins=local_bins,
-            start=start,
-            find_bin=find_bin,
+            **_finding(edges),
         )
     return counts.sum(0)
+
+
+def _finding(edges: Array | None) -> dict[str, Any]:
+    if edges is None:
+        find_bin = "if ((ulong)value >= (ulong)bins) continue; const int bin = value;"
+        return {"start": "", "find_bin": find_bin}
+    start = "const source_t lowest = edges[0], highest = edges[bins];\n"
+    start += "const source_t scale = bins / (highest - lowest);"
+    return {"start": start, "find_bin": COUNTING.fill("find_bin")}
+
+
+@within_group_limits
+def weigh(x: Array, weights: Array, bins: int, edges: Array | None = None) -> Array | None:
+    """Like :func:`tally`, but sum weights, in an order that is the same at every run.
+
+    Return None if that needs a sort: for many bins, or on a GPU whose work-items cannot vote.
+    """
+    target = target_for(COUNTING, x)
+    room = next((most for most in _WEIGHED_BINS if bins <= most), 0)
+    is_alone = target.schedule == "cpu"
+    if not (room and x.size and weights.dtype.kind == "f" and (is_alone or target.has_warps)):
+        return None
+    lanes, teams = (1, 1) if is_alone else (_WARP, _WEIGHED_BINS[room])
+    wanted = target.compute_units * teams * (_GROUPS_PER_UNIT if is_alone else 4)
+    span = max(-(-x.size // (wanted * 8 * lanes)) * 8 * lanes, room)
+    rows = -(-x.size // (span * teams)) * teams
+    totals, source = empty(x, (rows, bins), weights.dtype), dense(x)
+    _weigh(
+        rows * lanes,
+        (source, source if edges is None else dense(edges), dense(weights), totals),
+        (x.size, span, bins),
+        group=teams * lanes,
+        local_bins=room,
+        add=COUNTING.fill("add_alone" if is_alone else "add_in_turns"),
+        **_finding(edges),
+    )
+    return totals.sum(0)

@@ -16,7 +16,7 @@ from clarion._core.dtypes import FLOAT64, INT32, DType
 from clarion._numpy.arguments import promoted
 from clarion._numpy.array import Array
 from clarion._numpy.routines.basics import empty
-from clarion._numpy.routines.products import matmul
+from clarion._numpy.routines.products import matmul, subtract_product
 from clarion._runtime.primitives import Routine, target_for, within_group_limits
 
 _routine = partial(Routine, FACTORS, is_partial=True)
@@ -25,7 +25,15 @@ _pivot = _routine("pivot", "", "panel moves swaps", "n first width height")
 _eliminate = _routine("eliminate", "panel moves", "matrix", "n first width height pitch groups")
 _substitute = _routine("substitute", "", "matrix", "n first width pitch groups")
 _substitute_one = _routine("substitute_one", "matrix", "out", "n first end width pitch columns")
-_NARROW_PANEL, _ROWS_PER_SOLVE = 32, 512
+_update = _routine(
+    "update",
+    "left",
+    "matrix",
+    "n width pitch groups height columns read written left_step row_step term_step",
+)
+_NARROW_PANEL, _ROWS_PER_SOLVE, _BAND = 32, 512, 1024
+# Up to so many elements, a complex update takes longer to record as a real product than to run.
+_MOST_UPDATED = 1 << 21
 # In bytes: half of what a GPU has, which leaves the rest for addresses and the work in hand.
 _ITEM_REGISTERS, _GROUP_REGISTERS = 256, 128 << 10
 # Small groups spread the columns beside a panel over many units. One group has a whole panel.
@@ -62,7 +70,11 @@ def _team(x: Array) -> int:
     n, target = x.shape[1], target_for(FACTORS, x)
     usual = _group(x, _SMALL_GROUP if n <= 2 * _SMALL_GROUP else _LARGEST_GROUP)
     if n <= _LARGEST_GROUP:
-        return usual
+        # A complex division is slow enough to repay the barriers of a larger group.
+        return max(
+            usual,
+            target.largest_group_size // 2 * (x.dtype.kind == "c" and n > usual > _SMALL_GROUP),
+        )
     return max(usual, target.largest_group_size * 4 // x.itemsize)
 
 
@@ -80,9 +92,15 @@ def cholesky(stack: Array) -> Array:
         groups = max(-(-(n - stop) // group), 1)
         numbers = (n, first, stop - first, groups)
         _cholesky(count * groups * group, (matrix, out), numbers, group=group, **fields)
+        # A band of rows takes each of its own panels' updates, and all earlier ones at once.
+        start, end = (
+            (0, stop + _BAND) if stop % _BAND == 0 else (first, stop - stop % _BAND + _BAND)
+        )
         if stop < n:
-            beside = out[:, first:stop, stop:]
-            matrix[:, stop:, stop:] -= matmul(beside.conj().mT, beside)
+            beside = out[:, start:stop, stop:]
+            subtract_product(
+                matrix[:, stop:end, stop:], beside[..., : end - stop].conj().mT, beside
+            )
     return out.mT
 
 
@@ -126,8 +144,25 @@ def _eliminate_in_place(matrix: Array) -> Array:
         _eliminate(count * groups * group, (panel, moves, matrix), beside, group=group, **fields)
         if stop < n:
             below = panel[:, :, stop - first :].mT
-            matrix[:, stop:, stop:] -= matmul(below, matrix[:, first:stop, stop:])
+            _subtract(matrix, below, stop, first, stop, fields)
     return swaps.sum(-1)
+
+
+def _subtract(
+    matrix: Array, left: Array, top: int, first: int, column: int, fields: dict[str, Any]
+) -> None:
+    """From a column on, take ``left`` times the rows at ``first`` from those at ``top``."""
+    (count, height, width), (_, n, pitch) = left.shape, matrix.shape
+    if matrix.dtype.kind != "c" or count * height * (pitch - column) > _MOST_UPDATED:
+        rows = matrix[:, top : top + height, column:]
+        subtract_product(rows, left, matrix[:, first : first + width, column:])
+        return
+    group = _group(matrix, _COLUMNS_PER_GROUP)
+    groups, starts = -(-(pitch - column) // group), (first * pitch + column, top * pitch + column)
+    numbers = (n, width, pitch, groups, height, pitch - column, *starts)
+    steps = [stride // left.itemsize for stride in left.strides]
+    items = count * -(-height // 16) * groups * group
+    _update(items, (left, matrix), (*numbers, *steps), group=group, **fields)
 
 
 def _pivoted_panel(x: Array) -> int:
@@ -156,7 +191,7 @@ def _substituted(matrix: Array, columns: int) -> Array:
     (count, n, pitch), panel = matrix.shape, _panel(matrix)
     if n > panel and 0 < count * columns <= matrix._storage.runtime.target.compute_units:
         return _substitute_few(matrix, columns)
-    group = _group(matrix, _SMALL_GROUP if panel == 16 else _LARGEST_GROUP)
+    group = _group(matrix, _SMALL_GROUP if panel == 16 else _COLUMNS_PER_GROUP)
     groups = -(-(pitch - n) // group)
     fields = _fields(matrix.dtype, panel, "matrix[last - column - row * pitch]")
     for first in reversed(range(0, n if count and groups else 0, panel)):
@@ -164,9 +199,7 @@ def _substituted(matrix: Array, columns: int) -> Array:
         place = (n, first, stop - first, pitch, groups)
         _substitute(count * groups * group, (matrix,), place, group=group, **fields)
         if first:
-            matrix[:, :first, n:] -= matmul(
-                matrix[:, :first, first:stop], matrix[:, first:stop, n:]
-            )
+            _subtract(matrix, matrix[:, :first, first:stop], 0, first, n, fields)
     return matrix[:, :, n : n + columns]
 
 

@@ -1,0 +1,268 @@
+"""``a[mask]`` without a wait for the device, which alone knows how many elements that has.
+
+The result is an array with a selection: a recipe, of arrays chosen by one mask and of elementwise
+functions of those. A reduction, or an assignment by the same mask, follows the recipe over the
+whole arrays, and so fuses. Any other use resolves it, which counts the mask and moves the elements.
+"""
+
+from __future__ import annotations
+
+import operator
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from clarion._core.layout import Shape, dense_layout
+from clarion._native import is_same_view
+from clarion._numpy.array import Array, add_methods
+from clarion._numpy.copies import copy, is_borrowed, wrap
+from clarion._numpy.recording import DEVICE_NUMBERS
+from clarion._runtime.tape import Storage
+
+# Selections keep whole arrays alive, so a stream has only so many masks, with so many arrays each.
+_MOST_MASKS, _MOST_SOURCES = 2, 8
+# A mask may choose few elements. Much work on those is better done after they have been moved.
+_MOST_OPERATIONS, _MOST_USES = 48, 3
+
+_OPERATORS = {
+    "less": "lt", "less_equal": "le", "equal": "eq", "not_equal": "ne", "greater": "gt",
+    "greater_equal": "ge", "add": "add", "subtract": "sub", "multiply": "mul", "divide": "truediv",
+    "floor_divide": "floordiv", "remainder": "mod", "power": "pow", "bitwise_and": "and",
+    "bitwise_or": "or", "bitwise_xor": "xor", "left_shift": "lshift", "right_shift": "rshift",
+    "negative": "neg", "positive": "pos", "absolute": "abs", "invert": "invert",
+}  # fmt: skip
+
+Chooser = Callable[[Array, dict[Any, Any]], Callable[[Array], Array]]
+"""Counts a mask, and returns a function that moves out the elements that it chooses."""
+
+
+class _Source:
+    """An array's values as they are now. It takes a copy before anything writes them."""
+
+    __slots__ = ("__weakref__", "array", "lock", "uses")
+
+    def __init__(self, x: Array, lock: threading.RLock) -> None:
+        storage = x._storage
+        self.array, self.lock, self.uses = wrap(storage, x._layout, x._offset), lock, 0
+        storage.selected = storage.selected or _Readers(storage)
+        storage.selected.add(self)
+
+
+class _Readers:
+    """The sources that show one storage, and what is known of it as a mask."""
+
+    __slots__ = ("_sources", "_storage", "counts")
+
+    def __init__(self, storage: Storage) -> None:
+        self._storage, self._sources = weakref.ref(storage), list[weakref.ref[_Source]]()
+        self.counts: dict[Any, Any] = {}
+
+    def add(self, source: _Source) -> None:
+        self._sources = [*(x for x in self._sources if x() is not None), weakref.ref(source)]
+
+    def detach(self) -> None:
+        storage = self._storage()
+        for each in self._sources:
+            if (source := each()) is not None:
+                with source.lock:
+                    if source.array._storage is storage:
+                        source.array = copy(source.array)
+        if storage is not None:
+            storage.selected = None
+
+
+class _Step:
+    """``function(*operands)``, of sources, other steps and scalars."""
+
+    __slots__ = ("function", "operands")
+
+    def __init__(self, function: Callable[..., Array], operands: Sequence[Any]) -> None:
+        self.function, self.operands = function, operands
+
+
+def _follow(recipe: Any, read: Callable[[_Source], Array], done: dict[int, Array]) -> Any:
+    if type(recipe) not in (_Source, _Step):
+        return recipe
+    if (result := done.get(id(recipe))) is None:
+        if type(recipe) is _Source:
+            result = read(recipe)
+        else:
+            result = recipe.function(*[_follow(each, read, done) for each in recipe.operands])
+        done[id(recipe)] = result
+    return result
+
+
+class _Mask:
+    """A mask, and the arrays that have selections by it. They are resolved together."""
+
+    def __init__(self, mask: Array, chooser: Chooser) -> None:
+        self.lock, self._chooser = threading.RLock(), chooser
+        self.source: _Source | None = _Source(mask, self.lock)
+        self.sources = 0
+        self._arrays: list[weakref.ref[Array]] = []
+
+    @property
+    def is_pending(self) -> bool:
+        return self.source is not None
+
+    def adopt(self, array: Array, selection: _Selection) -> Array:
+        if array._selection is None:
+            self._arrays = [*(x for x in self._arrays if x() is not None), weakref.ref(array)]
+        array._selection = selection
+        return array
+
+    def equals(self, mask: Array) -> bool:
+        if (source := self.source) is None:
+            return False
+        tape = mask._storage.writer
+        return is_same_view(source.array, mask) or (
+            tape is not None and tape.exclusively(tape.computes_alike, source.array, mask)
+        )
+
+    def resolve(self) -> None:
+        with self.lock:
+            if self.source is not None:
+                arrays = [x for each in self._arrays if (x := each()) is not None]
+                recipes = [(x, x._selection.recipe) for x in arrays if x._selection is not None]
+                mask, done = self.source.array, dict[int, Array]()
+                choose = self._chooser(mask, getattr(mask._storage.selected, "counts", {}))
+                for array, recipe in recipes:
+                    array._become(_follow(recipe, lambda source: choose(source.array), done))
+                self.source = None
+
+
+class _Selection:
+    __slots__ = ("empty", "mask", "operations", "recipe")
+
+    def __init__(self, mask: _Mask, recipe: _Source | _Step, empty: Array, operations: int) -> None:
+        # `empty` is what the array would be if the mask chose nothing.
+        self.mask, self.recipe, self.empty, self.operations = mask, recipe, empty, operations
+
+    def resolve(self) -> None:
+        self.mask.resolve()
+
+    def new_array(self) -> Array:
+        return self.mask.adopt(wrap(self.empty._storage, self.empty._layout), self)
+
+
+def _is_private(x: Array) -> bool:
+    """Whether all that can write it does so through Clarion."""
+    storage = x._storage
+    return not (storage.exposures or storage.loans is not None or is_borrowed(x))
+
+
+def select(x: Array, mask: Array, chooser: Chooser) -> Array | None:
+    """``mask`` has the leading axes of ``x``. Return None if the elements must be moved now."""
+    runtime, layout = x._storage.runtime, x._layout
+    is_plain = mask._storage.runtime is runtime and _is_private(x) and _is_private(mask)
+    if runtime.is_eager or not (is_plain and layout.size and mask._layout.shape):
+        return None
+    tape = runtime.current.tape
+    known = [found for each in tape.masks if (found := each()) is not None]
+    shared = next((x for x in known if x.sources < _MOST_SOURCES and x.equals(mask)), None)
+    if shared is None:
+        tape.resolve_selections(all_but=_MOST_MASKS - 1)
+        tape.masks.append(weakref.ref(shared := _Mask(mask, chooser)))
+    shape = (0, *layout.shape[len(mask._layout.shape) :])
+    empty = wrap(Storage(runtime, 0), dense_layout(shape, layout.dtype))
+    with shared.lock:
+        if not shared.is_pending:
+            return None
+        shared.sources += 1
+        return _Selection(shared, _Source(x, shared.lock), empty, 0).new_array()
+
+
+def is_selected(x: Any) -> bool:
+    return type(x) is Array and x._selection is not None
+
+
+def mapped(
+    function: Callable[..., Array], operands: Sequence[Any], is_power: bool = False
+) -> Array | None:
+    """An elementwise function of selections by one mask, and of scalars. None for any others."""
+    selection = _mapped(function, operands, is_power)
+    if selection is None:
+        return None
+    with selection.mask.lock:
+        return selection.new_array() if selection.mask.is_pending else None
+
+
+def _mapped(
+    function: Callable[..., Array], operands: Sequence[Any], is_power: bool
+) -> _Selection | None:
+    first, operations, recipes, empties = None, 1, [], []
+    for each in operands:
+        if type(each) is Array and (selection := each._selection) is not None:
+            first = first or selection
+            if selection.mask is not first.mask or _rest(selection) != _rest(first):
+                return None
+            operations += selection.operations
+            recipes.append(selection.recipe)
+            empties.append(selection.empty)
+        elif type(each) in DEVICE_NUMBERS or (type(each) is Array and each._layout.is_scalar):
+            recipes.append(each)
+            empties.append(each)
+        else:
+            return None
+    if first is None or operations > _MOST_OPERATIONS:
+        return None
+    # This raises what the operation would, and finds its dtype.
+    layout = function(*empties)._layout
+    # Whether a power of integers raises depends on the elements that are chosen.
+    if is_power and layout.dtype.kind in "iu":
+        return None
+    empty = wrap(first.empty._storage, layout)
+    return _Selection(first.mask, _Step(function, recipes), empty, operations)
+
+
+def _rest(selection: _Selection) -> Shape:
+    return selection.empty._layout.shape[1:]
+
+
+def _operate_selected(self: Array, name: str, operands: Sequence[Any], in_place: bool) -> Any:
+    """An operator. If this returns None, all of its operands have been resolved."""
+    function, old = getattr(operator, f"__{_OPERATORS[name]}__"), self._selection
+    if not in_place:
+        if (result := mapped(function, operands, name == "power")) is not None:
+            return result
+    elif old is not None and (new := _mapped(function, operands, name == "power")) is not None:
+        with old.mask.lock:
+            if self._selection is old and new.empty._layout.dtype is old.empty._layout.dtype:
+                return old.mask.adopt(self, new)
+    for each in operands:
+        if type(each) is Array and (selection := each._selection) is not None:
+            selection.resolve()
+    return None
+
+
+def spread(x: Array, by: Array | None = None) -> tuple[Array, Array] | None:
+    """A selection's values at every place, chosen or not, and its mask, which broadcasts to those.
+
+    Return None if ``x`` has no selection, or none ``by`` that mask, or is better resolved.
+    """
+    if (selection := x._selection) is None:
+        return None
+    mask, sources = selection.mask, dict[int, _Source]()
+    with mask.lock:
+        if mask.source is None or not (by is None or mask.equals(by)):
+            return None
+        _find_sources(selection.recipe, sources)
+        for source in sources.values():
+            source.uses += 1
+        if max(source.uses for source in sources.values()) > _MOST_USES:
+            return None
+        values = _follow(selection.recipe, operator.attrgetter("array"), {})
+        chosen, rest = mask.source.array, len(_rest(selection))
+        return values, chosen[(..., *[None] * rest)] if rest else chosen
+
+
+def _find_sources(recipe: Any, found: dict[int, _Source]) -> None:
+    if type(recipe) is _Source:
+        found[id(recipe)] = recipe
+    elif type(recipe) is _Step:
+        for each in recipe.operands:
+            _find_sources(each, found)
+
+
+add_methods(_operate_selected=_operate_selected)
