@@ -292,3 +292,19 @@ def test_cubes_and_fourth_powers(dtype):
 
     ordinary = np.random.default_rng(0).uniform(-30, 30, 500).astype(dtype)
     agree(program, np.concatenate([edge_values(dtype), ordinary]), ulps=2)
+
+
+@pytest.mark.parametrize("dtype", COMPLEXES)
+def test_a_complex_iteration_stays_with_numpys(dtype):
+    """Chaos would magnify any difference in the last bit."""
+    c = (np.linspace(-2, 0.5, 64) + 1j * np.linspace(0, 1, 64)[:, None]).astype(dtype)
+    if not (c * c.conj()).imag.any():
+        pytest.skip("NumPy does not fuse multiplications and additions on this processor")
+
+    def program(m, c):
+        z = c
+        for _ in range(4):
+            z = m.where(abs(z) < 2, z * z + c, z**2 * 0.01)
+        yield from (z, abs(z), z * c)
+
+    agree(program, c)

@@ -1,6 +1,5 @@
 """Several small launches as one. Launching such a kernel takes longer than running it."""
 
-import os
 import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -22,7 +21,7 @@ _MOST_ROUNDS = {"gpu": 4, "cpu": 1}
 # A copy of gaps has a work-item for each element, on a CPU too.
 _MOST_GAPS = 2048
 # Larger groups would leave a long expression too few registers.
-_LARGEST_GROUP, _GROUPS_PER_UNIT = int(os.environ.get("BG", 512)), int(os.environ.get("BU", 2))
+_LARGEST_GROUP, _GROUPS_PER_UNIT = 512, 2
 
 
 class Geometry(NamedTuple):

@@ -18,7 +18,7 @@ from clarion._numpy.array import Array
 from clarion._numpy.copies import assign, is_borrowed, on_device_of, scalar_if_0d, view, wrap
 from clarion._numpy.recording import positions, ufunc, where
 from clarion._numpy.routines import counting, moves
-from clarion._numpy.routines.basics import reachable
+from clarion._numpy.routines.basics import dense, reachable
 from clarion._numpy.routines.moves import Selection
 from clarion._runtime import host
 
@@ -162,13 +162,19 @@ def _is_leading_mask(key: Any, x: Array) -> bool:
     return key._layout.shape == x._layout.shape[: len(key._layout.shape)]
 
 
-def _chooser(mask: Array, known: dict[Any, Any] | None = None) -> Callable[[Array], Array]:
-    """Count a mask once, for any number of arrays whose leading axes it has."""
+def _chooser(
+    mask: Array, known: dict[Any, Any] | None = None, arrays: int = 1
+) -> Callable[[Array], Array]:
+    """Count a mask once, for about so many arrays whose leading axes it has."""
     counted = counting.Counted(mask, known)
+    # One list of places serves them all, and their gathers fuse with what follows.
+    places = counted.chosen() if arrays > 1 and counted.count else None
 
     def choose(x: Array) -> Array:
         if x._layout.shape == mask._layout.shape:
-            return counted.chosen(x)
+            if places is None:
+                return counted.chosen(x)
+            return moves.gather(moves.at_places(dense(x), places))
         if not mask.ndim:
             return x[None][: counted.count].copy()
         return moves.gather(_Located(reachable(x), counted.nonzero(), is_proven=True).selection)

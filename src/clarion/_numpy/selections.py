@@ -33,8 +33,9 @@ _OPERATORS = {
     "negative": "neg", "positive": "pos", "absolute": "abs", "invert": "invert",
 }  # fmt: skip
 
-Chooser = Callable[[Array, dict[Any, Any]], Callable[[Array], Array]]
-"""Counts a mask, and returns a function that moves out the elements that it chooses."""
+Chooser = Callable[[Array, dict[Any, Any], int], Callable[[Array], Array]]
+"""Takes a mask, a place to keep its counts, and how many arrays want its elements. It returns a
+function that moves those out of an array."""
 
 
 class _Source:
@@ -126,7 +127,8 @@ class _Mask:
                 arrays = [x for each in self._arrays if (x := each()) is not None]
                 recipes = [(x, x._selection.recipe) for x in arrays if x._selection is not None]
                 mask, done = self.source.array, dict[int, Array]()
-                choose = self._chooser(mask, getattr(mask._storage.selected, "counts", {}))
+                known = getattr(mask._storage.selected, "counts", {})
+                choose = self._chooser(mask, known, len(recipes))
                 for array, recipe in recipes:
                     array._become(_follow(recipe, lambda source: choose(source.array), done))
                 self.source = None

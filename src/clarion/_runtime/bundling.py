@@ -61,7 +61,7 @@ class Bundles:
 
     def offer(self, plan: Executable) -> None:
         """Count a run of a plan that has no bundles yet. Give it those, or start to build them."""
-        sizes, found = bundles.geometry(plan.target), {}
+        sizes, found = bundles.geometry(plan.target), dict[int, tuple[Bundle, int]]()
         wanted: dict[frozenset[KernelSource], tuple[Mapping[KernelSource, int], int]] = {}
         for steps, kinds in plan.stretches * (not self._cache.is_checked):
             key = frozenset(kinds)

@@ -27,8 +27,12 @@ if (item == GROUP - 1)
 //// compact
 // Moves elements between the chosen places and a dense vector. The places are listed in local
 // memory, so that the vector's accesses are coalesced.
-const long start = get_group_id(0) ? ends[get_group_id(0) - 1] : 0;
+// `ends` is the running sum of the tiles' counts. Where those are few it has the counts themselves.
+long start = get_group_id(0) && $is_summed ? ends[get_group_id(0) - 1] : 0;
 const int total = ends[get_group_id(0)] - start;
+#pragma unroll 8
+for (int earlier = 0; !$is_summed && earlier < get_group_id(0); ++earlier)
+    start += ends[earlier];
 // PoCL miscompiles an early return before barriers in a larger group.
 if (GROUP == 1 && !total)
     return;

@@ -42,6 +42,20 @@ def multiply(z: Parts, w: Parts) -> Parts:
     return z[0] * w[0] - z[1] * w[1], z[0] * w[1] + z[1] * w[0]
 
 
+def _fused_multiply(z: Parts, w: Parts) -> Parts:
+    """Rounded as in NumPy's vector loops, so that an iteration such as z * z + c stays with it."""
+    return call("fma", z[0], w[0], -(z[1] * w[1])), call("fma", z[0], w[1], z[1] * w[0])
+
+
+def _magnitude(z: Parts) -> Parts:
+    """Also rounded as NumPy's is, which ``hypot`` is not."""
+    x, y = abs(z[0]), abs(z[1])
+    larger, smaller = choose(x > y, (x, y), (y, x))
+    ratio = smaller / select(x + y > 0, larger, 1)
+    size = larger * call("sqrt", call("fma", ratio, ratio, 1))
+    return (select(is_inf(x) | is_inf(y), math.inf, size),)
+
+
 def _multiply_as_c(z: Parts, w: Parts) -> Parts:
     """In C an infinite factor gives an infinite product, where the formula gives two NaNs."""
 
@@ -259,15 +273,15 @@ def _equal(z: Parts, w: Parts) -> Value:
 RULES: dict[str, Callable[..., Parts]] = {
     "add": lambda z, w: (z[0] + w[0], z[1] + w[1]),
     "subtract": lambda z, w: (z[0] - w[0], z[1] - w[1]),
-    "multiply": multiply,
+    "multiply": _fused_multiply,
     "divide": _divide,
     "reciprocal": _reciprocal,
-    "square": lambda z: multiply(z, z),
+    "square": lambda z: _fused_multiply(z, z),
     "power": _power,
     "negative": lambda z: (-z[0], -z[1]),
     "positive": lambda z: z,
     "conjugate": lambda z: (z[0], -z[1]),
-    "absolute": lambda z: (call("hypot", *z),),
+    "absolute": _magnitude,
     "real": lambda z: z[:1],
     "imag": lambda z: z[1:],
     "sign": _sign,

@@ -50,7 +50,10 @@ def tune(
         nest.rows >= 2 * target.compute_units * _LARGEST_TILE and least(rows, columns) >= 128
     )
     is_long = fills_device and min(runs) > 1 and terms >= _LONG_TERMS
-    group, items_across, tall, wide = _largest_block(target, itemsize, uses_mma, is_long, terms)
+    if uses_mma:
+        group, items_across, tall, wide = _mma_block(target, nest, min(runs) > 1)
+    else:
+        group, items_across, tall, wide = _largest_block(target, itemsize, is_long, terms)
     if is_thin := least(rows, columns) <= _THIN and not uses_mma and target.group_size >= 128:
         # Squares of 4 x 4 read local memory less often than a single row or column each would.
         few = int(greatest(power_of_two(least(rows, columns)) // 4, 2))
@@ -90,26 +93,30 @@ def tune(
 
 
 def _largest_block(
-    target: Target, itemsize: int, uses_mma: bool, is_long: bool, terms: int
+    target: Target, itemsize: int, is_long: bool, terms: int
 ) -> tuple[int, int, int, int]:
     """The group's size, its work-items across, and the rows and columns that each one has.
 
     NVIDIA's were measured on an H100. With few terms, memory is the limit, and small tiles hide
     its latency best.
     """
-    if uses_mma:
-        is_huge = is_long and target.largest_group_size >= 512
-        return (
-            (512, 16, 4, 8)
-            if is_huge
-            else (128, 8, 2, 8)
-            if terms <= _FEW_TERMS
-            else (256, 8, 4, 8)
-        )
     group = target.group_size
     if target.has_warps and group >= 128 and itemsize == 4 and (is_long or terms <= _FEW_TERMS):
         return (128, 8, 8, 16) if is_long else (128, 16, 4, 8)
     return group, 1 << (group.bit_length() - 1) // 2, 8 if itemsize == 4 else 4, 8
+
+
+def _mma_block(target: Target, nest: Nest, is_packed: bool) -> tuple[int, int, int, int]:
+    """As :func:`_largest_block`. Unaligned loads leave too few registers for the widest."""
+    (*_, rows, columns), (terms,) = nest.kept, nest.reduced
+    if terms <= _FEW_TERMS:
+        return 128, 8, 2, 8
+    if nest.rows >= target.compute_units * _LARGEST_TILE and least(rows, columns) >= 128:
+        if target.largest_group_size >= 512 and terms >= _LONG_TERMS:
+            return 512, 16, 4, 8
+        if is_packed:
+            return 128, 8, 4, 16
+    return 128, 8, 4, 8
 
 
 def _own_axis(nest: Nest, operand: int, other: int) -> int | None:

@@ -21,7 +21,7 @@ _count_chosen = Routine(COUNTING, "count_chosen", "mask", "counts", "count")
 _compact = Routine(COUNTING, "compact", "mask source ends", "out", "count", is_partial=True)
 _tally = Routine(COUNTING, "tally", "source edges", "counts", "count span bin_count")
 _weigh = Routine(COUNTING, "weigh", "source edges weights", "totals", "count span bin_count")
-_MASK_TILE = 4096
+_MASK_TILE, _FEW_TILES = 4096, 256
 _LOCAL_BINS = (1024, 7168)
 # For each number of bins, how many warps have room for a row each.
 _WEIGHED_BINS, _WARP = {1024: 4, 4096: 1}, 32
@@ -52,7 +52,7 @@ def place(mask: Array, values: Array, target: Array) -> None:
 
 
 class Counted:
-    """A mask, with how many elements it chooses up to the end of each of its tiles.
+    """A mask, with how many elements it chooses in each of its tiles.
 
     Making one waits for the device, which alone knows that. ``known`` keeps counts for next time,
     and belongs to the mask's storage as long as nothing writes that.
@@ -66,10 +66,11 @@ class Counted:
             # The mask is read four bytes at a time.
             self.mask = mask.copy() if mask._offset % 4 else mask
             self._tiles = -(-self._size // _MASK_TILE)
+            self._is_summed = int(self._tiles > _FEW_TILES)
             if key not in known:
                 ends = self._count()
                 known.clear()
-                known[key] = ends, ends[-1:].item()
+                known[key] = ends, int((ends[-1:] if self._is_summed else ends).get().sum())
             self._ends, self.count = known[key]
 
     def _run(self, routine: Routine, arrays: Sequence[Array], **fields: Any) -> None:
@@ -81,13 +82,13 @@ class Counted:
     def _count(self) -> Array:
         counts = empty(self.mask, (self._tiles,), INT64)
         self._run(_count_chosen, (self.mask, counts))
-        return scans.scan("add", counts, 0, INT64) if self._tiles > 1 else counts
+        return scans.scan("add", counts, 0, INT64) if self._is_summed else counts
 
     @within_group_limits
     def move(self, statement: str, source: Array, out: Array) -> None:
         if self.count:
             arrays = self.mask, as_bits(source), self._ends, as_bits(out)
-            self._run(_compact, arrays, move=statement)
+            self._run(_compact, arrays, move=statement, is_summed=self._is_summed)
 
     def chosen(self, source: Array | None = None) -> Array:
         out = empty(self.mask, (self.count,), INT64 if source is None else source.dtype)
