@@ -200,3 +200,37 @@ def test_threads_resolve_one_selection_together():
     for thread in threads:
         thread.join()
     np.testing.assert_array_equal(found, [A[A > 0] + 1] * 4)
+
+
+def test_a_librarys_write_does_not_reach_a_selection():
+    a = xp.asarray(np.arange(8.0))
+    chosen = a[a > 4]
+    blas = pytest.importorskip("scipy.linalg.blas")
+    blas.dscal(10.0, a)
+    same(chosen, np.arange(5.0, 8.0))
+    same(a, np.arange(8.0) * 10)
+
+
+def test_a_bad_mask_troubles_only_its_own_selection():
+    a = xp.asarray(np.arange(8.0))
+    spoilt = a[a[xp.arange(8) * 2] > 2]
+    kept = [a[a > limit] for limit in range(4)]
+    with pytest.raises(IndexError):
+        xp.synchronize()
+    for _ in range(2):
+        with pytest.raises(IndexError):
+            spoilt.get()
+        kept = [a[a > limit] for limit in range(4)]
+        xp.synchronize()
+        same(kept[0], np.arange(1.0, 8.0))
+
+
+def test_selections_share_the_copy_that_a_write_calls_for():
+    a = xp.asarray(np.arange(1 << 17))
+    mask = a < 3
+    xp.synchronize()
+    before, chosen = xp.memory.stats().in_use, [a[mask] for _ in range(6)]
+    a += 1
+    xp.compute(a)
+    assert xp.memory.stats().in_use - before == a.nbytes
+    same(chosen[-1], np.arange(3))

@@ -112,6 +112,23 @@ def test_a_launch_does_not_wait_for_its_kernel(tmp_path):
     assert (result.stdout, report["findings"][0]["count"]) == ("[1 1 1 1]\n", 3), result.stderr
 
 
+def test_a_launch_that_recurs_is_judged_afresh_each_time(tmp_path):
+    (script := tmp_path / "mine.py").write_text(
+        "import numpy as np, pyopencl as cl\n"
+        "queue = cl.CommandQueue(context := cl.create_some_context(False))\n"
+        "text = 'kernel void k(global int *x, int n, int mask)'\n"
+        "text += '{ x[(get_global_id(0) + n) & mask] = get_global_id(0); }'\n"
+        "kernel = cl.Program(context, text).build().k\n"
+        "x = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=np.zeros(1024, 'i4'))\n"
+        "for n in range(200):\n"
+        "    kernel(queue, (1024,), (32,), x, np.int32(n), np.int32(1022 if n == 150 else 1023))\n"
+        "cl.enqueue_copy(cl.CommandQueue(context), np.zeros(1024, 'i4'), x)\n"
+    )
+    _, report = sanitize(tmp_path, "--checks", "all", script)
+    counts = {each["kind"]: each["count"] for each in report["findings"]}
+    assert counts.keys() == {"data-race", "unordered-commands"} and counts["data-race"] <= 1024
+
+
 def test_a_report_leads_to_the_users_line(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "my script.py").write_text(

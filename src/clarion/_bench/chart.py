@@ -73,7 +73,7 @@ def svg(results: Results) -> str:
     ]
     top = 120
     for name, lines in sections.items():
-        parts.append(_text(_MARGIN, top - 8, name.capitalize(), "title"))
+        parts.append(_text(_MARGIN, top - 8, name[0].upper() + name[1:], "title"))
         for number, (label, _, is_mean) in enumerate(lines):
             y = top + number * _LINE
             parts += [_box(_MARGIN, y, width - 2 * _MARGIN, _LINE, "band")] * (number % 2 == 0)

@@ -28,6 +28,8 @@ _ELEMENT_LOOPS = """
     cholesky crc16 durbin go_fast gramschmidt lu ludcmp nussinov scattering_self_energies seidel_2d
     spmv symm syr2k syrk trisolv trmm
 """
+# These magnify a difference in the last bit, so they are checked against NumPy at the least preset.
+_CHAOTIC = ("mandelbrot1", "mandelbrot2", "nbody")
 _WARM_UP_SECONDS, _TIMED_SECONDS, _MOST_CALLS = 0.4, 0.3, 20
 # NPBench's own test: close element by element, or else in the norm.
 _RELATIVE, _ABSOLUTE = 1e-5, 1e-8
@@ -116,11 +118,16 @@ def run(
     results.versions = {each.name: each.version for each in contenders}
     for program in programs:
         row, outputs = Row(SECTION, program.name, program.group, [], None, 0), {}
-        inputs = program.inputs(preset)
+        inputs, is_chaotic = program.inputs(preset), program.name in _CHAOTIC and preset != "S"
+        if is_chaotic:
+            outputs[NumPy.name] = _briefly(program, NumPy(device))
+            results.notes.append(f"{program.name} is chaotic, so it is checked at preset S")
         for contender in contenders:
             progress(f"{program.name}: {contender.name}")
             try:
                 outputs[contender.name] = _measure(program, inputs, contender, row)
+                if is_chaotic:
+                    outputs[contender.name] = _briefly(program, contender)
             except Exception as error:
                 results.complain(contender.name, f"failed on {row.name}: {peers.described(error)}")
             contender.release()
@@ -133,15 +140,25 @@ def run(
     return results
 
 
+def _uploaded(program: Program, inputs: dict[str, Any], contender: Contender) -> list[Any]:
+    return [contender.upload(x) if program.is_array(name) else x for name, x in inputs.items()]
+
+
+def _briefly(program: Program, contender: Contender) -> list[Any]:
+    function = contender.prepare(program.case())
+    assert function is not None
+    result = function(*_uploaded(program, program.inputs("S"), contender))
+    return [contender.download(part) for part in result]
+
+
 def _measure(program: Program, inputs: dict[str, Any], contender: Contender, row: Row) -> list[Any]:
     function = contender.prepare(program.case())
     assert function is not None
 
+    uploaded = _uploaded(program, inputs, contender)
+
     def fresh_inputs() -> list[Any]:
-        given = [
-            contender.upload(value.copy()) if program.is_array(name) else value
-            for name, value in inputs.items()
-        ]
+        given = [x.copy() if program.is_array(name) else x for name, x in zip(inputs, uploaded)]
         contender.wait(None)
         return given
 

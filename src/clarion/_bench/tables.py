@@ -1,6 +1,7 @@
 """Each section's figures as tables of at most 130 columns."""
 
 from collections.abc import Iterator
+from statistics import geometric_mean
 
 from rich import box
 from rich.console import RenderableType
@@ -76,6 +77,13 @@ def _cold(results: Results, rows: list[Row]) -> Table:
             for x in map(row.timings.get, names)
         ]
         table.add_row(row.name, "" if row.launches is None else str(row.launches), *cells)
+    table.add_section()
+    means = []
+    for peer in names[1:]:
+        both = [row.timings for row in rows if row.speed_over(peer)]
+        ratios = [each[peer].cold_seconds / each[OWN].cold_seconds for each in both]
+        means.append(f"({three_digits(geometric_mean(ratios))}) of {len(ratios)}" if ratios else "")
+    table.add_row("geometric mean, cold", "", "", *means)
     return table
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from clarion._compiler.operations import CAST, INDEXING, NOWHERE
 from clarion._core.aliasing import overlaps_itself
 from clarion._core.dtypes import BOOL, INT64
-from clarion._core.layout import broadcast_shape, dense_layout
+from clarion._core.layout import Layout, broadcast_shape, dense_layout
 from clarion._native import is_advanced, locate
 from clarion._numpy import copies, selections
 from clarion._numpy.array import Array
@@ -222,19 +223,22 @@ def values_for(x: Array, value: Any, ndim: int) -> Array:
 def _fuses(x: Array, mask: Array, value: Array) -> bool:
     """Do ``x[mask] = value`` as one map, if the value is a selection by that mask."""
     layout, own = x._layout, value._selection
-    if (
-        own is None
-        or not layout.writeable
-        or overlaps_itself(layout.shape, layout.strides, x.itemsize)
-    ):
+    if own is None or not _is_plain_target(layout):
         return False
-    if own.empty.shape[1:] != layout.shape[mask.ndim :] or not (
-        found := selections.spread(value, mask)
-    ):
+    is_alike = own.empty._layout.shape[1:] == layout.shape[len(mask._layout.shape) :]
+    if not (is_alike and (found := selections.spread(value, mask))):
         return False
     values, chosen = found
-    assign(x, where(chosen, values.astype(layout.dtype, copy=False), x))
+    if values._layout.dtype is not layout.dtype:
+        values = values.astype(layout.dtype)
+    x._storage.runtime.current.tape.record(Array, CAST, (where(chosen, values, x),), x)
     return True
+
+
+@lru_cache(maxsize=1024)
+def _is_plain_target(layout: Layout) -> bool:
+    itemsize = layout.dtype.itemsize
+    return layout.writeable and not overlaps_itself(layout.shape, layout.strides, itemsize)
 
 
 def assign_to(x: Array, key: Any, value: Any) -> None:

@@ -44,22 +44,36 @@ def concatenate(
         check_out(out)
         if dtype is not None:
             raise TypeError("concatenate takes out or dtype, not both")
-    parts, common = with_common_dtype(given, dtype if out is None else out.dtype, wraps=True)
+    if dtype is out is None and casting == "same_kind" and _are_alike(given):
+        parts, common = given, given[0]._layout.dtype
+    else:
+        parts, common = with_common_dtype(given, dtype if out is None else out.dtype, wraps=True)
     parts = [each.ravel() for each in parts] if axis is None else parts
-    if not parts[0].ndim:
+    if not (ndim := len(parts[0]._layout.shape)):
         raise ValueError("zero-dimensional arrays cannot be concatenated")
-    axis, first = as_axis(0 if axis is None else axis, parts[0].ndim), parts[0]
-    for each in parts:
-        if each.ndim != first.ndim or any(
-            a != b for n, (a, b) in enumerate(zip(each.shape, first.shape)) if n != axis
-        ):
-            raise ValueError(f"shapes {first.shape} and {each.shape} differ outside axis {axis}")
-    shape = (*first.shape[:axis], sum(x.shape[axis] for x in parts), *first.shape[axis + 1 :])
-    result, start = blank(first, shape, common), 0
-    for each in parts:
-        place = on_axis(axis, slice(start, start := start + each.shape[axis]))
-        result[place] = each.astype(common, casting=casting, copy=False)
+    shapes = tuple([each._layout.shape for each in parts])
+    shape, places = _joined(shapes, as_axis(0 if axis is None else axis, ndim))
+    result = blank(parts[0], shape, common)
+    for each, place in zip(parts, places):
+        is_ready = each._layout.dtype is common and casting == "same_kind"
+        result[place] = each if is_ready else each.astype(common, casting=casting, copy=False)
     return deliver(result, out)
+
+
+def _are_alike(values: Sequence[Any]) -> bool:
+    return set(map(type, values)) == {Array} and len({x._layout.dtype for x in values}) == 1
+
+
+@lru_cache(maxsize=64)
+def _joined(shapes: tuple[Shape, ...], axis: int) -> tuple[Shape, list[Any]]:
+    """The result's shape, and the key of each part in it."""
+    first, start = shapes[0], 0
+    before, after = first[:axis], first[axis + 1 :]
+    for each in shapes:
+        if len(each) != len(first) or (each[:axis], each[axis + 1 :]) != (before, after):
+            raise ValueError(f"shapes {first} and {each} differ outside axis {axis}")
+    places = [on_axis(axis, slice(start, start := start + each[axis])) for each in shapes]
+    return (*before, start, *after), places
 
 
 concat = concatenate
@@ -98,7 +112,7 @@ def hstack(
     tup: Iterable[Any], *, dtype: DTypeLike | None = None, casting: Any = "same_kind"
 ) -> Array:
     """Join arrays side by side."""
-    parts = [atleast_1d(each) for each in as_arrays(*tup)]
+    parts = [each if each._layout.shape else atleast_1d(each) for each in as_arrays(*tup)]
     return concatenate(parts, int(bool(parts) and parts[0].ndim > 1), dtype=dtype, casting=casting)
 
 

@@ -64,7 +64,7 @@ def prod(
     where: Any = True,
 ) -> Array:
     """Multiply the elements along ``axis``, or all of them. Small integers widen to 64 bits."""
-    array, where = _chosen(x, axis, keepdims, where)
+    array = as_array(x)
     dtype = dtype_for(array, dtype, out)
     factors = _masked(array, where, 1)
     return deliver(sum_or_prod("prod", factors, axis, dtype, keepdims, initial), out)

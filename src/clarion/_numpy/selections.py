@@ -13,8 +13,8 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from clarion._core.layout import Shape, dense_layout
-from clarion._native import is_same_view
+from clarion._core.layout import Layout, Shape, dense_layout
+from clarion._native import is_exact, is_same_view
 from clarion._numpy.array import Array, add_methods
 from clarion._numpy.copies import copy, is_borrowed, wrap
 from clarion._numpy.recording import DEVICE_NUMBERS
@@ -33,6 +33,11 @@ _OPERATORS = {
     "negative": "neg", "positive": "pos", "absolute": "abs", "invert": "invert",
 }  # fmt: skip
 
+_readers_lock = threading.RLock()
+# The layout of an empty result, by its function, and its operands' layouts or types and values.
+_layouts: dict[tuple[Any, ...], Layout] = {}
+_MOST_LAYOUTS = 1024
+
 Chooser = Callable[[Array, dict[Any, Any], int], Callable[[Array], Array]]
 """Takes a mask, a place to keep its counts, and how many arrays want its elements. It returns a
 function that moves those out of an array."""
@@ -46,31 +51,36 @@ class _Source:
     def __init__(self, x: Array, lock: threading.RLock) -> None:
         storage = x._storage
         self.array, self.lock, self.uses = wrap(storage, x._layout, x._offset), lock, 0
-        storage.selected = storage.selected or _Readers(storage)
-        storage.selected.add(self)
+        with _readers_lock:
+            readers = storage.selected = storage.selected or _Readers(storage)
+            readers.sources = [x for x in readers.sources if x() is not None]
+            readers.sources.append(weakref.ref(self))
 
 
 class _Readers:
     """The sources that show one storage, and what is known of it as a mask."""
 
-    __slots__ = ("_sources", "_storage", "counts")
+    __slots__ = ("_storage", "counts", "sources")
 
     def __init__(self, storage: Storage) -> None:
-        self._storage, self._sources = weakref.ref(storage), list[weakref.ref[_Source]]()
+        self._storage = weakref.ref(storage)
+        self.sources: list[weakref.ref[_Source]] = []
         self.counts: dict[Any, Any] = {}
 
-    def add(self, source: _Source) -> None:
-        self._sources = [*(x for x in self._sources if x() is not None), weakref.ref(source)]
-
     def detach(self) -> None:
-        storage = self._storage()
-        for each in self._sources:
+        storage, sources = self._storage(), self.sources
+        copies: dict[tuple[Layout, int], Array] = {}
+        for each in sources:
             if (source := each()) is not None:
                 with source.lock:
-                    if source.array._storage is storage:
-                        source.array = copy(source.array)
-        if storage is not None:
-            storage.selected = None
+                    if (x := source.array)._storage is storage:
+                        if (key := (x._layout, x._offset)) not in copies:
+                            copies[key] = copy(x)
+                        source.array = copies[key]
+        with _readers_lock:
+            # If another thread has added a source meanwhile, the next write comes here again.
+            if storage is not None and self.sources is sources:
+                storage.selected = None
 
 
 class _Step:
@@ -194,6 +204,7 @@ def _mapped(
     function: Callable[..., Array], operands: Sequence[Any], is_power: bool
 ) -> _Selection | None:
     first, operations, recipes, empties = None, 1, [], []
+    key: list[Any] = [function]
     for each in operands:
         if type(each) is Array and (selection := each._selection) is not None:
             first = first or selection
@@ -202,15 +213,23 @@ def _mapped(
             operations += selection.operations
             recipes.append(selection.recipe)
             empties.append(selection.empty)
+            key.append(selection.empty._layout)
         elif type(each) in DEVICE_NUMBERS or (type(each) is Array and each._layout.is_scalar):
             recipes.append(each)
             empties.append(each)
+            # An array's device and errors must be looked at each time.
+            key += type(each), object() if type(each) is Array else each
         else:
             return None
     if first is None or operations > _MOST_OPERATIONS:
         return None
-    # This raises what the operation would, and finds its dtype.
-    layout = function(*empties)._layout
+    key += first.empty._storage.runtime.fp64, is_exact.get()
+    if (layout := _layouts.get(tuple(key))) is None:
+        # This raises what the operation would, and finds its dtype.
+        layout = function(*empties)._layout
+        if len(_layouts) > _MOST_LAYOUTS:
+            _layouts.clear()
+        _layouts[tuple(key)] = layout
     # Whether a power of integers raises depends on the elements that are chosen.
     if is_power and layout.dtype.kind in "iu":
         return None

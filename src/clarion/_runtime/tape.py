@@ -78,10 +78,16 @@ class Tape(core.Tape):
 
     def resolve_selections(self, all_but: int = 0) -> None:
         """Oldest first, until only so many masks have selections left."""
-        masks = [(x, mask) for x in self.masks if (mask := x()) is not None and mask.is_pending]
-        for _, mask in masks[: max(len(masks) - all_but, 0)]:
-            mask.resolve()
-        self.masks = [x for x, mask in masks if mask.is_pending]
+        while len(masks := [x for x in self.masks if (y := x()) and y.is_pending]) > all_but:
+            self.masks = masks[1:]
+            unraised = [check for check in list(self.checks) if not check.was_raised]
+            try:
+                masks[0]().resolve()
+            except Exception:
+                # It belongs to the selections' own uses, which will meet it again.
+                for check in unraised:
+                    check.was_raised = False
+        self.masks = masks
 
     def _before_waiting(self, holds_lock: bool) -> None:
         if asking.is_asking:

@@ -6,7 +6,7 @@ and that is read once they have ended.
 
 from __future__ import annotations
 
-import sys
+import struct
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -32,6 +32,10 @@ _LEAST_WORDS, _LEAST_ENTRIES = 8192, 4
 # With more batches than this, a launch waits for the oldest.
 _MOST_BATCHES = 32
 _MOST_SCRATCH_BYTES = 1 << 30
+# Clearing takes as long as a brief launch, so small shadows are cleared many at a time.
+_CLEARED_AT_ONCE = 1 << 20
+# A launch's first word among the records, and its first cell.
+_BEGINNINGS = struct.Struct("II")
 
 
 @dataclass(slots=True)
@@ -44,6 +48,8 @@ class _Entry:
     first_word: int
     description: bytes | Scratch
     flags: Scratch | None
+    local_shadow: Any
+    """The argument for that, unless it is in global memory."""
     count: int = 0
 
 
@@ -110,9 +116,12 @@ class Batches:
                 batch = self._batch_for(queue, launch)
                 entry = self._entry_in(batch, launch, stack, rules)
             given, description = launch.visible_arguments(arguments), entry.description
-            given += batch.records.handle, getattr(description, "handle", description)
+            given += (
+                batch.records.handle,
+                description if isinstance(description, bytes) else description.handle,
+            )
             if launch.program.is_thorough:
-                given += self._shadows_in(batch, entry)
+                self._add_shadows(batch, entry, given)
             event = batch.event = enqueue(launch, given)
             if not entry.count:
                 self._admit(batch, entry)
@@ -157,11 +166,14 @@ class Batches:
         self, batch: _Batch, launch: CheckedLaunch, stack: Stack, rules: Sequence[Rule]
     ) -> _Entry:
         bench = batch.queue.bench
-        text = batch.words.to_bytes(8, sys.byteorder) + launch.description
+        text = _BEGINNINGS.pack(batch.words, 0) + launch.description
         is_stored = launch.is_crowded
         description = bench.holding("bounds", np.frombuffer(text, np.uint8)) if is_stored else text
         flags = None if launch.flags is None else bench.holding(UNSET, launch.flags)
-        return _Entry(launch, stack, rules, batch.words, description, flags)
+        local = None
+        if launch.program.is_thorough and launch.local_shadow_space is Space.LOCAL:
+            local = bench.local_argument(max(launch.local_shadow_bytes, CELL_BYTES))
+        return _Entry(launch, stack, rules, batch.words, description, flags, local)
 
     def _admit(self, batch: _Batch, entry: _Entry) -> None:
         launch = entry.launch
@@ -179,26 +191,35 @@ class Batches:
         for each in launch.shadows.changing:
             each.written.writers += 1
 
-    def _shadows_in(self, batch: _Batch, entry: _Entry) -> list[Any]:
-        launch = entry.launch
-        if launch.local_shadow_space is Space.LOCAL:
-            local = batch.queue.bench.local_argument(max(launch.local_shadow_bytes, CELL_BYTES))
-        else:
-            local = self._cleared(batch, launch, LOCAL)
-        return [self._cleared(batch, launch, RACES), entry.flags and entry.flags.handle, local]
+    def _add_shadows(self, batch: _Batch, entry: _Entry, given: list[Any]) -> None:
+        """``given`` ends with the launch's description."""
+        launch, queue = entry.launch, batch.queue
+        if (local := entry.local_shadow) is None:
+            local = self._cleared(batch, launch, LOCAL, False)[0]
+        may_move = queue.is_in_order and not (queue.replays or launch.is_crowded)
+        cells, start = self._cleared(batch, launch, RACES, may_move)
+        if start:
+            given[-1] = _BEGINNINGS.pack(entry.first_word, start // CELL_BYTES) + launch.description
+        given += cells, entry.flags and entry.flags.handle, local
 
-    def _cleared(self, batch: _Batch, launch: CheckedLaunch, purpose: str) -> Any:
+    def _cleared(
+        self, batch: _Batch, launch: CheckedLaunch, purpose: str, may_move: bool
+    ) -> tuple[Any, int]:
+        """A buffer, and the byte at which this launch's zeros start."""
         if (nbytes := launch.shadow_sizes.get(purpose)) is None:
-            return None
+            return None, 0
         queue, scratch = batch.queue, batch.shadows.get(purpose)
-        if scratch is None or scratch.nbytes < nbytes:
-            del scratch
-            batch.shadows.pop(purpose, None)
-            scratch = batch.shadows[purpose] = queue.bench.take(purpose, nbytes)
-        if scratch.zeros < nbytes:
-            (queue if queue.is_in_order else queue.bench).clear(scratch, nbytes)
-        scratch.zeros = 0
-        return scratch.handle
+        if scratch is None or len(scratch.zeros) < nbytes or not may_move:
+            wanted = max(nbytes, _CLEARED_AT_ONCE * may_move)
+            if scratch is None or scratch.nbytes < wanted:
+                del scratch
+                batch.shadows.pop(purpose, None)
+                scratch = batch.shadows[purpose] = queue.bench.take(purpose, wanted)
+            if scratch.zeros.start or len(scratch.zeros) < wanted:
+                (queue if queue.is_in_order else queue.bench).clear(scratch, wanted)
+                scratch.zeros = range(wanted)
+        start, scratch.zeros = scratch.zeros.start, scratch.zeros[nbytes:] if may_move else range(0)
+        return scratch.handle, start
 
     # Reading
 

@@ -67,6 +67,8 @@ class CheckedLaunch:
             LOCAL: self.local_shadow_bytes * self.grid.groups * is_spilled,
             UNSET: 0 if self.flags is None else self.flags.nbytes,
         }
+        self.steady_uses: tuple[object, list[Any]] | None = None
+        """The tracker's, for when the launch recurs."""
         self.shadow_sizes = {purpose: nbytes for purpose, nbytes in sizes.items() if nbytes}
         # What outlives the launch must not keep the program's buffers alive.
         self.given = {
@@ -105,7 +107,7 @@ class CheckedLaunch:
         self.local_shadow_space = self._place_local_shadow(self.local_shadow_bytes)
 
     def _description(self) -> bytes:
-        """All of the kernel's ``_cs_launch`` but its first word."""
+        """All of the kernel's ``_cs_launch`` but where its records and its cells begin."""
         stride = 2 * self._local_cells * (self.local_shadow_space is Space.GLOBAL)
         words = [self.has_svm, self._local_cells, stride]
         is_thorough = self.program.is_thorough

@@ -79,12 +79,14 @@ class Monitor:
         """Return the command, if it can be judged. A marker and a barrier have their ``kind``."""
         if self.order is None:
             return None
-        awaited = [self.points.get(each) for each in waits]
+        awaited = [self.points.get(each) for each in waits] if waits else ()
         follows_all = kind in ("marker", "barrier") and not waits
         point = self.order.command(timeline, awaited, follows_all, kind == "barrier")
         if event:
             self.points[event] = point
-        return None if timeline.is_lent or is_held(point.clock) else point
+        return (
+            None if timeline.is_lent or (len(point.clock) > 1 and is_held(point.clock)) else point
+        )
 
     def created_gate(self, event: int) -> None:
         """A user event. What waits for it may be held back until other commands have ended."""
@@ -168,8 +170,19 @@ class Monitor:
     ) -> None:
         if point is None:
             return
-        offset = launch.grid.offset if any(launch.grid.offset or ()) else None
-        command = Command(stack, launch.described.name, point, offset or ())
+        offset = launch.grid.offset
+        command = Command(
+            stack, launch.described.name, point, offset if offset and any(offset) else ()
+        )
+        if launch.steady_uses and launch.steady_uses[0] is point.lane:
+            # Only this lane has used its memory, and in no new way, so there is nothing to judge.
+            for root, key, changes in launch.steady_uses[1]:
+                if root.changes != changes:
+                    break
+                root.uses[key] = command
+            else:
+                return
+        uses = []
         for position, object, _ in launch.described.pointers:
             memory = arguments[position]
             # Kernels may share SVM by atomics.
@@ -180,7 +193,10 @@ class Monitor:
                 and not memory.is_svm
             ):
                 writes = object.is_written and memory.is_writable
-                self.tracker.used_by_kernel(memory, writes, command)
+                uses.append((memory.root, self.tracker.used_by_kernel(memory, writes, command)))
+        is_alone = all(key[0] is point.lane for root, _ in uses for key in list(root.uses))
+        steady = [(root, key, root.changes) for root, key in uses]
+        launch.steady_uses = (point.lane, steady) if is_alone else None
 
     def ran_natively(self, refusal: CannotCheck | None, memories: Iterable[Memory]) -> None:
         """Without a refusal, it was left out by the filter."""

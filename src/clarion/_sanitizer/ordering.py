@@ -5,7 +5,7 @@ Where an order may exist that cannot be seen, it is assumed, though that can hid
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 
@@ -59,11 +59,22 @@ class Order:
     def command(
         self,
         timeline: Timeline,
-        waits: Iterable[Point | None],
+        waits: Sequence[Point | None],
         follows_all: bool = False,
         is_barrier: bool = False,
     ) -> Point:
         """None in ``waits`` is an event of unknown origin, which may come after anything."""
+        if (
+            (lane := timeline.lane)
+            and not waits
+            and len(timeline.start) == 1
+            and lane in timeline.start
+        ):
+            # The usual command follows only the one before it.
+            lane.last += 1
+            self._busy[lane] = None
+            timeline.start = timeline.end = {lane: lane.last}
+            return Point(lane, lane.last, timeline.start)
         clock: Clock = {}
         _join(clock, timeline.end if follows_all else timeline.start)
         for each in waits:

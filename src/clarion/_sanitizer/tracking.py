@@ -20,6 +20,8 @@ MAP_READ = 1
 QUARANTINE_BYTES, _QUARANTINE_COUNT = 256 << 20, 4096
 _REMEMBERED_USES = 32
 
+UseKey = tuple[object, int, int, bool]
+
 
 class Command(NamedTuple):
     stack: Stack
@@ -48,8 +50,10 @@ class Root:
     allocated_at: Stack | None = None
     written: Written | None = None
     maps: dict[object, _Map] = field(default_factory=dict)
-    uses: dict[tuple[object, int, int, bool], Command] = field(default_factory=dict)
+    uses: dict[UseKey, Command] = field(default_factory=dict)
     """By lane, first byte, end, and whether it writes."""
+    changes: int = 0
+    """How often those have changed, other than by a launch that took the place of its like."""
     version: int = 0
     """It changes when what a kernel may do with the memory does."""
 
@@ -211,7 +215,7 @@ class Tracker:
                 return self._ledger.add([finding])
         return None
 
-    def used_by_kernel(self, memory: Memory, writes: bool, command: Command) -> None:
+    def used_by_kernel(self, memory: Memory, writes: bool, command: Command) -> UseKey:
         """Which bytes it reaches is not known. Programs that overlap copies with kernels work part
         by part, so it is taken to keep to the part that was last copied in for it.
         """
@@ -223,6 +227,7 @@ class Tracker:
                 start, stop = max(start, first), min(stop, end)
                 break
         self.used(root, start, stop - start, writes, command)
+        return command.point.lane, start, stop, writes
 
     def used(self, root: Root, start: int, nbytes: int, writes: bool, command: Command) -> None:
         """Report a command that nothing orders against an earlier one on the same bytes."""
@@ -236,7 +241,8 @@ class Tracker:
             if (writes or wrote) and first < stop and start < end and not is_apart:
                 self._report_unordered(root, (command, writes), (other, wrote))
                 break
-        root.uses.pop(key := (point.lane, start, stop, writes), None)
+        earlier = root.uses.pop(key := (point.lane, start, stop, writes), None)
+        root.changes += not (earlier and earlier.is_launch and command.is_launch)
         root.uses[key] = command
         if len(root.uses) > _REMEMBERED_USES:
             root.uses.pop(next(iter(root.uses)), None)

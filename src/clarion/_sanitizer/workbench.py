@@ -37,10 +37,10 @@ class Twin(Protocol):
 
 
 class Scratch:
-    """A buffer of the sanitizer's. Its first ``zeros`` bytes are known to be zero."""
+    """A buffer of the sanitizer's. The bytes in ``zeros`` are known to be zero."""
 
     def __init__(self, purpose: str, nbytes: int, buffer: Any, handle: Any) -> None:
-        self.purpose, self.nbytes, self.zeros = purpose, nbytes, nbytes
+        self.purpose, self.nbytes, self.zeros = purpose, nbytes, range(nbytes)
         self.buffer, self.handle = buffer, handle
 
 
@@ -98,7 +98,7 @@ class Workbench(ABC):
 
     def holding(self, purpose: str, values: NDArray[Any]) -> Scratch:
         scratch = self.take(purpose, values.nbytes)
-        scratch.zeros = 0
+        scratch.zeros = range(0)
         self.write(scratch, values)
         return scratch
 
@@ -120,6 +120,8 @@ class ProgramQueue(ABC):
 
     bench: Workbench
     is_in_order: bool
+    replays = False
+    """Whether others repeat its launches, with the same hidden arguments."""
 
     @abstractmethod
     def clear(self, scratch: Scratch, nbytes: int) -> None:

@@ -178,6 +178,8 @@ def _clear(script: Script, queue: int, scratch: Scratch, nbytes: int) -> None:
 
 
 class RemoteQueue(ProgramQueue):
+    replays = True
+
     def __init__(
         self, connection: Connection, value: int, benches: Callable[[int, int], Workbench]
     ) -> None:

@@ -158,14 +158,12 @@ class Interception:
         except TypeError:
             grid = _grid(*sizes, g_times_l)
         arguments = [each.memory() if type(each) is Handle else each for each in known.arguments]
-        refusal, stack = None, python_stack()
-        if grid and monitor.wants(known, self._queues.known(queue)):
+        refusal, stack, own_queue = None, python_stack(), self._queues.known(queue)
+        if grid and monitor.wants(known, own_queue):
             enqueue = partial(_enqueue, original, queue, wait_for)
             self._queues.before_launch(queue, wait_for, arguments)
             try:
-                launch, event = monitor.launch(
-                    self._queues.known(queue), known, arguments, grid, stack, enqueue
-                )
+                launch, event = monitor.launch(own_queue, known, arguments, grid, stack, enqueue)
             except CannotCheck as error:
                 refusal = error
             else:

@@ -115,7 +115,8 @@ class Queues:
         # Nothing tells when an event goes, but a new one soon has its address.
         if len(monitor.points) > _REMEMBERED_EVENTS:
             monitor.points.clear()
-        waits, number = [each.int_ptr for each in wait_for or ()], event.int_ptr if event else 0
+        waits = [each.int_ptr for each in wait_for] if wait_for else ()
+        number = 0 if event is None else event.int_ptr
         point = monitor.enqueued(self.known(queue).timeline, waits, number, kind)
         if isinstance(event, cl.NannyEvent):
             # It waits for its copy when it goes.

@@ -288,7 +288,8 @@ _CS_INLINE size_t _cs_local_size(void)
 
 //// kernel
 typedef struct {
-    ulong first_word, has_svm, local_cells, local_shadow;
+    uint first_word, first_cell;
+    ulong has_svm, local_cells, local_shadow;
     _cs_argument arguments[$arguments];
 } $launch;
 

@@ -456,7 +456,7 @@ global ulong *_cs_all_cells, global uchar *_cs_all_flags, _CS_LOCAL_SHADOW ulong
 local ulong _cs_votes[2];
 _cs_site _cs_copy_sites[$has_copies ? 32 : 1];
 uint _cs_copy_events[$has_copies ? 32 : 1];
-_cs->cells = _cs_all_cells;
+_cs->cells = _cs_all_cells + 2 * _cs_launch.first_cell;
 _cs->flags = _cs_all_flags;
 _cs->votes = _cs_votes;
 _cs->copy_sites = _cs_copy_sites;
