@@ -77,3 +77,25 @@ def test_printing_a_large_array_downloads_only_what_is_shown():
         assert str(x) == str(host)
     assert spent.bytes_downloaded == 6 * 2 * 6 * 4
     assert "shape=(300, 2, 400)" in repr(x)
+
+
+@pytest.mark.any_schedule
+def test_elements_that_are_read_in_turn_come_a_page_at_a_time():
+    host = np.arange(3000, dtype="int32") * 3
+    a = xp.asarray(host)
+    with Counted() as spent:
+        assert [int(each) for each in a] == host.tolist()
+    assert spent.kernels_launched <= 12
+
+    def write_by_map():
+        with a.map("rw") as memory:
+            memory += 1
+
+    source = "kernel void add(global int *x) { ++x[get_global_id(0)]; }"
+    add = xp.Program(source).add
+    for write in (lambda: a.__iadd__(1), write_by_map, lambda: add(a.size, None, a)):
+        before = [a[place] for place in range(5) if int(a[place]) >= 0]
+        write()
+        assert [int(each) for each in before] == host[:5].tolist()
+        host += 1
+        assert [int(a[place]) for place in range(5)] == host[:5].tolist()

@@ -289,9 +289,14 @@ cdef Handle copy_of_element(Handle x, Layout layout, int64_t shift):
     spare, element.storage = None, x.storage
     element.layout, element.offset = layout, x.offset + shift
     try:
-        return x.storage.runtime.tape().add(type(x), operations[COPY], &operand, 1, None)
+        result = x.storage.runtime.tape().add(type(x), operations[COPY], &operand, 1, None)
     finally:
         spare, element.storage = element, None
+    # A loop that indexes by elements, as by a sparse matrix's, then need not wait for each.
+    cdef char *known = x.storage.on_host(x.offset + shift, layout.nbytes)
+    if known != NULL:
+        (<Handle>result).storage.page = PyBytes_FromStringAndSize(known, layout.nbytes)
+    return result
 
 
 cdef inline Handle unary(int which, Handle x):

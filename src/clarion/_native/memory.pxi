@@ -160,8 +160,12 @@ cdef class Storage:
     cdef public object memmap
     # Set only while libraries have some of it as NumPy arrays: see `_numpy/loans.py`.
     cdef public object loans
-    # Set only while selections have yet to read it. Its `detach` must come before any write.
+    # Set only while selections have yet to read it.
     cdef public object selected
+    # A page of it that the host has read element by element, and where that starts. Without one,
+    # the start is that of the page that was last read, plus one.
+    cdef bytes page
+    cdef int64_t page_start
     # How many arrays show it, and how many tapes have it as an input.
     cdef readonly Py_ssize_t holders, readers
     # The tape that has yet to write it.
@@ -186,11 +190,22 @@ cdef class Storage:
                 f"{self.runtime.device!r}. Move one with to_device."
             )
 
-    def settle(self):
-        """Launch all recorded work that reads or writes it."""
-        cdef Tape tape
+    def before_write(self):
+        """End what relies on its contents staying as they are."""
+        self.page, self.page_start = None, 0
         if self.selected is not None:
             self.selected.detach()
+
+    cdef inline char *on_host(self, int64_t offset, int64_t nbytes) noexcept:
+        """Return where its page has these bytes, or NULL."""
+        if self.page is None or not 0 <= offset - self.page_start <= len(self.page) - nbytes:
+            return NULL
+        return PyBytes_AS_STRING(self.page) + offset - self.page_start
+
+    def settle(self):
+        """Launch all recorded work that reads or writes it, before a write that is on no tape."""
+        cdef Tape tape
+        self.before_write()
         for tape in self.runtime.tapes:
             if tape is self.writer or self in tape.inputs:
                 tape.flush()

@@ -31,6 +31,7 @@ cdef enum:
     WORTH_STARTING = 1 << 21
     RENT_SLOTS = 4096
     DEEPEST_COMPARISON = 8
+    PAGE_BYTES = 4096
 
 cdef enum Flag:
     IS_WRITE = 1
@@ -205,8 +206,10 @@ cdef class Tape:
         cdef Storage storage = array.storage
         if storage.loans is not None:
             self._admit_lent(storage.loans, None if strays else array.layout, array.offset)
-        if writes and storage.selected is not None:
-            raise Obstacle(storage.selected.detach)
+        if writes:
+            storage.page, storage.page_start = None, 0
+            if storage.selected is not None:
+                raise Obstacle(storage.before_write)
         cdef int slot = storage.slot
         if writes and storage.writer is not self and storage.readers > (storage in self.inputs):
             self._make_way(storage)
@@ -582,7 +585,7 @@ cdef class Tape:
             self.owner = 0
 
     def read_behind(self, Storage storage not None, size_t offset, out):
-        """Fill a small array from a storage that this stream writes, or return False.
+        """Fill a small array from a storage that this stream writes. Return the bytes moved, or -1.
 
         The read goes in the stream's own queue, so the host waits for the device only once. It
         waits in the driver, so the work before it must be brief.
@@ -591,13 +594,19 @@ cdef class Tape:
         cdef Py_buffer memory
         cdef Buffer buffer = None
         cdef bint is_pending
+        cdef Storage source = None
         if self.owner and storage.writer is not self:
-            return False
+            return -1
         PyObject_GetBuffer(out, &memory, PyBUF_WRITABLE | PyBUF_C_CONTIGUOUS)
         try:
+            if storage.on_host(offset, memory.len) != NULL:
+                memcpy(memory.buf, storage.on_host(offset, memory.len), memory.len)
+                return 0
             self.acquire()
             try:
                 is_pending = storage.writer is self
+                if is_pending and storage.known_to is self and storage.slot >= 0:
+                    source = self.read_again(storage.slot)
                 if queue.backlog >= BRIEF_WORK and not all_watchers and queue.is_drained():
                     queue.backlog = 0
                 if is_pending:
@@ -607,15 +616,43 @@ cdef class Tape:
                 if buffer is None:
                     if is_pending:
                         queue.flush()
-                    return False
+                    return -1
                 self.launcher.pool.leases[queue] = (buffer,)
                 queue.download(buffer, offset, memory.len, memory.buf)
-                return True
+                return memory.len + (0 if source is None else self.read_page(source))
             finally:
                 self.launcher.pool.leases[queue] = ()
                 self.owner = 0
         finally:
             PyBuffer_Release(&memory)
+
+    cdef Storage read_again(self, int position):
+        """If an entry copies one element of an input, near the last that was read, return that."""
+        cdef int64_t *form = self.form.data + self.form_at[position]
+        cdef int slot = form[3] >> 8
+        if role_of(self.loops[position]) != Role.CAST or form[0] & 255 or slot >= 0:
+            return None
+        cdef Storage source = self.input_list[~slot]
+        if source.writer is not None or source.checks or source.exposures or source.loans is not None:
+            return None
+        cdef int64_t offset = self.sizes.data[self.sizes_at[position] + 2] + self.arguments.bases.data[~slot]
+        cdef bint is_near = source.page is None and source.page_start == (offset & -PAGE_BYTES) + 1
+        source.page, source.page_start = None, (offset & -PAGE_BYTES) + 1
+        return source if is_near else None
+
+    cdef int64_t read_page(self, Storage source) except -1:
+        """Give a storage the page that it names. This queue has just read it, and has finished."""
+        cdef int64_t start = source.page_start - 1
+        cdef Buffer buffer = None if source.block is None else source.block.allocation
+        self.launcher.pool.leases[self.queue] = (buffer,) * (buffer is not None)
+        if start & (PAGE_BYTES - 1) or buffer is None or buffer.is_leaving or buffer.pointer == NULL:
+            return 0
+        page = PyBytes_FromStringAndSize(NULL, min(<int64_t>PAGE_BYTES, source.nbytes - start))
+        self.queue.download(buffer, start, len(page), PyBytes_AS_STRING(page))
+        # Another thread may have written it meanwhile.
+        if source.page_start == start + 1 and source.writer is None:
+            source.page, source.page_start = page, start
+        return len(page)
 
     cdef inline Py_ssize_t form_end(self) noexcept:
         if not self.length:

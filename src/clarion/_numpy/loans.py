@@ -219,8 +219,7 @@ def lend(x: Array, doubt: str | None = None) -> NDArray[Any]:
     Its base is the bytes that it spans. ``doubt`` is a warning to give if it is written.
     """
     storage, layout = x._storage, x._layout
-    if storage.selected is not None:
-        storage.selected.detach()
+    storage.before_write()
     allocation = storage.block.allocation if storage.block is not None else None
     owner: object
     if allocation is not None and allocation.is_borrowed:

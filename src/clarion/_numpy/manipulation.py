@@ -94,8 +94,7 @@ def _resize(x: Array, /, *extents: Any, refcheck: bool = True) -> None:
     if new.size != layout.size:
         if x._base is not None:
             raise ValueError("cannot resize this array: it does not own its data")
-        if x._storage.selected is not None:
-            x._storage.selected.detach()
+        x._storage.before_write()
         if refcheck and x._storage.holders > 1:
             raise ValueError(
                 "cannot resize an array while it has views, which would keep the old memory: "

@@ -11,7 +11,7 @@ from clarion._core.dtypes import FLOAT16, FLOAT32, INT64
 from clarion._core.errors import Unsupported
 from clarion._numpy.arguments import as_order, promoted
 from clarion._numpy.array import Array
-from clarion._numpy.creation import DeviceLike, asarray, chosen_dtype, full
+from clarion._numpy.creation import DeviceLike, asarray, chosen_dtype
 from clarion._numpy.elementwise import floor, where
 from clarion._numpy.manipulation import broadcast_to
 from clarion._numpy.recording import positions_on
@@ -160,7 +160,7 @@ def _triangle(x: Any, k: int, is_lower: bool) -> Array:
     if x.ndim == 0:
         raise TypeError("a triangle needs an array with at least one axis")
     diagonals = _diagonals(x._storage.runtime, x.shape[max(x.ndim - 2, 0)], x.shape[-1])
-    zero = full((), 0, x.dtype, device=x.device)
+    zero = x.dtype.type(0)
     return where(diagonals <= k if is_lower else diagonals >= k, x, zero)
 
 

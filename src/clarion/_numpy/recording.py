@@ -85,6 +85,8 @@ def _power(runtime: Runtime, base: Any, exponent: Any, out: Array | None) -> Arr
         result = _small_power(base, exponent, out)
         if result is not None:
             return result
+    if type(exponent) is float:
+        return record(Array, UFUNCS["power"], (base, exponent), out)
     base_type, exponent_type = map(dtype_of, (base, exponent))
     # With a signed exponent, a base of uint64 makes the power a float.
     is_float = base_type == np.uint64 and type(exponent) is not int

@@ -104,6 +104,9 @@ def _follow(recipe: Any, read: Callable[[_Source], Array], done: dict[int, Array
     return result
 
 
+_whole = operator.attrgetter("array")
+
+
 class _Mask:
     """A mask, and the arrays that have selections by it. They are resolved together."""
 
@@ -119,7 +122,8 @@ class _Mask:
 
     def adopt(self, array: Array, selection: _Selection) -> Array:
         if array._selection is None:
-            self._arrays = [*(x for x in self._arrays if x() is not None), weakref.ref(array)]
+            self._arrays = [x for x in self._arrays if x() is not None]
+            self._arrays.append(weakref.ref(array))
         array._selection = selection
         return array
 
@@ -145,9 +149,17 @@ class _Mask:
 
 
 class _Selection:
-    __slots__ = ("empty", "mask", "operations", "recipe")
+    __slots__ = ("empty", "mask", "operations", "recipe", "sources")
 
-    def __init__(self, mask: _Mask, recipe: _Source | _Step, empty: Array, operations: int) -> None:
+    def __init__(
+        self,
+        mask: _Mask,
+        recipe: _Source | _Step,
+        sources: set[_Source],
+        empty: Array,
+        operations: int,
+    ) -> None:
+        self.sources = sources
         # `empty` is what the array would be if the mask chose nothing.
         self.mask, self.recipe, self.empty, self.operations = mask, recipe, empty, operations
 
@@ -171,9 +183,10 @@ def select(x: Array, mask: Array, chooser: Chooser) -> Array | None:
     if runtime.is_eager or not (is_plain and layout.size and mask._layout.shape):
         return None
     tape = runtime.current.tape
-    known = [found for each in tape.masks if (found := each()) is not None]
-    shared = next((x for x in known if x.sources < _MOST_SOURCES and x.equals(mask)), None)
-    if shared is None:
+    for each in tape.masks:
+        if (shared := each()) and shared.sources < _MOST_SOURCES and shared.equals(mask):
+            break
+    else:
         tape.resolve_selections(all_but=_MOST_MASKS - 1)
         tape.masks.append(weakref.ref(shared := _Mask(mask, chooser)))
     shape = (0, *layout.shape[len(mask._layout.shape) :])
@@ -182,7 +195,8 @@ def select(x: Array, mask: Array, chooser: Chooser) -> Array | None:
         if not shared.is_pending:
             return None
         shared.sources += 1
-        return _Selection(shared, _Source(x, shared.lock), empty, 0).new_array()
+        source = _Source(x, shared.lock)
+        return _Selection(shared, source, {source}, empty, 0).new_array()
 
 
 def is_selected(x: Any) -> bool:
@@ -205,12 +219,16 @@ def _mapped(
 ) -> _Selection | None:
     first, operations, recipes, empties = None, 1, [], []
     key: list[Any] = [function]
+    sources: set[_Source] = set()
     for each in operands:
         if type(each) is Array and (selection := each._selection) is not None:
             first = first or selection
-            if selection.mask is not first.mask or _rest(selection) != _rest(first):
+            if selection is not first and (
+                selection.mask is not first.mask or _rest(selection) != _rest(first)
+            ):
                 return None
             operations += selection.operations
+            sources |= selection.sources
             recipes.append(selection.recipe)
             empties.append(selection.empty)
             key.append(selection.empty._layout)
@@ -234,7 +252,7 @@ def _mapped(
     if is_power and layout.dtype.kind in "iu":
         return None
     empty = wrap(first.empty._storage, layout)
-    return _Selection(first.mask, _Step(function, recipes), empty, operations)
+    return _Selection(first.mask, _Step(function, recipes), sources, empty, operations)
 
 
 def _rest(selection: _Selection) -> Shape:
@@ -264,26 +282,17 @@ def spread(x: Array, by: Array | None = None) -> tuple[Array, Array] | None:
     """
     if (selection := x._selection) is None:
         return None
-    mask, sources = selection.mask, dict[int, _Source]()
+    mask = selection.mask
     with mask.lock:
         if mask.source is None or not (by is None or mask.equals(by)):
             return None
-        _find_sources(selection.recipe, sources)
-        for source in sources.values():
+        for source in selection.sources:
+            if source.uses == _MOST_USES:
+                return None
             source.uses += 1
-        if max(source.uses for source in sources.values()) > _MOST_USES:
-            return None
-        values = _follow(selection.recipe, operator.attrgetter("array"), {})
+        values = _follow(selection.recipe, _whole, {})
         chosen, rest = mask.source.array, len(_rest(selection))
         return values, chosen[(..., *[None] * rest)] if rest else chosen
-
-
-def _find_sources(recipe: Any, found: dict[int, _Source]) -> None:
-    if type(recipe) is _Source:
-        found[id(recipe)] = recipe
-    elif type(recipe) is _Step:
-        for each in recipe.operands:
-            _find_sources(each, found)
 
 
 add_methods(_operate_selected=_operate_selected)

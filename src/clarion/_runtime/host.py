@@ -180,14 +180,14 @@ def _copy_out(
 def _read_behind(storage: Storage, offset: int, out: NDArray[Any]) -> bool:
     tape = storage.writer or storage.runtime.only_tape or storage.runtime.current.tape
     try:
-        is_read = tape.read_behind(storage, offset, out)
+        moved = tape.read_behind(storage, offset, out)
     except DeviceMemoryError:
         # If it was the read that failed, the usual way has remedies.
         if storage.writer is not None:
             raise
         return False
-    count("bytes_downloaded", out.nbytes * is_read)
-    return is_read
+    count("bytes_downloaded", max(moved, 0))
+    return moved >= 0
 
 
 def wait_for(tapes: Sequence[Tape], any_thread: bool = False) -> None:
