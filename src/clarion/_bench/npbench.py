@@ -30,7 +30,7 @@ _ELEMENT_LOOPS = """
 """
 # These magnify a difference in the last bit, so they are checked against NumPy at the least preset.
 _CHAOTIC = ("mandelbrot1", "mandelbrot2", "nbody")
-_WARM_UP_SECONDS, _TIMED_SECONDS, _MOST_CALLS = 0.4, 0.3, 20
+_WARM_UP_SECONDS, _TIMED_SECONDS, _MOST_CALLS = 0.6, 0.8, 15
 # NPBench's own test: close element by element, or else in the norm.
 _RELATIVE, _ABSOLUTE = 1e-5, 1e-8
 

@@ -393,6 +393,7 @@ class Tariff:
         launch: int,
         instruction: int,
         element: float,
+        scattered: float,
         build: int,
         planning: int,
         prefers_long_lines: bool,

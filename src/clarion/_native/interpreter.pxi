@@ -49,13 +49,15 @@ cdef class Tariff:
     """When to interpret. Times are estimates in nanoseconds, so that no choice needs a clock."""
 
     cdef readonly int64_t most_elements, launch, instruction, build, planning
-    cdef readonly double element
+    # For each element, and more for each operand whose elements lie far apart.
+    cdef readonly double element, scattered
     cdef bint prefers_long_lines
 
     def __init__(
-        self, *, most_elements, launch, instruction, element, build, planning, prefers_long_lines
+        self, *, most_elements, launch, instruction, element, scattered, build, planning,
+        prefers_long_lines,
     ):
-        self.launch = launch
+        self.launch, self.scattered = launch, scattered
         self.most_elements, self.instruction, self.element = most_elements, instruction, element
         self.build, self.planning, self.prefers_long_lines = build, planning, prefers_long_lines
 

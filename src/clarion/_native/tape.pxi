@@ -14,8 +14,10 @@ cdef enum:
     CUT_AT_KNOWN_SITE = 128
     CUT_AT_WRITE = 384
     CUT_ANYWHERE = 512
-    # Small work is one launch however long it is, so its tapes have this many more entries.
+    # Small work is one launch however long it is, so its tapes have this many more entries. Not so
+    # if an entry takes this many nanoseconds on average: short tapes recur, and get a plan, sooner.
     LONGER_IF_SMALL = 384
+    SLOW_ENTRY = 2500
     MAX_LENGTH = CUT_ANYWHERE + LONGER_IF_SMALL
     # So many small entries in a row get a tape apart from the large ones before or after them.
     SMALL_STRETCH = 48
@@ -32,6 +34,9 @@ cdef enum:
     RENT_SLOTS = 4096
     DEEPEST_COMPARISON = 8
     PAGE_BYTES = 4096
+    # So many elements, each in a line of its own, no longer fit in the nearest cache.
+    MANY_LINES = 512
+    LINE_BYTES = 64
 
 cdef enum Flag:
     IS_WRITE = 1
@@ -357,6 +362,10 @@ cdef class Tape:
         self.small_in_a_row = (self.small_in_a_row + 1) * is_small
         if is_small and size:
             self.duration += tariff.of(size, loop.weight, axes != 0)
+            if size >= MANY_LINES:
+                for place in range(arrays + 1):
+                    view = strides[place] if place < arrays else out + 1
+                    self.duration += <int64_t>(tariff.scattered * size) * is_scattered(rank, view)
         if self.must_finish or self.runtime.is_eager or self.should_cut(result is None):
             self.launch_all(True)
         return target
@@ -433,7 +442,8 @@ cdef class Tape:
             return True
         if not self.is_small and self.small_in_a_row >= SMALL_STRETCH:
             return True
-        cdef int length = self.length - LONGER_IF_SMALL * self.is_small
+        cdef bint is_brief = self.is_small and self.duration < SLOW_ENTRY * self.length
+        cdef int length = self.length - LONGER_IF_SMALL * is_brief
         if length < CUT_AT_KNOWN_SITE:
             return False
         cdef int instruction = self.instructions[self.length - 1]
@@ -794,6 +804,17 @@ cdef class Tape:
         self.run = self.dependencies = None
         del dropped
         return 0
+
+
+cdef inline bint is_scattered(int rank, int64_t *strides) noexcept:
+    """Whether no two elements share a line of the cache."""
+    cdef int axis
+    cdef bint moves = False
+    for axis in range(rank):
+        if 0 < llabs(strides[axis]) < LINE_BYTES:
+            return False
+        moves |= strides[axis] != 0
+    return moves
 
 
 cdef Buffer readable(Storage storage, Queue queue):
