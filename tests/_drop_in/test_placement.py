@@ -9,6 +9,7 @@ import pytest
 from placed import compiled, execute, is_on_device, is_proxy, placing
 from support import Counted
 
+import clarion as xp
 from clarion._drop_in import costs, placement
 from clarion._native.drop_in import Reason, contents
 
@@ -140,8 +141,10 @@ def test_an_array_that_is_read_by_elements_comes_home():
 def test_work_that_starts_to_lose_goes_back_to_numpy():
     body = "u *= 1.0; if turn > 5: blas.dscal(1.0, u.ravel())"
     start = "from scipy.linalg import blas; u = np.ones((512, 512))"
-    spent = run(loop(start, body, turns=400))[1]
-    assert BYTES < spent.bytes_uploaded < 150 * BYTES
+    # A GPU's transfers are reckoned cheaper, so its losses take longer to add up.
+    most = 150 if xp.get_device().kind == "cpu" else 400
+    spent = run(loop(start, body, turns=most + 250))[1]
+    assert BYTES < spent.bytes_uploaded < most * BYTES
 
 
 def test_an_array_that_a_library_holds_stays_on_the_host():

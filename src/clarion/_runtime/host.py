@@ -25,7 +25,7 @@ from clarion._runtime.memory.transfer import Copy
 from clarion._runtime.tape import Handle, Runtime, Storage, Tape
 
 # A tape keeps its inputs alive. It is flushed before it can hold this much that is otherwise dead.
-_MAX_BYTES_HELD = 256 << 20
+_MAX_BYTES_HELD = 64 << 20
 # The latest checks are left unread, since reading them would wait for the device.
 _UNREAD_CHECKS = 32
 _MOST_READ_BEHIND = 4096

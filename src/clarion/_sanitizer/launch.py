@@ -130,6 +130,8 @@ class CheckedLaunch:
     def _choose_kernel(self) -> None:
         name, space = self.described.name, self.local_shadow_space
         group_size = math.prod(self.grid.local or (1,))
+        if any(each.is_svm and each.handle is None for each in self.given.values()):
+            self.program.renew_kernels()
         self.kernel = self.program.kernel(name, space, group_size, self.is_crowded)
         if not fits_group(self.kernel.max_group_size, group_size, self._limits.is_nvidia):
             raise CannotCheck(

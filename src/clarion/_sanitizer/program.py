@@ -127,6 +127,11 @@ class CheckedProgram:
                 self._kernels[options, name] = self.bench.kernel(built, name, is_value)
             return self._kernels[options, name]
 
+    def renew_kernels(self) -> None:
+        """NVIDIA's driver refuses a kernel whose SVM was freed, even with null in its place."""
+        with self._lock:
+            self._kernels.clear()
+
     def _build(self, rewritten: Rewritten, options: str) -> Any:
         """The program, or else the reason that there is none."""
         try:

@@ -41,7 +41,7 @@ class Shared:
     def memory(self, address: int) -> Memory:
         """A pointer into it may reach all of it."""
         return Memory(
-            handle=SharedPointer(0 if self.freed_at else address),
+            handle=None if self.freed_at else SharedPointer(address),
             offset=self.addresses.start - address,
             nbytes=len(self.addresses),
             root=self,

@@ -35,7 +35,7 @@ class Reference(NamedTuple):
 
 
 class SharedPointer(NamedTuple):
-    """The argument for SVM. What has been freed has the address 0."""
+    """The argument for SVM."""
 
     address: int
 
@@ -49,10 +49,6 @@ class RemoteTwin:
     def set_arguments(self, script: Script, arguments: Sequence[Any]) -> None:
         kernel = self.handle.value
         for index, each in enumerate(arguments):
-            if each == SharedPointer(0):
-                # NVIDIA's driver refuses a kernel that had freed SVM until a buffer has replaced
-                # that. The checks let no access reach this one.
-                each = next((x for x in arguments[::-1] if getattr(x, "value", 0)), None)
             if isinstance(each, SharedPointer):
                 script.call("clSetKernelArgSVMPointer", kernel, index, each.address)
             elif isinstance(each, Local):
