@@ -67,7 +67,7 @@ class CheckedLaunch:
             LOCAL: self.local_shadow_bytes * self.grid.groups * is_spilled,
             UNSET: 0 if self.flags is None else self.flags.nbytes,
         }
-        self.steady_uses: tuple[object, list[Any]] | None = None
+        self.steady_uses: tuple[Any, list[Any]] | None = None
         """The tracker's, for when the launch recurs."""
         self.shadow_sizes = {purpose: nbytes for purpose, nbytes in sizes.items() if nbytes}
         # What outlives the launch must not keep the program's buffers alive.
