@@ -1,6 +1,7 @@
 """NumPy's functions, methods and operators that the device has, and what each costs NumPy."""
 
 import operator
+import os
 from collections.abc import Callable
 from enum import Enum
 from typing import Any
@@ -13,6 +14,9 @@ from clarion._numpy.array import Array
 from clarion._numpy.copies import inverse
 from clarion._numpy.dispatch import name_of
 from clarion._numpy.namespace import published
+
+# NumPy's nanoseconds for a multiplication in a product or a factor, which all cores share.
+_BLAS = 0.06 / min(max(os.cpu_count() or 2, 2), 16)
 
 
 class Family(Enum):
@@ -77,9 +81,9 @@ _COSTS = {
         Family.TUNED, 2.0, Growth.SORTING,
     ),
     **_each(
-        "matmul dot vdot inner tensordot multi_dot cov corrcoef", Family.TUNED, 0.03, Growth.PRODUCT
+        "matmul dot vdot inner tensordot multi_dot cov corrcoef", Family.TUNED, _BLAS, Growth.PRODUCT
     ),
-    **_each("solve inv cholesky det slogdet matrix_power", Family.TUNED, 0.03, Growth.FACTOR),
+    **_each("solve inv cholesky det slogdet matrix_power", Family.TUNED, _BLAS, Growth.FACTOR),
 }  # fmt: skip
 
 _VIEWS = _names("""
