@@ -81,7 +81,8 @@ _COSTS = {
         Family.TUNED, 2.0, Growth.SORTING,
     ),
     **_each(
-        "matmul dot vdot inner tensordot multi_dot cov corrcoef", Family.TUNED, _BLAS, Growth.PRODUCT
+        "matmul dot vdot inner tensordot multi_dot cov corrcoef",
+        Family.TUNED, _BLAS, Growth.PRODUCT,
     ),
     **_each("solve inv cholesky det slogdet matrix_power", Family.TUNED, _BLAS, Growth.FACTOR),
 }  # fmt: skip

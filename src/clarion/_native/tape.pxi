@@ -27,13 +27,9 @@ cdef enum:
     # The slots of operands that are not in memory. A position is its own offset.
     POSITIONS = 1 << 30
     NUMBERS = POSITIONS + 1
-    # A read may wait in the driver behind no more than so many elements of work.
-    BRIEF_WORK = 1 << 24
     ELEMENTS_IN_LAUNCH = 1 << 11
     WORTH_STARTING = 1 << 21
     RENT_SLOTS = 4096
-    DEEPEST_COMPARISON = 8
-    PAGE_BYTES = 4096
     # So many elements, each in a line of its own, no longer fit in the nearest cache.
     MANY_LINES = 512
     LINE_BYTES = 64
@@ -473,116 +469,11 @@ cdef class Tape:
     def storage(self, int slot):
         return self.results[slot] if slot >= 0 else self.input_list[~slot]
 
-    def computes_alike(self, Handle first not None, Handle second not None):
-        """Whether two arrays are results of the same operations on the same values."""
-        cdef int start = self.length
-        if not (first.storage.known_to is self and second.storage.known_to is self):
-            return False
-        while start and self.results[start - 1] is not None:
-            start -= 1
-        return (
-            first.offset == second.offset and first.layout.equals(second.layout)
-            and self.are_alike(first.storage.slot, second.storage.slot, start, DEEPEST_COMPARISON)
-        )
-
-    cdef bint are_alike(self, int first, int second, int start, int depth) except -1:
-        """No entry from ``start`` on writes to an existing array."""
-        if first == second:
-            return True
-        if min(first, second) < start or max(first, second) >= self.length or not depth:
-            return False
-        cdef int64_t *one = self.form.data + self.form_at[first]
-        cdef int64_t *other = self.form.data + self.form_at[second]
-        cdef int place, rank = one[0] & 255, views = 2, numbers = 0
-        if one[0] != other[0] or one[1] != other[1] or role_of(self.loops[first]) == Role.EMPTY:
-            return False
-        for place in range(3, 3 + (one[0] >> 8 & 255)):
-            if one[place] & 255 != other[place] & 255:
-                return False
-            if not self.are_alike(one[place] >> 8, other[place] >> 8, start, depth - 1):
-                return False
-            views += one[place] >> 8 != NUMBERS
-            numbers += (one[place] >> 8 == NUMBERS) * (1 + (one[place] & 255 >= COMPLEX64))
-        one, other = self.sizes.data + self.sizes_at[first], self.sizes.data + self.sizes_at[second]
-        if memcmp(one, other, views * (rank + 1) * sizeof(int64_t)):
-            return False
-        one = self.arguments.numbers.data
-        return not memcmp(
-            one + self.numbers_at[first], one + self.numbers_at[second], numbers * sizeof(int64_t)
-        )
-
     def live_slots(self):
         """Return the results that the program holds, as of the flush if one is under way."""
         if self.run is None and not self.form.length > self.form_end():
             self.note_liveness()
         return [slot for slot in range(self.length) if self.is_live[slot]]
-
-    def entries(self, Trace trace=None):
-        """Return the entries. With a new trace, their sizes are its symbols.
-
-        Each is its loop, flags, axes, shape, bytes, and for the destination and each operand, a
-        slot, dtype, offset and strides. A number has None for a slot, and its place for an offset.
-        """
-        cdef int position, place, rank, count, flags, at, number, slot, code
-        cdef int64_t *form
-        cdef list found = []
-        if trace is not None:
-            trace.inputs = self.sizes.length
-        for position in range(self.length):
-            form, at = self.form.data + self.form_at[position], self.sizes_at[position]
-            rank, count, flags = form[0] & 255, form[0] >> 8 & 255, form[0] >> 16 & 255
-            shape, nbytes = self.read(trace, at, rank, 1), self.read(trace, at + rank, 1, -1)[0]
-            at, number, views = at + rank + 1, self.numbers_at[position], []
-            rank *= not flags & IS_CALL
-            for place in range(count + 1):
-                slot, code = form[2 + place] >> 8, form[2 + place] & 255
-                if slot == NUMBERS:
-                    views.append((None, DTYPES[code], number, ()))
-                    number += 1 + (code >= COMPLEX64)
-                    continue
-                offset = self.read(trace, at, 1, 0 if slot >= 0 else -1)[0]
-                strides = self.read(trace, at + 1, rank, ITEMSIZES[code])
-                views.append((slot, DTYPES[code], offset, strides))
-                at += rank + 1
-            found.append((self.loops[position], flags, <uint64_t>form[1], shape, nbytes, views))
-        return found
-
-    def flows(self, int start):
-        """Return how values flow in the entries from a position on.
-
-        Each is the slots that it reads and those that it writes, and by how many bytes it leaves
-        those less set: all of them if it makes an empty array, or None if that is not known.
-        """
-        cdef int position, place, rank, count
-        cdef int64_t *form
-        cdef int64_t *sizes
-        cdef list found = []
-        for position in range(max(start, 0), self.length):
-            form, sizes = self.form.data + self.form_at[position], self.sizes.data + self.sizes_at[position]
-            rank, count = form[0] & 255, form[0] >> 8 & 255
-            slots = [form[2 + place] >> 8 for place in range(count + 1) if form[2 + place] >> 8 < POSITIONS]
-            if form[0] >> 16 & IS_CALL:
-                found.append((slots, slots[form[1]:], None))
-                continue
-            nbytes = <object>ITEMSIZES[form[2] & 255]
-            for place in range(rank):
-                nbytes *= <object>sizes[place]
-            is_empty = role_of(self.loops[position]) == Role.EMPTY
-            found.append((slots[1:], slots[:1], nbytes if is_empty else -nbytes))
-        return found
-
-    cdef tuple read(self, Trace trace, int at, int count, int usual):
-        """Return some sizes. Zero and the ``usual`` value shape a plan anyway, so are constants."""
-        if trace is None:
-            return as_tuple(self.sizes.data + at, count)
-        cdef list sizes = []
-        for at in range(at, at + count):
-            symbol = trace.symbol(at, self.sizes.data[at])
-            if usual >= 0 and self.sizes.data[at] in (0, usual):
-                sizes.append(symbol.__index__())
-            else:
-                sizes.append(symbol)
-        return tuple(sizes)
 
     # Flushing
 
@@ -593,76 +484,6 @@ cdef class Tape:
             self.launch_all(True)
         finally:
             self.owner = 0
-
-    def read_behind(self, Storage storage not None, size_t offset, out):
-        """Fill a small array from a storage that this stream writes. Return the bytes moved, or -1.
-
-        The read goes in the stream's own queue, so the host waits for the device only once. It
-        waits in the driver, so the work before it must be brief.
-        """
-        cdef Queue queue = self.queue
-        cdef Py_buffer memory
-        cdef Buffer buffer = None
-        cdef bint is_pending
-        cdef Storage source = None
-        if self.owner and storage.writer is not self:
-            return -1
-        PyObject_GetBuffer(out, &memory, PyBUF_WRITABLE | PyBUF_C_CONTIGUOUS)
-        try:
-            if storage.on_host(offset, memory.len) != NULL:
-                memcpy(memory.buf, storage.on_host(offset, memory.len), memory.len)
-                return 0
-            self.acquire()
-            try:
-                is_pending = storage.writer is self
-                if is_pending and storage.known_to is self and storage.slot >= 0:
-                    source = self.read_again(storage.slot)
-                if queue.backlog >= BRIEF_WORK and not all_watchers and queue.is_drained():
-                    queue.backlog = 0
-                if is_pending:
-                    self.launch_all(False)
-                if queue.backlog < BRIEF_WORK and not all_watchers:
-                    buffer = readable(storage, queue)
-                if buffer is None:
-                    if is_pending:
-                        queue.flush()
-                    return -1
-                self.launcher.pool.leases[queue] = (buffer,)
-                queue.download(buffer, offset, memory.len, memory.buf)
-                return memory.len + (0 if source is None else self.read_page(source))
-            finally:
-                self.launcher.pool.leases[queue] = ()
-                self.owner = 0
-        finally:
-            PyBuffer_Release(&memory)
-
-    cdef Storage read_again(self, int position):
-        """If an entry copies one element of an input, near the last that was read, return that."""
-        cdef int64_t *form = self.form.data + self.form_at[position]
-        cdef int slot = form[3] >> 8
-        if role_of(self.loops[position]) != Role.CAST or form[0] & 255 or slot >= 0:
-            return None
-        cdef Storage source = self.input_list[~slot]
-        if source.writer is not None or source.checks or source.exposures or source.loans is not None:
-            return None
-        cdef int64_t offset = self.sizes.data[self.sizes_at[position] + 2] + self.arguments.bases.data[~slot]
-        cdef bint is_near = source.page is None and source.page_start == (offset & -PAGE_BYTES) + 1
-        source.page, source.page_start = None, (offset & -PAGE_BYTES) + 1
-        return source if is_near else None
-
-    cdef int64_t read_page(self, Storage source) except -1:
-        """Give a storage the page that it names. This queue has just read it, and has finished."""
-        cdef int64_t start = source.page_start - 1
-        cdef Buffer buffer = None if source.block is None else source.block.allocation
-        self.launcher.pool.leases[self.queue] = (buffer,) * (buffer is not None)
-        if start & (PAGE_BYTES - 1) or buffer is None or buffer.is_leaving or buffer.pointer == NULL:
-            return 0
-        page = PyBytes_FromStringAndSize(NULL, min(<int64_t>PAGE_BYTES, source.nbytes - start))
-        self.queue.download(buffer, start, len(page), PyBytes_AS_STRING(page))
-        # Another thread may have written it meanwhile.
-        if source.page_start == start + 1 and source.writer is None:
-            source.page, source.page_start = page, start
-        return len(page)
 
     cdef inline Py_ssize_t form_end(self) noexcept:
         if not self.length:
@@ -815,75 +636,3 @@ cdef inline bint is_scattered(int rank, int64_t *strides) noexcept:
             return False
         moves |= strides[axis] != 0
     return moves
-
-
-cdef Buffer readable(Storage storage, Queue queue):
-    """Return a storage's buffer if that queue wrote it last, and nothing else needs a look."""
-    if storage.block is None or storage.writer is not None or storage.failure is not None:
-        return None
-    cdef Buffer buffer = storage.block.allocation
-    if storage.checks or storage.exposures or buffer.is_leaving or buffer.write is None:
-        return None
-    return buffer if buffer.write[0] is queue else None
-
-
-cdef inline int shape_of(PyObject **operands, int count, int64_t *shape) except -1:
-    """Broadcast the operands' shapes, and return the rank."""
-    cdef int place, axis, rank = 0
-    cdef Layout layout
-    for place in range(count):
-        if isinstance(<object>operands[place], Handle):
-            rank = max(rank, (<Handle>operands[place]).layout.rank)
-    for axis in range(rank):
-        shape[axis] = 1
-    for place in range(count if rank else 0):
-        if isinstance(<object>operands[place], Handle):
-            layout = (<Handle>operands[place]).layout
-            if not widen(rank, shape, layout.rank, layout.extents):
-                given = [<object>operands[axis] for axis in range(count)]
-                raise mismatch([x._layout.shape for x in given if isinstance(x, Handle)])
-    return rank
-
-
-cdef inline int check_output(Operation operation, int rank, int64_t *shape, Layout out) except -1:
-    cdef int axis, added = out.rank - rank
-    if not out.writeable:
-        raise ValueError("assignment destination is read-only")
-    for axis in range(0 if operation.role == Role.CAST else rank):
-        if added < 0 or (shape[axis] != 1 and shape[axis] != out.extents[axis + added]):
-            raise ValueError(
-                f"non-broadcastable output operand with shape {out.shape} doesn't match the "
-                f"broadcast shape {broadcast_shape([as_tuple(shape, rank), out.shape])}"
-            )
-    return 0
-
-
-cdef inline Layout result_layout(
-    int rank, int64_t *shape, int64_t **strides, int operands, uint64_t axes, bint keepdims,
-    int code, bint may_be_scalar, int64_t *over_shape,
-):
-    """Return a new array's layout, and give its strides over the shape that is iterated."""
-    cdef int64_t[MAX_RANK] extents, steps, order
-    cdef int axis, kept = 0
-    for axis in range(rank):
-        extents[axis] = 1 if axes >> axis & 1 else shape[axis]
-    order_axes(rank, strides, operands, order)
-    dense_steps(rank, extents, order, code, steps)
-    for axis in range(rank):
-        over_shape[axis] = 0 if extents[axis] == 1 else steps[axis]
-        if keepdims or not axes >> axis & 1:
-            extents[kept], steps[kept] = extents[axis], steps[axis]
-            kept += 1
-    return make_layout(kept, extents, steps, code, True, may_be_scalar and not kept)
-
-
-cdef void count_positions(int rank, int64_t *shape, uint64_t axes, int64_t *view) noexcept:
-    """Give the offset and strides of each element's index in C order among these axes."""
-    cdef uint64_t step = sizeof(int64_t)
-    cdef int axis
-    view[0] = 0
-    for axis in reversed(range(rank)):
-        view[axis + 1] = 0
-        if axes >> axis & 1 and shape[axis] > 1:
-            view[axis + 1] = step
-            step *= shape[axis]

@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from clarion._core.layout import Layout, Shape, dense_layout
-from clarion._native import is_exact, is_same_view
+from clarion._native import computes_alike, is_exact, is_same_view
 from clarion._numpy.array import Array, add_methods
 from clarion._numpy.copies import copy, is_borrowed, wrap
 from clarion._numpy.recording import DEVICE_NUMBERS
@@ -132,7 +132,7 @@ class _Mask:
             return False
         tape = mask._storage.writer
         return is_same_view(source.array, mask) or (
-            tape is not None and tape.exclusively(tape.computes_alike, source.array, mask)
+            tape is not None and tape.exclusively(computes_alike, tape, source.array, mask)
         )
 
     def resolve(self) -> None:

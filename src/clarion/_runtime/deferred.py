@@ -14,7 +14,7 @@ from collections.abc import Callable, Collection, Iterable
 from operator import attrgetter
 
 from clarion._core.callsite import Site, describe
-from clarion._native import Tape
+from clarion._native import Tape, flows_of
 
 _FlagReader = Callable[[], bool | Exception]
 """Waits for a flag. It gives the failure instead if the flag could not be computed."""
@@ -100,7 +100,7 @@ class Dependencies:
 
     def follow(self, tape: Tape) -> None:
         """Pass the checks along the entries that were recorded since the previous call."""
-        for reads, writes, unset in tape.flows(self._position):
+        for reads, writes, unset in flows_of(tape, self._position):
             checks = self._of_all(reads)
             for slot in writes:
                 if checks:

@@ -36,7 +36,7 @@ class Executable(core.Plan):
 def instructions_of(tape: core.Tape, trace: Trace | None = None) -> list[Instruction]:
     """Decode a tape. With a trace, its sizes are symbols."""
     found = []
-    for loop, flags, mask, shape, nbytes, views in tape.entries(trace):
+    for loop, flags, mask, shape, nbytes, views in core.entries_of(tape, trace):
         operation, is_call = loop.operation, bool(flags & CALL_FLAG)
         out, *operands = [
             Param(offset, dtype) if slot is None else View(slot, dtype, offset, strides, is_call)

@@ -15,6 +15,7 @@ from clarion._core.counters import count
 from clarion._core.dtypes import DType
 from clarion._core.errors import DeviceMemoryError
 from clarion._core.layout import layout_of
+from clarion._native import read_behind
 from clarion._runtime import deferred, kernels
 from clarion._runtime.deferred import Check
 from clarion._runtime.driver.buffers import Bytes, Kind, Span, as_kind
@@ -180,7 +181,7 @@ def _copy_out(
 def _read_behind(storage: Storage, offset: int, out: NDArray[Any]) -> bool:
     tape = storage.writer or storage.runtime.only_tape or storage.runtime.current.tape
     try:
-        moved = tape.read_behind(storage, offset, out)
+        moved = read_behind(tape, storage, offset, out)
     except DeviceMemoryError:
         # If it was the read that failed, the usual way has remedies.
         if storage.writer is not None:

@@ -1,0 +1,114 @@
+# What a tape's entries say, for the planner and the checks. The caller holds the tape's lock.
+
+cdef enum:
+    DEEPEST_COMPARISON = 8
+
+
+def entries_of(Tape tape not None, Trace trace=None):
+    """Return the entries. With a new trace, their sizes are its symbols.
+
+    Each is its loop, flags, axes, shape, bytes, and for the destination and each operand, a
+    slot, dtype, offset and strides. A number has None for a slot, and its place for an offset.
+    """
+    cdef int position, place, rank, count, flags, at, number, slot, code
+    cdef int64_t *form
+    cdef list found = []
+    if trace is not None:
+        trace.inputs = tape.sizes.length
+    for position in range(tape.length):
+        form, at = tape.form.data + tape.form_at[position], tape.sizes_at[position]
+        rank, count, flags = form[0] & 255, form[0] >> 8 & 255, form[0] >> 16 & 255
+        shape, nbytes = sizes_from(tape, trace, at, rank, 1), sizes_from(tape, trace, at + rank, 1, -1)[0]
+        at, number, views = at + rank + 1, tape.numbers_at[position], []
+        rank *= not flags & IS_CALL
+        for place in range(count + 1):
+            slot, code = form[2 + place] >> 8, form[2 + place] & 255
+            if slot == NUMBERS:
+                views.append((None, DTYPES[code], number, ()))
+                number += 1 + (code >= COMPLEX64)
+                continue
+            offset = sizes_from(tape, trace, at, 1, 0 if slot >= 0 else -1)[0]
+            strides = sizes_from(tape, trace, at + 1, rank, ITEMSIZES[code])
+            views.append((slot, DTYPES[code], offset, strides))
+            at += rank + 1
+        found.append((tape.loops[position], flags, <uint64_t>form[1], shape, nbytes, views))
+    return found
+
+
+def flows_of(Tape tape not None, int start):
+    """Return how values flow in the entries from a position on.
+
+    Each is the slots that it reads and those that it writes, and by how many bytes it leaves
+    those less set: all of them if it makes an empty array, or None if that is not known.
+    """
+    cdef int position, place, rank, count
+    cdef int64_t *form
+    cdef int64_t *sizes
+    cdef list found = []
+    for position in range(max(start, 0), tape.length):
+        form, sizes = tape.form.data + tape.form_at[position], tape.sizes.data + tape.sizes_at[position]
+        rank, count = form[0] & 255, form[0] >> 8 & 255
+        slots = [form[2 + place] >> 8 for place in range(count + 1) if form[2 + place] >> 8 < POSITIONS]
+        if form[0] >> 16 & IS_CALL:
+            found.append((slots, slots[form[1]:], None))
+            continue
+        nbytes = <object>ITEMSIZES[form[2] & 255]
+        for place in range(rank):
+            nbytes *= <object>sizes[place]
+        is_empty = role_of(tape.loops[position]) == Role.EMPTY
+        found.append((slots[1:], slots[:1], nbytes if is_empty else -nbytes))
+    return found
+
+
+cdef tuple sizes_from(Tape tape, Trace trace, int at, int count, int usual):
+    """Return some sizes. Zero and the ``usual`` value shape a plan anyway, so are constants."""
+    if trace is None:
+        return as_tuple(tape.sizes.data + at, count)
+    cdef list sizes = []
+    for at in range(at, at + count):
+        symbol = trace.symbol(at, tape.sizes.data[at])
+        if usual >= 0 and tape.sizes.data[at] in (0, usual):
+            sizes.append(symbol.__index__())
+        else:
+            sizes.append(symbol)
+    return tuple(sizes)
+
+
+def computes_alike(Tape tape not None, Handle first not None, Handle second not None):
+    """Whether two arrays are results of the same operations on the same values."""
+    cdef int start = tape.length
+    if not (first.storage.known_to is tape and second.storage.known_to is tape):
+        return False
+    while start and tape.results[start - 1] is not None:
+        start -= 1
+    return (
+        first.offset == second.offset and first.layout.equals(second.layout)
+        and are_alike(tape, first.storage.slot, second.storage.slot, start, DEEPEST_COMPARISON)
+    )
+
+
+cdef bint are_alike(Tape tape, int first, int second, int start, int depth) except -1:
+    """No entry from ``start`` on writes to an existing array."""
+    if first == second:
+        return True
+    if min(first, second) < start or max(first, second) >= tape.length or not depth:
+        return False
+    cdef int64_t *one = tape.form.data + tape.form_at[first]
+    cdef int64_t *other = tape.form.data + tape.form_at[second]
+    cdef int place, rank = one[0] & 255, views = 2, numbers = 0
+    if one[0] != other[0] or one[1] != other[1] or role_of(tape.loops[first]) == Role.EMPTY:
+        return False
+    for place in range(3, 3 + (one[0] >> 8 & 255)):
+        if one[place] & 255 != other[place] & 255:
+            return False
+        if not are_alike(tape, one[place] >> 8, other[place] >> 8, start, depth - 1):
+            return False
+        views += one[place] >> 8 != NUMBERS
+        numbers += (one[place] >> 8 == NUMBERS) * (1 + (one[place] & 255 >= COMPLEX64))
+    one, other = tape.sizes.data + tape.sizes_at[first], tape.sizes.data + tape.sizes_at[second]
+    if memcmp(one, other, views * (rank + 1) * sizeof(int64_t)):
+        return False
+    one = tape.arguments.numbers.data
+    return not memcmp(
+        one + tape.numbers_at[first], one + tape.numbers_at[second], numbers * sizeof(int64_t)
+    )

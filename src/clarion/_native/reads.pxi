@@ -1,0 +1,89 @@
+# Reading a few bytes on the host with as few waits as can be.
+
+cdef enum:
+    # A read may wait in the driver behind no more than so many elements of work.
+    BRIEF_WORK = 1 << 24
+    PAGE_BYTES = 4096
+
+
+def read_behind(Tape tape not None, Storage storage not None, size_t offset, out):
+    """Fill a small array from a storage that a stream writes. Return the bytes moved, or -1.
+
+    The read goes in the stream's own queue, so the host waits for the device only once. It
+    waits in the driver, so the work before it must be brief.
+    """
+    cdef Queue queue = tape.queue
+    cdef Py_buffer memory
+    cdef Buffer buffer = None
+    cdef bint is_pending
+    cdef Storage source = None
+    if tape.owner and storage.writer is not tape:
+        return -1
+    PyObject_GetBuffer(out, &memory, PyBUF_WRITABLE | PyBUF_C_CONTIGUOUS)
+    try:
+        if storage.on_host(offset, memory.len) != NULL:
+            memcpy(memory.buf, storage.on_host(offset, memory.len), memory.len)
+            return 0
+        tape.acquire()
+        try:
+            is_pending = storage.writer is tape
+            if is_pending and storage.known_to is tape and storage.slot >= 0:
+                source = read_again(tape, storage.slot)
+            if queue.backlog >= BRIEF_WORK and not all_watchers and queue.is_drained():
+                queue.backlog = 0
+            if is_pending:
+                tape.launch_all(False)
+            if queue.backlog < BRIEF_WORK and not all_watchers:
+                buffer = readable(storage, queue)
+            if buffer is None:
+                if is_pending:
+                    queue.flush()
+                return -1
+            tape.launcher.pool.leases[queue] = (buffer,)
+            queue.download(buffer, offset, memory.len, memory.buf)
+            return memory.len + (0 if source is None else read_page(tape, source))
+        finally:
+            tape.launcher.pool.leases[queue] = ()
+            tape.owner = 0
+    finally:
+        PyBuffer_Release(&memory)
+
+
+cdef Storage read_again(Tape tape, int position):
+    """If an entry copies one element of an input, near the last that was read, return that."""
+    cdef int64_t *form = tape.form.data + tape.form_at[position]
+    cdef int slot = form[3] >> 8
+    if role_of(tape.loops[position]) != Role.CAST or form[0] & 255 or slot >= 0:
+        return None
+    cdef Storage source = tape.input_list[~slot]
+    if source.writer is not None or source.checks or source.exposures or source.loans is not None:
+        return None
+    cdef int64_t offset = tape.sizes.data[tape.sizes_at[position] + 2] + tape.arguments.bases.data[~slot]
+    cdef bint is_near = source.page is None and source.page_start == (offset & -PAGE_BYTES) + 1
+    source.page, source.page_start = None, (offset & -PAGE_BYTES) + 1
+    return source if is_near else None
+
+
+cdef int64_t read_page(Tape tape, Storage source) except -1:
+    """Give a storage the page that it names. This queue has just read it, and has finished."""
+    cdef int64_t start = source.page_start - 1
+    cdef Buffer buffer = None if source.block is None else source.block.allocation
+    tape.launcher.pool.leases[tape.queue] = (buffer,) * (buffer is not None)
+    if start & (PAGE_BYTES - 1) or buffer is None or buffer.is_leaving or buffer.pointer == NULL:
+        return 0
+    page = PyBytes_FromStringAndSize(NULL, min(<int64_t>PAGE_BYTES, source.nbytes - start))
+    tape.queue.download(buffer, start, len(page), PyBytes_AS_STRING(page))
+    # Another thread may have written it meanwhile.
+    if source.page_start == start + 1 and source.writer is None:
+        source.page, source.page_start = page, start
+    return len(page)
+
+
+cdef Buffer readable(Storage storage, Queue queue):
+    """Return a storage's buffer if that queue wrote it last, and nothing else needs a look."""
+    if storage.block is None or storage.writer is not None or storage.failure is not None:
+        return None
+    cdef Buffer buffer = storage.block.allocation
+    if storage.checks or storage.exposures or buffer.is_leaving or buffer.write is None:
+        return None
+    return buffer if buffer.write[0] is queue else None
