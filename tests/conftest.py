@@ -26,8 +26,8 @@ def pytest_configure(config):
         os.environ["POCL_CACHE_DIR"] = os.path.join(folder, "pocl")
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
     os.environ["CLARION_FALLBACK"] = "error"
-    # PoCL compiles a kernel once for its binary and again for its first launch, which doubles
-    # the suite's time. The long tests leave that on, as users have it.
+    # PoCL compiles a kernel again for a large grid, and for each local size of a user's kernel.
+    # The long tests leave that on, as users have it.
     if not config.getoption("--long"):
         os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
 

@@ -104,3 +104,16 @@ def test_memory_is_flat_over_a_million_operations():
     assert resident < 16 * MIB, samples
     assert objects < 20_000, samples
     assert on_device < MIB, samples
+
+
+def test_pocl_compiles_a_kernel_once_and_the_next_process_not_at_all(tmp_path):
+    if xp.get_device().platform != discovery.POCL or xp.get_device().driver_version >= "6":
+        pytest.skip("this is about the cache of PoCL up to version 5")
+    script = "import clarion as xp; a = xp.arange(1 << 15) * 3\n"
+    script += "print(a.get()[-1], xp.counters().programs_built)"
+    settings = {"CLARION_CACHE_DIR": tmp_path / "ours", "POCL_WORK_GROUP_SPECIALIZATION": None}
+    for built, folder in [(1, "first"), (0, "second")]:
+        result = finish(start_python("-c", script, POCL_CACHE_DIR=tmp_path / folder, **settings))
+        assert result.stdout.split() == ["98301", str(built)], result.stderr
+    forms = list(tmp_path.glob("first/**/map_*.so"))
+    assert len(forms) == 2 and forms[0].samefile(forms[1])

@@ -7,6 +7,7 @@ binary, and the first launch of a kernel with a new local size.
 from __future__ import annotations
 
 import errno
+import itertools
 import os
 import shutil
 import sys
@@ -102,17 +103,20 @@ class PoclCache:
         return check
 
 
-def reuse_launched_form(entry: Path, kernel: str) -> bool:
-    """Let a kernel's launched form stand for its general one. Return False if it has none yet.
+def is_specializing() -> bool:
+    """Whether PoCL compiles a form of each kernel for its launches, beside the general one."""
+    return os.environ.get("POCL_WORK_GROUP_SPECIALIZATION") != "0"
+
+
+def reuse_launched_form(entry: Path, kernel: str) -> None:
+    """Let a kernel's launched form stand for its general one.
 
     PoCL would compile the general form for a binary, though it never runs that.
     """
-    launched = next((entry / kernel).glob(f"*/{kernel}.so"), None)
-    if launched is not None:
+    for launched in itertools.islice((entry / kernel).glob(f"*/{kernel}.so"), 1):
         with suppress(OSError):
             (general := entry / kernel / "0-0-0").mkdir(exist_ok=True)
             os.link(launched, general / launched.name)
-    return launched is not None
 
 
 def has_room(folder: Path, nbytes: int = _COMPILE_BYTES + _RESERVE_BYTES) -> bool:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import atexit
+import itertools
 import os
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from importlib import resources
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -26,6 +29,7 @@ from clarion._runtime.driver.binary_cache import BinaryCache, key_of
 from clarion._runtime.driver.calls import call
 from clarion._runtime.driver.capabilities import POCL, Capabilities
 from clarion._runtime.driver.other_caches import turn_off_pyopencls_cache
+from clarion._runtime.driver.queue import drain
 
 if TYPE_CHECKING:
     import pyopencl as cl
@@ -39,8 +43,6 @@ BYTES: DType = np.dtype("V8")
 
 # An entry in PoCL's cache is recognised by its kernels, so a text that is only checked gets one.
 _LEAST_KERNEL = "\nkernel void clarion_check(global char *x) {}\n"
-
-_MOST_UNSAVED = 16
 
 _cache_in = cache(BinaryCache)
 _kernel_creation = threading.Lock()
@@ -151,29 +153,31 @@ class _Unsaved:
     key: str
     keys: dict[str, str]
     """The name of each kernel, by its key."""
+    entries: list[Path]
+    """Its folders in PoCL's cache, if a binary that is fetched now would take a second compile."""
+
+    def save(self) -> None:
+        for entry, name in itertools.product(self.entries, self.keys.values()):
+            pocl_cache.reuse_launched_form(entry, name)
+        # PoCL would abort if its cache has been deleted meanwhile.
+        if all(map(os.path.isdir, self.entries)):
+            with suppress(DriverError):
+                self.disk.put(self.key, self.compiler.binary(self.program))
+                for key in self.keys:
+                    self.disk.put(key, self.key.encode())
 
 
-_unsaved: list[_Unsaved] = []
+# One that drops out, or whose process is killed, is found in PoCL's own cache, more slowly.
+_unsaved: deque[_Unsaved] = deque(maxlen=256)
 
 
 @atexit.register
-def _save_binaries(unless_costly: bool = False) -> None:
-    """PoCL compiles a kernel for its first launch, and also for a binary that is fetched sooner."""
-    for each in _unsaved[:]:
-        pocl = each.compiler.pocl_cache
-        entries = pocl.folders_of(each.program) if pocl else []
-        are_free = [
-            pocl_cache.reuse_launched_form(x, name) for x in entries for name in each.keys.values()
-        ]
-        if all(are_free) or not unless_costly or len(_unsaved) > _MOST_UNSAVED:
-            # PoCL would abort if its cache has been deleted meanwhile.
-            with suppress(DriverError):
-                if all(map(os.path.isdir, entries)):
-                    each.disk.put(each.key, each.compiler.binary(each.program))
-                    for key in each.keys:
-                        each.disk.put(key, each.key.encode())
-            with suppress(ValueError):
-                _unsaved.remove(each)
+def _save_binaries() -> None:
+    """Not sooner: PoCL miscounts a kernel's users if its binary is fetched while it runs."""
+    if _unsaved:
+        drain()
+    while _unsaved:
+        _unsaved.popleft().save()
 
 
 if hasattr(os, "register_at_fork"):
@@ -189,17 +193,14 @@ def build(
     again whatever it was first built beside.
     """
     disk = disk_cache()
-    _save_binaries(unless_costly=True)
+    unsaved = [x for x in _unsaved.copy() if x.compiler is compiler and x.disk is disk]
     loaded: dict[bytes, cl.Program | None] = {}
     programs: dict[str, cl.Program] = {}
     missing: dict[str, KernelSource] = {}
     for source in sources:
         key = compiler.key("kernel", options, source.text)
-        unsaved = [
-            x for x in _unsaved if (x.compiler, x.disk) == (compiler, disk) and key in x.keys
-        ]
-        if unsaved:
-            programs[source.name] = unsaved[0].program
+        if found := next((x for x in unsaved if key in x.keys), None):
+            programs[source.name] = found.program
             continue
         holder = disk.get(key)
         if holder is not None and holder not in loaded:
@@ -215,10 +216,15 @@ def build(
         count("programs_built")
         programs |= dict.fromkeys(missing, program)
         keys = {compiler.key("kernel", options, x.text): name for name, x in missing.items()}
-        _unsaved.append(
-            _Unsaved(compiler, disk, program, compiler.key("program", options, text), keys)
+        pocl = compiler.pocl_cache
+        entries = pocl.folders_of(program) if pocl and pocl_cache.is_specializing() else []
+        new = _Unsaved(
+            compiler, disk, program, compiler.key("program", options, text), keys, entries
         )
-        _save_binaries(unless_costly=True)
+        if entries:
+            _unsaved.append(new)
+        else:
+            new.save()
         tell("compile", began, ", ".join(missing))
     return [
         kernel_of(compiler, programs[source.name], source.name, [None] * source.buffers + [BYTES])

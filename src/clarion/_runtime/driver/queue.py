@@ -184,7 +184,7 @@ _queues: weakref.WeakSet[Queue] = weakref.WeakSet()
 
 
 @atexit.register
-def _drain() -> None:
+def drain() -> None:
     """Drivers crash if the interpreter unloads them under a running kernel."""
     for queue in list(_queues):
         with suppress(DriverError):
