@@ -1,8 +1,35 @@
-"""Random numbers. :func:`default_rng` draws on the device; NumPy's other names run on the host."""
+"""Random numbers. Those of :func:`default_rng` are Clarion's own, and all others are NumPy's."""
 
 from clarion._numpy import namespace as _namespace
 from clarion._numpy.random.generators import Generator, default_rng
+from clarion._numpy.random.numpys_draws import (
+    exponential,
+    lognormal,
+    normal,
+    rand,
+    randint,
+    randn,
+    random,
+    random_sample,
+    standard_exponential,
+    standard_normal,
+    uniform,
+)
 
-__all__ = ["Generator", "default_rng"]
+__all__ = [
+    "Generator",
+    "default_rng",
+    "exponential",
+    "lognormal",
+    "normal",
+    "rand",
+    "randint",
+    "randn",
+    "random",
+    "random_sample",
+    "standard_exponential",
+    "standard_normal",
+    "uniform",
+]
 
 __getattr__ = _namespace.publish("numpy.random", globals())

@@ -7,7 +7,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from placed import compiled, execute, is_on_device, is_proxy, placing
-from support import Counted
+from support import Counted, twin
 
 import clarion as xp
 from clarion._drop_in import costs, placement
@@ -161,3 +161,15 @@ def test_nothing_is_kept_alive():
     assert len(contents()) == before + 1
     del left["u"], left["v"]
     assert gone() is None and len(contents()) == before
+
+
+@pytest.mark.parametrize("source", ["np.random", "np.random.default_rng(1)"])
+def test_a_seeded_program_draws_its_own_numbers_on_a_gpu(source):
+    body = "u = rng.standard_normal((512, 512)); u *= rng.uniform(size=512); last = rng.random()"
+    program = loop(f"np.random.seed(1); rng = {source}", body, turns=4)
+    with twin(schedule="gpu"), mock.patch.object(costs, "tariff_of", lambda _: costs.GPU):
+        left, spent, _ = run(program)
+        assert is_on_device(left["u"]) and spent.bytes_uploaded < BYTES
+        wanted = in_python(program)
+        np.testing.assert_allclose(np.asarray(left["u"]), wanted["u"], rtol=2e-15)
+    assert left["last"] == wanted["last"]

@@ -23,7 +23,7 @@ def lenient(monkeypatch):
 
 def draws(generator):
     """On the device, on the host, and on the device again."""
-    found = generator.random(4), generator.poisson(10**9, 4), generator.random(4)
+    found = generator.random(4), generator.geometric(1e-9, 4), generator.random(4)
     return [tuple(each.tolist()) for each in found]
 
 
@@ -59,7 +59,7 @@ def generators():
     yield from (rng(np.random.RandomState(9)), rng(np.random.default_rng(10)))
     yield from (rng(np.random.Philox(key=key)) for key in (1, 2**64 + 1))
     for kind in BIT_GENERATORS:
-        yield xp.random.Generator(kind(11))
+        yield rng(kind(11))
         if hasattr(kind, "jumped"):
             yield from (rng(kind(11).jumped(n)) for n in (1, 2))
             yield from (x for n in (1, 2) for x in copy.deepcopy(rng(kind(11).jumped(n))).spawn(2))

@@ -190,7 +190,7 @@ def test_other_libraries_operands_keep_their_own_operators():
 
 
 def test_functions_can_be_pickled():
-    for function in (xp.sum, xp.abs, xp.fmax, xp.kaiser, xp.linalg.solve, xp.linalg.svd):
+    for function in (xp.sum, xp.abs, xp.fmax, xp.roots, xp.linalg.solve, xp.linalg.eig):
         assert pickle.loads(pickle.dumps(function)) is function
 
 

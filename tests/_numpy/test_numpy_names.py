@@ -66,19 +66,21 @@ def test_every_other_name_falls_back(monkeypatch):
     a = xp.asarray(host)
     assert xp.errstate is np.errstate and xp.issubdtype(a.dtype, xp.floating)
     assert all(hasattr(xp, name) for name in np.__all__ if not name.startswith("_"))
-    for call in (lambda: xp.kaiser(4, 1), lambda: np.linalg.svd(a), lambda: np.pad(a, 1, "mean")):
+    for call in (lambda: xp.roots([4, 1]), lambda: np.linalg.eig(a), lambda: np.pad(a, 1, "mean")):
         with pytest.raises(xp.FallbackError):
             call()
     monkeypatch.setenv("CLARION_FALLBACK", "warn")
     with Counted() as spent, pytest.warns(xp.FallbackWarning) as caught:
         for _ in range(2):
-            same(xp.linalg.qr(a).R, np.linalg.qr(host).R)
+            same(xp.linalg.eig(a).eigenvalues, np.linalg.eig(host).eigenvalues)
         same(xp.r_["0,2", a[0], a[1]], host[:2])
-        same(np.vander(a[0]), np.vander(host[0]))
-        np.place(a[1], a[1] > -100, [1, 2])
+        same(np.apply_along_axis(sum, 0, a), host.sum(0))
+        xp.random.seed(0)
+        xp.random.shuffle(a[1])
     assert spent.host_fallbacks == 5
     assert [each.filename for each in caught] == [__file__] * 4
-    same(a[1], [1, 2, 1])
+    expected = np.random.RandomState(0).permutation(host[1])
+    assert a[1].tolist() == expected.tolist() != host[1].tolist()
 
 
 def test_pickles():

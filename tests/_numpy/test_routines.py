@@ -233,7 +233,9 @@ def test_factors_of_many_panels(monkeypatch):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("shape", [(3, 4096), (1 << 15,), (512, 24), (2, 11 * 17)])
+@pytest.mark.parametrize(
+    "shape", [(3, 4096), (1 << 15,), (512, 24), (2, 11 * 17), (300, 77), (30030,)]
+)
 def test_transforms_of_several_passes(shape):
     a = normal(*shape, dtype="complex64")
     with twin(schedule="gpu"):

@@ -105,7 +105,7 @@ def test_what_the_host_does_is_listed_with_its_line(tmp_path, monkeypatch):
         with xp.profile() as profile:
             kept, lines["upload"] = [xp.asarray(host), xp.asarray(host)], here()
             small, lines["spill"] = xp.asarray([[1.0]]), here()
-            _, lines["fallback"] = xp.linalg.qr(small), here()
+            _, lines["fallback"] = xp.linalg.eig(small), here()
             _, lines["compile"] = xp.compute(small * 3), here()
             _, lines["download"] = small.get(), here()
         monkeypatch.undo()
@@ -114,7 +114,7 @@ def test_what_the_host_does_is_listed_with_its_line(tmp_path, monkeypatch):
         assert line in [each["args"].get("line") for each in bars(events, kind)], kind
         assert re.search(rf"{kind} .*:{line.rpartition(':')[2]} ", profile.table())
     assert [each["args"]["bytes"] for each in bars(events, "spill")] == [kept[0].nbytes]
-    assert "qr" in bars(events, "fallback")[0]["name"]
+    assert "eig" in bars(events, "fallback")[0]["name"]
 
 
 def test_a_forced_wait_is_listed_and_timing_keeps_the_order_of_work(fresh, tmp_path, monkeypatch):

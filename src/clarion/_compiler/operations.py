@@ -85,6 +85,7 @@ _SCALING: dict[str, Callable[[DType], Sequence[DType]]] = {
     "scaled_magnitude": lambda x: [x, x],
     "real_product": lambda x: [x, component(x), component(x)],
     "complex_product": lambda x: [x] * 4,
+    "exponent": lambda x: [x, INT64],
     "fixed_log2": lambda x: [x, INT64],
     "times_power_of_two": lambda x: [x, INT64, x],
 }

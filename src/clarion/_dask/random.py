@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from clarion._numpy.namespace import on_host
-from clarion._numpy.random.generators import Generator
+from clarion._numpy.random.generators import default_rng
 from clarion._numpy.random.parameters import on_device, real, shape_of
 
 
@@ -19,7 +19,7 @@ class RandomState:
 
     def __init__(self, seed: Any = None) -> None:
         self._seed = seed
-        generator = Generator(seed)
+        generator = default_rng(seed)
         self.random_sample = generator.random
         self.standard_normal = generator.standard_normal
         self.normal = generator.normal

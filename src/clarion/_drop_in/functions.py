@@ -1,5 +1,7 @@
 """NumPy's functions, methods and operators that the device has, and what each costs NumPy."""
 
+import inspect
+import math
 import operator
 import os
 from collections.abc import Callable
@@ -14,6 +16,7 @@ from clarion._numpy.array import Array
 from clarion._numpy.copies import inverse
 from clarion._numpy.dispatch import name_of
 from clarion._numpy.namespace import published
+from clarion._numpy.random.numpys_draws import OF_GENERATOR, OF_STATE
 
 # NumPy's nanoseconds for a multiplication in a product or a factor, which all cores share.
 _BLAS = 0.06 / min(max(os.cpu_count() or 2, 2), 16)
@@ -71,6 +74,7 @@ _COSTS = {
         "histogram digitize searchsorted interp at reduceat", Family.INDEXED, 10.0, Growth.LINEAR
     ),
     **_each(
+        "nanquantile nanpercentile "
         "sort median quantile percentile nanmedian fft ifft rfft irfft hfft ihfft fft2 ifft2 rfft2 "
         "irfft2 fftn ifftn rfftn irfftn",
         Family.TUNED, 0.5, Growth.SORTING,
@@ -84,37 +88,51 @@ _COSTS = {
         "matmul dot vdot inner tensordot multi_dot cov corrcoef",
         Family.TUNED, _BLAS, Growth.PRODUCT,
     ),
-    **_each("solve inv cholesky det slogdet matrix_power", Family.TUNED, _BLAS, Growth.FACTOR),
+    **_each(
+        "solve inv cholesky det slogdet matrix_power tensorinv tensorsolve",
+        Family.TUNED, _BLAS, Growth.FACTOR,
+    ),
+    # Their work grows with the shorter side, which is taken to be a few dozen.
+    **_each(
+        "qr eigvalsh svdvals lstsq pinv matrix_rank cond polyfit", Family.TUNED, 2.0, Growth.SORTING
+    ),
+    **_each("rand random random_sample uniform randint integers", Family.TUNED, 5.0, Growth.LINEAR),
+    **_each(
+        "randn normal standard_normal lognormal exponential standard_exponential",
+        Family.TUNED, 15.0, Growth.LINEAR,
+    ),
+    **_each("histogram2d histogramdd gcd lcm i0", Family.INDEXED, 40.0, Growth.LINEAR),
 }  # fmt: skip
 
 _VIEWS = _names("""
-    T array array_split asanyarray asarray ascontiguousarray asfortranarray astype atleast_1d
-    atleast_2d atleast_3d broadcast_to can_cast common_type conj conjugate diagonal dsplit
-    expand_dims flip fliplr flipud hsplit imag iscomplexobj isfortran isrealobj mT
-    matrix_transpose moveaxis ndim ravel real require reshape result_type rollaxis rot90 shape
-    size split
-    sliding_window_view squeeze swapaxes transpose unstack view vsplit
+    T array array_split asanyarray asarray asarray_chkfinite ascontiguousarray asfortranarray astype
+    atleast_1d atleast_2d atleast_3d broadcast_to can_cast common_type conj conjugate diagonal
+    dsplit expand_dims flip fliplr flipud hsplit imag iscomplexobj isfortran isrealobj mT
+    matrix_transpose moveaxis ndim ravel real real_if_close require reshape result_type rollaxis
+    rot90 shape size sliding_window_view split squeeze swapaxes transpose trim_zeros unstack view
+    vsplit
 """)
 _WRITE_THEIR_FIRST = _names("""
-    assign at copyto fill fill_diagonal put put_along_axis putmask setitem
+    assign at copyto fill fill_diagonal place put put_along_axis putmask setitem
 """)
-_WAIT = _names("argwhere bincount compress extract flatnonzero histogram nonzero")
+_WAIT = _names("""
+    argwhere bincount compress extract flatnonzero histogram histogram2d histogramdd nonzero
+""")
 _NEED_C_ORDER = _names("""
-    accumulate append block column_stack concatenate cumprod cumsum delete dstack getitem hstack
-    insert irfft irfft2 irfftn pad roll sort stack take_along_axis vstack
+    accumulate append block choose column_stack concatenate cumprod cumsum delete dstack getitem
+    hstack insert irfft irfft2 irfftn pad piecewise roll sort stack take_along_axis vstack
 """)
 _INDEX = _names("assign getitem put setitem take")
 
-# The device gives another order for ties, other numbers or other types, or has nothing to compute.
+# The device gives another order for ties, other signs, numbers or types, or has nothing to compute.
 _LEFT_TO_NUMPY = _names("""
-    argpartition as_strided broadcast_arrays broadcast_shapes default_rng from_dlpack
+    argpartition as_strided broadcast_arrays broadcast_shapes default_rng eigh from_dlpack
     frombuffer fromfunction isdtype isscalar iterable load may_share_memory partition save savez
-    shares_memory unique_values
+    shares_memory svd unique_values
 """)
 _METHODS = _names("""
-    all any argmax argmin argsort
-    astype clip compress conj conjugate copy cumprod cumsum diagonal dot
-    fill flatten max mean min nonzero prod put ravel repeat reshape round searchsorted sort
+    all any argmax argmin argsort astype clip compress conj conjugate copy cumprod cumsum diagonal
+    dot fill flatten max mean min nonzero prod put ravel repeat reshape round searchsorted sort
     squeeze std sum swapaxes take trace transpose var view
 """)
 _PROPERTIES = ("T", "mT", "real", "imag")
@@ -159,6 +177,33 @@ def methods() -> dict[str, Function]:
     found = {name: _described(name, f"ndarray.{name}", *pair) for name, pair in pairs.items()}
     found["sort"].written = 0
     return found
+
+
+def draws() -> dict[tuple[type, str], Function]:
+    """By NumPy's class and the name of its method."""
+    found: dict[tuple[type, str], Function] = {}
+    for kind, table in ((np.random.RandomState, OF_STATE), (np.random.Generator, OF_GENERATOR)):
+        for name, ours in table.items():
+            label = f"numpy.random.{'' if table is OF_STATE else 'Generator.'}{name}"
+            found[kind, name] = function = _described(name, label, getattr(kind, name), ours)
+            function.size_of = _size_of_draw([*inspect.signature(ours).parameters])
+    return found
+
+
+def _size_of_draw(parameters: list[str]) -> Callable[[tuple[Any, ...], Any], int]:
+    """So that even its first call can be placed. A size that is no plain shape counts as 0."""
+    place = parameters.index("size") if "size" in parameters else None
+
+    def size_of(arguments: tuple[Any, ...], options: Any) -> int:
+        if place is None:
+            size: Any = arguments[1:]
+        else:
+            size = arguments[place] if place < len(arguments) else (options or {}).get("size")
+        shape = size if type(size) in (tuple, list) else (size,)
+        is_plain = shape and all(isinstance(x, int | np.integer) and x >= 0 for x in shape)
+        return min(math.prod(map(int, shape)), 1 << 48) if is_plain else 0
+
+    return size_of
 
 
 def _windows(*arguments: Any, **options: Any) -> Any:

@@ -53,6 +53,7 @@ class Placement(drop_in.Placement):
         self.dtype_numbers = frozenset(each.num for each in dtypes.ALL)
         self.number_types = DEVICE_NUMBERS - {np.longlong, np.ulonglong} | {np.int64, np.uint64}
         self.functions, self.methods = functions.functions(), functions.methods()
+        self.draws = functions.draws()
         self.temporary_references = _temporary_references()
         self.accounts: dict[tuple[Any, ...], Account] = {}
         self._tariff: costs.Tariff | None = None

@@ -56,6 +56,7 @@ class Placement:
     number_types: frozenset[type]
     functions: dict[Any, Function]
     methods: dict[str, Function]
+    draws: dict[tuple[type, str], Function]
     def activate(self) -> None: ...
     @property
     def lock(self) -> RLock: ...
@@ -71,6 +72,7 @@ class Function:
     needs_c_order: bool
     written: int
     in_place: Callable[[Any, Any], Any] | None
+    size_of: Callable[[tuple[Any, ...], dict[str, Any] | None], int] | None
     commutes: bool
     def __init__(self, name: str, on_host: Callable[..., Any], on_device: Any) -> None: ...
 

@@ -1,4 +1,4 @@
-"""Arrays put together from pieces or rules: blocks, edits, index sets and windows."""
+"""Arrays put together from pieces or rules: blocks, edits and index sets."""
 
 import math
 import operator
@@ -9,7 +9,6 @@ from numpy.typing import DTypeLike
 
 from clarion._core.dtypes import BOOL, INT64
 from clarion._core.errors import Unsupported
-from clarion._numpy import elementwise as ew
 from clarion._numpy import fallback
 from clarion._numpy.arguments import as_axis, as_shape
 from clarion._numpy.array import Array
@@ -172,27 +171,3 @@ def ravel_multi_index(multi_index: Any, dims: Any) -> Array:
     if is_bad.any():
         raise ValueError(f"invalid entry in coordinates array, for the shape {shape}")
     return flat  # type: ignore[no-any-return]
-
-
-def _window(length: float, *weights: float) -> Array:
-    """A sum of cosines, about the middle."""
-    if (length := float(length)) <= 1:
-        return ones(int(length == 1))
-    angles = math.pi * arange(1.0 - length, length, 2) / (length - 1)
-    terms = (weight * ew.cos(n * angles) for n, weight in enumerate(weights[1:], 1))
-    return sum(terms, weights[0])  # type: ignore[return-value]
-
-
-def hanning(M: int) -> Array:
-    """Hann's window."""
-    return _window(M, 0.5, 0.5)
-
-
-def hamming(M: int) -> Array:
-    """Hamming's window."""
-    return _window(M, 0.54, 0.46)
-
-
-def blackman(M: int) -> Array:
-    """Blackman's window."""
-    return _window(M, 0.42, 0.5, 0.08)

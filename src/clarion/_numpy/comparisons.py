@@ -37,3 +37,13 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
         # NumPy answers False for a ragged list.
         raise Unsupported(str(error)) from error
     return x.shape == y.shape and bool(((x == y) | (isnan(x) & isnan(y) & equal_nan)).all())
+
+
+def array_equiv(a1: Any, a2: Any) -> bool:
+    """Whether two arrays broadcast to the same elements."""
+    try:
+        x, y = as_arrays(a1, a2)
+    except ValueError as error:
+        raise Unsupported(str(error)) from error
+    extents = zip(x.shape[::-1], y.shape[::-1])
+    return all(m == n or 1 in (m, n) for m, n in extents) and bool((x == y).all())

@@ -9,11 +9,11 @@ from clarion._core.errors import Unsupported
 from clarion._numpy import elementwise as ew
 from clarion._numpy.array import Array
 from clarion._numpy.copies import scalar_if_0d
-from clarion._numpy.creation import asarray, chosen_dtype
+from clarion._numpy.creation import as_arrays, asarray, chosen_dtype
 from clarion._numpy.reductions import widened
 
 
-def _cast(ufunc: np.ufunc, *operands: Any) -> list[Array]:
+def in_loop_dtypes(ufunc: np.ufunc, *operands: Any) -> list[Array]:
     """In the dtypes in which NumPy would compute."""
     is_weak = [type(x) in (int, float, complex) for x in operands]
     is_weak = [False] * len(operands) if all(is_weak) else is_weak
@@ -41,12 +41,12 @@ def _times_ratio(x: Array, numerator: float, denominator: float) -> Array:
 
 def deg2rad(x: Any, /) -> Array:
     """Degrees as radians."""
-    return _times_ratio(_cast(np.deg2rad, x)[0], math.pi, 180)
+    return _times_ratio(in_loop_dtypes(np.deg2rad, x)[0], math.pi, 180)
 
 
 def rad2deg(x: Any, /) -> Array:
     """Radians as degrees."""
-    return _times_ratio(_cast(np.rad2deg, x)[0], 180, math.pi)
+    return _times_ratio(in_loop_dtypes(np.rad2deg, x)[0], 180, math.pi)
 
 
 radians, degrees = deg2rad, rad2deg
@@ -54,12 +54,12 @@ radians, degrees = deg2rad, rad2deg
 
 def fabs(x: Any, /) -> Array:
     """The magnitude of real numbers, as floats."""
-    return ew.copysign(_cast(np.fabs, x)[0], 1)
+    return ew.copysign(in_loop_dtypes(np.fabs, x)[0], 1)
 
 
 def float_power(x1: Any, x2: Any, /) -> Array:
     """``x1 ** x2``, in at least double precision."""
-    return ew.power(*_cast(np.float_power, x1, x2))
+    return ew.power(*in_loop_dtypes(np.float_power, x1, x2))
 
 
 def fmax(x1: Any, x2: Any, /) -> Array:
@@ -74,7 +74,7 @@ def fmin(x1: Any, x2: Any, /) -> Array:
 
 def fmod(x1: Any, x2: Any, /) -> Array:
     """The remainder that has the sign of ``x1``."""
-    first, second = _cast(np.fmod, x1, x2)
+    first, second = in_loop_dtypes(np.fmod, x1, x2)
     if first.dtype.kind == "f":
         return ew.copysign(ew.remainder(abs(first), abs(second)), first)
     rest = ew.remainder(first, second)
@@ -86,9 +86,17 @@ def divmod(x1: Any, x2: Any, /) -> tuple[Array, Array]:
     return ew.floor_divide(x1, x2), ew.remainder(x1, x2)
 
 
+def logaddexp2(x1: Any, x2: Any, /) -> Array:
+    """``log2(2**x1 + 2**x2)``, without overflow on the way."""
+    given = as_arrays(*in_loop_dtypes(np.logaddexp2, x1, x2))
+    x, y = map(widened, given)
+    general = ew.maximum(x, y) + ew.log1p(ew.exp2(-abs(x - y))) * math.log2(math.e)
+    return scalar_if_0d(ew.where(x == y, x + 1, general).astype(given[0].dtype, copy=False))
+
+
 def heaviside(x1: Any, x2: Any, /) -> Array:
     """0 below zero, 1 above it, and ``x2`` at zero."""
-    x, at_zero = _cast(np.heaviside, x1, x2)
+    x, at_zero = in_loop_dtypes(np.heaviside, x1, x2)
     return _where(x == 0, at_zero, ew.maximum(ew.sign(x), 0))
 
 
@@ -121,3 +129,19 @@ def isreal(x: Any) -> Array:
 def iscomplex(x: Any) -> Array:
     """Whether each imaginary part is not zero."""
     return asarray(x).imag != 0
+
+
+def real_if_close(a: Any, tol: float = 100) -> Array:
+    """The real parts if all imaginary ones are below ``tol``. Above 1, that counts roundings."""
+    if (array := asarray(a)).dtype.kind != "c":
+        return array
+    limit = np.finfo(array.dtype).eps * tol if tol > 1 else tol
+    return array.real if (abs(array.imag) < limit).all() else array
+
+
+def asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Array:
+    """As :func:`asarray`, for what has no NaN and no infinity."""
+    array = asarray(a, dtype, order=order)
+    if array.dtype.kind in "fc" and not ew.isfinite(array).all():
+        raise ValueError("array must not contain infs or NaNs")
+    return array

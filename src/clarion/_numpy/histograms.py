@@ -11,13 +11,14 @@ from clarion._core.dtypes import BOOL, FLOAT64, INT64, UINT8, UINT64, DType
 from clarion._core.errors import Unsupported
 from clarion._numpy.arguments import promoted
 from clarion._numpy.array import Array
-from clarion._numpy.creation import asarray, chosen_dtype, zeros
+from clarion._numpy.creation import as_arrays, asarray, chosen_dtype, zeros
 from clarion._numpy.joining import diff
 from clarion._numpy.ranges import linspace
 from clarion._numpy.recording import positions, where
 from clarion._numpy.reductions import widened
 from clarion._numpy.routines import counting, moves
 from clarion._numpy.sorting import searchsorted, sort
+from clarion._numpy.splitting import atleast_2d
 
 _WEIGHTS_PER_PLACE = 128
 
@@ -85,10 +86,8 @@ def histogram(
         edges = _given_edges(asarray(bins, device=x.device))
         counts = _binned(x, edges, weights)
     else:
-        if (bins := operator.index(bins)) < 1:
-            raise ValueError(f"the number of bins must be positive, not {bins}")
-        first, last = _limits(x, range)
-        edges = _even_edges(x, first, last, bins)
+        bins, (first, last) = _bin_count(bins), _limits(x, range)
+        edges = _even_edges(x, bins, first, last)
         # The ends of the edges may be roundings of the limits, and it is the limits that count.
         working = promoted(x._storage.runtime, first, last, 1.0)
         is_rounded = not np.can_cast(edges.dtype, working) or (
@@ -100,6 +99,74 @@ def histogram(
     if density:
         counts = counts / diff(edges).astype(chosen_dtype(x._storage.runtime, None)) / counts.sum()
     return counts, edges
+
+
+def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None) -> Array:
+    """The edges that :func:`histogram` would use."""
+    if isinstance(bins, str) or (x := asarray(a).ravel()).dtype.kind in "bc":
+        raise Unsupported("on the device, edges are given or counted, and are for real numbers")
+    if np.ndim(bins):
+        return _given_edges(asarray(bins, device=x.device))
+    return _even_edges(x, _bin_count(bins), *_limits(x, range))
+
+
+def _bin_count(bins: Any) -> int:
+    if (count := operator.index(bins)) < 1:
+        raise ValueError(f"the number of bins must be positive, not {count}")
+    return count
+
+
+def histogramdd(
+    sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> tuple[Array, list[Array]]:
+    """The count in each cell of a grid, as floats, and the edges along each of its axes.
+
+    ``sample`` has a row for each point, or is a sequence with a vector for each coordinate.
+    """
+    is_table = len(getattr(sample, "shape", ())) == 2
+    coordinates = asarray(sample).T if is_table else atleast_2d(sample)
+    if coordinates.ndim != 2 or not len(coordinates) or coordinates.dtype.kind in "bc":
+        raise Unsupported("histogramdd takes a table of real numbers on the device")
+    ndim, runtime = len(coordinates), coordinates._storage.runtime
+    each_bins = bins if isinstance(bins, list | tuple) or np.ndim(bins) else [bins] * ndim
+    ranges = [None] * ndim if range is None else range
+    if not len(each_bins) == len(ranges) == ndim:
+        raise ValueError(f"bins and range need an entry for each of {ndim} coordinates")
+    all_edges, cells = [], zeros((), INT64, device=coordinates.device)
+    for x, own, limits in zip(coordinates, each_bins, ranges):
+        if np.ndim(own):
+            edges = _given_edges(asarray(own, device=x.device))
+        else:
+            edges = linspace(*_limits(x, limits), _bin_count(own) + 1, device=x.device)
+        if not edges.size:
+            raise ValueError("bins must have at least one edge")
+        # There is a bin on either side for what lies outside.
+        cells = cells * (edges.size + 1) + searchsorted(edges, x, "right") - (x == edges[-1])
+        all_edges.append(edges)
+    shape, wide = [each.size + 1 for each in all_edges], chosen_dtype(runtime, None)
+    if weights is not None:
+        weights = asarray(weights, device=cells.device).astype(wide, casting="same_kind")
+    totals = _totals(cells, weights, math.prod(shape)).reshape(shape)
+    counts = totals[(slice(1, -1),) * ndim].astype(wide, "C")
+    if density:
+        total = counts.sum()
+        for axis, edges in enumerate(all_edges):
+            counts = counts / diff(edges)[(..., *[None] * (ndim - 1 - axis))]
+        counts = counts / total
+    return counts, all_edges
+
+
+def histogram2d(
+    x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> tuple[Array, Array, Array]:
+    """As :func:`histogramdd` of two coordinates. One vector of edges may serve both."""
+    first, second = as_arrays(x, y)
+    if len(first) != len(second):
+        raise ValueError(f"x and y must have the same length, not {len(first)} and {len(second)}")
+    if (isinstance(bins, list | tuple) or np.ndim(bins)) and len(bins) not in (1, 2):
+        bins = [asarray(bins, device=first.device)] * 2
+    counts, edges = histogramdd([first, second], bins, range, density, weights)
+    return counts, edges[0], edges[1]
 
 
 def _exact_limit(dtype: DType) -> float:
@@ -124,7 +191,7 @@ def _limits(x: Array, given: Any) -> tuple[Any, Any]:
     return (first - 0.5, last + 0.5) if first == last else (first, last)
 
 
-def _even_edges(x: Array, first: Any, last: Any, bins: int) -> Array:
+def _even_edges(x: Array, bins: int, first: Any, last: Any) -> Array:
     runtime = x._storage.runtime
     dtype = promoted(runtime, first, last, x.dtype, 1.0)
     edges: Array = linspace(first, last, bins + 1, dtype=dtype, device=x.device)

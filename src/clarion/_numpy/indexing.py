@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,8 @@ from clarion._numpy.arguments import along, as_axis, as_shape, check_out, is_wea
 from clarion._numpy.array import Array, add_methods
 from clarion._numpy.conversion import only_element
 from clarion._numpy.copies import as_mask, assign, deliver
-from clarion._numpy.creation import as_arrays, as_integers, asarray, wrapped, zeros
+from clarion._numpy.creation import as_arrays, as_integers, asarray, zeros
 from clarion._numpy.dispatch import as_method
-from clarion._numpy.elementwise import where
 from clarion._numpy.joining import resize, stack
 from clarion._numpy.manipulation import broadcast_to
 from clarion._numpy.ranges import arange
@@ -187,25 +186,6 @@ def extract(condition: Any, arr: Any) -> Array:
     return compress(asarray(condition).ravel(), arr)
 
 
-def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Array:
-    """At each place, the choice of the first condition that holds there."""
-    if len(condlist) != len(choicelist) or not len(condlist):
-        raise ValueError(
-            f"select was given {len(condlist)} conditions and {len(choicelist)} choices"
-        )
-    first, *_ = conditions = as_arrays(*condlist)
-    *choices, last = given = [
-        x if is_weak(x) else as_arrays(first, x)[1] for x in (*choicelist, default)
-    ]
-    dtype = promoted(first._storage.runtime, *(getattr(x, "dtype", x) for x in given))
-    result = asarray(wrapped(last, dtype), dtype, device=first.device)
-    for condition, choice in reversed(list(zip(conditions, choices))):
-        if condition.dtype is not BOOL:
-            raise TypeError(f"a condition must be boolean, not {condition.dtype}")
-        result = where(condition, wrapped(choice, dtype), result)
-    return result
-
-
 def diag(v: Any, k: int = 0) -> Array:
     """A diagonal of a matrix, or the matrix that has a vector as that diagonal."""
     array, k = asarray(v), operator.index(k)
@@ -217,6 +197,11 @@ def diag(v: Any, k: int = 0) -> Array:
     result = zeros((side, side), array.dtype, device=array.device)
     result.ravel()[max(k, -k * side) :: side + 1][: array.size] = array
     return result
+
+
+def diagflat(v: Any, k: int = 0) -> Array:
+    """The matrix that has the flattened array as a diagonal."""
+    return diag(asarray(v).ravel(), k)
 
 
 def fill_diagonal(a: Array, val: Any) -> None:

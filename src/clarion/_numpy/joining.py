@@ -299,3 +299,10 @@ def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any
 add_methods(
     repeat=as_method(np.repeat),
 )
+
+
+def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Array:
+    """The differences of neighbours in the flattened array, between any given ends."""
+    flat = asarray(ary).ravel()
+    begin, end = (flat[:0] if x is None else as_arrays(flat, x)[1] for x in (to_begin, to_end))
+    return concatenate([begin.ravel(), flat[1:] - flat[:-1], end.ravel()], dtype=flat.dtype)

@@ -1,4 +1,4 @@
-"""Norms, determinants, factors and solutions, of matrices or stacks of them."""
+"""Determinants, triangular factors, solutions and powers, of matrices or stacks of them."""
 
 import math
 import operator
@@ -9,17 +9,17 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.typing import NDArray
 
-from clarion._core.dtypes import FLOAT16, DType, component
-from clarion._core.layout import Axes, Shape, broadcast_shape
+from clarion._core.dtypes import DType, component
+from clarion._core.layout import Shape, broadcast_shape
 from clarion._numpy import elementwise as ew
-from clarion._numpy import fallback, products, splitting
-from clarion._numpy.arguments import as_axes, as_axis, promoted
+from clarion._numpy import products, splitting
+from clarion._numpy.arguments import as_axis
 from clarion._numpy.array import Array
 from clarion._numpy.copies import scalar_if_0d
-from clarion._numpy.creation import as_arrays, asarray, empty, inexact
+from clarion._numpy.creation import as_arrays, asarray, empty
 from clarion._numpy.manipulation import broadcast_to, moveaxis
+from clarion._numpy.matrices import as_square, as_stack, identities, result_dtype
 from clarion._numpy.ranges import eye
-from clarion._numpy.reductions import widened
 from clarion._numpy.routines import factors
 from clarion._numpy.routines.basics import is_host_the_device, on_mapped_memory
 from clarion._numpy.routines.refinement import is_ill_conditioned, refined
@@ -28,23 +28,6 @@ from clarion._numpy.routines.refinement import is_ill_conditioned, refined
 class SlogdetResult(NamedTuple):
     sign: Array
     logabsdet: Array
-
-
-def _square(x: Any) -> Array:
-    array = asarray(x)
-    if array.ndim < 2 or array.shape[-1] != array.shape[-2]:
-        raise LinAlgError(f"the last two dimensions must be square, and the shape is {array.shape}")
-    return array
-
-
-def _result_dtype(*arrays: Array) -> DType:
-    if any(each.dtype is FLOAT16 for each in arrays):
-        raise TypeError("array type float16 is unsupported in linalg")
-    return promoted(arrays[0]._storage.runtime, *map(inexact, arrays))
-
-
-def _stack(x: Array) -> Array:
-    return x.reshape(math.prod(x.shape[:-2]), *x.shape[-2:])
 
 
 def _with_lapack(function: Any, shape: Shape, dtype: DType, *arrays: Array) -> Array:
@@ -57,10 +40,10 @@ def _with_lapack(function: Any, shape: Shape, dtype: DType, *arrays: Array) -> A
 
 def cholesky(x: Any, /, *, upper: bool = False) -> Array:
     """The triangular factor of a Hermitian matrix that is positive definite."""
-    dtype = _result_dtype(matrix := _square(x))
+    dtype = result_dtype(matrix := as_square(x))
     if is_host_the_device(matrix):
         return _with_lapack(partial(np.linalg.cholesky, upper=upper), matrix.shape, dtype, matrix)
-    factor = factors.cholesky(_stack(matrix.mT if upper else matrix))
+    factor = factors.cholesky(as_stack(matrix.mT if upper else matrix))
     if (diagonal(factor).real == 0).any():
         raise LinAlgError("Matrix is not positive definite")
     return (factor.mT if upper else factor).astype(dtype, "C").reshape(matrix.shape)
@@ -69,7 +52,7 @@ def cholesky(x: Any, /, *, upper: bool = False) -> Array:
 def solve(x1: Any, x2: Any, /) -> Array:
     """The ``x`` for which ``x1 @ x`` is ``x2``: a vector, or a stack of matrices."""
     matrix, given = as_arrays(x1, x2)
-    dtype = _result_dtype(_square(matrix), given)
+    dtype = result_dtype(as_square(matrix), given)
     if given.ndim == 1:
         return solve(matrix, given[:, None])[..., 0]
     if given.ndim < 2 or matrix.shape[-1] != given.shape[-2]:
@@ -78,7 +61,7 @@ def solve(x1: Any, x2: Any, /) -> Array:
     n, columns = given.shape[-2:]
     if is_host_the_device(matrix):
         return _with_lapack(np.linalg.solve, (*batch, n, columns), dtype, matrix, given)
-    matrix, given = (_stack(broadcast_to(x, batch + x.shape[-2:])) for x in (matrix, given))
+    matrix, given = (as_stack(broadcast_to(x, batch + x.shape[-2:])) for x in (matrix, given))
     solution, pivots = factors.solve(matrix, given)
     solution = solution.astype(dtype, "C")
     # Without float64, the one wait also finds the solutions that need refinement.
@@ -95,13 +78,32 @@ def solve(x1: Any, x2: Any, /) -> Array:
 
 def inv(x: Any, /) -> Array:
     """The inverse."""
-    dtype = _result_dtype(matrix := _square(x))
+    dtype = result_dtype(matrix := as_square(x))
     return solve(matrix, eye(matrix.shape[-1], dtype=dtype, device=matrix.device))
+
+
+def tensorinv(a: Any, ind: int = 2) -> Array:
+    """The inverse for ``tensordot`` over the first ``ind`` axes."""
+    if ind <= 0:
+        raise ValueError(f"ind must be positive, not {ind}")
+    shape = (tensor := asarray(a)).shape
+    return inv(tensor.reshape(math.prod(shape[ind:]), -1)).reshape(shape[ind:] + shape[:ind])
+
+
+def tensorsolve(a: Any, b: Any, axes: Any = None) -> Array:
+    """The ``x`` for which ``tensordot(a, x, x.ndim)`` is ``b``, once ``axes`` are moved last."""
+    tensor, given = as_arrays(a, b)
+    if axes is not None:
+        tensor = moveaxis(tensor, axes, range(-len(axes), 0))
+    n = math.prod(shape := tensor.shape[given.ndim - tensor.ndim :])
+    if tensor.size != n * n:
+        raise LinAlgError(f"shapes {tensor.shape} and {given.shape} make no square system")
+    return solve(tensor.reshape(n, n), given.ravel()).reshape(shape)
 
 
 def _pivots(matrix: Array) -> tuple[Array, Array]:
     """The diagonal of U in the working precision, and the sign of the permutation."""
-    pivots, swaps = factors.pivots(_stack(matrix))
+    pivots, swaps = factors.pivots(as_stack(matrix))
     signs = (1 - 2 * (swaps % 2)).astype(pivots.real.dtype).reshape(matrix.shape[:-2])
     return pivots.reshape(matrix.shape[:-1]), signs
 
@@ -121,7 +123,7 @@ def _sign_and_logarithm(pivots: Array, signs: Array) -> tuple[Array, Array]:
 
 def slogdet(x: Any, /) -> SlogdetResult:
     """The sign of the determinant, and the logarithm of its magnitude."""
-    dtype = _result_dtype(matrix := _square(x))
+    dtype = result_dtype(matrix := as_square(x))
     if is_host_the_device(matrix) and matrix.size:
         both = _with_lapack(np.linalg.slogdet, (2, *matrix.shape[:-2]), dtype, matrix)
         return SlogdetResult(both[0], both[1].real.copy())
@@ -133,7 +135,7 @@ def slogdet(x: Any, /) -> SlogdetResult:
 
 def det(x: Any, /) -> Array:
     """The determinant."""
-    dtype = _result_dtype(matrix := _square(x))
+    dtype = result_dtype(matrix := as_square(x))
     if is_host_the_device(matrix) and matrix.size:
         return _with_lapack(np.linalg.det, matrix.shape[:-2], dtype, matrix)[()]
     pivots, signs = _pivots(matrix)
@@ -146,7 +148,7 @@ def det(x: Any, /) -> Array:
 
 def matrix_power(x: Any, n: int, /) -> Array:
     """A matrix multiplied by itself ``n`` times, or its inverse ``-n`` times."""
-    base, n = _square(x), operator.index(n)
+    base, n = as_square(x), operator.index(n)
     base, result = inv(base) if n < 0 else base, None
     if abs(n) == 3:
         # This is NumPy's order, which decides the rounding.
@@ -156,9 +158,7 @@ def matrix_power(x: Any, n: int, /) -> Array:
         if bit == "1":
             result = base if result is None else result @ base
     if result is None:
-        return broadcast_to(
-            eye(base.shape[-1], dtype=base.dtype, device=base.device), base.shape
-        ).copy()
+        return identities(base, base.shape[-1], base.shape[-1], base.dtype)
     return result
 
 
@@ -188,61 +188,3 @@ def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
             f"cross takes vectors of 3 elements, not shapes {[x.shape for x in arrays]}"
         )
     return products.cross(*arrays, axis=axis)
-
-
-def vector_norm(
-    x: Any, /, *, axis: Axes = None, keepdims: bool = False, ord: float | None = 2
-) -> Array:
-    """The norm of the elements along these axes, or of all."""
-    array = asarray(x)
-    array, axis = array.astype(inexact(array), copy=False), as_axes(axis, array.ndim)
-    if isinstance(ord, str):
-        raise ValueError(f"Invalid norm order {ord!r} for vectors")
-    if ord is None or ord == 2:
-        return ew.sqrt((array.conj() * array).real.sum(axis, keepdims=keepdims))
-    sizes = abs(array)
-    if math.isinf(ord):
-        return (
-            sizes.max(axis, keepdims=keepdims, initial=0)
-            if ord > 0
-            else sizes.min(axis, keepdims=keepdims)
-        )
-    if ord == 0:
-        return (sizes != 0).sum(axis, sizes.dtype, keepdims=keepdims)
-    if ord == 1:
-        return sizes.sum(axis, keepdims=keepdims)
-    powers = (sizes**ord).astype(sizes.dtype, copy=False)
-    return powers.sum(axis, keepdims=keepdims) ** float(np.reciprocal(ord, dtype=sizes.dtype))
-
-
-def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Array:
-    """The norm of the last two axes. Orders 2, -2 and ``"nuc"`` need the singular values."""
-    array = asarray(x)
-    if ord in (None, "fro", "f"):
-        return vector_norm(array, axis=(-2, -1), keepdims=keepdims)
-    if ord in (2, -2, "nuc"):
-        options = {"keepdims": keepdims, "ord": ord}
-        found = fallback.on_host(
-            "numpy.linalg.matrix_norm", np.linalg.matrix_norm, (array,), options
-        )
-        return scalar_if_0d(asarray(found, device=array.device))
-    if ord not in (1, -1, math.inf, -math.inf):
-        raise ValueError(f"Invalid norm order {ord!r} for matrices")
-    sums = vector_norm(array, axis=-2 if abs(ord) == 1 else -1, keepdims=True, ord=1)
-    return vector_norm(sums, axis=(-2, -1), keepdims=keepdims, ord=math.copysign(math.inf, ord))
-
-
-def norm(x: Any, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> Array:
-    """A vector norm over one axis, a matrix norm over two, or by default the 2-norm of all."""
-    array = asarray(x)
-    axes = as_axes(axis, array.ndim)
-    is_euclidean = ord is None or (ord, array.ndim) in ((2, 1), ("f", 2), ("fro", 2))
-    if array.dtype is FLOAT16 and axis is None and is_euclidean:
-        # NumPy takes a dot product here, which does not round each square.
-        return ew.sqrt((widened(array) ** 2).sum(keepdims=keepdims).astype(FLOAT16))
-    if len(axes) == 1 or (ord is None and (axis is None or len(axes) == 2)):
-        return vector_norm(array, axis=axes, keepdims=keepdims, ord=ord)
-    if len(axes) != 2:
-        raise ValueError(f"norm takes one axis or two, not {len(axes)}")
-    result = matrix_norm(moveaxis(array, axes, (-2, -1)), keepdims=keepdims, ord=ord)
-    return moveaxis(result, (-2, -1), axes) if keepdims else result

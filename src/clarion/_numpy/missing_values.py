@@ -48,6 +48,13 @@ def nancumsum(
     return _replaced(asarray(a), 0).cumsum(axis, dtype, out)
 
 
+def nancumprod(
+    a: Any, axis: int | None = None, dtype: DTypeLike | None = None, out: Array | None = None
+) -> Any:
+    """The running products, with NaN as one."""
+    return _replaced(asarray(a), 1).cumprod(axis, dtype, out)
+
+
 def _extreme(name: str, x: Array, axis: Axes, out: Array | None, keepdims: bool) -> Array:
     end = math.inf if name == "min" else -math.inf
     numbers = _replaced(x, complex(end, end) if x.dtype.kind == "c" else end)

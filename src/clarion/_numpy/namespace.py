@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
@@ -16,6 +17,7 @@ from clarion._core.errors import Unsupported
 from clarion._numpy import dispatch, elementwise, fallback, splitting
 from clarion._numpy.array import Array
 from clarion._numpy.dispatch import takes
+from clarion._numpy.random.numpys_draws import OF_STATE
 
 # No public name leads to these, but importing them adds methods or registers something.
 for _topic in ("conversion", "flags", "old_pickles", "pickling", "printing", "ufuncs"):
@@ -57,13 +59,22 @@ def on_host(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     return elementwise.like_ufunc(wrapper, function) if isinstance(function, np.ufunc) else wrapper
 
 
-def with_methods_on_host(kind: type) -> type:
-    """A subclass whose methods go through the fallback. NumPy's shuffle would swap our views."""
+def _random_state(kind: type) -> type:
+    """A subclass that draws on the device, or else through the fallback.
+
+    NumPy's own shuffle would swap our views.
+    """
     inside = ContextVar("inside", default=False)
 
     def method(name: str) -> Callable[..., Any]:
         theirs = getattr(kind, name)
-        outermost = on_host(f"numpy.random.{kind.__name__}.{name}", theirs)
+        counted = on_host(f"numpy.random.{kind.__name__}.{name}", theirs)
+
+        def outermost(*arguments: Any, **options: Any) -> Any:
+            if name in OF_STATE and takes(OF_STATE[name], len(arguments), *options):
+                with suppress(Unsupported):
+                    return OF_STATE[name](*arguments, **options)
+            return counted(*arguments, **options)
 
         @functools.wraps(theirs)
         def function(*arguments: Any, **options: Any) -> Any:
@@ -100,7 +111,7 @@ def publish(theirs: str, ours: dict[str, Any]) -> Callable[[str], Any]:
         except AttributeError:
             raise AttributeError(f"module {ours['__name__']!r} has no attribute {name!r}") from None
         if name == "RandomState":
-            value = with_methods_on_host(value)
+            value = _random_state(value)
         elif value is np.lib:
             value = _standing_for(np.lib, stride_tricks=_STRIDE_TRICKS)
         elif name == "testing":

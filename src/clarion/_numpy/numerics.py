@@ -1,4 +1,4 @@
-"""Everyday numerical tools: derivatives, interpolation, convolution and small formulas."""
+"""Everyday numerical tools: derivatives, interpolation and small formulas."""
 
 import math
 from typing import Any
@@ -11,13 +11,11 @@ from clarion._core.layout import Axes
 from clarion._numpy import elementwise as ew
 from clarion._numpy.arguments import as_axes, as_axis, on_axis, promoted
 from clarion._numpy.array import Array
-from clarion._numpy.creation import as_arrays, asarray, chosen_dtype, empty_like, full_like, inexact
-from clarion._numpy.joining import diff, pad
+from clarion._numpy.creation import as_arrays, asarray, chosen_dtype, empty_like, inexact
+from clarion._numpy.joining import diff
 from clarion._numpy.manipulation import moveaxis
-from clarion._numpy.ranges import arange, linspace
-from clarion._numpy.reductions import widened
+from clarion._numpy.ranges import linspace
 from clarion._numpy.sorting import searchsorted
-from clarion._numpy.splitting import atleast_1d, sliding_window_view
 
 
 def logspace(
@@ -33,6 +31,23 @@ def logspace(
         raise Unsupported("logspace takes one base on the device")
     result = ew.power(base, linspace(start, stop, num, endpoint))
     return result if dtype is None else result.astype(dtype)
+
+
+def geomspace(
+    start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype: Any = None
+) -> Array:
+    """Numbers from ``start`` to ``stop``, each the same multiple of the one before."""
+    ends = [x for x in (start, stop) if not np.ndim(x) and not np.iscomplexobj(x)]
+    if len(ends) < 2 or (dtype is not None and np.dtype(dtype).kind != "f"):
+        raise Unsupported("geomspace gives floats between two real numbers on the device")
+    first, last = map(float, ends)
+    if not (first and last):
+        raise ValueError("Geometric sequence cannot include zero")
+    if not 0 < (last := last * (sign := math.copysign(1, first))) < math.inf > abs(first):
+        raise Unsupported("geomspace takes finite ends of one sign on the device")
+    result = logspace(math.log10(abs(first)), math.log10(last), num, endpoint)
+    result[len(result) - bool(endpoint) :], result[:1] = last, abs(first)
+    return (result * sign).astype(result.dtype if dtype is None else dtype, copy=False)
 
 
 def gradient(f: Any, *varargs: Any, axis: Axes = None, edge_order: int = 1) -> Any:
@@ -169,50 +184,6 @@ def _outside(given: Any, default: Array) -> Any:
     if np.ndim(given) or (np.iscomplexobj(given) and default.dtype.kind != "c"):
         raise TypeError(f"left and right must be numbers that suit {default.dtype}, not {given!r}")
     return given.astype(default.dtype) if isinstance(given, Array) else default.dtype.type(given)
-
-
-def convolve(a: Any, v: Any, mode: str = "full") -> Array:
-    """The convolution of two vectors: all of it, the ``same`` length, or what is ``valid``."""
-    short, long = sorted(map(atleast_1d, as_arrays(a, v)), key=len)
-    if short.ndim != 1 or long.ndim != 1 or not short.size:
-        raise ValueError(
-            f"convolve takes two vectors with elements, not {short.shape} and {long.shape}"
-        )
-    reach = short.size - 1
-    widths = {"full": (reach, reach), "same": (short.size // 2, reach // 2), "valid": (0, 0)}
-    if mode not in widths:
-        error = ValueError if isinstance(mode, str) else Unsupported
-        raise error(f"mode must be 'full', 'same' or 'valid', not {mode!r}")
-    dtype = promoted(long._storage.runtime, long.dtype, short.dtype)
-    long, short = (widened(each.astype(dtype, copy=False)) for each in (long, short))
-    windows = sliding_window_view(pad(long, [widths[mode]]), short.size)
-    starts = arange(len(windows), device=long.device) - widths[mode][0]
-    places = starts[:, None] + arange(short.size, device=long.device)
-    terms: Array = windows * short[::-1]
-    # The padding must not be multiplied by a NaN or an infinity.
-    is_inside = (places >= 0) & (places < long.size)
-    return terms.sum(-1, terms.dtype, where=is_inside).astype(dtype, copy=False)
-
-
-def correlate(a: Any, v: Any, mode: str = "valid") -> Array:
-    """The cross-correlation of two vectors."""
-    first, second = as_arrays(a, v)
-    if first.ndim != 1 or second.ndim != 1:
-        raise ValueError(f"correlate takes two vectors, not {first.shape} and {second.shape}")
-    if first.size < second.size:
-        return correlate(second, first, mode)[::-1].conj().copy()
-    return convolve(first, second[::-1].conj(), mode)
-
-
-def polyval(p: Any, x: Any) -> Array:
-    """A polynomial at ``x``. Its coefficients come highest first."""
-    if isinstance(x, np.poly1d):
-        raise Unsupported("polyval does not compose polynomials on the device")
-    coefficients, at = as_arrays(p, x)
-    result: Array = full_like(at, 0)
-    for each in coefficients:
-        result = ew.add(result * at, each)
-    return result
 
 
 def angle(z: Any, deg: bool = False) -> Array:

@@ -4,7 +4,7 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from clarion._numpy import linear_algebra, sorting
+from clarion._numpy import linear_algebra, sets
 from clarion._numpy.random import generators
 
 _MOVED: dict[str, list[Any]] = {
@@ -12,9 +12,9 @@ _MOVED: dict[str, list[Any]] = {
     "clarion._api.generators": [generators._restored],
     "clarion._api.linear_algebra": [linear_algebra.SlogdetResult],
     "clarion._api.sorting": [
-        sorting.UniqueAllResult,
-        sorting.UniqueCountsResult,
-        sorting.UniqueInverseResult,
+        sets.UniqueAllResult,
+        sets.UniqueCountsResult,
+        sets.UniqueInverseResult,
     ],
 }
 

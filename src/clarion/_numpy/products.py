@@ -148,3 +148,17 @@ add_methods(
     __imatmul__=_imatmul,
     dot=as_method(np.dot),
 )
+
+
+def matvec(x1: Any, x2: Any, /) -> Array:
+    """The products of the matrices in the last two axes with the vectors in the last."""
+    matrices, vectors = as_arrays(x1, x2)
+    if matrices.ndim < 2 or not vectors.ndim:
+        raise ValueError(f"shapes {matrices.shape} and {vectors.shape} are no matrix and vector")
+    return matmul(matrices, vectors[..., None])[..., 0]
+
+
+def vecmat(x1: Any, x2: Any, /) -> Array:
+    """The products of conjugated vectors with matrices."""
+    vectors, matrices = as_arrays(x1, x2)
+    return matvec(matrices.mT, vectors.conj())

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clarion._core.dtypes import INT64, DType, unsigned
+from clarion._core.dtypes import FLOAT64, INT64, DType, unsigned
 from clarion._core.errors import Unsupported
 from clarion._core.layout import Axes
 from clarion._numpy import elementwise as ew
@@ -14,7 +14,7 @@ from clarion._numpy.advanced_indexing import take_along
 from clarion._numpy.arguments import as_axes, is_weak, promoted
 from clarion._numpy.array import Array
 from clarion._numpy.copies import deliver, scalar_if_0d
-from clarion._numpy.creation import asarray, empty, inexact
+from clarion._numpy.creation import asarray, chosen_dtype, empty, inexact
 from clarion._numpy.joining import concatenate
 from clarion._numpy.manipulation import moveaxis
 from clarion._numpy.reductions import widened
@@ -22,6 +22,7 @@ from clarion._numpy.sorting import sort
 
 _ROUNDINGS: dict[str, Any] = {"lower": np.floor, "higher": np.ceil, "nearest": np.round}
 _METHODS = ("linear", "midpoint", *_ROUNDINGS)
+_MOST_COUNTED_IN_FLOAT32 = 1 << 12
 
 
 def _sorted_rows(x: Array, axis: Axes, keepdims: bool) -> tuple[Array, tuple[int, ...]]:
@@ -79,6 +80,18 @@ def nanmedian(
     return deliver(scalar_if_0d(result), out)
 
 
+def _shares(x: Array, q: Any, method: str) -> NDArray[Any]:
+    if method not in _METHODS:
+        raise Unsupported(f"quantile has no method {method!r} on the device")
+    if x.dtype.kind == "c":
+        raise TypeError(f"quantiles are of real numbers, not of {x.dtype}")
+    if (shares := np.asarray(q)).dtype.kind not in "biuf":
+        raise Unsupported(f"quantile takes no q of {shares.dtype} on the device")
+    if shares.ndim > 2 or not ((shares >= 0) & (shares <= 1)).all():
+        raise ValueError(f"q must be a number or a vector in the range [0, 1], not {q}")
+    return shares
+
+
 def quantile(
     a: Any,
     q: Any,
@@ -89,15 +102,7 @@ def quantile(
     keepdims: bool = False,
 ) -> Array:
     """The values below which these shares of the elements lie."""
-    if method not in _METHODS:
-        raise Unsupported(f"quantile has no method {method!r} on the device")
-    x, shares = asarray(a), np.asarray(q)
-    if x.dtype.kind == "c":
-        raise TypeError(f"quantiles are of real numbers, not of {x.dtype}")
-    if shares.dtype.kind not in "biuf":
-        raise Unsupported(f"quantile takes no q of {shares.dtype} on the device")
-    if shares.ndim > 2 or not ((shares >= 0) & (shares <= 1)).all():
-        raise ValueError(f"q must be a number or a vector in the range [0, 1], not {q}")
+    shares = _shares(x := asarray(a), q, method)
     rows, shape = _sorted_rows(x, axis, keepdims)
     by_rank, last = moveaxis(rows, -1, 0), rows.shape[-1] - 1
     # As in NumPy, the places are computed in the dtype of q.
@@ -123,6 +128,14 @@ def _interpolated(by_rank: Array, places: NDArray[Any], dtype: DType) -> Array:
     low, high = (
         by_rank[np.where(places >= last, last, each.astype(INT64))] for each in (below, below + 1)
     )
+    parts = (places - below).reshape(-1, *[1] * (by_rank.ndim - 1))
+    shares = asarray(np.where(parts < 0.5, parts, parts - 1), dtype, device=by_rank.device)
+    return _between(low, high, shares)
+
+
+def _between(low: Array, high: Array, shares: Array) -> Array:
+    """So far along the gap from ``low``, or if the share is negative, back from ``high``."""
+    dtype = shares.dtype
     # NumPy subtracts in the data's dtype. That is its rounding, but it must not overflow.
     gap = high - low
     low, high = low.astype(dtype), high.astype(dtype)
@@ -130,9 +143,6 @@ def _interpolated(by_rank: Array, places: NDArray[Any], dtype: DType) -> Array:
         gap = ew.where(ew.isinf(gap), high - low, gap)
     else:
         gap = gap.astype(unsigned(gap.dtype)).astype(dtype)
-    parts = (places - below).reshape(-1, *[1] * (by_rank.ndim - 1))
-    # From the upper neighbour, the share of the gap is negative.
-    shares = asarray(np.where(parts < 0.5, parts, parts - 1), dtype, device=by_rank.device)
     return ew.where(ew.signbit(shares), high, low) + gap * shares
 
 
@@ -146,5 +156,58 @@ def percentile(
     keepdims: bool = False,
 ) -> Array:
     """As :func:`quantile`, in hundredths."""
-    shares = q / 100 if is_weak(q) else np.asarray(q) / 100
-    return quantile(a, shares, axis, out, overwrite_input, method, keepdims)
+    return quantile(a, _hundredths(q), axis, out, overwrite_input, method, keepdims)
+
+
+def _hundredths(q: Any) -> Any:
+    return q / 100 if is_weak(q) else np.asarray(q) / 100
+
+
+def nanquantile(
+    a: Any,
+    q: Any,
+    axis: Axes = None,
+    out: Array | None = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = False,
+) -> Array:
+    """The quantiles of the elements that are not NaN."""
+    shares = _shares(x := asarray(a), q, method)
+    if x.dtype.kind != "f":
+        return quantile(x, q, axis, out, overwrite_input, method, keepdims)
+    if shares.ndim > 1 or (shares.dtype.kind == "f" and shares.dtype is not FLOAT64):
+        raise Unsupported("nanquantile takes a number or a vector of float64 on the device")
+    (rows, shape), runtime = _sorted_rows(x, axis, keepdims), x._storage.runtime
+    if not runtime.fp64 and rows.shape[-1] > _MOST_COUNTED_IN_FLOAT32:
+        raise Unsupported("the places of these quantiles need float64")
+    # Each row has its own last number, so the places are computed on the device.
+    last = ew.maximum((~ew.isnan(rows)).sum(-1, keepdims=True) - 1, 0)
+    places = last * asarray(shares.ravel(), chosen_dtype(runtime, None), device=x.device)
+    if method == "midpoint":
+        places = 0.5 * (ew.floor(places) + ew.ceil(places))
+
+    def at(ranks: Any) -> Array:
+        return take_along(rows, ew.minimum(ranks.astype(INT64), last), rows.ndim - 1)
+
+    if method in _ROUNDINGS or (shares.dtype.kind != "f" and method == "linear"):
+        result = at(_ROUNDINGS.get(method, np.floor)(places))
+    else:
+        parts = places - (below := ew.floor(places))
+        dtype = promoted(runtime, x.dtype, 0.5 if is_weak(q) else FLOAT64)
+        parts = ew.where(parts < 0.5, parts, parts - 1).astype(dtype)
+        result = _between(at(below), at(below + 1), parts)
+    return deliver(scalar_if_0d(moveaxis(result, -1, 0).copy().reshape(shares.shape + shape)), out)
+
+
+def nanpercentile(
+    a: Any,
+    q: Any,
+    axis: Axes = None,
+    out: Array | None = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = False,
+) -> Array:
+    """As :func:`nanquantile`, in hundredths."""
+    return nanquantile(a, _hundredths(q), axis, out, overwrite_input, method, keepdims)

@@ -1,33 +1,27 @@
-"""Sorting, searching and sets. Every sort is stable, and puts NaN last."""
+"""Sorting and searching. Every sort is stable, and puts NaN last."""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from clarion._core.dtypes import BOOL, INT64, UINT64
+from clarion._core.dtypes import INT64
 from clarion._core.errors import Unsupported
 from clarion._numpy import copies, dispatch, recording
 from clarion._numpy.advanced_indexing import take_along, take_in_range
 from clarion._numpy.arguments import along, as_axis, promoted
 from clarion._numpy.array import Array, add_methods
 from clarion._numpy.copies import assign, scalar_if_0d
-from clarion._numpy.creation import as_arrays, asarray, empty_like, ones, zeros
+from clarion._numpy.creation import as_arrays, asarray
 from clarion._numpy.dispatch import as_method
-from clarion._numpy.elementwise import isnan
-from clarion._numpy.indexing import flatnonzero
-from clarion._numpy.joining import concatenate, diff
 from clarion._numpy.manipulation import swapaxes
 from clarion._numpy.recording import where
 from clarion._numpy.routines import sorts
 from clarion._numpy.splitting import atleast_1d
 from clarion._runtime import host
-
-# Up to this many, comparing with each is faster than sorting them, and fuses.
-_MOST_COMPARED = 16
 
 
 def _check_method(kind: str | None, stable: bool | None, descending: bool | None) -> None:
@@ -68,6 +62,14 @@ def argsort(
     return _order(asarray(x), axis, bool(descending))
 
 
+def sort_complex(a: Any) -> Array:
+    """A sorted copy along the last axis, as complex numbers."""
+    ordered = sort(a)
+    is_narrow = ordered.dtype.kind == "c" or (ordered.dtype.kind in "iu" and ordered.itemsize < 4)
+    least = np.complex64 if is_narrow else np.complex128
+    return ordered.astype(promoted(ordered._storage.runtime, ordered.dtype, least), copy=False)
+
+
 def _ranks_checked(x: Any, kth: Any, axis: int | None, kind: str) -> Array:
     array, ranks = asarray(x), np.asarray(kth)
     extent = array.size if axis is None else array.shape[as_axis(axis, array.ndim)]
@@ -88,7 +90,7 @@ def argpartition(a: Any, kth: Any, axis: int | None = -1, kind: str = "introsele
     return argsort(_ranks_checked(atleast_1d(a), kth, axis, kind), axis)
 
 
-def lexsort(keys: Sequence[Any], axis: int = -1) -> Array:
+def lexsort(keys: Sequence[Any] | Array, axis: int = -1) -> Array:
     """The indices that sort by several keys, of which the last counts most."""
     if not (arrays := as_arrays(*keys)):
         raise TypeError("lexsort needs at least one key")
@@ -166,121 +168,6 @@ def _in_order(x: Array, sorter: Array) -> Array:
     result = take_in_range(x, where(is_outside, 0, sorter).astype(INT64))
     host.raise_later_if(is_outside.any(), ValueError("Sorter index out of range."), result)
     return result
-
-
-class UniqueAllResult(NamedTuple):
-    values: Array
-    indices: Array
-    inverse_indices: Array
-    counts: Array
-
-
-class UniqueCountsResult(NamedTuple):
-    values: Array
-    counts: Array
-
-
-class UniqueInverseResult(NamedTuple):
-    values: Array
-    inverse_indices: Array
-
-
-def unique(
-    ar: Any,
-    return_index: bool = False,
-    return_inverse: bool = False,
-    return_counts: bool = False,
-    axis: int | None = None,
-    *,
-    equal_nan: bool = True,
-) -> Any:
-    """The distinct elements in order, and on request the first index of each, the place of every
-    element among them, and their counts.
-    """
-    if axis is not None:
-        raise Unsupported("unique takes no axis on the device")
-    array = asarray(ar)
-    flat = array.ravel()
-    order = argsort(flat) if return_index or return_inverse else None
-    ordered = sort(flat) if order is None else take_in_range(flat, order)
-    is_first = ones(flat.shape, BOOL, device=flat.device)
-    is_first[1:] = ordered[1:] != ordered[:-1]
-    if equal_nan:
-        is_first[1:] &= ~(isnan(ordered[1:]) & isnan(ordered[:-1]))
-    starts = flatnonzero(is_first)
-    found = [take_in_range(ordered, starts)]
-    if order is not None:
-        found += [take_in_range(order, starts)] if return_index else []
-        if return_inverse:
-            inverse = empty_like(order)
-            inverse[order] = is_first.cumsum() - 1
-            found.append(inverse.reshape(array.shape))
-    found += [diff(starts, append=flat.size)] if return_counts else []
-    return tuple(found) if len(found) > 1 else found[0]
-
-
-def unique_values(x: Any, /) -> Array:
-    """The distinct elements. Each NaN is distinct."""
-    return unique(x, equal_nan=False)  # type: ignore[no-any-return]
-
-
-def unique_counts(x: Any, /) -> UniqueCountsResult:
-    """The distinct elements and their counts."""
-    return UniqueCountsResult(*unique(x, return_counts=True, equal_nan=False))
-
-
-def unique_inverse(x: Any, /) -> UniqueInverseResult:
-    """The distinct elements, and the place of every element among them."""
-    return UniqueInverseResult(*unique(x, return_inverse=True, equal_nan=False))
-
-
-def unique_all(x: Any, /) -> UniqueAllResult:
-    """All that :func:`unique` can give."""
-    return UniqueAllResult(*unique(x, True, True, True, equal_nan=False))
-
-
-def isin(x1: Any, x2: Any, /, assume_unique: bool = False, invert: bool = False) -> Array:
-    """Whether each element of ``x1`` is among those of ``x2``."""
-    array, others = as_arrays(x1, x2)
-    others = others.ravel()
-    if not others.size:
-        found = zeros(array.shape, BOOL, device=array.device)
-    elif others.size <= _MOST_COMPARED:
-        found = (array[..., None] == others).any(-1)
-    else:
-        found = _are_among(array.ravel(), others).reshape(array.shape)
-    return ~found if invert else found
-
-
-def _are_among(values: Array, others: Array) -> Array:
-    kinds = {values.dtype.kind, others.dtype.kind}
-    if "c" in kinds:
-        ranks = unique_inverse(concatenate([values, others])).inverse_indices
-        return _are_among(ranks[: values.size], ranks[values.size :])
-    if kinds == {"i", "u"} and UINT64 in (values.dtype, others.dtype):
-        # Their common dtype is a float, which would round. Equal bits are equal below 2**63.
-        wide = values.astype(INT64)
-        return _are_among(wide, others.astype(INT64)) & (wide >= 0)
-    ordered = sort(others)
-    places = searchsorted(ordered, values).clip(0, others.size - 1)
-    return take_in_range(ordered, places) == values
-
-
-def union1d(ar1: Any, ar2: Any) -> Array:
-    """The distinct elements of either array, in order."""
-    return unique(concatenate((ar1, ar2), axis=None))  # type: ignore[no-any-return]
-
-
-def intersect1d(ar1: Any, ar2: Any) -> Array:
-    """The distinct elements of both arrays, in order."""
-    both = sort(concatenate([unique(each) for each in as_arrays(ar1, ar2)]))
-    return both[:-1][both[1:] == both[:-1]]
-
-
-def setdiff1d(ar1: Any, ar2: Any) -> Array:
-    """The distinct elements of the first array that the second lacks, in order."""
-    values: Array = unique(ar1)
-    return values[isin(values, ar2, invert=True)]
 
 
 def digitize(x: Any, bins: Any, right: bool = False) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.exceptions import AxisError
 
 from clarion._core.aliasing import overlaps_itself
+from clarion._core.errors import Unsupported
 from clarion._core.layout import Axes, ShapeLike, dense_strides, layout_of, reach
 from clarion._numpy import copies
 from clarion._numpy.arguments import as_axes, as_axis, as_shape, integers, on_axis
@@ -184,3 +185,13 @@ def as_strided(
 add_methods(
     diagonal=as_method(np.diagonal),
 )
+
+
+def trim_zeros(filt: Any, trim: str = "fb") -> Array:
+    """A view of a vector without the zeros at its front, its back, or both."""
+    if not hasattr(filt, "ndim") or filt.ndim != 1 or trim not in ("f", "b", "fb", "bf"):
+        raise Unsupported("trim_zeros takes a vector, and 'f', 'b' or both, on the device")
+    if not (is_kept := (vector := asarray(filt)) != 0).any():
+        return vector[:0]
+    start = int(is_kept.argmax()) if "f" in trim else 0
+    return vector[start : len(vector) - (int(is_kept[::-1].argmax()) if "b" in trim else 0)]

@@ -45,7 +45,7 @@ class _Ufunc:
     """Each method gives None, having done nothing, for what the device cannot do."""
 
     def __init__(self, name: str, operands: Sequence[Any]) -> None:
-        self._name = name
+        self._name, self._has_two_results = name, getattr(np, name).nout > 1
         arrays = [each for each in operands if isinstance(each, Array)]
         self._runtime = arrays[0]._storage.runtime if arrays else runtime_of()
 
@@ -84,7 +84,7 @@ class _Ufunc:
         casting: Any = "same_kind",
     ) -> Array | None:
         is_plain = out is None and dtype is None and where is True
-        if casting not in ("same_kind", "unsafe") or (self._name == "divmod" and not is_plain):
+        if casting not in ("same_kind", "unsafe") or (self._has_two_results and not is_plain):
             return None
         if dtype is not None:
             inputs = tuple(self._array(x) if isinstance(x, list | tuple) else x for x in inputs)

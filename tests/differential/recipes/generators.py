@@ -48,3 +48,12 @@ def samples(draw, name):
         drawn = f"choice(x, {count + draw.chance(0.1)}, False, {p}, axis)"
     call = Call(draw.operand(x) if x.size else x, axis)
     return call.through(f"lambda x, axis: m.sort(m.random.default_rng(1).{drawn}, axis)")
+
+
+@recipe("random.Generator.gamma random.Generator.beta random.Generator.poisson")
+def by_rejection(draw, name):
+    method, shape = name.rpartition(".")[2], draw.shape()
+    count = 1 if method == "poisson" else 2
+    given = [draw.array(draw.dtype("iuff"), draw.broadcastable(shape)) for _ in range(count)]
+    given = [np.asarray(abs(x)) if draw.chance(0.9) else x for x in given]
+    return _drawing(method, *map(draw.operand, given), size=shape).ignoring(np.True_)

@@ -90,3 +90,53 @@ def powers(draw, name):
     options = draw.some(0.5, num=draw.choice(0, 1, 2, 7, -1), endpoint=False, base=base)
     options |= draw.some(0.2, dtype=draw.dtype("fc"))
     return Call(start, stop, **options).within(32, precision=np.result_type(start, stop, 1.0))
+
+
+@recipe("geomspace")
+def progressions(draw, name):
+    start, stop = (draw.choice(1, 2.5, np.float32(300), np.int8(7), 1e-3, 0) for _ in range(2))
+    sign = draw.choice(1, 1, -1)
+    options = draw.some(0.5, num=draw.choice(0, 1, 2, 7, -1), endpoint=False, dtype="float32")
+    return Call(start * sign, stop * sign, **options).within(64)
+
+
+@recipe("bartlett kaiser")
+def windows(draw, name):
+    length = draw.choice(0, 1, 2, 7, 12, 101)
+    return Call(length, *[draw.choice(0, 5.5, 14, 40)] * (name == "kaiser")).within(256, of=1e-3)
+
+
+@recipe("ediff1d")
+def flat_differences(draw, name):
+    x = draw.array()
+    ends = {
+        x: draw.array(draw.dtype(), draw.shape(long=0), "whole") for x in ("to_end", "to_begin")
+    }
+    return Call(x, **draw.some(**ends))
+
+
+@recipe("real_if_close asarray_chkfinite sort_complex")
+def conversions(draw, name):
+    x = draw.array(draw.dtype("biufcc"), values="ordinary" if name == "sort_complex" else None)
+    if name == "real_if_close" and x.dtype.kind == "c" and draw.chance(0.6):
+        x.imag = draw.choice(0, 1e-15, 1e-7)
+    return Call(x).either_zero()
+
+
+@recipe("array_equiv")
+def equivalence(draw, name):
+    x = draw.array(values="whole")
+    return Call(x, draw.choice(np.stack([x, x]), draw.array(x.dtype, values="whole")))
+
+
+@recipe("matvec vecmat")
+def matrices_and_vectors(draw, name):
+    matrices = draw.array(shape=draw.shape(2, long=0), values="whole")
+    length = matrices.shape[-1 if name == "matvec" else -2] + draw.chance(0.05)
+    shape = (*draw.broadcastable(matrices.shape[:-2]), length)
+    pair = [matrices, draw.array(draw.partner(matrices.dtype), shape, "whole")]
+    call = Call(*pair[:: 1 if name == "matvec" else -1]).either_zero()
+    # NumPy has had them since 2.2.
+    older = "lambda x, y: (x.conj()[..., None, :] @ y)[..., 0, :]"
+    older = "lambda x, y: (x @ y[..., None])[..., 0]" if name == "matvec" else older
+    return call.through(f"getattr(m, {name!r}, {older})")

@@ -133,7 +133,7 @@ def totals(draw, name):
     return _totals(draw, name, x, options)
 
 
-@recipe("cumsum cumprod nancumsum cumulative_sum cumulative_prod", weight=2)
+@recipe("cumsum cumprod nancumsum nancumprod cumulative_sum cumulative_prod", weight=2)
 @recipe("add.accumulate multiply.accumulate")
 def running_totals(draw, name):
     x = draw.array(draw.dtype("biufffc"), draw.shape(long=0.3))

@@ -187,3 +187,42 @@ def flat_indices(draw, name):
     if name == "unravel_index":
         return Call(indices(max(math.prod(dims), 1)), dims).or_raising(TypeError, ValueError)
     return Call(tuple(indices(max(n, 1)) for n in dims), dims).or_raising(TypeError, ValueError)
+
+
+@recipe("choose", weight=2)
+def numbered_choices(draw, name):
+    shape, count = draw.shape(long=0), draw.choice(1, 2, 3, 11)
+    dtype, is_table = draw.dtype(), draw.chance(0.3)
+    shapes = [() if is_table else draw.broadcastable(shape) for _ in range(count)]
+    choices = [draw.array(draw.partner(dtype) if count < 4 else dtype, x, "whole") for x in shapes]
+    mode = draw.choice("raise", "wrap", "clip")
+    numbers = draw.array(draw.dtype("biiu"), shape, "whole")
+    numbers = np.asarray(numbers % count) if mode == "raise" and draw.chance(0.8) else numbers
+    return Call(numbers, [draw.operand(x) for x in choices], mode=mode)
+
+
+@recipe("piecewise")
+def pieces(draw, name):
+    x = draw.array(draw.dtype("iffc"), draw.shape(1, long=0), "whole")
+    masks = [draw.array("bool", x.shape) for _ in range(draw.integer(1, 2))]
+    functions = [Source("lambda x: x * 2"), 3, Source("m.negative")][: draw.integer(1, 3)]
+    return Call(x, masks[0] if len(masks) == 1 else masks, functions)
+
+
+@recipe("place")
+def placing(draw, name):
+    x = draw.array()
+    values = draw.array(draw.partner(x.dtype), (draw.choice(0, 1, 3, 3, 50),), "whole")
+    return Call(x, draw.operand(draw.array("bool", x.shape)), values)
+
+
+@recipe("diagflat")
+def flat_diagonals(draw, name):
+    return Call(draw.array(shape=draw.shape(max_ndim=2, long=0)), draw.integer(-2, 2))
+
+
+@recipe("trim_zeros")
+def trimming(draw, name):
+    x = draw.array(shape=draw.shape(1, 1))
+    x[: draw.integer(0, 2)] = x[len(x) - draw.integer(0, 2) :] = 0
+    return Call(x, **draw.some(trim=draw.choice("f", "b"))).with_views()

@@ -74,6 +74,16 @@ def distinct(draw, name):
     return Call(draw.operand(_with_one_nan(draw.array())), **options).either_zero()
 
 
+@recipe("unique.axis", weight=2)
+def distinct_slices(draw, name):
+    x = draw.array(draw.dtype("biuff"), draw.shape(2), "whole")
+    x = (x > 2).astype(x.dtype) if draw.chance(0.6) else x
+    if x.size and x.dtype.kind == "f" and draw.chance(0.3):
+        x.flat[0] = np.nan
+    options = draw.some(0.5, return_index=True, return_inverse=True, return_counts=True)
+    return Call(x, axis=draw.axis(x.ndim, none=False), **options).through("m.unique").either_zero()
+
+
 @recipe("unique_values unique_counts unique_inverse unique_all")
 def standard_distinct(draw, name):
     call = Call(_with_one_nan(draw.array())).either_zero()
@@ -87,7 +97,7 @@ def standard_distinct(draw, name):
     return call
 
 
-@recipe("isin union1d intersect1d setdiff1d")
+@recipe("isin union1d intersect1d setdiff1d setxor1d")
 def sets(draw, name):
     others = _with_one_nan(draw.array())
     x = _with_one_nan(_with_some_of(draw, others))

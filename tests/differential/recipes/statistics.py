@@ -37,6 +37,7 @@ def medians(draw, name):
 
 
 @recipe("quantile percentile", weight=3)
+@recipe("nanquantile nanpercentile", weight=2)
 def quantiles(draw, name):
     x = draw.array(draw.dtype("biufffff"))
     if x.dtype.kind in "if":
@@ -44,7 +45,7 @@ def quantiles(draw, name):
         x = np.asarray(x // 2 if x.dtype.kind == "i" else x / 2)
     shape = draw.choice((), (), (1,), (4,), (4,), (2, 2), (0,))
     shares = draw.generator.choice([0, 0.1, 0.25, 0.3, 1 / 3, 0.5, 0.7, 0.9, 1], shape)
-    shares = (shares + draw.chance(0.03)) * (100 if name == "percentile" else 1)
+    shares = (shares + draw.chance(0.03)) * (100 if name.endswith("percentile") else 1)
     dtypes = ["float64", "float64", "float32", "float32", "int64"]
     q = np.asarray(shares, draw.choice(*dtypes, *["float16"] * (x.size < 2000)))
     if np.lib.NumpyVersion(np.__version__) < "2.4.0":
@@ -56,8 +57,8 @@ def quantiles(draw, name):
     options = _reduction(draw, x) | draw.some(0.7, method=draw.choice(*methods))
     if options.get("method", "linear") in ("linear", "midpoint") and takes_out:
         options = with_out(draw, getattr(np, name), x, q, **options)
-    call = Call(x, q, **options).either_zero()
-    if x.dtype.kind == "f" and np.isnan(x).any() and not shape and "out" not in options:
+    call, is_one_row = Call(x, q, **options).either_zero(), not shape or name.startswith("nan")
+    if x.dtype.kind == "f" and np.isnan(x).any() and is_one_row and "out" not in options:
         # One result that is NaN has the dtype of the data in NumPy, whatever that of q.
         call.through(f"lambda *a, **k: m.{name}(*a, **k).astype(float)")
     return call.within(2, _size(x), x.dtype) if "out" in options else call
@@ -125,3 +126,22 @@ def histograms(draw, name):
     return (
         Call(x, **options).within(4 * ("density" in options)).either_zero().or_raising(ValueError)
     )
+
+
+@recipe("histogram_bin_edges")
+def edges_of_bins(draw, name):
+    x = _tame(draw, draw.dtype("iufff"), draw.shape())
+    options = draw.some(0.6, bins=draw.choice(1, 7, 0, [0, 1, 5]), range=(-1, draw.choice(2.5, -3)))
+    return Call(x, **options).either_zero()
+
+
+@recipe("histogram2d histogramdd", weight=2)
+def grids_of_bins(draw, name):
+    count, ndim = draw.choice(0, 1, 30, 30, 3000), 2 if "2" in name else draw.integer(1, 3)
+    points = _tame(draw, draw.dtype("iufff"), (count, ndim))
+    edges = np.array([-3, -1, 0, 0.5, 4])
+    bins = draw.choice(4, [3, 5, 2][:ndim], [edges, 3, edges][:ndim], edges if "2" in name else 1)
+    options = draw.some(0.5, bins=bins, range=[(-2, 3), None, (0, 1)][:ndim], density=True)
+    options |= draw.some(weights=draw.array(draw.dtype("iuf"), (count,), "whole"))
+    given = list(points.T.copy()) if "2" in name else [draw.choice(points, list(points.T.copy()))]
+    return Call(*given, **options).within(8 * ("density" in options)).either_zero()

@@ -1,36 +1,10 @@
-// Each kernel finishes one panel, of at most PANEL rows or columns, in each matrix of a stack.
+// Each blocked kernel finishes one panel, of at most PANEL rows or columns, in each matrix of a stack.
 // The rest of the matrix is left to a matrix product.
 
-//// arithmetic
-#undef TIMES
-#undef OVER
-#undef SIZE
-#undef CONJUGATE
-#undef LESS
+//// panel
+$arithmetic
 #undef PACKED
-#undef IS_WIDE
-#undef RATIO
-#undef DIRECTION
 #define PACKED(row, column) ((row) * ((row) + 1) / 2 + (column))
-#if $is_complex
-#define TIMES(a, b) ((a).xx * (b) + (a).yy * (b).yx * (number)(-1, 1))
-#define CONJUGATE(a) ((a) * (number)(1, -1))
-#define SIZE(a) (fabs((a).x) + fabs((a).y))
-// Smith's division: b is its larger part times a direction of length 1 to 1.42, so nothing overflows.
-#define IS_WIDE(b) (fabs((b).x) >= fabs((b).y))
-#define RATIO(b) ((IS_WIDE(b) ? (b).y : (b).x) / (IS_WIDE(b) ? (b).x : (b).y))
-#define DIRECTION(b) (IS_WIDE(b) ? (number)(1, RATIO(b)) : (number)(RATIO(b), 1))
-#define OVER(a, b) (TIMES(a, CONJUGATE(DIRECTION(b)) * (1 / (1 + RATIO(b) * RATIO(b)))) / (IS_WIDE(b) ? (b).x : (b).y))
-#define LESS(c, a, b) fma((a).yy, (number)((b).y, -(b).x), fma(-(a).xx, b, c))
-#else
-#define LESS(c, a, b) fma(-(a), b, c)
-#define TIMES(a, b) ((a) * (b))
-#define CONJUGATE(a) (a)
-#define SIZE(a) fabs(a)
-#define OVER(a, b) ((a) / (b))
-#endif
-typedef $number number;
-typedef $real real;
 enum { PANEL = $panel };
 const int item = get_local_id(0), size = width;
 
@@ -77,7 +51,7 @@ barrier(CLK_LOCAL_MEM_FENCE);
 //// cholesky
 // It reads the upper triangle, and writes U of U* U. Every group factors the corner for itself,
 // and then has some of the columns beside it. A pivot that is not positive becomes zero; NaN stays.
-$arithmetic
+$start
 const long corner = get_group_id(0) / groups * n * n + first * n + first;
 const long beside = get_group_id(0) % groups * GROUP + item + size;
 $load_triangle
@@ -123,7 +97,7 @@ if (first + beside < n) {
 // One group factors a panel of `height` rows, which lies column by column, with partial pivoting.
 // Each work-item holds its rows of a strip of columns in registers. Rows stay where they are until
 // the end. Then `moves` has the row that each of the first came from, and where each of those went.
-$arithmetic
+$start
 enum { ROWS = $rows_each, STRIP = $strip };
 // The pivots' rows. The extra column keeps a column's elements in different banks.
 local number top[PANEL][PANEL + 1];
@@ -282,7 +256,7 @@ barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 //// eliminate
 // Each work-item has a column from the panel's first on. It moves its rows as the panel's were
 // moved, and gives it its part of U.
-$arithmetic
+$start
 const long number_in_stack = get_group_id(0) / groups, beside = get_group_id(0) % groups * GROUP + item;
 panel += number_in_stack * height * width;
 moves += number_in_stack * 2 * PANEL;
@@ -322,7 +296,7 @@ if (beside < size) {
 
 //// substitute
 // Solves an upper triangle, from its last row up, for each of the columns that follow the square.
-$arithmetic
+$start
 matrix += (get_group_id(0) / groups * n + first + size - 1) * pitch;
 const long beside = n + get_group_id(0) % groups * GROUP + item, last = first + size - 1;
 $load_triangle
@@ -335,7 +309,7 @@ if (beside < pitch) {
 
 //// substitute_one
 // One group solves the upper triangle from `first` to `end` for one of those columns, last panel first.
-$arithmetic
+$start
 enum { LANES = GROUP > PANEL ? GROUP / PANEL : 1 };
 local number parts[PANEL][LANES], rest[PANEL], triangle[PACKED(PANEL, 0)];
 const long given = n + get_group_id(0) % columns;
@@ -376,7 +350,7 @@ for (int stop = end; stop > first; stop -= PANEL) {
 //// update
 // Takes the product of `height` rows of `left` and a panel's rows of the matrix from as many of its
 // rows. Each work-item has sixteen of those in one column.
-$arithmetic
+$start
 local number factors[PANEL][16];
 const long band = get_group_id(0) / groups, bands = (height + 15) / 16, top = band % bands * 16;
 const long column = get_group_id(0) % groups * GROUP + item;
@@ -405,3 +379,62 @@ if (column < columns) {
             matrix[written + (top + i) * pitch] = rest[i];
     }
 }
+
+//// solve_small
+// A work-item has a whole matrix of order N in registers, and one column of what is given.
+$arithmetic
+enum { N = $order };
+const long which = id / max(columns, 1L), column = id - which * max(columns, 1L);
+if (which >= count)
+    return;
+number rows[N][N + 1];
+#pragma unroll
+for (int i = 0; i < N; ++i) {
+    #pragma unroll
+    for (int j = 0; j < N; ++j)
+        rows[i][j] = matrix[(which * N + i) * N + j];
+    rows[i][N] = columns ? given[(which * N + i) * columns + column] : (number)0;
+}
+int swapped = 0;
+#pragma unroll
+for (int done = 0; done < N; ++done) {
+    real largest = -1;
+    int pivot = done;
+    #pragma unroll
+    for (int i = done; i < N; ++i) {
+        const real own = SIZE(rows[i][done]), magnitude = isnan(own) ? TINY : own;
+        pivot = magnitude > largest ? i : pivot;
+        largest = fmax(magnitude, largest);
+    }
+    swapped += pivot != done;
+    #pragma unroll
+    for (int i = done + 1; i < N; ++i) {
+        #pragma unroll
+        for (int j = done; j <= N; ++j) {
+            const number upper = rows[done][j], lower = rows[i][j];
+            rows[done][j] = i == pivot ? lower : upper;
+            rows[i][j] = i == pivot ? upper : lower;
+        }
+    }
+    #pragma unroll
+    for (int i = done + 1; i < N; ++i) {
+        const number own = rows[i][done], top = rows[done][done];
+        const number factor = SIZE(top) == 0 || SIZE(own) == 0 ? own : OVER(own, top);
+        #pragma unroll
+        for (int j = done + 1; j <= N; ++j)
+            rows[i][j] = LESS(rows[i][j], factor, rows[done][j]);
+    }
+}
+#pragma unroll
+for (int i = N - 1; i >= 0; --i) {
+    #pragma unroll
+    for (int j = N - 1; j > i; --j)
+        rows[i][N] = LESS(rows[i][N], rows[i][j], rows[j][N]);
+    rows[i][N] = OVER(rows[i][N], rows[i][i]);
+    if (columns)
+        out[(which * N + i) * columns + column] = rows[i][N];
+    if (!column)
+        pivots[which * N + i] = rows[i][i];
+}
+if (!column)
+    swaps[which] = swapped;

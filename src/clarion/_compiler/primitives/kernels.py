@@ -1,6 +1,7 @@
 """A primitive's source, from a section of one of this folder's files, and its launch."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from clarion._compiler.instructions import Instruction, Param, View
@@ -14,10 +15,29 @@ from clarion._core import dtypes
 from clarion._core.activity import Cost
 from clarion._core.dtypes import DType
 
-COUNTING, FACTORS, MOVES, SCANS, SORTS, TRANSFORMS, _KERNEL = (
-    Templates(__package__, f"{name}.cl")
-    for name in ("counting", "factors", "moves", "scans", "sorts", "transforms", "kernel")
-)
+
+def _file(name: str) -> Templates:
+    return Templates(__package__, f"{name}.cl")
+
+
+COUNTING, MOVES, SCANS, SORTS = map(_file, ("counting", "moves", "scans", "sorts"))
+FACTORS, REFLECTIONS, TRIDIAGONAL = map(_file, ("factors", "reflections", "tridiagonal"))
+CONVOLUTIONS, STREAMS, TRANSFORMS = map(_file, ("convolutions", "streams", "transforms"))
+_KERNEL, _NUMBERS = map(_file, ("kernel", "numbers"))
+
+
+@cache
+def arithmetic(dtype: DType) -> str:
+    """The code that declares the types ``number`` and ``real``, and the macros on them."""
+    real, is_complex = dtypes.component(dtype), int(dtype.kind == "c")
+    return _NUMBERS.fill(
+        "arithmetic",
+        is_complex=is_complex,
+        number=c_type(real, 1 + is_complex),
+        real=c_type(real),
+        bits=c_type(dtypes.signed(real)),
+        limits="FLT" if real.itemsize == 4 else "DBL",
+    )
 
 
 class Signature(NamedTuple):

@@ -8,14 +8,17 @@
 //// common
 #undef TIMES
 #undef TURN
+#undef FRACTION
 #undef LOADED
 #undef STORED
 #undef SHRUNK
 #define TIMES(a, b) (out_t)(fma((a).x, (b).x, -(a).y * (b).y), fma((a).x, (b).y, (a).y * (b).x))
 #define TURN(half_turns) (out_t)(cospi(half_turns), -sinpi(half_turns))
+// In half turns. A division is slower than a product, but rounds only once.
+#define FRACTION(part, whole) ($has_odd_factor ? (real)(2 * (part)) / (real)(whole) : (real)(part) * ((real)2 / (real)(whole)))
 #define LOADED(place, factor) ($loaded * (out_t)(before * (factor), before * (factor) * sign))
 #define STORED(value) ((value) * (out_t)(after, after * sign))
-// How much of `shrink` is due once so many points are joined.
+// How much of `shrink` is due once so many points, rounded up to a power of two, are joined.
 #define SHRUNK(points) fmax((real)1 / (points), shrink)
 typedef $real real;
 typedef $index index;
@@ -31,99 +34,108 @@ const index position = outside - row * apart, turn = position % joined;
 const index origin = row * (index)length * across + (flat - outside * across);
 const index from = origin + position * across, to = origin + ((position - turn) * POINTS + turn) * across;
 
-//// odd_pass
-$common
-const out_t roots[POINTS] = {$roots};
-const index number = id;
-$locate
-if (id >= lines)
-    return;
-out_t terms[POINTS];
-#pragma unroll
-for (int r = 0; r < POINTS; ++r) {
-    const out_t a = LOADED(from + r * apart * across, shrink);
-    const out_t root = TURN((real)(2 * r * (long)turn) / (real)(done * POINTS));
-    terms[r] = r && turn ? TIMES(a, root) : a;
-}
-#pragma unroll
-for (int q = 0; q < POINTS; ++q) {
-    out_t sum = terms[0];
-    #pragma unroll
-    for (int r = 1; r < POINTS; ++r)
-        sum += q ? TIMES(terms[r], roots[q * r % POINTS]) : terms[r];
-    out[to + q * joined * across] = STORED(sum);
-}
-
-//// even_pass
-// A group has LINES lines, and each work-item EACH of their elements, in registers. A pass is made
+//// pass
+// A group has LINES lines, and each work-item some of their elements, in registers. A pass is made
 // of stages of the same form, with an exchange through local memory between them.
 $common
-enum { EACH = $each, LINES = GROUP * EACH / POINTS, PITCH = (POINTS + POINTS / 16) | 1 };
+enum { LINES = $at_once, PITCH = (POINTS + POINTS / 16) | 1 };
 #undef SLOT
 #define SLOT(point) (line * PITCH + (point) + (point) / 16)
-const out_t roots[8] = {$roots};
 $exchange
 const int item = get_local_id(0);
-out_t held[EACH];
 $stages
 
 //// stage
 {
-    enum { RADIX = $radix, DONE = $done, SETS = POINTS / RADIX };
+    // Work-items beyond the last set repeat it, and store nothing.
+    enum { RADIX = $radix, DONE = $done, SETS = POINTS / RADIX, TURNS = (LINES * SETS + GROUP - 1) / GROUP };
+    enum { BEFORE = $before, AFTER = $after, IS_FULL = LINES * SETS % GROUP == 0 };
+    const out_t roots[] = {$roots};
+    out_t held[TURNS * RADIX];
     #pragma unroll
-    for (int n = 0; n < EACH / RADIX; ++n) {
+    for (int n = 0; n < TURNS; ++n) {
+        const int task = IS_FULL ? item + n * GROUP : min(item + n * GROUP, LINES * SETS - 1);
         $which
         out_t *const own = held + n * RADIX;
         $load
     }
     $loaded
     #pragma unroll
-    for (int n = 0; n < EACH / RADIX; ++n) {
+    for (int n = 0; n < TURNS; ++n) {
+        const int task = item + n * GROUP;
         $which
         out_t *const own = held + n * RADIX;
-        #pragma unroll
-        for (int gap = RADIX / 2; gap; gap /= 2) {
-            #pragma unroll
-            for (int t = 0; t < RADIX; ++t) {
-                if (!(t & gap)) {
-                    const int m = t % gap * (8 / gap);
-                    const out_t a = own[t], b = own[t + gap], c = a - b;
-                    own[t] = a + b;
-                    own[t + gap] = m == 0 ? c : m == 4 ? (out_t)(c.y, -c.x) : TIMES(c, roots[m]);
-                }
-            }
-        }
+        $butterflies
         const int first = (set - set % DONE) * RADIX + set % DONE;
-        $store
+        if (IS_FULL || task < LINES * SETS) {
+            $store
+        }
     }
     $stored
 }
 
+//// even_butterflies
+// The results are in the order of their reversed bits.
+#pragma unroll
+for (int gap = RADIX / 2; gap; gap /= 2) {
+    #pragma unroll
+    for (int t = 0; t < RADIX; ++t) {
+        if (!(t & gap)) {
+            const int m = t % gap * (8 / gap);
+            const out_t a = own[t], b = own[t + gap], c = a - b;
+            own[t] = a + b;
+            own[t + gap] = m == 0 ? c : m == 4 ? (out_t)(c.y, -c.x) : TIMES(c, roots[m]);
+        }
+    }
+}
+
+//// odd_butterflies
+// Opposite points share their cosines and sines, and so do opposite frequencies.
+out_t sums[RADIX / 2 + 1], differences[RADIX / 2 + 1];
+sums[0] = own[0];
+#pragma unroll
+for (int t = 1; t <= RADIX / 2; ++t) {
+    sums[t] = own[t] + own[RADIX - t];
+    differences[t] = own[t] - own[RADIX - t];
+    own[0] += sums[t];
+}
+#pragma unroll
+for (int q = 1; q <= RADIX / 2; ++q) {
+    out_t even = sums[0], odd = 0;
+    #pragma unroll
+    for (int t = 1; t <= RADIX / 2; ++t) {
+        even = fma(sums[t], roots[q * t % RADIX].xx, even);
+        odd = fma(differences[t], roots[q * t % RADIX].yy, odd);
+    }
+    own[q] = even + (out_t)(-odd.y, odd.x);
+    own[RADIX - q] = even - (out_t)(-odd.y, odd.x);
+}
+
 //// which_along
-const int line = (item + n * GROUP) / SETS, set = (item + n * GROUP) % SETS;
+const int line = task / SETS, set = task % SETS;
 
 //// which_across
-const int line = (item + n * GROUP) % LINES, set = (item + n * GROUP) / LINES;
+const int line = task % LINES, set = task / LINES;
 
 //// load_global
 const index number = get_group_id(0) * LINES + line;
 $locate
 #pragma unroll
 for (int t = 0; t < RADIX; ++t)
-    own[t] = LOADED(from + (set + t * SETS) * apart * across, SHRUNK(RADIX));
+    own[t] = LOADED(from + (set + t * SETS) * apart * across, SHRUNK(AFTER));
 
 //// turn_global
-const real unit = (real)2 / (real)(done * POINTS), step = (real)(turn * SETS) * unit;
-const out_t base = TURN((real)(turn * set) * unit);
+const real step = FRACTION(turn * SETS, done * POINTS);
+const out_t base = TURN(FRACTION(turn * set, done * POINTS));
 own[0] = TIMES(own[0], base);
 $twiddle
 
 //// load_local
-const real factor = fmin(SHRUNK(DONE * RADIX) * DONE, (real)1);
+const real factor = fmin(SHRUNK(AFTER) * BEFORE, (real)1);
 #pragma unroll
 for (int t = 0; t < RADIX; ++t)
     own[t] = exchange[SLOT(set + t * SETS)] * factor;
-const real step = (real)(set % DONE) * ((real)2 / (DONE * RADIX));
+const real step = FRACTION(set % DONE, DONE * RADIX);
 $twiddle
 
 //// twiddle

@@ -119,18 +119,24 @@ def _complex_product(mantissa: Parts, magnitude: Parts, initial: Parts) -> Parts
     return _ldexp(multiply(start, mantissa), _exponent(magnitude) + lost + exponent)
 
 
-def _fixed_log2(z: Parts) -> Parts:
+def _binary_exponent(z: Parts) -> Parts:
+    """Of the larger part's leading bit. It is zero for 0, inf and NaN."""
     mantissa, exponent = _normalized(z)
     size = _magnitude(mantissa)
+    return (select((size > 0) & is_finite(size), exponent, 0).to(INT64),)
+
+
+def _fixed_log2(z: Parts) -> Parts:
+    size = _magnitude(mantissa_of(z))
     fraction = call("rint", _log2(size) * 2.0**LOG2_FRACTION_BITS).to(INT64)
-    whole = select((size > 0) & is_finite(size), exponent, 0).to(INT64)
-    return ((whole << LOG2_FRACTION_BITS) + fraction,)
+    return ((_binary_exponent(z)[0] << LOG2_FRACTION_BITS) + fraction,)
 
 
 RULES: dict[str, Callable[..., Parts]] = {
     "scaled_magnitude": _scaled_magnitude,
     "real_product": _real_product,
     "complex_product": _complex_product,
+    "exponent": _binary_exponent,
     "fixed_log2": _fixed_log2,
     "times_power_of_two": lambda z, exponent: _ldexp(z, exponent[0]),
 }

@@ -28,7 +28,7 @@ cdef class Placement:
     cdef public int temporary_references
     cdef public object array_type, exactness, runtime
     cdef public frozenset dtype_numbers, number_types
-    cdef public dict functions, methods
+    cdef public dict functions, methods, draws
 
     def activate(self):
         global policy
@@ -74,6 +74,8 @@ cdef class Function:
     # Of an operator: the form that overwrites its left operand.
     cdef public object in_place
     cdef public bint commutes
+    # Of a random draw: how many numbers its arguments and options ask for.
+    cdef public object size_of
     cdef int64_t number
 
     def __init__(self, str name, on_host, on_device):

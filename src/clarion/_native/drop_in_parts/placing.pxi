@@ -6,6 +6,11 @@ cdef int MOST_SMALL_STEPS = 6
 # Below this size, NumPy does not overwrite a temporary operand either.
 cdef int64_t LEAST_REUSED_BYTES = 256 << 10
 cdef object NOT_RUN = object(), FAILED = object()
+cdef object RandomState = np.random.RandomState, Generator = np.random.Generator
+
+
+cdef inline bint is_generator(value) noexcept:
+    return type(value) is RandomState or type(value) is Generator
 
 
 @cython.final
@@ -45,7 +50,7 @@ cdef class Operands:
             else:
                 for each in value:
                     self.scan(each, depth + 1, counts)
-        elif not (kind in policy.number_types or value is None or value is Ellipsis):
+        elif not (kind in policy.number_types or value is None or value is Ellipsis or is_generator(value)):
             self.is_foreign |= not (kind is slice or kind is str or isinstance(value, (type, numpy_dtype)))
         return 0
 
@@ -83,6 +88,8 @@ cdef object place(
     cdef Content content
     cdef bint is_up = False, is_part_of_large = False
     cdef int depth = 0
+    if function.size_of is not None:
+        size = function.size_of(arguments, options)
     size = max(size, operands.largest)
     for proxy in operands.proxies:
         content = proxy.content

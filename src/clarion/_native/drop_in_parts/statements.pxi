@@ -86,6 +86,9 @@ cdef class Statement:
             return type_of
         if kind is BuiltinType and type(callee.__self__) is ndarray:
             function, receiver = policy.methods.get(callee.__name__), callee.__self__
+        elif (kind is MethodType or kind is BuiltinType) and is_generator(callee.__self__):
+            receiver = callee.__self__
+            function = policy.draws.get((type(receiver), getattr(callee, "__name__", None)))
         elif kind in (ufunc_type, DispatcherType, BuiltinType, FunctionType):
             function = policy.functions.get(callee)
         if function is not None:

@@ -5,16 +5,15 @@ from __future__ import annotations
 import math
 import operator
 from contextlib import nullcontext
-from functools import cache, update_wrapper
+from functools import update_wrapper
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from clarion._compiler.operations import Operation
-from clarion._compiler.scalar.c_types import c_type
-from clarion._compiler.scalar.formulas import COST, Formula
 from clarion._compiler.templates import Templates
+from clarion._core.callsite import warn
 from clarion._core.dtypes import FLOAT32, FLOAT64, INT64, UINT64, DType, is_supported
 from clarion._core.layout import Shape
 from clarion._numpy import dispatch, fallback
@@ -29,36 +28,50 @@ from clarion._numpy.arguments import (
     promoted,
 )
 from clarion._numpy.array import Array
+from clarion._numpy.comparisons import allclose
 from clarion._numpy.copies import deliver, scalar_if_0d
-from clarion._numpy.creation import as_arrays, asarray, chosen_dtype, zeros
+from clarion._numpy.creation import as_arrays, as_integers, asarray, chosen_dtype, zeros
+from clarion._numpy.decompositions import eigh, svd
+from clarion._numpy.formulas import formula
 from clarion._numpy.joining import concatenate
+from clarion._numpy.linear_algebra import cholesky
 from clarion._numpy.random import bit_generators
 from clarion._numpy.random import parameters as given
 from clarion._numpy.random.bit_generators import Philox
+from clarion._numpy.random.numpys_draws import OF_GENERATOR
 from clarion._numpy.random.parameters import check, on_device, shape_of
+from clarion._numpy.random.streams import STREAM_TYPES
 from clarion._numpy.ranges import arange
 from clarion._numpy.recording import apply
 from clarion._numpy.routines import scans
-from clarion._numpy.sorting import argsort, searchsorted, sort, unique
-from clarion._opencl_c.tokens import Lexer
+from clarion._numpy.sets import unique
+from clarion._numpy.sorting import argsort, searchsorted, sort
 from clarion._runtime.runtime import runtime_of
 
 # Its methods give NumPy's arrays and ours do not, so a type checker is not told of the kinship.
 _Base: Any = np.random.Generator
 _FILE = Templates(__package__, "generators.cl")
+# For each distribution, the sections that it needs before its own.
+_HELPERS = {
+    "bits": "",
+    "below": "",
+    "uniform": "reals",
+    "exponential": "reals",
+    "normal": "reals gaussian",
+    "gamma": "reals gaussian attempts gammas",
+    "beta": "reals gaussian attempts gammas",
+    "poisson": "reals attempts counts",
+    "binomial": "reals attempts counts",
+}
+_LARGEST_MEAN = 2.0**63 - 10 * 2.0**31.5
 
 
-@cache
-def _operation(name: str, dtype: DType) -> Operation:
-    sections = ["philox", *["reals"] * (dtype.kind == "f"), name]
-    fields = {
-        "real": c_type(dtype),
-        "digits": "53" if dtype is FLOAT64 else "24",
-        "suffix": "f" * (dtype is FLOAT32),
-    }
-    text = "\n".join(_FILE.fill(each, **fields) for each in sections)
-    tokens = [token for line in Lexer("", text).lines() for token in line.tokens]
-    return Operation(Formula.of(tokens), COST, lambda types: [*[UINT64] * len(types), dtype])
+def _operation(name: str, dtype: DType, parameters: int) -> Operation:
+    """``dtype`` is that of the arithmetic."""
+    loop = [UINT64, UINT64, *[dtype] * parameters, INT64 if "counts" in _HELPERS[name] else dtype]
+    if name == "binomial":
+        loop[2] = INT64
+    return formula(_FILE, f"philox {_HELPERS[name]} {name}", dtype, *loop)
 
 
 def _population(a: Any) -> int:
@@ -92,16 +105,28 @@ def _taken(values: Any, chosen: Array, axis: int) -> Any:
     return take_in_range(as_arrays(values, chosen)[0], chosen, axis)
 
 
+def _square_root(cov: Array, method: str) -> Array:
+    if method == "cholesky":
+        return cholesky(cov)
+    values, vectors = eigh(cov) if method == "eigh" else svd(cov)[1::-1]
+    return ew.multiply(vectors, ew.sqrt(abs(values)))
+
+
 def default_rng(seed: Any = None) -> Generator:
     """A generator for any seed that NumPy takes. Its numbers are not NumPy's."""
-    return seed if isinstance(seed, Generator) else Generator(seed)
+    if isinstance(seed, Generator):
+        return seed
+    generator = Generator(seed)
+    generator._has_numpys_stream = False
+    return generator
 
 
 class Generator(_Base):  # type: ignore[misc]
     """Draws on the current device. Its other methods are NumPy's, through the host fallback.
 
     Every draw depends on the state of ``bit_generator`` alone, which can be saved and restored.
-    As in NumPy, a bit generator that is given as the seed is shared, not copied.
+    As in NumPy, a bit generator that is given as the seed is shared, not copied. With NumPy's
+    ``PCG64`` or ``MT19937``, the numbers are NumPy's own.
     """
 
     __module__ = "clarion.random"
@@ -112,12 +137,17 @@ class Generator(_Base):  # type: ignore[misc]
         has_state = isinstance(seed, np.random.BitGenerator | _Base | np.random.RandomState)
         super().__init__(bits if has_state else Philox.seeded_by(bits))
         self._given_state = bits.state if has_state else None
+        self._has_numpys_stream = type(seed) in STREAM_TYPES
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if self._has_numpys_stream:
+            return Generator, (self.bit_generator,)
         return _over, (self.bit_generator, self._given_state)
 
     def spawn(self, n_children: int) -> list[Any]:
         """Generators that are independent of this one and of each other."""
+        if self._has_numpys_stream:
+            return [Generator(each) for each in self.bit_generator.spawn(n_children)]
         children = bit_generators.children(self.bit_generator, n_children, self._given_state)
         return [_over(each) for each in children]
 
@@ -126,7 +156,7 @@ class Generator(_Base):  # type: ignore[misc]
         first, key, next_key = bit_generators.reserve(self.bit_generator, count)
         counters = positions + (first if first < 2**63 else first - 2**64)
         keys = key if next_key is None else ew.where(counters < 0, key, next_key)
-        return apply(_operation(name, dtype), (counters, keys, *more))
+        return apply(_operation(name, dtype, len(more)), (counters, keys, *more))
 
     def _reals(self, name: str, size: Any, dtype: DTypeLike | None, out: Array | None) -> Array:
         chosen = chosen_dtype(runtime_of(), dtype)
@@ -157,18 +187,8 @@ class Generator(_Base):  # type: ignore[misc]
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Array:
         """Uniform from ``low`` up to ``high``."""
-        low, high = given.real(low), given.real(high)
-        shape = shape_of(size, low, high)
-        if isinstance(low, Array) or isinstance(high, Array):
-            low, high = on_device(low), on_device(high)
-        with np.errstate(all="ignore"):
-            span = high - low
-        is_finite = abs(span) <= float(np.finfo(chosen_dtype(runtime_of(), None)).max)
-        if given.holds_anywhere(np.logical_not(is_finite) | given.is_negative(span)):
-            if not np.all(is_finite):
-                raise OverflowError("high - low range exceeds valid bounds")
-            raise ValueError("high - low < 0")
-        return ew.add(self.random(shape) * on_device(span), on_device(low))
+        low, span = given.low_and_span(low, high)
+        return ew.add(self.random(shape_of(size, low, span)) * on_device(span), on_device(low))
 
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Array:
         """Normal, with this mean and deviation."""
@@ -188,6 +208,66 @@ class Generator(_Base):  # type: ignore[misc]
     def lognormal(self, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Array:
         """The exponential of a normal number."""
         return ew.exp(self.normal(mean, sigma, size))
+
+    def _with_parameters(self, name: str, size: Any, *parameters: Any) -> Array:
+        shape, dtype = shape_of(size, *parameters), chosen_dtype(runtime_of(), None)
+        return self._draw(name, dtype, shape, *map(on_device, parameters))
+
+    def standard_gamma(self, shape: Any, size: Any = None) -> Array:
+        """Gamma, with this shape and a scale of 1."""
+        return self._with_parameters("gamma", size, given.scale(shape, "shape"))
+
+    def gamma(self, shape: Any, scale: Any = 1.0, size: Any = None) -> Array:
+        """Gamma, with this shape and scale."""
+        shape, scale = given.scale(shape, "shape"), given.scale(scale, "scale")
+        draws = self._with_parameters("gamma", shape_of(size, shape, scale), shape)
+        return ew.multiply(draws, on_device(scale))
+
+    def chisquare(self, df: Any, size: Any = None) -> Array:
+        """The sum of ``df`` squares of normal numbers."""
+        return self._with_parameters("gamma", size, given.positive(df, "df") / 2) * 2
+
+    def beta(self, a: Any, b: Any, size: Any = None) -> Array:
+        """Beta, from 0 to 1."""
+        return self._with_parameters("beta", size, given.positive(a, "a"), given.positive(b, "b"))
+
+    def poisson(self, lam: Any = 1.0, size: Any = None) -> Array:
+        """Counts of independent events, with this mean."""
+        return self._with_parameters("poisson", size, given.within(lam, _LARGEST_MEAN, "lam"))
+
+    def binomial(self, n: Any, p: Any, size: Any = None) -> Array:
+        """Counts of successes in ``n`` trials, each with the chance ``p``."""
+        trials, p = as_integers(n, "n", "safe"), given.within(p, 1, "p")
+        check(trials < 0, "n < 0")
+        shape, dtype = shape_of(size, trials, p), chosen_dtype(runtime_of(), None)
+        return self._draw("binomial", dtype, shape, trials, on_device(p))
+
+    def multivariate_normal(
+        self,
+        mean: Any,
+        cov: Any,
+        size: Any = None,
+        check_valid: str = "warn",
+        tol: float = 1e-8,
+        *,
+        method: str = "svd",
+    ) -> Array:
+        """Normal vectors along a last axis, with this mean and matrix of covariances."""
+        if method not in ("svd", "eigh", "cholesky"):
+            raise ValueError(f"method must be 'svd', 'eigh' or 'cholesky', not {method!r}")
+        if check_valid not in ("warn", "raise", "ignore"):
+            raise ValueError(f"check_valid is 'warn', 'raise' or 'ignore', not {check_valid!r}")
+        mean, cov = (asarray(on_device(given.real(each))) for each in (mean, cov))
+        if mean.ndim != 1 or cov.shape != mean.shape * 2:
+            raise ValueError(f"a mean of shape {mean.shape} and a cov of {cov.shape} do not agree")
+        factor = _square_root(cov, method)
+        if check_valid != "ignore" and method != "cholesky":
+            rounding = abs(cov).max(initial=0) * (8 * len(cov) * float(np.finfo(cov.dtype).eps))
+            if not allclose(factor @ factor.T, cov, tol, rounding + tol):
+                message = "covariance is not symmetric positive-semidefinite."
+                check(check_valid == "raise", message)
+                warn(message, RuntimeWarning)
+        return ew.add(self.standard_normal((*shape_of(size), len(cov))) @ factor.T, mean)
 
     def integers(
         self,
@@ -284,7 +364,7 @@ class Generator(_Base):  # type: ignore[misc]
 
 
 def _over(bits: np.random.BitGenerator, given_state: Any = None) -> Generator:
-    generator = Generator(bits)
+    generator = default_rng(bits)
     generator._given_state = given_state
     return generator
 
@@ -296,19 +376,31 @@ def _restored(saved: np.random.Philox) -> Generator:
     return _over(bits)
 
 
-def _with_fallback(name: str) -> Any:
-    def numpys(self: Generator, /, *arguments: Any, **options: Any) -> Any:
+def _numpys_method(name: str, ours: Any) -> Any:
+    """What dispatch knows a method by. It calls ``ours`` where that takes the call."""
+
+    def numpys(self: Any, /, *arguments: Any, **options: Any) -> Any:
         # On a plain generator, since NumPy's methods call each other.
         return getattr(np.random.Generator(self.bit_generator), name)(*arguments, **options)
 
-    def method(*arguments: Any, **options: Any) -> Any:
-        return dispatch.call(theirs, arguments, options)
-
     theirs = update_wrapper(numpys, getattr(np.random.Generator, name))
     theirs.__module__ = "numpy.random.Generator"
-    if name in vars(Generator):
-        dispatch.OURS[theirs] = vars(Generator)[name]
-    return update_wrapper(method, vars(Generator).get(name, theirs))
+    if ours is not None:
+        dispatch.OURS[theirs] = ours
+    return theirs
+
+
+def _with_fallback(name: str) -> Any:
+    by_counters = _numpys_method(name, own := vars(Generator).get(name))
+    by_stream = _numpys_method(name, own if name == "spawn" else OF_GENERATOR.get(name))
+
+    def method(self: Generator, /, *arguments: Any, **options: Any) -> Any:
+        if not self._has_numpys_stream:
+            return dispatch.call(by_counters, (self, *arguments), options)
+        source = self if name == "spawn" else np.random.Generator(self.bit_generator)
+        return dispatch.call(by_stream, (source, *arguments), options)
+
+    return update_wrapper(method, own or by_counters)
 
 
 for _name, _theirs in vars(np.random.Generator).items():

@@ -63,6 +63,34 @@ def scale(value: Any, name: str) -> Any:
     return value
 
 
+def positive(value: Any, name: str) -> Any:
+    """NaN passes, as in NumPy."""
+    value = real(value)
+    check(value <= 0, f"{name} <= 0")
+    return value
+
+
+def within(value: Any, most: float, name: str) -> Any:
+    value = real(value)
+    check(np.logical_not((value >= 0) & (value <= most)), f"{name} is not from 0 to {most:g}")
+    return value
+
+
+def low_and_span(low: Any, high: Any, may_fall: bool = False) -> tuple[Any, Any]:
+    """Of a uniform distribution."""
+    low, high = real(low), real(high)
+    if isinstance(low, Array) or isinstance(high, Array):
+        low, high = on_device(low), on_device(high)
+    with np.errstate(all="ignore"):
+        span = high - low
+    is_finite = abs(span) <= float(np.finfo(chosen_dtype(runtime_of(), None)).max)
+    if holds_anywhere(np.logical_not(is_finite) | (not may_fall and is_negative(span))):
+        if not np.all(is_finite):
+            raise OverflowError("high - low range exceeds valid bounds")
+        raise ValueError("high - low < 0")
+    return low, span
+
+
 def bound(value: Any) -> Any:
     """A Python integer, or an array that holds each whole number exactly."""
     if isinstance(value, list | tuple | range):

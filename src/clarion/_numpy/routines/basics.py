@@ -5,18 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from clarion._compiler.operations import EMPTY
 from clarion._core import dtypes
-from clarion._core.dtypes import DType
+from clarion._core.dtypes import FLOAT64, DType
 from clarion._core.layout import Layout, Shape, dense_layout, layout_of
 from clarion._numpy import copies, sharing
+from clarion._numpy.arguments import promoted
 from clarion._numpy.array import Array
 from clarion._numpy.copies import is_borrowed
 from clarion._runtime import host
 from clarion._runtime.in_place import call_in_place
+from clarion._runtime.tape import Runtime
 
 
 def empty(like: Array, shape: Shape, dtype: DType) -> Array:
@@ -27,6 +30,11 @@ def empty(like: Array, shape: Shape, dtype: DType) -> Array:
 def allocated(like: Array, shape: Shape, dtype: DType) -> Array:
     """Return an uninitialised array that has its memory now, for the host to fill."""
     return copies.allocate(like._storage.runtime, dense_layout(shape, dtype))
+
+
+def working_dtype(*arrays: Array) -> DType:
+    """NumPy factors in double precision, and so does a device that has it."""
+    return promoted(arrays[0]._storage.runtime, FLOAT64, *(each.dtype for each in arrays))
 
 
 def reachable(x: Array) -> Array:
@@ -63,7 +71,10 @@ def _as_bits(layout: Layout) -> Layout:
 
 def is_host_the_device(x: Array) -> bool:
     """Whether BLAS or NumPy's sort, on the array's own memory, is the schedule for this device."""
-    runtime = x._storage.runtime
+    return is_the_host(x._storage.runtime)
+
+
+def is_the_host(runtime: Runtime) -> bool:
     return runtime.target.schedule == "cpu" and runtime.device.capabilities.unified_memory
 
 
@@ -86,6 +97,20 @@ def on_mapped_memory(function: Callable[..., object], out: Array, *inputs: Array
 
 def _call_on_maps(function: Callable[..., object], out: Array, inputs: Sequence[Array]) -> None:
     with ExitStack() as stack:
-        # The program made no map, so its other threads may go on reading the inputs.
-        views = [stack.enter_context(sharing.mapped(each, "r", bars=False)) for each in inputs]
+        views = _views(stack, inputs)
         function(stack.enter_context(sharing.mapped(out, "w")), *views)
+
+
+def _views(stack: ExitStack, inputs: Sequence[Array]) -> list[Any]:
+    # The program made no map, so its other threads may go on reading the inputs.
+    return [stack.enter_context(sharing.mapped(each, "r", bars=False)) for each in inputs]
+
+
+def from_mapped_memory(function: Callable[..., Sequence[Any]], *inputs: Array) -> list[Array]:
+    """As :func:`on_mapped_memory`, for a function that makes its own results, which are copied."""
+    runtime = inputs[0]._storage.runtime
+    for each in inputs:
+        each._storage.check_is_on(runtime)
+    with ExitStack() as stack, np.errstate(all="ignore"):
+        results = function(*_views(stack, inputs))
+    return [copies.from_host(runtime, x, promoted(runtime, x.dtype)) for x in results]

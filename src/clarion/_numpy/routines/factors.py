@@ -8,14 +8,12 @@ from __future__ import annotations
 from functools import cache, partial
 from typing import Any
 
-from clarion._compiler.primitives.kernels import FACTORS
-from clarion._compiler.scalar.c_types import c_type
+from clarion._compiler.primitives.kernels import FACTORS, arithmetic
 from clarion._compiler.schedule.gpu_tuning import power_of_two
 from clarion._core import dtypes
-from clarion._core.dtypes import FLOAT64, INT32, DType
-from clarion._numpy.arguments import promoted
+from clarion._core.dtypes import INT32, DType
 from clarion._numpy.array import Array
-from clarion._numpy.routines.basics import empty
+from clarion._numpy.routines.basics import dense, empty, working_dtype
 from clarion._numpy.routines.products import matmul, subtract_product
 from clarion._runtime.primitives import Routine, target_for, within_group_limits
 
@@ -31,6 +29,9 @@ _update = _routine(
     "matrix",
     "n width pitch groups height columns read written left_step row_step term_step",
 )
+_solve_small = _routine("solve_small", "matrix given", "out pivots swaps", "count columns")
+# A work-item has room in its registers for a matrix of up to this order.
+_MOST_HELD = 4
 _NARROW_PANEL, _ROWS_PER_SOLVE, _BAND = 32, 512, 1024
 # Up to so many elements, a complex update takes longer to record as a real product than to run.
 _MOST_UPDATED = 1 << 21
@@ -42,18 +43,13 @@ _COLUMNS_PER_GROUP, _SMALL_GROUP, _LARGEST_GROUP = 64, 32, 1024
 
 @cache
 def _fields(dtype: DType, panel: int, element: str = "0", has_diagonal: int = 1) -> dict[str, Any]:
-    real, is_complex = dtypes.component(dtype), int(dtype.kind == "c")
-    types = {"real": c_type(real), "number": c_type(real, 1 + is_complex)}
+    real = dtypes.component(dtype)
     return {
-        "arithmetic": FACTORS.fill("arithmetic", is_complex=is_complex, panel=panel, **types),
+        "start": FACTORS.fill("panel", arithmetic=arithmetic(dtype), panel=panel),
         "load_triangle": FACTORS.fill("load_triangle", element=element),
         "upper_word": "as_int(largest)" if real.itemsize == 4 else "(int)(as_long(largest) >> 32)",
         "forward": FACTORS.fill("forward", has_diagonal=has_diagonal),
     }
-
-
-def _working_dtype(*arrays: Array) -> DType:
-    return promoted(arrays[0]._storage.runtime, FLOAT64, *(each.dtype for each in arrays))
 
 
 def _panel(x: Array) -> int:
@@ -81,7 +77,7 @@ def _team(x: Array) -> int:
 @within_group_limits
 def cholesky(stack: Array) -> Array:
     """What is above the diagonal is zero. So is a pivot on it that was not positive."""
-    matrix = stack.mT.astype(_working_dtype(stack), "C")
+    matrix = stack.mT.astype(working_dtype(stack), "C")
     (count, n, _), panel = stack.shape, _panel(matrix)
     out = empty(stack, stack.shape, matrix.dtype)
     group = _group(stack, _SMALL_GROUP if n <= panel == 16 else _LARGEST_GROUP)
@@ -108,10 +104,10 @@ def cholesky(stack: Array) -> Array:
 def solve(matrix: Array, given: Array) -> tuple[Array, Array]:
     """The solutions, in any order in memory, and the pivots. ``given`` is (count, n, columns)."""
     count, n, columns = given.shape
+    if matrix.size and n <= _MOST_HELD:
+        return _solved_in_registers(matrix, given)[:2]
     # Rows of whole vectors let the matrix products use aligned accesses.
-    both = empty(
-        matrix, (count, n, n + columns + -(n + columns) % 4), _working_dtype(matrix, given)
-    )
+    both = empty(matrix, (count, n, n + columns + -(n + columns) % 4), working_dtype(matrix, given))
     both[..., :n], both[..., n : n + columns], both[..., n + columns :] = matrix, given, 0
     _eliminate_in_place(both)
     return _substituted(both, columns), both.diagonal(0, 1, 2)
@@ -120,8 +116,25 @@ def solve(matrix: Array, given: Array) -> tuple[Array, Array]:
 @within_group_limits
 def pivots(matrix: Array) -> tuple[Array, Array]:
     """The diagonal of U, and how many rows were swapped."""
-    swaps = _eliminate_in_place(upper := matrix.astype(_working_dtype(matrix), "C"))
+    if matrix.size and matrix.shape[1] <= _MOST_HELD:
+        return _solved_in_registers(matrix, matrix[..., :0])[1:]
+    swaps = _eliminate_in_place(upper := matrix.astype(working_dtype(matrix), "C"))
     return upper.diagonal(0, 1, 2), swaps
+
+
+def _solved_in_registers(matrix: Array, given: Array) -> tuple[Array, Array, Array]:
+    """The solutions, the pivots and the number of swaps. Each column repeats the elimination."""
+    (count, n, columns), dtype = given.shape, working_dtype(matrix, given)
+    matrix, out = dense(matrix, dtype), empty(matrix, (count, n, max(columns, 1)), dtype)
+    found = empty(matrix, (count, n), dtype), empty(matrix, (count,), INT32)
+    _solve_small(
+        count * max(columns, 1),
+        (matrix, dense(given, dtype) if columns else matrix, out, *found),
+        (count, columns),
+        arithmetic=arithmetic(dtype),
+        order=n,
+    )
+    return out[..., :columns], *found
 
 
 def _eliminate_in_place(matrix: Array) -> Array:

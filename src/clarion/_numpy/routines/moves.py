@@ -8,15 +8,18 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from clarion._compiler.operations import GATHER, NOWHERE, SCATTER, Operation
 from clarion._compiler.primitives.kernels import MOVES
 from clarion._core import aliasing
-from clarion._core.dtypes import INT32, INT64, UINT32, UINT64
+from clarion._core.dtypes import FLOAT32, FLOAT64, INT32, INT64, UINT32, UINT64
 from clarion._core.layout import Layout, Shape, dense_layout, reach
 from clarion._numpy.array import Array
 from clarion._numpy.copies import wrap
 from clarion._numpy.manipulation import broadcast_to
 from clarion._numpy.recording import positions, ufunc, where
+from clarion._numpy.reductions import scaling
 from clarion._numpy.routines import sorts
 from clarion._numpy.routines.basics import dense, empty, unaliased
 from clarion._numpy.routines.combining import folded
@@ -29,6 +32,11 @@ _fold_in_turn = _routine("fold_in_turn", "values places", "target", "count run s
 _fold_sorted = _routine(
     "fold_sorted", "values keys order", "target", "start stop run step lowest span"
 )
+_add_integers = _routine("add_integers", "values places", "target", "count")
+_add_reals = _routine("add_reals", "values places target unit", "sums is_inexact", "count span")
+_round_sums = _routine("round_sums", "sums unit", "target", "span")
+# Fewer floats are sorted by place, which needs no wait and adds them in NumPy's order.
+_LEAST_ADDED_EXACTLY = 1 << 18
 _MAX_COMPETITORS = (1 << 31) - 1
 # One work-item folds all that goes to a place. Past this many values, a launch could last long
 # enough for a display's watchdog.
@@ -158,6 +166,8 @@ def fold_at(name: str, chosen: Selection, values: Array) -> None:
     if base._storage.runtime.target.schedule == "cpu":
         _fold_in_turn(1, (values, dense(places), base), numbers, group=1, folded=fold)
         return
+    if name == "add" and run == 1 and _added_at(base, dense(places), values):
+        return
     lowest, span = _reached(base)
     keys = where(places == NOWHERE, span, places - lowest).astype(
         UINT32 if span < 1 << 32 else UINT64
@@ -174,3 +184,28 @@ def fold_at(name: str, chosen: Selection, values: Array) -> None:
             (start, stop, run, step, lowest, span),
             folded=fold,
         )
+
+
+def _added_at(base: Array, places: Array, values: Array) -> bool:
+    """Add with atomic operations on integers, whose order cannot matter. Return False if not.
+
+    Floats are summed exactly and rounded once, unless their sizes are too far apart for that.
+    """
+    count, span, add_words = values.size, base.size, MOVES.fill("add_words")
+    if base.dtype.kind in "iu" and base.itemsize >= 4:
+        _add_integers(count, (values, places, base), (count,), add_words=add_words)
+        return True
+    is_worthwhile = count >= max(_LEAST_ADDED_EXACTLY, span) and base.flags.forc
+    if base.dtype not in (FLOAT32, FLOAT64) or not is_worthwhile:
+        return False
+    largest = ufunc("maximum", abs(values).max(), abs(base).max())
+    # The sum of all terms, with its sign, must fit in 128 bits.
+    unit = dense(scaling("exponent", largest) + (2 + count.bit_length() - 127))
+    sums, is_inexact = empty(base, (span, 4), UINT32), empty(base, (1,), INT32)
+    sums[...], is_inexact[...] = 0, 0
+    arrays, digits = (values, places, base, unit, sums, is_inexact), np.finfo(base.dtype).nmant + 1
+    _add_reals(count + span, arrays, (count, span), add_words=add_words, digits=digits)
+    if is_inexact:
+        return False
+    _round_sums(span, (sums, unit, base), (span,))
+    return True

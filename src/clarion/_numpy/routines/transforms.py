@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -22,9 +23,8 @@ from clarion._numpy.routines.basics import dense, empty
 from clarion._runtime.primitives import Routine, target_for, within_group_limits
 
 _NUMBERS = "lines length inner done sign before_bits shrink_bits after_bits"
-_odd_pass = Routine(TRANSFORMS, "odd_pass", "source", "out", _NUMBERS)
-_even_pass = Routine(TRANSFORMS, "even_pass", "source", "out", _NUMBERS)
-_ODD_RADICES = (3, 5, 7, 11, 13)
+_pass = Routine(TRANSFORMS, "pass", "source", "out", _NUMBERS)
+_PRIMES = (13, 11, 7, 5, 3, 2)
 # A pass whose lines are scattered takes enough of them side by side to fill this much.
 _COALESCED_BYTES = 64
 # A turned value, or a part of a sum, can be this many times as large as any result.
@@ -35,7 +35,6 @@ _BARRIER = "barrier(CLK_LOCAL_MEM_FENCE);"
 
 
 class _Pass(NamedTuple):
-    routine: Routine
     items: int
     lines: int
     done: int
@@ -64,7 +63,7 @@ def transform(x: Array, is_inverse: bool, scale: float = 1) -> Array:
         source = values
         values = empty(x, laid_out.shape, dtype)
         flops = round(5 * x.size * math.log2(x.size / each.lines))
-        each.routine(each.items, (source, values), numbers, flops=flops, **each.fields)
+        _pass(each.items, (source, values), numbers, flops=flops, **each.fields)
     return transpose(values, copies.inverse(order))
 
 
@@ -94,50 +93,65 @@ def _factors(points: tuple[int, ...], scale: float, real: DType) -> list[list[in
 @lru_cache(maxsize=256)
 def _passes(size: int, length: int, inner: int, source: DType, target: Target) -> list[_Pass]:
     """None if the length has a large prime factor."""
-    real, even = dtypes.component(source), length & -length
-    odd_radices, group = list[int](), target.group_size
-    for radix in _ODD_RADICES:
-        while length // even // math.prod(odd_radices) % radix == 0:
-            odd_radices.append(radix)
-    if even * math.prod(odd_radices) < length:
+    real, primes, group = dtypes.component(source), list[int](), target.group_size
+    for prime in _PRIMES:
+        while length // math.prod(primes) % prime == 0:
+            primes.append(prime)
+    if math.prod(primes) < length:
         return []
     each = 64 // real.itemsize
     while each > 2 and group * each * 2 * real.itemsize * 9 // 8 > target.local_memory:
         each //= 2
-    is_whole = even == length <= group * each and inner == 1
-    most = even if is_whole else max(group * each * 2 * real.itemsize // _COALESCED_BYTES, 2)
-    bits = even.bit_length() - 1
-    count = -(-bits // max(most.bit_length() - 1, 1))
+    is_whole = length <= group * each and inner == 1
+    most = length if is_whole else max(group * each * 2 * real.itemsize // _COALESCED_BYTES, 2)
     passes, done = list[_Pass](), 1
-    for points in [1 << (bits + n) // count for n in reversed(range(count))] + odd_radices:
+    for points in _shared_out(primes, most):
         common = TRANSFORMS.fill(
             "common",
             real=c_type(real),
             index="uint" if size < 1 << 31 else "ulong",
             points=points,
+            has_odd_factor=int(primes[0] > 2),
             as_real=f"as_{c_type(real)}",
             bits=c_type(dtypes.signed(real)),
             loaded="source[place]" if passes or source.kind == "c" else "(out_t)(source[place], 0)",
         )
-        if points % 2:
-            fields = {"roots": _roots(points, points, real), "locate": TRANSFORMS.fill("locate")}
-            routine, items = _odd_pass, size // points
-        else:
-            ends = (length == points and inner == 1, done * inner == 1)
-            fields = _even_fields(points, each, real, ends, is_first=done == 1)
-            routine, items = _even_pass, -(-size // (group * each)) * group
-        passes.append(_Pass(routine, items, size // points, done, fields | {"common": common}))
+        ends = (length == points and inner == 1, done * inner == 1)
+        # A short line is padded by more than an eighth, so fewer of them may fit.
+        room = target.local_memory // (2 * real.itemsize * (points + points // 16 | 1))
+        lines = max(group * each // points, 1)
+        lines = lines if points <= each and points & -points == points else min(lines, room)
+        fields = _stages(points, each, real, ends, is_first=done == 1)
+        fields |= {"common": common, "at_once": lines}
+        passes.append(_Pass(-(-size // (points * lines)) * group, size // points, done, fields))
         done *= points
     return passes
 
 
-def _even_fields(
+def _shared_out(primes: list[int], most: int) -> list[int]:
+    """The fewest products of these falling primes, about equal, that are ``most`` or one prime."""
+    for count in range(1, len(primes)):
+        products = [1] * count
+        for prime in primes:
+            products[products.index(min(products))] *= prime
+        if max(products) <= max(most, primes[0]):
+            return products
+    return primes
+
+
+def _radices(points: int, each: int) -> Iterator[int]:
+    while points > 1:
+        odd = next(prime for prime in _PRIMES if points % prime == 0)
+        yield (radix := min(each, points & -points) if points % 2 == 0 else odd)
+        points //= radix
+
+
+def _stages(
     points: int, each: int, real: DType, are_along: tuple[bool, bool], is_first: bool
 ) -> dict[str, Any]:
     """``are_along`` says, of the loads and of the stores, whether a line is contiguous."""
     stages, done, locate = [], 1, TRANSFORMS.fill("locate")
-    while done < points:
-        radix = min(each, points // done)
+    for radix in _radices(points, each):
         is_last, bits = done * radix == points, radix.bit_length() - 1
         reversed_t = " | ".join(f"(t >> {bit} & 1) << {bits - 1 - bit}" for bit in range(bits))
         rebase = "coarse = t < 4 ? base : TIMES(coarse, base);"
@@ -147,23 +161,28 @@ def _even_fields(
             load.append(
                 TRANSFORMS.fill("load_local" if done > 1 else "turn_global", twiddle=twiddle)
             )
-        store = "store_global" if is_last else "store_local"
+        store, place = (
+            "store_global" if is_last else "store_local",
+            "t" if radix % 2 else reversed_t,
+        )
         stages.append(
             TRANSFORMS.fill(
                 "stage",
                 radix=radix,
                 done=done,
+                before=1 << (done - 1).bit_length(),
+                after=1 << (done * radix - 1).bit_length(),
+                roots=_roots(radix, radix, real) if radix % 2 else _roots(8, 16, real),
                 which=TRANSFORMS.fill("which_along" if are_along[done > 1] else "which_across"),
                 load=load,
                 loaded=[_BARRIER] * (done > 1 and not is_last),
-                store=TRANSFORMS.fill(store, locate=locate, reversed=f"({reversed_t})"),
+                butterflies=TRANSFORMS.fill(f"{'odd' if radix % 2 else 'even'}_butterflies"),
+                store=TRANSFORMS.fill(store, locate=locate, reversed=f"({place})"),
                 stored=[_BARRIER] * (not is_last),
             )
         )
         done *= radix
     return {
-        "each": each,
-        "roots": _roots(8, 16, real),
         "exchange": "local out_t exchange[LINES * PITCH];" * (len(stages) > 1),
         "stages": "\n".join(stages),
     }

@@ -1,0 +1,73 @@
+"""On a GPU, `add.at` and weighted bins add with integers, and long convolutions have a kernel."""
+
+import math
+
+import numpy as np
+import pytest
+from support import same, twin, whole_numbers
+
+import clarion as xp
+from clarion._numpy.routines import convolutions, moves, sorts
+
+pytestmark = pytest.mark.any_schedule
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    monkeypatch.setattr(moves, "_LEAST_ADDED_EXACTLY", 1)
+    monkeypatch.setattr(convolutions, "_LEAST_SUMS", 1)
+    with twin(schedule="gpu", interpret=True):
+        yield
+
+
+@pytest.fixture
+def no_sort(gpu, monkeypatch):
+    monkeypatch.delattr(sorts, "sorted_with_order")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("scale", [1, 2.0**-100, 2.0**100])
+def test_floats_are_summed_exactly(no_sort, dtype, scale):
+    generator = np.random.default_rng(0)
+    places, start = generator.integers(0, 49, 20_000), generator.standard_normal(50) * scale
+    values = generator.standard_normal(20_000) * 2.0 ** generator.integers(-12, 12, 20_000) * scale
+    start, values = start.astype(dtype), values.astype(dtype)
+    np.add.at(totals := xp.asarray(start), xp.asarray(places), xp.asarray(values))
+    exact = [math.fsum([first, *values[places == n]]) for n, first in enumerate(start)]
+    same(totals, np.array(exact, dtype))
+
+
+@pytest.mark.parametrize("large", [1e20, 1e300, np.inf])
+def test_small_terms_are_not_lost(gpu, large):
+    places, values = np.array([0, 0, 1, 2, 2, 2]), np.array([-large, 1, 3e-7, large, -large, 0.5])
+    totals, wanted = xp.asarray([large, 0, 0, -0.0]), np.array([large, 0, 0, -0.0])
+    np.add.at(totals, places, values)
+    with np.errstate(invalid="ignore"):
+        np.add.at(wanted, places, values)
+    same(totals, wanted)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64", "uint64"])
+def test_integers_carry_and_wrap(no_sort, dtype):
+    generator, info = np.random.default_rng(0), np.iinfo(dtype)
+    values = generator.integers(info.min, info.max, 5000, dtype, endpoint=True)
+    values[:2500] >>= 30
+    places, wanted = generator.integers(-9, 9, 5000), np.arange(18, dtype=dtype)
+    np.add.at((totals := xp.asarray(wanted))[::-2], xp.asarray(places), xp.asarray(values))
+    np.add.at(wanted[::-2], places, values)
+    same(totals, wanted)
+
+
+def test_many_weighted_bins(no_sort):
+    bins, weights = np.arange(30_000) * 7 % 5000, whole_numbers(30_000, "float64")
+    same(xp.bincount(bins, weights), np.bincount(bins, weights))
+
+
+@pytest.mark.parametrize(("length", "taps"), [(5000, 16), (3000, 301), (1500, 1500)])
+def test_long_convolutions(gpu, length, taps):
+    signal, kernel = whole_numbers(length), whole_numbers(taps, seed=1)
+    for spoiled in (signal[:0], signal[700:701], kernel[3:4]):
+        spoiled[...] = np.nan
+        for mode in ("full", "same", "valid"):
+            got = xp.convolve(signal, kernel, mode).get()
+            np.testing.assert_array_equal(got, np.convolve(signal, kernel, mode), strict=True)
