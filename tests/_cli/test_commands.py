@@ -62,11 +62,22 @@ def test_bench_checks_every_result_and_saves_its_figures(tmp_path):
 @pytest.mark.long
 def test_bench_runs_a_part_of_every_other_section(tmp_path):
     saved, _ = bench(tmp_path, "sort", "fft", "scholes", "wave 3-D, large", "startup", "scaling")
-    assert {row["section"] for row in saved["rows"]} == {"routines", "programs", "scaling"}
+    assert {row["section"] for row in saved["rows"]} == {
+        "routines",
+        "numerics",
+        "programs",
+        "scaling",
+    }
     assert "first result" in saved["startup"]
     for each in saved["planning"]:
         few, many = each["operations"]
         assert 9 * few < many <= 10 * few
+
+
+@pytest.mark.long
+def test_bench_compares_decompositions_and_draws_by_what_they_share(tmp_path):
+    saved, _ = bench(tmp_path, "qr", "svd", "eigh,", "gamma", "normals", "add.at")
+    assert [row["section"] for row in saved["rows"]] == ["numerics"] * 9
 
 
 @pytest.mark.parametrize(

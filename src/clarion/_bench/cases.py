@@ -28,9 +28,10 @@ class Input(NamedTuple):
 
     def make(self) -> NDArray[Any]:
         is_complex = self.dtype == "complex64"
-        real = np.dtype("float32" if is_complex else self.dtype)
+        real = np.dtype("float64" if self.dtype == "float64" else "float32")
         count = math.prod(self.shape) * (1 + is_complex)
-        values = np.random.default_rng(self.seed).random(count, real).view(self.dtype)
+        values = np.random.default_rng(self.seed).random(count, real)
+        values = values.view(self.dtype) if is_complex else values.astype(self.dtype, copy=False)
         values = values.reshape(self.shape)
         return values if self.form is None else self.form(values)
 

@@ -24,7 +24,8 @@ def digest(result: Any) -> Digest:
     # An odd stride visits every lane of a vector.
     sample = np.concatenate([flat[: whole : flat.size // _SAMPLE_LENGTH | 1], flat[whole:]])
     wide = np.result_type(array.dtype, np.float64)
-    sums = flat[:whole].reshape(-1, _BLOCK).sum(axis=1)
+    summed = np.float32 if array.dtype == np.float16 else None
+    sums = flat[:whole].reshape(-1, _BLOCK).sum(axis=1, dtype=summed)
     return Digest(array.shape, array.dtype, sample.astype(wide), sums.astype(wide) / _BLOCK)
 
 

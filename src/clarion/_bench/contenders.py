@@ -57,8 +57,9 @@ class Contender:
 class NumPy(Contender):
     name, version = "NumPy", np.__version__
 
-    def prepare(self, case: Case) -> Function:
-        return case.bound(case.function, np)
+    def prepare(self, case: Case) -> Function | None:
+        # It has no BLAS for float16, and a large product would take hours.
+        return None if case.dtype == "float16" else case.bound(case.function, np)
 
 
 class Clarion(Contender):

@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from clarion._bench import peer_cases, routines, simulations, workloads
+from clarion._bench import numerics, peer_cases, routines, simulations, workloads
 from clarion._bench.cases import Case, Function
 from clarion._bench.contenders import Contender, Maker, NumPy, UnsuitableError
 from clarion._runtime.driver.device import Device
@@ -27,7 +27,9 @@ class CuPy(Contender):
         self._synchronize = cupy.cuda.runtime.deviceSynchronize
         self._synchronize()
 
-    def prepare(self, case: Case) -> Function:
+    def prepare(self, case: Case) -> Function | None:
+        if case.function is numerics.pcg64_normals:
+            return None
         return case.bound(case.function, self._cupy)
 
     def upload(self, host: NDArray[Any]) -> Any:
@@ -78,7 +80,8 @@ class Jax(Contender):
         with_views = (workloads.elimination, workloads.slices, workloads.slices_of_two_axes)
         # Nor can it branch or read under `jit`.
         in_steps = (workloads.windows, workloads.scalar_read, workloads.random_steps)
-        if function in (*with_views, *in_steps) or function.__module__ == simulations.__name__:
+        unwritten = (*with_views, *in_steps, *numerics.DRAWS, numerics.add_at)
+        if function in unwritten or function.__module__ == simulations.__name__:
             return None
         self._jax.config.update("jax_enable_x64", case.dtype == "float64")
         bound = case.bound(function, self._jax.numpy)
