@@ -92,9 +92,10 @@ except StopIteration:
 
 
 def test_a_fallback_is_counted_and_can_be_forbidden(tmp_path):
-    source = "import numpy as np\nnp.i0(np.ones(3) * 2)"
-    assert "i0 runs on the host" in run(tmp_path, source, CLARION_PLACEMENT="device").stderr
-    assert "FallbackError" in run(tmp_path, LONG_LOOP + "np.i0(u)", CLARION_FALLBACK="error").stderr
+    source = "import numpy as np\nnp.linalg.eig(np.ones((3, 3)) * 2)"
+    assert "eig runs on the host" in run(tmp_path, source, CLARION_PLACEMENT="device").stderr
+    source = LONG_LOOP + "np.apply_along_axis(len, 0, u)"
+    assert "FallbackError" in run(tmp_path, source, CLARION_FALLBACK="error").stderr
 
 
 def test_errors_look_as_they_do_in_python(tmp_path):

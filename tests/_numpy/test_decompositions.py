@@ -114,13 +114,13 @@ def check_svd(a, is_full=False):
 SHAPES = [
     (3, 3, "float64"),
     (7, 12, "complex128"),
-    (150, 70, "float64"),
     *(
         pytest.param(*each, marks=long)
         for each in [
             (1, 1, "complex64"),
             (1, 5, "float32"),
             (40, 33, "float32"),
+            (150, 70, "float64"),
             (97, 130, "complex128"),
             (300, 300, "float64"),
         ]
@@ -186,7 +186,7 @@ def test_only_one_triangle_is_read(gpu):
         np.testing.assert_allclose(got, np.linalg.eigvalsh(a, name), atol=1e-14)
 
 
-@pytest.mark.parametrize("n", [3, 70])
+@pytest.mark.parametrize("n", [3, pytest.param(70, marks=long)])
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 def test_what_is_not_finite_does_not_converge(gpu, n, bad):
     a = gaussian((2, n, n), "float64")

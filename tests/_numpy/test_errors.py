@@ -104,13 +104,13 @@ def test_numpys_ufuncs_stay_on_the_device():
 
 def test_the_fallback_is_counted_and_follows_its_setting(monkeypatch):
     x = xp.asarray([1.0, 8.0])
-    with pytest.raises(xp.FallbackError, match="spacing"):
-        np.spacing(x)
+    with pytest.raises(xp.FallbackError, match="apply_over_axes"):
+        np.apply_over_axes(np.sum, x, 0)
     monkeypatch.setenv("CLARION_FALLBACK", "warn")
     with Counted() as spent:
-        with pytest.warns(xp.FallbackWarning, match="spacing"):
-            same(np.spacing(x), [2.0**-52, 2.0**-49])
-        np.spacing(x * 2.0**52, out=x)
+        with pytest.warns(xp.FallbackWarning, match="apply_over_axes"):
+            same(np.apply_over_axes(np.sum, x, 0), [9.0])
+        np.apply_over_axes(np.sum, x, 0)
         monkeypatch.setenv("CLARION_FALLBACK", "silent")
         np.hypot.at(x, [0], 8**0.5)
     assert spent.host_fallbacks == 3

@@ -53,7 +53,7 @@ def test_where_in_means_and_variances():
 
 
 LACKED = {
-    "unique": lambda xp, a: xp.unique(a, axis=0),
+    "callback": lambda xp, a: xp.apply_along_axis(np.sum, 0, a),
     "pad": lambda xp, a: xp.pad(a, 2, "reflect", reflect_type="odd"),
     "linspace": lambda xp, a: xp.linspace(a[0], 5, 3),
     "method": lambda xp, a: a.std(mean=1.0, axis=0),
@@ -125,10 +125,10 @@ def test_a_bad_argument_is_never_ignored(call):
 
 def test_a_write_to_what_the_fallback_gives_arrives_or_is_refused(lenient):
     a = xp.asarray([0.0, 1.0, 2.0, 0.0])
-    xp.trim_zeros(a)[0] = 5
+    xp.apply_over_axes(np.flip, a, 0)[2] = 5
     same(a, [0.0, 5.0, 2.0, 0.0])
     windows = xp.lib.stride_tricks.sliding_window_view(a, 2, writeable=True)
-    for view in (windows, xp.trim_zeros(a[::2]), a.view(">f8")):
+    for view in (windows, xp.apply_over_axes(np.flip, a[::2], 0), a.view(">f8")):
         with pytest.raises(ValueError, match="read-only"):
             view[0] = 1
 
@@ -223,7 +223,7 @@ def test_the_legacy_generator_gives_numpys_numbers(lenient):
 
     with Counted() as spent:
         agree(program)
-    assert spent.host_fallbacks == 4
+    assert spent.host_fallbacks == 1
 
 
 @pytest.mark.long

@@ -98,7 +98,7 @@ WAYS_OUT = {
     "without blocking": lambda x: x.get(blocking=False),
     "mask": lambda x: len(x[x > 0]),
     "masked sum": lambda x: float(x[x > 0].sum()),
-    "fallback": lambda x: np.spacing(x),
+    "fallback": lambda x: np.apply_along_axis(np.sum, 0, x),
 }
 
 
