@@ -65,6 +65,7 @@ def test_bench_runs_a_part_of_every_other_section(tmp_path):
     assert {row["section"] for row in saved["rows"]} == {
         "routines",
         "numerics",
+        "scipy",
         "programs",
         "scaling",
     }

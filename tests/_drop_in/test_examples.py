@@ -7,7 +7,9 @@ pytestmark = [pytest.mark.long, pytest.mark.any_schedule]
 
 
 @pytest.mark.parametrize("family", ["cpu", "gpu"])
-@pytest.mark.parametrize("name", ["fluid", "nbody", "mandelbrot", "kmeans", "image_filter"])
+@pytest.mark.parametrize(
+    "name", ["fluid", "nbody", "mandelbrot", "kmeans", "image_filter", "cells", "membrane"]
+)
 def test_example(name, family):
     script = ROOT / "examples" / f"{name}.py"
     wanted = finish(start_python(script))

@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from clarion._bench import numerics, peer_cases, routines, simulations, workloads
+from clarion._bench import numerics, peer_cases, routines, scientific, simulations, workloads
 from clarion._bench.cases import Case, Function
 from clarion._bench.contenders import Contender, Maker, NumPy, UnsuitableError
 from clarion._runtime.driver.device import Device
@@ -81,7 +81,10 @@ class Jax(Contender):
         # Nor can it branch or read under `jit`.
         in_steps = (workloads.windows, workloads.scalar_read, workloads.random_steps)
         unwritten = (*with_views, *in_steps, *numerics.DRAWS, numerics.add_at)
-        if function in unwritten or function.__module__ == simulations.__name__:
+        if function in unwritten or function.__module__ in (
+            simulations.__name__,
+            scientific.__name__,
+        ):
             return None
         self._jax.config.update("jax_enable_x64", case.dtype == "float64")
         bound = case.bound(function, self._jax.numpy)

@@ -4,7 +4,16 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from clarion._bench import numerics, peers, programs, routines, scaling, startup, workloads
+from clarion._bench import (
+    numerics,
+    peers,
+    programs,
+    routines,
+    scaling,
+    scientific,
+    startup,
+    workloads,
+)
 from clarion._bench.cases import Case
 from clarion._bench.contenders import Clarion
 from clarion._bench.measure import Bench
@@ -19,6 +28,7 @@ _SECTIONS = {
     "kernels": (workloads.kernels, 4096),
     "routines": (routines.routines, 2048),
     "numerics": (numerics.numerics, 2048),
+    "scipy": (scientific.cases, 2048),
     "programs": (programs.programs, 2048),
     "tiny": (workloads.tiny, 0),
     "startup": (lambda size: iter(()), 0),

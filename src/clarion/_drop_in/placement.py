@@ -1,6 +1,8 @@
 """The policy that the native hot path calls: opening the device, reviews, moves and refusals."""
 
 import atexit
+import functools
+import importlib
 import itertools
 import os
 import sys
@@ -8,12 +10,13 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from _clarion_imports import Watcher
 from clarion._core import dtypes, settings
 from clarion._core.activity import tell
 from clarion._core.errors import ClarionError, NoDeviceError, Unsupported
@@ -53,7 +56,7 @@ class Placement(drop_in.Placement):
         self.dtype_numbers = frozenset(each.num for each in dtypes.ALL)
         self.number_types = DEVICE_NUMBERS - {np.longlong, np.ulonglong} | {np.int64, np.uint64}
         self.functions, self.methods = functions.functions(), functions.methods()
-        self.draws = functions.draws()
+        self.draws, self.matrix_types, self.products = functions.draws(), {}, {}
         self.temporary_references = _temporary_references()
         self.accounts: dict[tuple[Any, ...], Account] = {}
         self._tariff: costs.Tariff | None = None
@@ -259,6 +262,13 @@ def _temporary_references() -> int:
 _current: list[Placement] = []
 
 
+_watcher = functools.cache(Watcher)
+
+
+def _add_scipys(module: ModuleType) -> None:
+    importlib.import_module("clarion._drop_in.scipy_functions").add(_current[0], module)
+
+
 def start(is_forced: bool | None = None) -> Placement:
     """The process's placement. It follows ``CLARION_PLACEMENT``, and is by cost without that."""
     if not _current:
@@ -275,6 +285,8 @@ def start(is_forced: bool | None = None) -> Placement:
             Placement(settings.placement() == "device" if is_forced is None else is_forced)
         ]
         _current[0].activate()
+        for name in ("ndimage", "signal", "sparse", "sparse.linalg", "special"):
+            _watcher().after_import(f"scipy.{name}", _add_scipys)
     return _current[0]
 
 

@@ -57,6 +57,9 @@ class Placement:
     functions: dict[Any, Function]
     methods: dict[str, Function]
     draws: dict[tuple[type, str], Function]
+    matrix_types: dict[type, type]
+    products: dict[str, Function]
+    matrices: Any
     def activate(self) -> None: ...
     @property
     def lock(self) -> RLock: ...
@@ -74,6 +77,9 @@ class Function:
     in_place: Callable[[Any, Any], Any] | None
     size_of: Callable[[tuple[Any, ...], dict[str, Any] | None], int] | None
     commutes: bool
+    is_scipys: bool
+    estimate: Callable[[tuple[Any, ...], dict[str, Any] | None], float] | None
+    out_name: str
     def __init__(self, name: str, on_host: Callable[..., Any], on_device: Any) -> None: ...
 
 class Account:

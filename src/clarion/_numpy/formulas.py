@@ -20,6 +20,10 @@ def formula(file: Templates, sections: str, real: DType, *loop: DType) -> Operat
         "digits": "53" if real is FLOAT64 else "24",
         "suffix": "f" * (real is FLOAT32),
     }
-    text = "\n".join(file.fill(each, **fields) for each in sections.split())
+    return defined_by("\n".join(file.fill(each, **fields) for each in sections.split()), *loop)
+
+
+def defined_by(text: str, *loop: DType) -> Operation:
+    """The text defines the function ``formula``."""
     tokens = [token for line in Lexer("", text).lines() for token in line.tokens]
     return Operation(Formula.of(tokens), COST, lambda _: loop)

@@ -23,6 +23,7 @@ def _file(name: str) -> Templates:
 COUNTING, MOVES, SCANS, SORTS = map(_file, ("counting", "moves", "scans", "sorts"))
 FACTORS, REFLECTIONS, TRIDIAGONAL = map(_file, ("factors", "reflections", "tridiagonal"))
 CONVOLUTIONS, STREAMS, TRANSFORMS = map(_file, ("convolutions", "streams", "transforms"))
+COMPONENTS, SPARSE = map(_file, ("components", "sparse"))
 _KERNEL, _NUMBERS = map(_file, ("kernel", "numbers"))
 
 

@@ -29,6 +29,9 @@ cdef class Placement:
     cdef public object array_type, exactness, runtime
     cdef public frozenset dtype_numbers, number_types
     cdef public dict functions, methods, draws
+    # Once SciPy's sparse matrices are imported: their classes, their products, and `_drop_in/matrices.py`.
+    cdef public dict matrix_types, products
+    cdef public object matrices
 
     def activate(self):
         global policy
@@ -76,11 +79,17 @@ cdef class Function:
     cdef public bint commutes
     # Of a random draw: how many numbers its arguments and options ask for.
     cdef public object size_of
+    # It takes sparse matrices and arrays on the host, and its compiled parts need real arrays.
+    cdef public bint is_scipys
+    # In place of a cost and a growth: the nanoseconds of a call with these arguments and options.
+    cdef public object estimate
+    cdef public str out_name
     cdef int64_t number
 
     def __init__(self, str name, on_host, on_device):
         global functions_made
         self.name, self.on_host, self.on_device, self.written = name, on_host, on_device, 1 << 30
+        self.out_name = "out"
         self.number = functions_made = functions_made + 1
 
     def __call__(self, *arguments, **options):

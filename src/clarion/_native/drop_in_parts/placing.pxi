@@ -23,7 +23,9 @@ cdef class Operands:
     cdef double sizes
     cdef int host_arrays
     # Something is not a number, a plain array or a setting: a table, a masked array, a callback.
-    cdef bint is_foreign
+    cdef bint is_foreign, takes_matrices
+    # The function's own estimate, if it has one.
+    cdef double work
 
     cdef int note(self, int64_t size, int64_t nbytes) except -1:
         self.largest, self.nbytes = max(self.largest, size), max(self.nbytes, nbytes)
@@ -50,6 +52,13 @@ cdef class Operands:
             else:
                 for each in value:
                     self.scan(each, depth + 1, counts)
+        elif self.takes_matrices and kind in policy.matrix_types:
+            entries, nbytes = policy.matrices.measure(value)
+            self.host_bytes += nbytes
+            self.is_foreign |= not is_for_device(value) or value.ndim != 2
+            self.note(entries, entries * (value.dtype.itemsize + 4))
+            if entries >= policy.large:
+                policy.matrices.note(value)
         elif not (kind in policy.number_types or value is None or value is Ellipsis or is_generator(value)):
             self.is_foreign |= not (kind is slice or kind is str or isinstance(value, (type, numpy_dtype)))
         return 0
@@ -58,7 +67,7 @@ cdef class Operands:
 cdef Operands operands_of(Function function, tuple arguments, dict options):
     cdef Operands found = Operands.__new__(Operands)
     cdef Py_ssize_t place_
-    found.proxies, found.sizes = [], 1
+    found.proxies, found.sizes, found.takes_matrices = [], 1, function.is_scipys
     for place_ in range(len(arguments)):
         found.scan(arguments[place_], 0, place_ or not function.is_indexing)
     if options:
@@ -140,6 +149,9 @@ cdef object place(
     cdef bint was_bought = account.is_bought
     if policy.is_forced:
         account.is_bought = policy.runtime is not None or policy.open_device()
+    elif function.estimate is not None:
+        operands.work = function.estimate(arguments, options)
+        account.enter(operands.work)
     else:
         # The result's size is not known yet. This guess is right for square matrices.
         account.enter(work_of(function, max(operands.nbytes, 8 * size), operands.sizes ** 1.5))
@@ -224,7 +236,7 @@ cdef int obstacle_to(
     if not policy.is_forced and <unsigned long>PyThread_get_thread_ident() != policy.main_thread:
         return THREAD
     target = arguments[function.written] if function.written < len(arguments) else None
-    target = options.get("out", target) if options else target
+    target = options.get(function.out_name, target) if options else target
     target = target[0] if type(target) is tuple and len(target) else target
     if type(target) is ndarray or (type(target) is Proxy and is_held_on_host((<Proxy>target).content)):
         return SHARED
@@ -317,7 +329,7 @@ cdef int charge_work(Function function, Operands operands, Account account, resu
     cdef int64_t nbytes = (<Proxy>result).byte_count if type(result) is Proxy else 8 * account.result_size
     if result is None and function.is_indexing and operands.proxies:
         nbytes = size * operands.proxies[0].itemsize
-    account.work += work_of(
+    account.work += operands.work or work_of(
         function, max(nbytes, operands.nbytes), operands.sizes * max(account.result_size, 1)
     )
     account.waits += function.waits or not (result is None or account.result_size)
@@ -348,7 +360,7 @@ cdef bint overwrote(Function function, Proxy spare, tuple arguments) except -1:
     return True
 
 
-cdef object for_device(value, list uploads, bint is_index):
+cdef object for_device(value, list uploads, bint may_stay):
     cdef Proxy proxy
     if type(value) is Proxy:
         proxy = <Proxy>value
@@ -356,15 +368,15 @@ cdef object for_device(value, list uploads, bint is_index):
             return proxy.array
         value = proxy.host
     if type(value) is ndarray:
-        # An index on the host is checked there, which saves a wait.
-        if is_index:
+        # An index is checked on the host and a filter's weights are read there, which saves a wait.
+        if may_stay:
             return value
         uploads.append(policy.upload(value))
         return uploads[-1]
     if (type(value) is tuple or type(value) is list) and may_hold_proxies(value):
-        items = [for_device(each, uploads, is_index) for each in value]
+        items = [for_device(each, uploads, may_stay) for each in value]
         return items if type(value) is list else tuple(items)
-    return value
+    return policy.matrices.on_device(value) if type(value) in policy.matrix_types else value
 
 
 cdef bint shares_storage(result, list arrays) except -1:
@@ -405,10 +417,10 @@ def record(
     checks = policy.runtime.current.tape.checks
     known = set(checks) if checks else ()
     given = [
-        for_device(arguments[place_], uploads, function.is_indexing and place_ == 1)
+        for_device(arguments[place_], uploads, function.is_scipys or (function.is_indexing and place_ == 1))
         for place_ in range(len(arguments))
     ]
-    named = {key: for_device(each, uploads, False) for key, each in options.items()} if options else None
+    named = options and {key: for_device(x, uploads, function.is_scipys) for key, x in options.items()}
     try:
         result = function.on_device(*given, **named) if named else function.on_device(*given)
     finally:

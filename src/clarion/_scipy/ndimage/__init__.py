@@ -1,0 +1,1 @@
+"""Filters, morphology, interpolation and measurements of images of any rank."""

@@ -1,0 +1,9 @@
+"""Iterative solvers. SciPy's other names run on the host."""
+
+from clarion._scipy import namespace as _namespace
+from clarion._scipy.sparse.operators import LinearOperator, aslinearoperator
+from clarion._scipy.sparse.solvers import bicgstab, cg, gmres
+
+__all__ = ["LinearOperator", "aslinearoperator", "bicgstab", "cg", "gmres"]
+
+__getattr__ = _namespace.publish(globals())
