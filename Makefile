@@ -19,7 +19,7 @@ ifeq ($(shell uname -sm),Linux x86_64)
 INTEL := $(VENV)/.intel
 endif
 
-.PHONY: demo bench test test-full test-long test-cases test-gpu-schedule test-strict test-opencl-1.2 test-intel test-newest-numpy test-differential test-install test-standard test-asan test-interpreter test-numpy names lint driver
+.PHONY: demo bench test test-full test-long test-cases test-gpu-schedule test-strict test-opencl-1.2 test-intel test-newest-numpy test-differential test-install test-standard test-asan test-interpreter test-numpy test-scipy names lint driver
 
 demo: driver ## Solve a heat problem with NumPy and with Clarion. FIELD=yours.npy starts from your data.
 	$(BIN)/python examples/heat.py $(if $(FIELD),"$(FIELD)")
@@ -48,6 +48,10 @@ test-strict: driver $(VENV)/.dev ## The core suites, held to the limits of three
 			$$([ $$device != apple ] || echo $(ON_OPENCL_1_2)) \
 			$(PYTEST) --imitate $$device --shard $(SHARD) || exit; \
 	done
+
+SCIPY_SUITES := $(addprefix scipy.ndimage.tests.test_,datatypes filters interpolation measurements morphology splines) \
+	$(addprefix scipy.special.tests.test_,basic digamma erfinv gamma logit logsumexp ndtr) \
+	scipy.signal.tests.test_signaltools scipy.sparse.linalg._isolve.tests.test_iterative
 
 OPENCL_1_2_SUITES := tests/_cli tests/_profiler tests/_sanitizer tests/_numpy/test_exchange.py \
 	tests/_kernels/test_host_calls.py tests/_kernels/test_programs.py \
@@ -82,6 +86,10 @@ test-interpreter: driver $(VENV)/.dev ## Every operation and cast, interpreted a
 
 test-numpy: driver $(VENV)/.dev ## NumPy's own tests under `clarion run`. PLACEMENT=auto runs only that one.
 	$(BIN)/python scripts/run_numpys_tests.py $(PLACEMENT)
+
+test-scipy: driver $(VENV)/.dev ## SciPy's own tests of the functions in clarion.scipy, with a count of outcomes.
+	scripts=$(abspath scripts) && python=$(abspath $(BIN))/python && cd "$$(mktemp -d)" && \
+		PYTHONPATH="$$scripts" "$$python" -m pytest -q -n auto -p scipys_tests --tb=line --pyargs $(SCIPY_SUITES)
 
 test-asan: driver $(VENV)/.dev ## The suite, with the native core built under AddressSanitizer.
 	scripts/with_asan.sh $(VENV) -m "not cases" --shard $(SHARD)

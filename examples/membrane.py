@@ -1,4 +1,4 @@
-"""The sag of a loaded membrane, by a sparse solve. Plain NumPy and SciPy: try `clarion run` on it."""
+"""A loaded membrane, by a sparse solve. Plain NumPy and SciPy: try `clarion run` on it."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""Print docs/names.md: which of NumPy's functions run where."""
+"""Print docs/names.md: which of NumPy's and SciPy's functions run where."""
 
 import importlib
 import textwrap
@@ -31,6 +31,11 @@ def main() -> None:
         for place, is_ours in (("On the device", True), ("On the host", False)):
             if names := [name for name, each in functions.items() if (each in OURS) == is_ours]:
                 print(f"\n**{place}:**\n{listed(names)}")
+    for suffix in ("ndimage", "signal", "sparse", "sparse.linalg", "special"):
+        module = importlib.import_module(f"clarion.scipy.{suffix}")
+        names = [name for name in module.__all__ if callable(getattr(module, name))]
+        print(f"\n## clarion.scipy.{suffix}\n\n**On the device:**\n{listed(names)}")
+    print("\nSciPy's other names run on the host.")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """A pytest plugin that runs SciPy's own tests on Clarion's functions: see `make test-scipy`.
 
-Arrays are uploaded for each call and results are downloaded. Only tests that make such a call count.
+Each call uploads its arrays and downloads its results. Only tests that make such a call count.
 """
 
 import collections

@@ -84,9 +84,26 @@ def test_no_module_leaks_a_name():
     for module in modules():
         # NumPy's names are kept once they have been asked for, and so are submodules.
         names = public(vars(module)) - {*module.__all__, *dir(OF_NUMPY.get(module))}
-        assert not names - {"dask"}, module.__name__
+        assert not names - {"dask", "scipy"}, module.__name__
         if module is not xp and hasattr(module, "__path__"):
-            assert not public(each.name for each in pkgutil.iter_modules(module.__path__))
+            assert public(x.name for x in pkgutil.iter_modules(module.__path__)) <= {
+                *module.__all__
+            }
+
+
+@pytest.mark.parametrize("suffix", ["ndimage", "signal", "sparse", "sparse.linalg", "special"])
+def test_scipys_names_have_its_parameters(suffix):
+    ours, theirs = (importlib.import_module(f"{x}.{suffix}") for x in ("clarion.scipy", "scipy"))
+    assert public(vars(ours)) <= set(dir(theirs))
+    for name in ours.__all__:
+        pair = getattr(ours, name), getattr(theirs, name)
+        assert pair[0].__doc__, name
+        if isinstance(pair[1], FunctionType):
+            own, wanted = (inspect.signature(each).parameters.values() for each in pair)
+            # A later SciPy may have more, which go to the fallback.
+            assert [(x.name, x.default) for x in own] == [(x.name, x.default) for x in wanted][
+                : len(own)
+            ]
 
 
 def test_the_reference_has_every_name_member_and_parameter():

@@ -55,7 +55,7 @@ CHANGES = {
         "kept += 1",
     ),
     "a transpose": ("A = make(sparse.csc_array)", "A.T.data[turn] += 1"),
-    "an earlier transpose": ("A = make(); A @ x; kept = A.T", "kept.data[turn] += 1; show(kept @ x)"),
+    "kept transpose": ("A = make(); A @ x; kept = A.T", "kept.data[turn] += 1; show(kept @ x)"),
     "a shallow copy": ("A = make()", "copy.copy(A).data[turn] += 1"),
     "coordinates": ("A = make(sparse.coo_array); kept = A.coords", "kept[0][turn] = 50"),
     "diagonals": ("A = make(sparse.dia_matrix)", "A.setdiag(turn)"),

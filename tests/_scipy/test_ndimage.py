@@ -14,7 +14,16 @@ from clarion.scipy import ndimage
 # Small work is interpreted, so most of these need no kernel of their own.
 pytestmark = pytest.mark.any_schedule
 
-MODES = "reflect constant nearest mirror wrap grid-mirror grid-constant grid-wrap".split()
+MODES = [
+    "reflect",
+    "constant",
+    "nearest",
+    "mirror",
+    "wrap",
+    "grid-mirror",
+    "grid-constant",
+    "grid-wrap",
+]
 REALS = ["uint8", "int16", "int32", "float32", "float64"]
 INEXACT = ["float32", "float64", "complex64"]
 SUMMED = [*REALS, "complex64"] if ROUNDS_EACH_PRODUCT else INEXACT
@@ -64,11 +73,13 @@ def linear_call(name, rng, x):
     return sigma, {"axes": None if "magnitude" in name else options["axes"]}
 
 
-@pytest.mark.parametrize(
-    "name",
-    """correlate convolve correlate1d convolve1d uniform_filter uniform_filter1d sobel prewitt laplace
-    gaussian_filter gaussian_filter1d gaussian_laplace gaussian_gradient_magnitude""".split(),
-)
+LINEAR = """
+    correlate convolve correlate1d convolve1d uniform_filter uniform_filter1d sobel prewitt
+    laplace gaussian_filter gaussian_filter1d gaussian_laplace gaussian_gradient_magnitude
+"""
+
+
+@pytest.mark.parametrize("name", LINEAR.split())
 def test_linear_filters(name):
     for rng in generators(name):
         x = image(rng, INEXACT if "magnitude" in name else SUMMED)
@@ -79,11 +90,13 @@ def test_linear_filters(name):
         assert got.flags.c_contiguous
 
 
-@pytest.mark.parametrize(
-    "name",
-    """minimum_filter maximum_filter minimum_filter1d maximum_filter1d median_filter rank_filter
-    percentile_filter grey_erosion grey_dilation grey_opening grey_closing""".split(),
-)
+CHOOSING = """
+    minimum_filter maximum_filter minimum_filter1d maximum_filter1d median_filter rank_filter
+    percentile_filter grey_erosion grey_dilation grey_opening grey_closing
+"""
+
+
+@pytest.mark.parametrize("name", CHOOSING.split())
 def test_filters_that_choose(name):
     for rng in generators(name):
         # On a vector, SciPy's rank filters take a footprint with holes for a box.

@@ -38,10 +38,10 @@ def test_conversions_and_arithmetic(format):
         c, d = drawn(rng, pick(rng, *FORMATS), shape=b.shape)
         dense = values(rng, b.shape, "float64")
         calls = [
-            lambda x, _: x.tocsr(), lambda x, _: x.tocsc(), lambda x, _: x.tocoo(), lambda x, _: x.T,
+            lambda x, _: x.tocsr(), lambda x, _: x.tocsc(), lambda x, _: x.tocoo(),
             lambda x, _: -x * 2 / 3, lambda x, _: 2 * x.T.tocsr(), lambda x, y: x + y,
             lambda x, y: x - y.T.T, lambda x, _, row=dense[0]: x.multiply(row),
-            lambda x, _: pickle.loads(pickle.dumps(x)),
+            lambda x, _: x.T, lambda x, _: pickle.loads(pickle.dumps(x)),
         ]  # fmt: skip
         for call in calls:
             alike(call(a, c), call(b, d))

@@ -120,7 +120,8 @@ def promise(accounts: Sequence[Account], tariff: Tariff) -> float:
 
 
 def price(accounts: Sequence[Account], tariff: Tariff) -> float:
-    lines = {(id(each.code), each.line): each.distrust for each in accounts}
+    dearest_last = sorted(accounts, key=lambda each: each.distrust)
+    lines = {(id(each.code), each.line): each.distrust for each in dearest_last}
     return (1 + sum(lines.values()) / 2) * tariff.kernel
 
 

@@ -1,6 +1,6 @@
 """SciPy's sparse matrices that are multiplied on the device: uploaded once, and never out of date.
 
-While nothing but a matrix can reach its arrays, it is **guarded**: its class is swapped for one that
+While nothing but a matrix can reach its arrays, it is guarded: its class is swapped for one that
 notices any use of them, and its copy needs no check. Any other matrix is compared with a snapshot.
 """
 
@@ -77,9 +77,10 @@ def _valid_guard(matrix: Any) -> _Guard | None:
 
 
 def _guard(matrix: Any, lease: _Lease, copy: sparray) -> None:
-    facts = {name: getattr(matrix, name) for name in _FACTS} | {"__class__": type(matrix)}
+    kind: type = type(matrix)
+    facts = {name: getattr(matrix, name) for name in _FACTS} | {"__class__": kind}
     _guards[_key(matrix)] = _Guard(lease, copy, facts)
-    matrix.__class__ = _guarding(type(matrix))
+    matrix.__class__ = _guarding(kind)
 
 
 def _attribute(matrix: Any, name: str) -> Any:

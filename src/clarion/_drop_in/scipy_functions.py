@@ -1,4 +1,4 @@
-"""SciPy's functions that the device has, and what each costs SciPy. They join as SciPy is imported."""
+"""SciPy's functions that the device has, and what each costs SciPy."""
 
 import importlib
 import inspect
@@ -20,6 +20,8 @@ _Arguments = Mapping[str, Any]
 # It is not known how long a solver will take, so it is placed as if for so many steps.
 _STEPS = 100
 _PER_ENTRY = 1.2
+# One of these functions has about as many kernels as so many lines of array code.
+_LINES = 6
 
 
 def _size(value: Any) -> int:
@@ -142,7 +144,7 @@ def _described(module: str, name: str, theirs: Any, ours: Any) -> Function | Non
     on_device = _refusing(ours, _runs_to_the_end) if name.startswith("binary") else ours
     function = Function(f"{module}.{name}", theirs, on_device)
     function.family, function.estimate, function.out_name = family, _estimate(ours, cost), "output"
-    function.waits = family is Family.INDEXED
+    function.waits, function.lines = family is Family.INDEXED, _LINES
     if "output" in (names := list(inspect.signature(ours).parameters)):
         function.written = names.index("output")
     return function

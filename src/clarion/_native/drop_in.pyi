@@ -80,6 +80,7 @@ class Function:
     is_scipys: bool
     estimate: Callable[[tuple[Any, ...], dict[str, Any] | None], float] | None
     out_name: str
+    lines: float
     def __init__(self, name: str, on_host: Callable[..., Any], on_device: Any) -> None: ...
 
 class Account:

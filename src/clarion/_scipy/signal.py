@@ -39,7 +39,7 @@ def _pair(in1: Any, in2: Any) -> list[Array]:
 
 
 def _region(a: Shape, b: Shape, mode: str, axes: Sequence[int]) -> list[slice]:
-    """What a mode keeps of the full convolution along these axes. Along the others they broadcast."""
+    """What a mode keeps of the full convolution along these axes. The others broadcast."""
     if mode not in ("full", "same", "valid"):
         raise ValueError(f"mode must be 'full', 'same' or 'valid', not {mode!r}")
     differences = [a[k] - b[k] for k in axes]
@@ -68,7 +68,8 @@ def _by_sums(
     padded = extended(a.astype(dtype, copy=False), widths, border, fill)
     padded = padded[tuple(slice(max(-x, 0), y if y < 0 else None) for x, y in reaches)]
     weights = flip(b).get().astype(dtype)
-    return Neighbours(padded, b.shape).weighted_sum(weights, np.ones(b.shape, bool))
+    sums = Neighbours(padded, b.shape).weighted_sum(weights, np.ones(b.shape, bool))
+    return sums.astype(dtype, "C", copy=False)
 
 
 def _fast_length(x: Array, least: int) -> int:

@@ -84,12 +84,14 @@ cdef class Function:
     # In place of a cost and a growth: the nanoseconds of a call with these arguments and options.
     cdef public object estimate
     cdef public str out_name
+    # How many ordinary lines of a program have as many kernels to compile.
+    cdef public double lines
     cdef int64_t number
 
     def __init__(self, str name, on_host, on_device):
         global functions_made
         self.name, self.on_host, self.on_device, self.written = name, on_host, on_device, 1 << 30
-        self.out_name = "out"
+        self.out_name, self.lines = "out", 1
         self.number = functions_made = functions_made + 1
 
     def __call__(self, *arguments, **options):
@@ -125,7 +127,7 @@ cdef class Account:
 
     def __init__(self, code, int line, function):
         self.code, self.line, self.function = code, line, function
-        self.next_review, self.distrust = 2, 1
+        self.next_review, self.distrust = 2, 1 if function is None else function.lines
 
     cdef int enter(self, double work) except -1:
         policy.clock += 1

@@ -74,17 +74,33 @@ enum { ATTEMPTS = 64 };
 ulong2 attempt(ulong counter, ulong key, int number) { return philox(counter, key + number * 0x9E3779B97F4A7C15ul); }
 
 //// gammas
+// Box and Muller's, from 96 bits. Its two series have no division, which would stall a CPU.
+$real quick_gaussian(ulong radial, uint turn)
+{
+    int exponent;
+    $real fraction = frexp(1 - unit(radial), &exponent), logarithm = 0, sine = 1;
+    const int is_low = fraction < 0.70710678f;
+    fraction *= 1 + is_low;
+    const $real s = (fraction - 1) / (fraction + 1), angle = ((int)turn + ($real)0.5f) * (0x1p-32f * 3.14159265358979324$suffix);
+    for (int k = $digits / 5 * 2 + 1; k > 0; k -= 2) {
+        logarithm = logarithm * (s * s) + 1 / ($real)k;
+        sine = 1 - sine * (angle * angle * (1 / ($real)((k + 1) * (k + 2))));
+    }
+    return sqrt((is_low - exponent) * 1.38629436111989062$suffix - 4 * s * logarithm) * angle * sine;
+}
+
 // Marsaglia and Tsang's (2000). The number is x times the exponential of y, which may underflow.
 ${real}2 gamma_parts(ulong counter, ulong key, int first, $real shape)
 {
     const $real d = shape + (shape < 1) - 1 / ($real)3, c = 1 / sqrt(9 * d);
-    for (int number = first; number < first + 2 * ATTEMPTS; number += 2) {
-        const ulong2 bits = attempt(counter, key, number + 1);
-        const $real x = gaussian(attempt(counter, key, number)), t = c * x, u = 1 - unit(bits.x);
+    const $real boost = shape < 1 ? log(1 - unit(attempt(counter, key, first + ATTEMPTS).x)) / shape : 0;
+    for (int number = first; number < first + ATTEMPTS; ++number) {
+        const ulong2 bits = attempt(counter, key, number);
+        const $real x = quick_gaussian(bits.x, bits.y), t = c * x, u = 1 - unit(bits.y >> 32 << 32);
         if (t <= -1)
             continue;
         if (u < 1 - 0.0332f * x * x * x * x || log(u) < x * x / 2 + d * (3 * (log1p(t) - t) - t * t * (3 + t)))
-            return (${real}2)(d * (1 + t) * (1 + t) * (1 + t), shape < 1 ? log(1 - unit(bits.y)) / shape : 0);
+            return (${real}2)(d * (1 + t) * (1 + t) * (1 + t), boost);
     }
     return (${real}2)(d, 0);
 }

@@ -58,8 +58,8 @@ _HELPERS = {
     "uniform": "reals",
     "exponential": "reals",
     "normal": "reals gaussian",
-    "gamma": "reals gaussian attempts gammas",
-    "beta": "reals gaussian attempts gammas",
+    "gamma": "reals attempts gammas",
+    "beta": "reals attempts gammas",
     "poisson": "reals attempts counts",
     "binomial": "reals attempts counts",
 }

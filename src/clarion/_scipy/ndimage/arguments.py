@@ -106,7 +106,7 @@ class Output(NamedTuple):
 
 
 class Window(NamedTuple):
-    """Weights or a footprint with the rank of the image, and how far it reaches back on each axis."""
+    """Weights or a footprint of the image's rank, and how far it reaches back on each axis."""
 
     values: NDArray[Any]
     before: list[int]

@@ -125,7 +125,7 @@ def _gaussian(sigma: Any, order: int, truncate: float, radius: Any) -> NDArray[A
     radius = int(truncate * (sigma := float(sigma)) + 0.5) if radius is None else radius
     if not isinstance(radius, Integral) or radius < 0 or order < 0:
         raise ValueError(f"Radius must be a nonnegative integer, as must order: {radius}, {order}")
-    places, variance = np.arange(radius, -radius - 1, -1), sigma * sigma
+    places, variance = np.arange(int(radius), -int(radius) - 1, -1), sigma * sigma
     bell = np.exp(-0.5 / variance * places**2)
     # The derivative of p times the bell is (p' - x p / variance) times the bell.
     factor = np.ones(1)

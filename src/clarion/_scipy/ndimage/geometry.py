@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -20,12 +21,19 @@ from clarion._numpy.execution import asnumpy
 from clarion._numpy.manipulation import broadcast_to
 from clarion._numpy.recording import positions, ufunc
 from clarion._scipy.ndimage.arguments import Output, as_image, per_axis, working_dtype
-from clarion._scipy.ndimage.splines import check_order, interpolated
+from clarion._scipy.ndimage.splines import Spline, check_order
 
 
 def _resampled(
-    x: Array, points: dict[int, Array], shape: Shape, output: Any, order: int, *how: Any
+    x: Array,
+    points: Iterable[Array],
+    shape: Shape,
+    output: Any,
+    order: int,
+    *how: Any,
+    axes: Sequence[int] = (),
 ) -> Array:
+    """The points are drawn only once the spline is made, so that they fuse with its sums."""
     check_order(order)
     if not (x.ndim and shape):
         raise RuntimeError("an image and its result need at least one axis")
@@ -34,7 +42,8 @@ def _resampled(
         return out.take(zeros(shape, out.dtype, device=x.device), x)
     if not x.size:
         raise Unsupported("an empty image has no values to resample")
-    values = interpolated(x, points, order, *how)
+    axes = axes or range(x.ndim)
+    values = Spline(x, axes, order, *how).at(dict(zip(axes, points)))
     if out.dtype.kind in "iu":
         limits = np.iinfo(out.dtype)
         values = ew.add(values, ew.copysign(0.5, values))
@@ -50,7 +59,7 @@ def _grid(x: Array, shape: Shape, axis: int) -> Array:
 
 def _mapped(x: Array, shape: Shape, axes: Any, row: NDArray[Any], offset: float) -> Array:
     terms = [_grid(x, shape, axis) * factor for axis, factor in zip(axes, row.tolist())]
-    coordinate: Array = reduce(operator.add, terms, float(offset))
+    coordinate: Array = reduce(operator.add, terms[1:], terms[0] + float(offset))
     return coordinate
 
 
@@ -68,7 +77,7 @@ def map_coordinates(
     x, given = as_image(x), as_image(given, is_real=True)
     if given.ndim < 2 or len(given) != x.ndim:
         raise RuntimeError(f"coordinates of shape {given.shape} do not suit {x.ndim} axes")
-    points = dict(enumerate(given.astype(component(working_dtype(x)), copy=False)))
+    points = (each.astype(component(working_dtype(x)), copy=False) for each in given)
     return _resampled(x, points, given.shape[1:], output, order, mode, cval, prefilter)
 
 
@@ -98,9 +107,9 @@ def affine_transform(
         raise RuntimeError(f"a matrix of shape {matrix.shape} does not map {shape} to {x.shape}")
     rows = list(enumerate(zip(matrix, per_axis(offset, rank, "offset"))))
     if matrix.ndim == 1:
-        points = {k: (_grid(x, shape, k) + float(at / a)) * float(a) for k, (a, at) in rows}
+        points = ((_grid(x, shape, k) + float(at / a)) * float(a) for k, (a, at) in rows)
     else:
-        points = {k: _mapped(x, shape, range(len(shape)), row, at) for k, (row, at) in rows}
+        points = (_mapped(x, shape, range(len(shape)), row, at) for _, (row, at) in rows)
     return _resampled(x, points, shape, output, order, mode, cval, prefilter)
 
 
@@ -115,7 +124,7 @@ def shift(
 ) -> Array:
     """Move an image by any distance along each axis."""
     distances = per_axis(shift, (x := as_image(input)).ndim, "shift")
-    points = {axis: _grid(x, x.shape, axis) - float(by) for axis, by in enumerate(distances)}
+    points = (_grid(x, x.shape, axis) - float(by) for axis, by in enumerate(distances))
     return _resampled(x, points, x.shape, output, order, mode, cval, prefilter)
 
 
@@ -140,12 +149,11 @@ def zoom(
         raise Unsupported("some versions of SciPy ignore grid_mode for a complex image")
     if grid_mode and mode in ("constant", "wrap"):
         warn(f"It is recommended to use mode = grid-{mode} with grid_mode", UserWarning)
-    points = {}
-    for axis, (old, new) in enumerate(zip(x.shape, shape)):
-        if grid_mode:
-            points[axis] = (_grid(x, shape, axis) + 0.5) * (old / max(new, 1)) - 0.5
-        else:
-            points[axis] = _grid(x, shape, axis) * ((old - 1) / max(new - 1, 1))
+    pairs = enumerate(zip(x.shape, shape))
+    if grid_mode:
+        points = ((_grid(x, shape, k) + 0.5) * (old / new) - 0.5 for k, (old, new) in pairs)
+    else:
+        points = (_grid(x, shape, k) * ((old - 1) / max(new - 1, 1)) for k, (old, new) in pairs)
     return _resampled(x, points, shape, output, order, mode, cval, prefilter)
 
 
@@ -178,5 +186,5 @@ def rotate(
     new = (abs(matrix * old).sum(1) + 0.5).astype(int) if reshape else old
     extents = dict(enumerate(x.shape)) | dict(zip(plane, new.tolist()))
     shape, offsets = tuple(extents.values()), (old - 1) / 2 - matrix @ ((new - 1) / 2)
-    points = {k: _mapped(x, shape, plane, row, at) for k, row, at in zip(plane, matrix, offsets)}
-    return _resampled(x, points, shape, output, order, mode, cval, prefilter)
+    points = (_mapped(x, shape, plane, row, at) for row, at in zip(matrix, offsets))
+    return _resampled(x, points, shape, output, order, mode, cval, prefilter, axes=plane)

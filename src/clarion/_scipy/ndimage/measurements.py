@@ -25,7 +25,7 @@ from clarion._scipy.ndimage.arguments import Output, as_image, working_dtype
 from clarion._scipy.ndimage.morphology import generate_binary_structure
 
 _join = Routine(COMPONENTS, "join", "is_set steps", "parents", "count neighbours", is_partial=True)
-_find_roots = Routine(COMPONENTS, "find_roots", "is_set parents", "roots", "count")
+_find_roots = Routine(COMPONENTS, "find_roots", "is_set", "parents roots", "count")
 
 
 @within_group_limits
@@ -39,7 +39,11 @@ def _roots(is_set: Array, steps: list[int]) -> Array:
     walks = {node: COMPONENTS.fill("root", node=node) for node in ("a", "b", "node")}
     if others := [each for each in steps if each != 1]:
         arrays = (is_set, asarray(others, INT32, device=is_set.device), parents)
-        fields = {"has_runs": int(has_runs), "root_of_a": walks["a"], "root_of_b": walks["b"]}
+        fields: dict[str, Any] = {
+            "has_runs": int(has_runs),
+            "root_of_a": walks["a"],
+            "root_of_b": walks["b"],
+        }
         _join(count, arrays, (count, len(others)), **fields)
     roots = empty(is_set, (count,), INT32)
     _find_roots(count, (is_set, parents, roots), (count,), root=walks["node"])
@@ -97,7 +101,7 @@ def _totals(parts: list[Array | None], x: Array, labels: Any, index: Any) -> lis
 
 
 def _bins(labels: Array, wanted: Array) -> tuple[Array, Array, int]:
-    """A bin for each pixel and for each wanted label. The last is for pixels that are not wanted."""
+    """A bin for each pixel and for each wanted label. The last has the other pixels."""
     if labels.dtype.kind in "biu" and wanted.dtype.kind in "iu":
         lowest, highest = stack([wanted.min(), wanted.max()]).tolist()
         if lowest >= 0 and highest <= min(labels.size, 2 * wanted.size + 1024):

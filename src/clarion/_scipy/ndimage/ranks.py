@@ -56,7 +56,7 @@ def _extreme_within(
     # SciPy adds the first height in double precision, and the others in the image's own dtype.
     first, *rest = (heights[window.values] * (-1 if name == "minimum" else 1)).tolist()
     wide, own = working_dtype(x), UINT8 if x.dtype is BOOL else x.dtype
-    start = next(terms).astype(wide) + first
+    start: Array = next(terms).astype(wide) + first
     if not rest:
         return start
     raised = (each.astype(own, copy=False) + in_dtype(h, own) for each, h in zip(terms, rest))
@@ -76,7 +76,7 @@ def extreme(
     axes: Any,
     is_flipped: bool = False,
 ) -> Array:
-    """The ``minimum`` or ``maximum`` over a box or a footprint, less or plus a structure's heights."""
+    """The ``minimum`` or ``maximum`` over a window, less or plus a structure's heights."""
     axes, turn = chosen_axes(axes, x), Window.flipped if is_flipped else lambda window: window
     _warn_if_both(size, footprint)
     footprint = None if footprint is None else asnumpy(footprint).astype(bool)
@@ -166,7 +166,7 @@ def _selection(count: int, rank: int, dtype: DType) -> Operation:
     for a, b in reversed(list(_exchanges(0, 1 << (count - 1).bit_length()))):
         if b < count and not needed.isdisjoint((a, b)):
             needed |= {a, b}
-            lines.append(f"t = x{a}; x{a} = min(t, x{b}); x{b} = max(t, x{b});")
+            lines.append(f"t = x{a}; x{a} = t < x{b} ? t : x{b}; x{b} = t > x{b} ? t : x{b};")
     parameters = ", ".join(f"{kind} x{n}" for n in range(count))
     text = "\n".join([f"{kind} formula({parameters}) {{ {kind} t;", *reversed(lines), "}"])
     return defined_by(text, *[dtype] * (count + 1))

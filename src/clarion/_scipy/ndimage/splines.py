@@ -2,8 +2,8 @@
 
 import math
 import operator
-from collections.abc import Sequence
-from functools import cache, reduce
+from collections.abc import Callable, Sequence
+from functools import cache, partial, reduce
 from itertools import product
 from typing import Any
 
@@ -15,7 +15,14 @@ from clarion._numpy.array import Array
 from clarion._numpy.recording import positions, ufunc, where
 from clarion._numpy.routines import moves
 from clarion._numpy.routines.basics import dense
-from clarion._scipy.ndimage.arguments import Output, as_image, bordered, pad_mode, working_dtype
+from clarion._scipy.ndimage.arguments import (
+    Output,
+    as_image,
+    bordered,
+    in_dtype,
+    pad_mode,
+    working_dtype,
+)
 from clarion._scipy.ndimage.filters import Pass, in_passes, line_pass
 from clarion._scipy.stencils import folded
 
@@ -58,7 +65,7 @@ def _inverse_filter(order: int) -> NDArray[Any]:
     distances = abs(np.arange(-reach, reach + 1))
     factors = [(1 - z) / (1 + z) * z**distances for z in poles]
     weights: NDArray[Any] = reduce(lambda a, b: np.convolve(a, b, "same"), factors)
-    return (weights + weights[::-1]) / 2
+    return np.asarray((weights + weights[::-1]) / 2)
 
 
 def _prefilter(x: Array, order: int, axis: int, mode: str) -> Pass:
@@ -111,63 +118,79 @@ def _folded_back(at: Array, extent: int, mode: str) -> Array:
     return where(at < 0, below, where(turned >= extent, 2 * extent - turned - 1, turned))
 
 
-def interpolated(
-    x: Array, points: dict[int, Array], order: int, mode: str, cval: Any, prefilter: bool
+def _nested_sum(
+    coefficient: Callable[[int], Array], offset: int, axes: list[tuple[int, list[Array]]]
 ) -> Array:
-    """The spline's values at points, which have a coordinate for each axis of ``points``.
+    """Each axis has its step in the coefficients, and its weights."""
+    if not axes:
+        return coefficient(offset)
+    (step, weights), *inner = axes
+    terms = (_nested_sum(coefficient, offset + k * step, inner) * w for k, w in enumerate(weights))
+    total: Array = reduce(operator.add, terms)
+    return total
 
-    Along any other axis of ``x``, the points and the result have the same axis.
-    """
-    border, margin = pad_mode(mode), order + 2
 
-    def widths(width: int) -> list[tuple[int, int]]:
-        return [(width * (axis in points),) * 2 for axis in range(x.ndim)]
+def _flat_sum(
+    coefficient: Callable[[int], Array], offset: int, axes: list[tuple[int, list[Array]]]
+) -> Array:
+    """The same in SciPy's order, since rounding a linear result to an integer often meets a tie."""
+    choices = product(*([(k * step, w) for k, w in enumerate(weights)] for step, weights in axes))
+    parts = (zip(*each) for each in choices)
+    terms = (reduce(operator.mul, factors, coefficient(offset + sum(at))) for at, factors in parts)
+    return folded(operator.add, terms)
 
-    if prefilter and order > 1:
-        if mode in ("nearest", "grid-constant"):
-            x = bordered(x, widths(_BORDER), border, x.dtype.type(cval) if border != "edge" else 0)
-            points = {axis: at + _BORDER for axis, at in points.items()}
-        x = _coefficients(x, order, list(points), np.float64, mode)
-    border = "reflect" if mode in ("constant", "wrap") else border
-    # With a margin, all of a point's coefficients are at fixed steps from the first.
-    padded, dtype = dense(bordered(x, widths(margin), border, cval)), working_dtype(x)
-    steps = [stride // padded.itemsize for stride in padded.strides]
-    corner: Any = 0
-    is_inside: Any = True
-    weights = {}
-    for axis, extent in enumerate(x.shape):
-        if axis not in points:
-            lines = positions(x, extent).reshape(extent, *[1] * (x.ndim - 1 - axis))
-            corner = corner + lines * steps[axis]
-            continue
-        at = _folded_back(points[axis], extent, mode)
-        is_inside = is_inside & ((at >= 0) & (at <= extent - 1) if mode == "constant" else at == at)
-        reach = order // 2 + 1 if mode in ("grid-constant", "nearest") else 1
-        at = ufunc("minimum", where(at > -reach, at, -reach), extent - 1 + reach)
-        at = at if order % 2 else at + 0.5
-        piece = ufunc("floor", at)
-        corner = corner + (piece.astype(INT64) + (margin - order // 2)) * steps[axis]
-        weights[steps[axis]] = _weights(at - piece, order) if order else []
 
-    def coefficient(offset: int) -> Array:
-        return moves.gather(moves.at_places(padded.ravel()[offset:], corner)).astype(
-            dtype, copy=False
-        )
+class Spline:
+    """The spline of an image along some of its axes. Along the others, lines are kept apart."""
 
-    def nested(offset: int, rest: list[tuple[int, list[Array]]]) -> Array:
-        if not rest:
-            return coefficient(offset)
-        (step, factors), *inner = rest
-        return reduce(
-            operator.add, (nested(offset + k * step, inner) * w for k, w in enumerate(factors))
-        )
+    def __init__(
+        self, x: Array, axes: Sequence[int], order: int, mode: str, cval: Any, prefilter: bool
+    ) -> None:
+        self._order, self._mode, self._cval, self._shift = order, mode, cval, 0
+        border, self._margin = pad_mode(mode), order + 2
 
-    if order == 1:
-        # In SciPy's order, since a result that is rounded to an integer is often a tie.
-        choices = product(*([(0, low), (step, high)] for step, (low, high) in weights.items()))
-        parts = (zip(*each) for each in choices)
-        terms = (reduce(operator.mul, factors, coefficient(sum(at))) for at, factors in parts)
-        values = folded(operator.add, terms)
-    else:
-        values = nested(0, list(weights.items()) if order else [])
-    return where(is_inside, values, dtype.type(cval))
+        def widths(width: int) -> list[tuple[int, int]]:
+            return [(width * (axis in axes),) * 2 for axis in range(x.ndim)]
+
+        if prefilter and order > 1:
+            if mode in ("nearest", "grid-constant"):
+                x, self._shift = (
+                    bordered(x, widths(_BORDER), border, in_dtype(cval, x.dtype)),
+                    _BORDER,
+                )
+            x = _coefficients(x, order, axes, np.float64, mode)
+        border = "reflect" if mode in ("constant", "wrap") else border
+        self._shape, self._dtype = x.shape, working_dtype(x)
+        # With a margin, all of a point's coefficients are at fixed steps from the first.
+        self._padded = dense(bordered(x, widths(self._margin), border, cval))
+
+    def at(self, points: dict[int, Array]) -> Array:
+        """The points have a coordinate for each of its axes."""
+        corner: Any = 0
+        is_inside: Any = True
+        weights, order, mode = [], self._order, self._mode
+        for axis, (extent, stride) in enumerate(zip(self._shape, self._padded.strides)):
+            step = stride // self._padded.itemsize
+            if axis not in points:
+                lines = positions(self._padded, extent) * step
+                corner = corner + lines.reshape(extent, *[1] * (len(self._shape) - 1 - axis))
+                continue
+            at = _folded_back(
+                points[axis] + self._shift if self._shift else points[axis], extent, mode
+            )
+            is_inside = is_inside & (
+                (at >= 0) & (at <= extent - 1) if mode == "constant" else at == at
+            )
+            # This also keeps a NaN or an infinity from reading outside the array.
+            reach = order // 2 + 1 if mode in ("grid-constant", "nearest") else 1
+            at = ufunc("minimum", where(at > -reach, at, -reach), extent - 1 + reach)
+            piece = ufunc("floor", at := at if order % 2 else at + 0.5)
+            corner = corner + (piece.astype(INT64) + (self._margin - order // 2)) * step
+            weights += [(step, _weights(at - piece, order))] if order else []
+        add_up = _flat_sum if order == 1 else _nested_sum
+        values = add_up(partial(self._coefficient, corner), 0, weights)
+        return where(is_inside, values, self._dtype.type(self._cval))
+
+    def _coefficient(self, corner: Array, offset: int) -> Array:
+        chosen = moves.at_places(self._padded.ravel()[offset:], corner)
+        return moves.gather(chosen).astype(self._dtype, copy=False)

@@ -54,6 +54,7 @@ class sparray(fallback.Mirrored):
 
     __module__ = "clarion.scipy.sparse"
     format: ClassVar[str]
+    _entries: Entries
     ndim = 2
     # So that `dense @ sparse` comes here.
     __array_ufunc__ = None
@@ -243,9 +244,9 @@ class sparray(fallback.Mirrored):
         if first >= last:
             return zeros(0, self.dtype, device=self.device)
         values = where(columns - rows == k, self.data, self.dtype.type(0))
-        if self._entries.is_transposed:
-            return self.T._rows().sums(values)[first + k : last + k].copy()
-        return self._rows().sums(values)[first:last].copy()
+        lines, start = (self.T, first + k) if self._entries.is_transposed else (self, first)
+        found: Array = lines._rows().sums(values)[start : start + last - first].copy()
+        return found
 
     def __matmul__(self, other: Any) -> Any:
         if issparse(other):
@@ -288,7 +289,7 @@ class sparray(fallback.Mirrored):
         dtype = promoted(self.data._storage.runtime, self.dtype, self.dtype.kind != "c" and FLOAT64)
         return self._with(self.data.astype(dtype, copy=False) * (1.0 / other))
 
-    def __imul__(self, other: Any) -> Any:
+    def __imul__(self, other: Any) -> Any:  # type: ignore[misc]
         if not _is_number(other):
             return NotImplemented
         self.data *= other
@@ -330,9 +331,12 @@ class sparray(fallback.Mirrored):
         )
         values = concatenate([combine(self.data, zero), combine(zero, other.data)])
         both = zip(_coordinates(self._entries)[::step], _coordinates(other._entries)[::step])
-        rows, columns, values = merged(*map(concatenate, both), values)
+        rows, columns = map(concatenate, both)
+        rows, columns, values = merged(rows, columns, values)
         is_kept = values != 0
-        pattern = Pattern.of_sorted(self.shape[::step], rows[is_kept], columns[is_kept])
+        pattern = Pattern.of_sorted(
+            entries.as_extents(self.shape[::step]), rows[is_kept], columns[is_kept]
+        )
         return (csr_array if step > 0 else csc_array)._of(
             Entries(values[is_kept], pattern, step < 0)
         )

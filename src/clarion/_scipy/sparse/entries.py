@@ -50,13 +50,13 @@ def _indices(values: Array, given: Any, name: str) -> tuple[Array, int]:
     return indices, highest + 1
 
 
-def _within(shape: Any, needed: tuple[int, int]) -> tuple[int, int]:
+def _within(shape: Any, needed: tuple[int, ...]) -> tuple[int, int]:
     if shape is None and not all(needed):
         raise ValueError("a sparse array with no entry needs a shape")
-    shape = as_extents(needed if shape is None else shape)
-    if needed[0] > shape[0] or needed[1] > shape[1]:
-        raise ValueError(f"the indices need the shape {needed}, and it is {shape}")
-    return shape  # type: ignore[no-any-return]
+    m, n = as_extents(needed if shape is None else shape)
+    if needed[0] > m or needed[1] > n:
+        raise ValueError(f"the indices need the shape {needed}, and it is {m, n}")
+    return m, n
 
 
 def of_coordinates(values: Array, coordinates: Any, shape: Any) -> Entries:

@@ -114,7 +114,7 @@ class LinearOperator(fallback.Mirrored):
     __rmatmul__ = __rmul__
 
     def __truediv__(self, x: Any) -> Any:
-        return self.dot(1.0 / x) if np.isscalar(x) else NotImplemented
+        return NotImplemented if np.ndim(x) else self.dot(1.0 / x)
 
     def __neg__(self) -> Any:
         return self.dot(-1)

@@ -7,6 +7,7 @@ entries are inside its shape, since the kernel does not.
 from __future__ import annotations
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -64,7 +65,7 @@ class Segments:
     def __init__(
         self, starts: Array, count: int, indices: Array | None = None, order: Array | None = None
     ) -> None:
-        """``starts`` ends with the ``count`` of entries. ``indices`` are in the order of the runs."""
+        """``starts`` ends with the ``count`` of entries. ``indices`` are in the runs' order."""
         self.starts, self._count, self.indices, self.order = starts, count, indices, order
         self._schedule = starts._storage.runtime.target.schedule
         share = count // (max(starts.size - 1, 1) * _ENTRIES_PER_LANE)
@@ -109,7 +110,7 @@ class Segments:
         out = empty(x, (self.starts.size - 1, *x.shape[1:]), x.dtype)
         lanes = min(self._lanes, target.group_size) if width < _MOST_LANES else 1
         each = _COLUMNS_PER_ITEM[self._schedule] if width > 1 else 1
-        fields = {
+        fields: dict[str, Any] = {
             "lanes": lanes,
             "each": each,
             "strips": "(width + EACH - 1) / EACH" if width > 1 else 1,

@@ -64,7 +64,7 @@ class _System:
         self.epsilon = float(np.finfo(dtype).eps)
 
     def residual(self) -> Array:
-        return self.b - self.multiply(self.x)
+        return ufunc("subtract", self.b, self.multiply(self.x))
 
     def is_solved(self, norm: float) -> bool:
         return norm < self.tolerance or norm == 0
@@ -183,7 +183,8 @@ class _LeastSquares:
 
 def _extend(basis: Array, k: int, w: Array) -> tuple[NDArray[Any], float]:
     """Make ``w`` the next vector of the basis. Return its coordinates, and its length before."""
-    known, squares, coordinates = basis[: k + 1], _dot(w, w), 0
+    known, squares = basis[: k + 1], _dot(w, w)
+    coordinates: Any = 0
     # Twice is as accurate as one vector at a time, and takes far fewer launches.
     for _ in range(2):
         part = (known @ w.conj()).conj()
