@@ -37,6 +37,8 @@ def _standing_in(ours: Callable[..., Any], theirs: Callable[..., Any]) -> Callab
     def function(*arguments: Any, **options: Any) -> Any:
         if _state["depth"]:
             return theirs(*arguments, **options)
+        if callback := options.get("callback"):
+            options["callback"] = lambda x: callback(_down(x))
         pairs = [(each, _up(each)) for each in (*arguments, *options.values())]
         given = [new for _, new in pairs]
         _state["calls"], _state["depth"] = _state["calls"] + 1, 1

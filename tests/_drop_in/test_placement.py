@@ -126,10 +126,17 @@ def test_windows_and_casts_do_not_keep_a_loop_on_the_host():
     assert is_on_device(left["w"]) and (spent.bytes_uploaded, spent.bytes_downloaded) == (BYTES, 0)
 
 
-def test_a_sparse_product_in_a_loop_keeps_its_vectors_on_the_host():
-    start = "from scipy import sparse; A = sparse.eye(1 << 18).tocsr(); x = np.ones(1 << 18)"
-    _, spent, reasons = run(loop(start, "x = (A @ x) * 0.5", turns=30))
+def test_a_library_call_in_a_loop_keeps_its_vectors_on_the_host():
+    start = "from scipy.linalg import blas; x = np.ones(1 << 18)"
+    _, spent, reasons = run(loop(start, "x = blas.dscal(2, x) * 0.5", turns=30))
     assert spent.bytes_uploaded == 0 and Reason.TRANSFERS in reasons
+
+
+def test_a_sparse_product_moves_with_its_loop():
+    start = "from scipy import sparse; A = sparse.eye(1 << 18).tocsr(); x = np.ones(1 << 18)"
+    left, spent, _ = run(loop(start, "x = (A @ x) * 0.5", turns=30))
+    # The values, the vector, and two arrays of int32.
+    assert is_on_device(left["x"]) and spent.bytes_uploaded == 3 * BYTES + 4
 
 
 def test_an_array_that_is_read_by_elements_comes_home():

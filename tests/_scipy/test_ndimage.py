@@ -99,7 +99,7 @@ CHOOSING = """
 @pytest.mark.parametrize("name", CHOOSING.split())
 def test_filters_that_choose(name):
     for rng in generators(name):
-        # On a vector, SciPy's rank filters take a footprint with holes for a box.
+        # A vector's footprint with holes is left to SciPy.
         is_ranked = name.startswith(("median", "rank", "percentile"))
         x = image(rng, [*REALS, "bool"], least_rank=1 + is_ranked)
         shape, options = window(rng, x)

@@ -92,12 +92,13 @@ def _resized_rows(rows: Array, length: int) -> Array:
 
 def packbits(a: Any, /, axis: int | None = None, bitorder: str = "big") -> Array:
     """Bytes whose bits say which of each eight elements are not zero."""
-    if (array := asarray(a)).dtype.kind not in "biu":
+    shifts = _shifts(array := asarray(a), bitorder)
+    if array.dtype.kind not in "biu":
         raise TypeError(f"packbits takes integers or bools, not {array.dtype}")
     flat, axis = along(array, axis)
     rows, count = (flat != 0).swapaxes(axis, -1), -(-flat.shape[axis] // 8)
     bits = _resized_rows(rows, 8 * count).reshape(*rows.shape[:-1], count, 8)
-    packed = (bits << _shifts(array, bitorder)).sum(-1, UINT8).swapaxes(axis, -1)
+    packed = (bits << shifts).sum(-1, UINT8).swapaxes(axis, -1)
     return packed.astype(UINT8, "F" if flat.flags.fnc else "C", copy=False)
 
 

@@ -174,7 +174,7 @@ def nanquantile(
 ) -> Array:
     """The quantiles of the elements that are not NaN."""
     shares = _shares(x := asarray(a), q, method)
-    if x.dtype.kind != "f":
+    if x.dtype.kind != "f" and shares.ndim < 2:
         return quantile(x, q, axis, out, overwrite_input, method, keepdims)
     if shares.ndim > 1 or (shares.dtype.kind == "f" and shares.dtype is not FLOAT64):
         raise Unsupported("nanquantile takes a number or a vector of float64 on the device")

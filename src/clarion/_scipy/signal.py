@@ -153,8 +153,11 @@ def _planar(a: Array, b: Array, mode: str, boundary: str, fillvalue: Any, shift:
         raise ValueError(f"boundary must be 'fill', 'wrap' or 'symm', not {boundary!r}")
     if (fill := np.asarray(fillvalue)).size != 1:
         raise ValueError(f"fillvalue must be one number, not {fillvalue!r}")
-    if fill.dtype.kind == "c" and "c" not in (a.dtype.kind, b.dtype.kind):
-        raise ValueError(f"fillvalue is complex, {fillvalue}, and the arrays are real")
+    dtype = np.result_type(a.dtype, b.dtype)
+    try:
+        fill = np.array(fill.item(), dtype)
+    except (OverflowError, TypeError) as error:
+        raise ValueError(f"fillvalue {fillvalue!r} does not fit the dtype {dtype}") from error
     region = _region(a.shape, b.shape, mode, (0, 1))
     if mode == "valid":
         return _by_sums(a, b, region)

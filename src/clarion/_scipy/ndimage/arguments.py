@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from clarion._core.dtypes import FLOAT16, FLOAT64, INT64, UINT8, UINT64, DType
+from clarion._core.dtypes import FLOAT16, FLOAT64, INT64, UINT64, DType
 from clarion._core.errors import Unsupported
 from clarion._core.layout import Shape
 from clarion._numpy.arguments import as_axis, as_device_dtype, promoted
@@ -66,8 +66,10 @@ def converted(values: Array, dtype: DType) -> Array:
     """As C converts on the usual processors: a negative number wraps in an unsigned type."""
     if values.dtype.kind == "f" and dtype is UINT64:
         return where(values < 0, values.astype(INT64).astype(UINT64), values.astype(UINT64))
-    if values.dtype.kind == "f" and dtype.kind in "ub":
-        values = values.astype(INT64).astype(UINT8 if dtype.kind == "b" else dtype)
+    if values.dtype.kind == "f" and dtype.kind == "b":
+        raise Unsupported("SciPy leaves whole bytes in the bools that it makes of sums")
+    if values.dtype.kind == "f" and dtype.kind == "u":
+        values = values.astype(INT64)
     return values.astype(dtype, copy=False)
 
 

@@ -44,6 +44,8 @@ def _resampled(
         raise Unsupported("an empty image has no values to resample")
     axes = axes or range(x.ndim)
     values = Spline(x, axes, order, *how).at(dict(zip(axes, points)))
+    if out.dtype.kind == "b" and order < 2:
+        values = abs(values) >= 1
     if out.dtype.kind in "iu":
         limits = np.iinfo(out.dtype)
         values = ew.add(values, ew.copysign(0.5, values))

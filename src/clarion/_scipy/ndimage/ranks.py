@@ -11,6 +11,7 @@ from clarion._compiler.operations import Operation
 from clarion._compiler.scalar.c_types import c_type
 from clarion._core.callsite import warn
 from clarion._core.dtypes import BOOL, UINT8, DType
+from clarion._core.errors import Unsupported
 from clarion._numpy.advanced_indexing import take_in_range
 from clarion._numpy.array import Array
 from clarion._numpy.creation import asarray, blank
@@ -211,6 +212,8 @@ def _ranked(
     if (rank := rank % count) in (0, count - 1):
         name = "maximum" if rank else "minimum"
         return extreme(name, x, None, footprint, None, out, mode, cval, origin, axes)
+    if x.ndim == 1 and count < window.values.size:
+        raise Unsupported("some versions of SciPy ignore the holes in the footprint of a vector")
     numbers = converted(x, UINT8) if x.dtype is BOOL else x
     neighbours = window.over(numbers, mode, in_dtype(cval, numbers.dtype))
     if count > _MOST_IN_A_NETWORK or x.size < LARGE:
