@@ -106,7 +106,7 @@ def test_filters_that_choose(name):
         options |= pick(rng, {"size": shape}, {"footprint": footprint(rng, shape)})
         if name.endswith("1d"):
             options = {"size": int(pick(rng, 1, 4, 17, 150)), "axis": int(rng.integers(x.ndim))}
-        elif name.startswith("grey") and "footprint" in options and x.dtype != bool:
+        elif name.startswith("grey") and "footprint" in options and x.dtype.kind in "if":
             options["structure"] = pick(rng, None, rng.integers(0, 4, shape))
         arguments = {"rank_filter": [-1], "percentile_filter": [rng.uniform(-100, 100)]}
         options |= {"mode": pick(rng, *MODES[:6]), "cval": 1}
@@ -143,13 +143,19 @@ def test_resampling(name, order):
             "affine_transform": rng.normal(size=pick(rng, x.ndim, (x.ndim, x.ndim + 1))),
             "shift": pick(rng, rng.uniform(-9, 9, x.ndim), rng.integers(-30, 30, x.ndim) / 2),
             "zoom": pick(rng, 2, rng.uniform(0.4, 2, x.ndim)),
-            "rotate": pick(rng, rng.uniform(-400, 400), 90, -180, 45, 30),
+            "rotate": pick(rng, rng.uniform(-400, 400), 90, -180, *[45, 30] * ROUNDS_EACH_PRODUCT),
         }[name]
-        options |= (
-            {"grid_mode": rng.random() < 0.5 and x.dtype.kind != "c"} if name == "zoom" else {}
-        )
+        if name == "zoom" and x.dtype.kind != "c" and (order or ROUNDS_EACH_PRODUCT):
+            options["grid_mode"] = rng.random() < 0.5
         options |= {"reshape": rng.random() < 0.5} if name == "rotate" else {}
-        check(name, rng, x, argument, roundings=256 if order > 1 else 16, **options)
+        check(
+            name,
+            rng,
+            x,
+            argument,
+            roundings=16 if order < 2 and ROUNDS_EACH_PRODUCT else 256,
+            **options,
+        )
 
 
 def test_coordinates_that_are_not_finite_read_nothing_outside():

@@ -76,9 +76,10 @@ def test_products(dtypes):
         for rng in generators(dtypes):
             a, b = drawn(rng, pick(rng, *FORMATS), own)
             x, y = (values(rng, (n, *pick(rng, (), (3,))), other) for n in b.shape)
-            roundings = 2**33 if own == "complex64" else 32
-            near(a @ strided(rng, y), b.tocsr() @ y, roundings)
-            near(x.T @ a, x.T @ b.tocsr(), roundings)
+            # Entries that share a place are not rounded to their own dtype first.
+            b = a.get().astype(np.result_type(own, other)).tocsr()
+            near(a @ strided(rng, y), b @ y, 32)
+            near(x.T @ a, x.T @ b, 32)
 
 
 @pytest.mark.parametrize("kind", ["cpu", "gpu"])

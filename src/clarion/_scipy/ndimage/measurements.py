@@ -65,7 +65,12 @@ def label(input: Any, structure: Any = None, output: Any = None) -> Any:
         raise ValueError(f"output has the shape {output.shape}, not {x.shape}")
     out, shape = Output.of(INT32 if output is None else output, x), [n + 2 for n in x.shape]
     is_ordered = out.array is None or out.array.flags.c_contiguous
-    if math.prod(shape) >= 1 << 31 or not (x.ndim and x.size) or not is_ordered or out.dtype is BOOL:
+    if (
+        math.prod(shape) >= 1 << 31
+        or not (x.ndim and x.size)
+        or not is_ordered
+        or out.dtype is BOOL
+    ):
         raise Unsupported("the device labels from 1 to 2**31 pixels, in C's order")
     # Within a border of zeros, every pixel has all of its neighbours at fixed steps.
     is_set = dense(pad(x != 0, 1)).ravel()

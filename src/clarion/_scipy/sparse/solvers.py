@@ -238,7 +238,7 @@ def gmres(
             is_exhausted = column[-1].real <= system.epsilon * before
             estimate, steps = small.add(column), steps + 1
             if callback is not None and kind != "x":
-                callback(estimate / system.size)
+                callback(np.float64(estimate / system.size))
             if estimate <= goal or is_exhausted or (kind == "legacy" and steps == system.steps):
                 break
         y = small.solution()
