@@ -7,6 +7,7 @@ notices any use of them, and its copy needs no check. Any other matrix is compar
 from __future__ import annotations
 
 import functools
+import math
 import weakref
 from sys import getrefcount
 from typing import Any, NamedTuple
@@ -39,8 +40,8 @@ class _Upload(NamedTuple):
     snapshot: list[NDArray[Any]] | None
 
 
-TYPES: dict[type, type] = {}
-"""SciPy's class, by that class and by the one that guards it."""
+TYPES: dict[int, type] = {}
+"""SciPy's class, by its identity and that of its guard. The classes looked up may have no hash."""
 
 # By the identity of a matrix, or for a shared one of the array that owns its values.
 _guards: dict[int, _Guard] = {}
@@ -62,7 +63,7 @@ def _key(holder: Any) -> int:
 
 
 def _release(matrix: Any) -> _Guard | None:
-    object.__setattr__(matrix, "__class__", TYPES[type(matrix)])
+    object.__setattr__(matrix, "__class__", TYPES[id(type(matrix))])
     return _guards.pop(id(matrix), None)
 
 
@@ -111,7 +112,7 @@ def _guarding(kind: type) -> type:
         "__getattribute__": _attribute,
         "__setattr__": set_attribute,
     }
-    TYPES[guarding := type(kind.__name__, (kind,), members)] = kind
+    TYPES[id(guarding := type(kind.__name__, (kind,), members))] = kind
     return guarding
 
 
@@ -151,11 +152,12 @@ def _holder(matrix: Any) -> Any:
     return owner
 
 
-def measure(matrix: Any) -> tuple[int, int]:
-    """Its entries, and the bytes that the host must read to have it on the device."""
+def measure(matrix: Any, large: float = math.inf) -> tuple[int, int]:
+    """Its entries, and the bytes that the host must read to upload it, if it is large."""
     if (guard := _valid_guard(matrix)) is not None:
         return guard.facts["nnz"], 0
-    count = matrix.data.size
+    if (count := matrix.data.size) < large:
+        return count, 0
     # Without a guard, nothing tells whether it changes. It is assumed not to, until it has had one.
     is_known = id(matrix) in _seen and id(matrix) not in _uploads
     if is_known and _holder(matrix) is matrix:

@@ -74,13 +74,15 @@ def _convolving(given: _Arguments) -> float:
 
 
 def _solving(given: _Arguments) -> float:
-    entries = matrices.measure(x)[0] if type(x := given["A"]) in matrices.TYPES else _size(x) / 8
+    entries = (
+        matrices.measure(x)[0] if id(type(x := given["A"])) in matrices.TYPES else _size(x) / 8
+    )
     steps = min(given.get("maxiter") or _STEPS, _STEPS)
     return float(steps * (_PER_ENTRY * entries + 6 * _size(given["b"])))
 
 
 def _multiplying(arguments: tuple[Any, ...], _: Any) -> float:
-    step = 1 if type(arguments[0]) in matrices.TYPES else -1
+    step = 1 if id(type(arguments[0])) in matrices.TYPES else -1
     matrix, x = arguments[::step]
     columns = _size(x) / max(matrix.shape[::step][-1], 1)
     return float(_PER_ENTRY * matrices.measure(matrix)[0] * (1 + columns) / 2)
@@ -169,7 +171,7 @@ def _product(left: Any, right: Any) -> Any:
 def _add_matrices(policy: Placement, module: ModuleType) -> None:
     for format in ("csr", "csc", "coo", "dia", "bsr"):
         kinds = [getattr(module, f"{format}_{each}") for each in ("array", "matrix")]
-        matrices.TYPES.update(zip(kinds, kinds))
+        matrices.TYPES.update(zip(map(id, kinds), kinds))
     products: dict[str, Any] = {
         "@": operator.matmul,
         "*": operator.mul,

@@ -57,7 +57,7 @@ class Placement:
     functions: dict[Any, Function]
     methods: dict[str, Function]
     draws: dict[tuple[type, str], Function]
-    matrix_types: dict[type, type]
+    matrix_types: dict[int, type]
     products: dict[str, Function]
     matrices: Any
     def activate(self) -> None: ...

@@ -13,6 +13,11 @@ cdef inline bint is_generator(value) noexcept:
     return type(value) is RandomState or type(value) is Generator
 
 
+cdef inline bint is_matrix(value) except -1:
+    kind = type(value)
+    return len(policy.matrix_types) > 0 and <uintptr_t><PyObject *>kind in policy.matrix_types
+
+
 @cython.final
 @cython.freelist(8)
 cdef class Operands:
@@ -52,8 +57,8 @@ cdef class Operands:
             else:
                 for each in value:
                     self.scan(each, depth + 1, counts)
-        elif self.takes_matrices and kind in policy.matrix_types:
-            entries, nbytes = policy.matrices.measure(value)
+        elif self.takes_matrices and is_matrix(value):
+            entries, nbytes = policy.matrices.measure(value, policy.large)
             self.host_bytes += nbytes
             self.is_foreign |= not is_for_device(value) or value.ndim != 2
             self.note(entries, entries * (value.dtype.itemsize + 4))
@@ -376,7 +381,7 @@ cdef object for_device(value, list uploads, bint may_stay):
     if (type(value) is tuple or type(value) is list) and may_hold_proxies(value):
         items = [for_device(each, uploads, may_stay) for each in value]
         return items if type(value) is list else tuple(items)
-    return policy.matrices.on_device(value) if type(value) in policy.matrix_types else value
+    return policy.matrices.on_device(value) if is_matrix(value) else value
 
 
 cdef bint shares_storage(result, list arrays) except -1:

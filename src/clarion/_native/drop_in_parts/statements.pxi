@@ -89,7 +89,7 @@ cdef class Statement:
         elif (kind is MethodType or kind is BuiltinType) and is_generator(callee.__self__):
             receiver = callee.__self__
             function = policy.draws.get((type(receiver), getattr(callee, "__name__", None)))
-        elif kind is MethodType and type(callee.__self__) in policy.matrix_types:
+        elif kind is MethodType and is_matrix(callee.__self__):
             function, receiver = policy.products.get(callee.__name__), callee.__self__
         elif kind in (ufunc_type, DispatcherType, BuiltinType, FunctionType):
             function = policy.functions.get(callee)
@@ -120,7 +120,7 @@ cdef class Statement:
             if owner_of_type(type(other)) <= OF_PYTHON:
                 return function.on_host(x, y)
             self.is_wary = True
-            if type(other) in policy.matrix_types:
+            if is_matrix(other):
                 # In SciPy's older classes, `*` is the product too.
                 is_old = which == MUL and type(other).__name__.endswith("matrix")
                 if which == MATMUL or is_old:
@@ -208,8 +208,8 @@ cdef inline void watch(Statement statement) noexcept:
 def type_of(*arguments, **options):
     if len(arguments) == 1 and type(arguments[0]) is Proxy and not options:
         return ndarray
-    if len(arguments) == 1 and policy.matrix_types and not options:
-        return policy.matrix_types.get(type(arguments[0]), type(arguments[0]))
+    if len(arguments) == 1 and is_matrix(arguments[0]) and not options:
+        return policy.matrix_types[id(type(arguments[0]))]
     return type(*arguments, **options)
 
 
