@@ -1,4 +1,7 @@
-"""Acting once a module has been imported. It is outside the package, so that it costs nothing."""
+"""Acting once a module has been imported. It is outside the package, so that it costs nothing.
+
+`clarion run -m pytest` imports it first, and pytest warns unless told PYTEST_DONT_REWRITE.
+"""
 
 from __future__ import annotations
 

@@ -59,7 +59,8 @@ class NumPy(Contender):
 
     def prepare(self, case: Case) -> Function | None:
         # It has no BLAS for float16, and a large product would take hours.
-        return None if case.dtype == "float16" else case.bound(case.function, np)
+        is_half = any(each.dtype == "float16" for each in case.inputs)
+        return None if is_half else case.bound(case.function, np)
 
 
 class Clarion(Contender):
