@@ -137,6 +137,12 @@ def _each(
     return x
 
 
+def _untransformed(theirs: Callable[..., Any], x: Array) -> Array:
+    """Whether no axis at all is an error, and which, depends on the version of NumPy."""
+    theirs(np.empty(0), axes=())
+    return x
+
+
 def fftn(x: Any, /, s: _Ints = None, axes: _Ints = None, norm: str | None = None) -> Array:
     """The transform along several axes."""
     return _each(fft, array := asarray(x), _steps(array, s, axes), norm)
@@ -149,13 +155,15 @@ def ifftn(x: Any, /, s: _Ints = None, axes: _Ints = None, norm: str | None = Non
 
 def rfftn(x: Any, /, s: _Ints = None, axes: _Ints = None, norm: str | None = None) -> Array:
     """The transform of real input along several axes, of which the last is halved."""
-    steps = _steps(array := asarray(x), s, axes)
+    if not (steps := _steps(array := asarray(x), s, axes)):
+        return _untransformed(np.fft.rfftn, array)
     return _each(fft, rfft(array, *steps[-1], norm), steps[:-1], norm)
 
 
 def irfftn(x: Any, /, s: _Ints = None, axes: _Ints = None, norm: str | None = None) -> Array:
     """The inverse of :func:`rfftn`."""
-    steps = _steps(array := asarray(x), s, axes)
+    if not (steps := _steps(array := asarray(x), s, axes)):
+        return _untransformed(np.fft.irfftn, array)
     n, axis = steps.pop()
     n = 2 * (array.shape[axis] - 1) if s is None else n
     return irfft(_each(ifft, array, steps[::-1], norm), n, axis, norm)

@@ -158,7 +158,7 @@ def test_histograms(imitation):
 def test_transforms(length, dtype, imitation):
     a = normal((2, length), dtype)
     near(xp.fft.fft(xp.asarray(a)), np.fft.fft(a), 20)
-    reached(imitation, "even_pass" + " odd_pass" * (length % 3 == 0))
+    reached(imitation, "pass")
 
 
 @pytest.mark.parametrize("dtype", ["float32", "complex64"])
