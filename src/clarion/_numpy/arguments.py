@@ -27,6 +27,8 @@ from clarion._runtime.tape import Runtime
 # More than an array has dimensions, since some functions take an axis several times.
 _MOST_INTEGERS = 1024
 
+SINCE_NUMPY_2_6 = np.lib.NumpyVersion(np.__version__) >= "2.6.0"
+
 
 def integers(value: Any, name: str) -> Shape:
     """One integer or a sequence of them, as a tuple."""

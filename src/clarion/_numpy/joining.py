@@ -14,7 +14,15 @@ from clarion._core.dtypes import INT64
 from clarion._core.errors import Unsupported
 from clarion._core.layout import Axes, Shape, ShapeLike
 from clarion._numpy.advanced_indexing import take_in_range
-from clarion._numpy.arguments import along, as_axis, as_shape, check_out, integers, on_axis
+from clarion._numpy.arguments import (
+    SINCE_NUMPY_2_6,
+    along,
+    as_axis,
+    as_shape,
+    check_out,
+    integers,
+    on_axis,
+)
 from clarion._numpy.array import Array, add_methods
 from clarion._numpy.copies import deliver
 from clarion._numpy.creation import as_arrays, as_integers, asarray, blank, with_common_dtype
@@ -179,9 +187,8 @@ def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Array:
     """Repeat each element: one number of times, or each its own."""
     array, axis = along(asarray(x), axis)
     before, extent, after = array.shape[:axis], array.shape[axis], array.shape[axis + 1 :]
-    counts = (
-        np.asarray(repeats) if type(repeats) is int else as_integers(repeats, "repeats", "safe")
-    )
+    rule = "same_kind" if SINCE_NUMPY_2_6 else "safe"
+    counts = np.asarray(repeats) if type(repeats) is int else as_integers(repeats, "repeats", rule)
     if counts.ndim > 1:
         raise ValueError(f"repeats must be a number or a vector, not of shape {counts.shape}")
     if counts.size == 1:

@@ -9,7 +9,7 @@ from clarion._core.dtypes import BOOL, FLOAT64
 from clarion._core.errors import Unsupported
 from clarion._core.layout import Axes
 from clarion._numpy import elementwise as ew
-from clarion._numpy.arguments import as_axes, as_axis, on_axis, promoted
+from clarion._numpy.arguments import SINCE_NUMPY_2_6, as_axes, as_axis, on_axis, promoted
 from clarion._numpy.array import Array
 from clarion._numpy.creation import as_arrays, asarray, chosen_dtype, empty_like, inexact
 from clarion._numpy.joining import diff
@@ -112,10 +112,11 @@ def _slopes_at(y: Array, places: Array, edge_order: int) -> list[Array]:
 def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * math.pi) -> Array:
     """Angles without the jumps of a whole period between neighbours."""
     angles = asarray(p)
-    steps = diff(angles, axis=axis)
-    dtype = promoted(angles._storage.runtime, steps.dtype, getattr(period, "dtype", period))
+    dtype = promoted(angles._storage.runtime, angles.dtype, getattr(period, "dtype", period))
     if dtype.kind != "f":
         raise Unsupported(f"unwrap computes in floats on the device, not in {dtype}")
+    # Before 2.6, the differences of integers wrap.
+    steps = diff(angles.astype(dtype, copy=False) if SINCE_NUMPY_2_6 else angles, axis=axis)
     half = period / 2
     least = (steps + half) % period - half
     least = ew.where((least == -half) & (steps > 0), half, least)

@@ -12,7 +12,7 @@ import numpy as np
 from clarion._compiler.operations import COMPARISONS, UFUNCS
 from clarion._core.dtypes import BOOL, FLOAT16, DType
 from clarion._numpy import advanced_indexing, copies, recording
-from clarion._numpy.arguments import along, check_out, is_weak
+from clarion._numpy.arguments import SINCE_NUMPY_2_6, along, check_out, is_weak
 from clarion._numpy.array import Array
 from clarion._numpy.copies import deliver
 from clarion._numpy.dispatch import OURS, UFUNC_METHODS
@@ -125,6 +125,8 @@ class _Ufunc:
     ) -> Array | None:
         if self._name == "matmul":
             return None
+        if SINCE_NUMPY_2_6 and (is_weak(first) or is_weak(second)):
+            return self.call(first, second, out=out, dtype=dtype)
         first, second = self._array(first), self._array(second)
         return self.call(first[(..., *[None] * second.ndim)], second, out=out, dtype=dtype)
 
