@@ -113,6 +113,17 @@ def test_filters_that_choose(name):
         check(name, rng, x, *arguments.get(name, ()), **options)
 
 
+@pytest.mark.parametrize("axes", [(2, 0), (1, 2, 0)])
+@pytest.mark.parametrize("rank", [0, 1, -1])
+def test_every_rank_has_one_window_when_the_axes_are_out_of_order(rank, axes):
+    rng, count = np.random.default_rng(0), len(axes)
+    options = {"size": (2, 3, 4)[:count], "origin": (0, -1, 1)[:count], "axes": axes}
+    x = values(rng, (5, 6, 7), "float64")
+    check("rank_filter", rng, x, rank, **options)
+    if rank != 1:
+        check("rank_filter", rng, x, rank, mode=["wrap", "nearest", "mirror"][:count], **options)
+
+
 @pytest.mark.parametrize("kind", ["erosion", "dilation", "opening", "closing"])
 def test_binary_morphology(kind):
     for rng in generators(kind):

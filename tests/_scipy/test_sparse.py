@@ -189,6 +189,16 @@ def test_the_rest_of_scipy_is_the_counted_fallback(monkeypatch):
     assert pickle.loads(pickle.dumps(ndimage.sobel)) is ndimage.sobel
 
 
+def test_a_write_to_a_view_from_the_fallback_is_refused(monkeypatch):
+    monkeypatch.setenv("CLARION_FALLBACK", "silent")
+    a = sparse.csr_array(np.eye(2) * 1j)
+    alike(view := a.imag, scipy.sparse.csr_array(np.eye(2)))
+    with pytest.raises(ValueError, match="read-only"):
+        view.data[0] = 5
+    (square := a @ a).data[0] = 5
+    assert square.data.tolist() == [5, -1]
+
+
 def test_scipy_is_needed_only_for_the_fallback():
     code = """
 import sys

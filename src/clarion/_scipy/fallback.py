@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from clarion._numpy import fallback
 from clarion._numpy.creation import zeros
 from clarion._numpy.fallback import mapped
@@ -49,14 +51,27 @@ def on_host(
         result = function(*map(down, rest), **{key: down(x) for key, x in named.items()})
         for key, each in ours.items():
             each._follow(before[key], theirs[key])
+        copies = [each.data for each in theirs.values() if hasattr(each, "data")]
         known = {id(x): x for x in given} | {id(theirs[key]): x for key, x in ours.items()}
-        return mapped(result, lambda each: known[id(each)] if id(each) in known else _up(each))
+        return mapped(
+            result, lambda each: known[id(each)] if id(each) in known else _up(each, copies)
+        )
 
     # An empty array stands for the others that are downloaded, so that the call is counted.
     return fallback.on_host(name, call, (zeros(0) if ours else None, *arguments), options)
 
 
-def _up(value: Any) -> Any:
-    kind = type(value)
-    is_known = kind.__module__.startswith("scipy.") and kind.__name__ in COUNTERPARTS
-    return COUNTERPARTS[kind.__name__](value) if is_known and value.ndim == 2 else value
+def _up(value: Any, copies: Sequence[Any]) -> Any:
+    """A write to values that are a view of a downloaded copy would be lost, so it is refused."""
+    if not type(value).__module__.startswith("scipy.sparse"):
+        return value
+    values = getattr(value, "data", None)
+    is_view = isinstance(values, np.ndarray) and any(np.may_share_memory(values, x) for x in copies)
+    if type(value).__name__ not in COUNTERPARTS or value.ndim != 2:
+        if is_view:
+            value.data.flags.writeable = False
+        return value
+    result = COUNTERPARTS[type(value).__name__](value)
+    if is_view:
+        result._freeze()
+    return result

@@ -210,8 +210,13 @@ def _ranked(
     if not -count <= rank < count:
         raise RuntimeError(f"there is no rank {rank} among the {count} elements of the footprint")
     if (rank := rank % count) in (0, count - 1):
+        # A box for `extreme` has its extents in the order of `axes`, and this window's are not.
+        origins = [reach - n // 2 for reach, n in zip(window.before, window.values.shape)]
+        if not isinstance(mode, str):
+            modes = dict(zip(axes, per_axis(mode, len(axes), "mode")))
+            mode = [modes.get(axis, "constant") for axis in range(x.ndim)]
         name = "maximum" if rank else "minimum"
-        return extreme(name, x, None, footprint, None, out, mode, cval, origin, axes)
+        return extreme(name, x, None, window.values, None, out, mode, cval, origins, None)
     if x.ndim == 1 and count < window.values.size:
         raise Unsupported("some versions of SciPy ignore the holes in the footprint of a vector")
     numbers = converted(x, UINT8) if x.dtype is BOOL else x

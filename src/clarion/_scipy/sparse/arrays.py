@@ -23,7 +23,7 @@ from clarion._runtime.driver.device import Device
 from clarion._scipy import fallback
 from clarion._scipy.sparse import entries
 from clarion._scipy.sparse.entries import Entries, is_scipys
-from clarion._scipy.sparse.patterns import Pattern, Segments, merged, taken
+from clarion._scipy.sparse.patterns import Pattern, Segments, frozen, merged, taken
 
 
 def issparse(x: Any) -> bool:
@@ -155,6 +155,9 @@ class sparray(fallback.Mirrored):
                 self._entries = entries.of_scipys(after, None)
         elif old != new:
             self.data[...] = after.data
+
+    def _freeze(self) -> None:
+        self.data = frozen(self.data, self.dtype)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._arrays(), self.shape)
