@@ -15,9 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from clarion._scipy.sparse.arrays import coo_array, csc_array, csr_array, sparray
+from clarion._scipy.sparse.arrays import FORMATS, csr_array, sparray
 
-_FORMATS = {"csc": csc_array, "coo": coo_array}
 _FACTS = ("shape", "ndim", "dtype", "nnz", "format")
 # The container's reference, and the argument's.
 _ALONE = 2
@@ -188,7 +187,7 @@ def on_device(matrix: Any) -> sparray:
         # A snapshot doubles the host's memory, so it is kept only once a guard has not been enough.
         is_compared = known is not None or holder is not matrix
         snapshot = [each.copy() for each in _arrays(matrix)] if is_compared else None
-        known = uploads[form] = _Upload(_FORMATS.get(matrix.format, csr_array)(matrix), snapshot)
+        known = uploads[form] = _Upload(FORMATS.get(matrix.format, csr_array)(matrix), snapshot)
     if holder is matrix:
         _guard(matrix, _Lease(), known.copy)
     return known.copy

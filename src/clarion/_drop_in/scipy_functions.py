@@ -61,8 +61,7 @@ _IMAGES: list[tuple[str, Family, Callable[[_Arguments], float]]] = [
     ("median rank percentile", Family.FUSED, lambda given: 15 * _box(given)),
     ("binary", Family.FUSED, lambda given: 10 * max(given.get("iterations", 1), 1) ** 0.5),
     ("map_coordinates affine shift zoom rotate", Family.JOINING, _resampling),
-    ("sum_labels mean center_of_mass", Family.INDEXED, lambda _: 10),
-    ("label", Family.INDEXED, lambda _: 10),
+    ("label mean center_of_mass", Family.INDEXED, lambda _: 10),
     ("1d", Family.FUSED, lambda _: 8),
     ("_ sobel prewitt laplace", Family.FUSED, lambda given: 8 * _rank(given)),
 ]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from clarion._core.dtypes import BOOL, FLOAT16, FLOAT64
+from clarion._core.dtypes import BOOL, FLOAT16, FLOAT64, DType
 from clarion._core.errors import Unsupported
 from clarion._core.layout import Shape
 from clarion._numpy import convolutions, fourier
@@ -27,7 +27,7 @@ _BOUNDARIES = {
 _MOST_WEIGHTS = 100
 # Sums of integers up to this size come out of FFTs in float64 well within a half.
 _EXACT_IN_FFTS = 2.0**42
-# A GPU transforms a longer line fastest if its length is a power of two.
+# On a GPU a longer line is padded to a power of two, since it no longer fits one pass.
 _LONGEST_MIXED = 4096
 
 
@@ -55,12 +55,17 @@ def _region(a: Shape, b: Shape, mode: str, axes: Sequence[int]) -> list[slice]:
     return region
 
 
-def _by_sums(
-    a: Array, b: Array, region: Sequence[slice], border: str = "constant", fill: Any = 0
-) -> Array:
+def _common_dtype(a: Array, b: Array) -> DType:
     dtype = promoted(a._storage.runtime, a.dtype, b.dtype)
     if dtype in (BOOL, FLOAT16) or not (a.size and b.size):
         raise Unsupported("the device does not convolve bools, float16 or empty arrays")
+    return dtype
+
+
+def _by_sums(
+    a: Array, b: Array, region: Sequence[slice], border: str = "constant", fill: Any = 0
+) -> Array:
+    dtype = _common_dtype(a, b)
     if b.size > a.size and border == "constant" and not fill:
         a, b = b, a
     reaches = [(k - 1 - cut.start, cut.stop - n) for cut, n, k in zip(region, a.shape, b.shape)]
@@ -125,12 +130,10 @@ def convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> Ar
         raise ValueError(f"method must be 'auto', 'direct' or 'fft', not {method!r}")
     if not a.ndim:
         return scalar_if_0d(a * b)
-    region, dtype = _region(a.shape, b.shape, mode, range(a.ndim)), np.result_type(a.dtype, b.dtype)
-    if dtype in (BOOL, FLOAT16) or not (a.size and b.size):
-        raise Unsupported("the device does not convolve bools, float16 or empty arrays")
+    region, dtype = _region(a.shape, b.shape, mode, range(a.ndim)), _common_dtype(a, b)
     if method == "fft" or (method == "auto" and _suits_ffts(a, b, region)):
         if dtype.kind in "fc":
-            return fftconvolve(a, b, mode).astype(promoted(a._storage.runtime, dtype), copy=False)
+            return fftconvolve(a, b, mode).astype(dtype, copy=False)
         wide = promoted(a._storage.runtime, FLOAT64)
         sums = ufunc("rint", fftconvolve(a.astype(wide), b.astype(wide), mode))
         return sums.astype(np.int64).astype(dtype)

@@ -53,19 +53,17 @@ $real formula(ulong counter, ulong key) { return unit(philox(counter, key).x); }
 //// exponential
 $real formula(ulong counter, ulong key) { return decay(1 - unit(philox(counter, key).x)); }
 
-//// gaussian
+//// normal
 // Box and Muller's, with the sine of an angle within a quarter turn of zero by its series.
-$real gaussian(ulong2 bits)
+$real formula(ulong counter, ulong key)
 {
+    const ulong2 bits = philox(counter, key);
     const $real angle = (unit(bits.y) - 0.5f) * 3.14159265358979324$suffix;
     $real sum = 1;
     for (int k = $digits / 5 * 2 + 4; k > 0; k -= 2)
         sum = 1 - sum * angle * angle / (k * (k + 1));
     return sqrt(2 * decay(1 - unit(bits.x))) * angle * sum;
 }
-
-//// normal
-$real formula(ulong counter, ulong key) { return gaussian(philox(counter, key)); }
 
 //// attempts
 // What follows is drawn by rejection, with the device's own log and exp. Each attempt has a key of

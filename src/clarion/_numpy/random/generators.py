@@ -57,7 +57,7 @@ _HELPERS = {
     "below": "",
     "uniform": "reals",
     "exponential": "reals",
-    "normal": "reals gaussian",
+    "normal": "reals",
     "gamma": "reals attempts gammas",
     "beta": "reals attempts gammas",
     "poisson": "reals attempts counts",

@@ -164,8 +164,8 @@ def _ziggurat_exponential(
     if np.dtype(dtype) != FLOAT64 or method != "zig":
         # In float32, the last bit of an exponential would too often decide a rejection.
         raise Unsupported("the device has only the ziggurat of exponentials in float64")
-    draw = functools.partial(sampling.ziggurat, _stream(source), name="standard_exponential")
-    return _reals(lambda count, chosen: draw(count, dtype=chosen), size, dtype, out)
+    stream, name = _stream(source), "standard_exponential"
+    return _reals(lambda n, x: sampling.ziggurat(stream, n, name, x), size, dtype, out)
 
 
 @_method("standard_exponential")

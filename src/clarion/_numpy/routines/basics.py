@@ -33,7 +33,7 @@ def allocated(like: Array, shape: Shape, dtype: DType) -> Array:
 
 
 def working_dtype(*arrays: Array) -> DType:
-    """NumPy factors in double precision, and so does a device that has it."""
+    """NumPy's factors and SciPy's filters are in double precision, where the device has it."""
     return promoted(arrays[0]._storage.runtime, FLOAT64, *(each.dtype for each in arrays))
 
 

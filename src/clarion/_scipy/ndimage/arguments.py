@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from clarion._core.dtypes import FLOAT16, FLOAT64, INT64, UINT64, DType
+from clarion._core.dtypes import FLOAT16, INT64, UINT64, DType
 from clarion._core.errors import Unsupported
 from clarion._core.layout import Shape
 from clarion._numpy.arguments import as_axis, as_device_dtype, promoted
@@ -15,7 +15,8 @@ from clarion._numpy.array import Array
 from clarion._numpy.copies import deliver
 from clarion._numpy.creation import asarray
 from clarion._numpy.execution import asnumpy
-from clarion._numpy.recording import where
+from clarion._numpy.recording import positions, where
+from clarion._numpy.routines.basics import working_dtype
 from clarion._scipy.stencils import Neighbours, extended
 
 _PAD_MODES = {
@@ -40,9 +41,9 @@ def as_image(values: Any, is_real: bool = False) -> Array:
     return image
 
 
-def working_dtype(x: Array, *others: Any) -> DType:
-    """SciPy computes in double precision, and so does a device that has it."""
-    return promoted(x._storage.runtime, FLOAT64, x.dtype, *others)
+def positions_along(x: Array, shape: Shape, axis: int) -> Array:
+    """The index along one axis of a shape, ready to broadcast to it."""
+    return positions(x, shape[axis]).reshape(shape[axis], *[1] * (len(shape) - 1 - axis))
 
 
 def per_axis(value: Any, count: int, name: str) -> list[Any]:

@@ -15,10 +15,11 @@ from numpy.typing import NDArray
 
 from clarion._core.dtypes import DType
 from clarion._core.errors import Unsupported
-from clarion._numpy.arguments import as_axis
+from clarion._numpy.arguments import as_axis, promoted
 from clarion._numpy.array import Array
 from clarion._numpy.execution import asnumpy
 from clarion._numpy.recording import ufunc
+from clarion._numpy.routines.basics import working_dtype
 from clarion._scipy.ndimage.arguments import (
     Output,
     Window,
@@ -26,7 +27,6 @@ from clarion._scipy.ndimage.arguments import (
     chosen_axes,
     converted,
     per_axis,
-    working_dtype,
 )
 from clarion._scipy.stencils import folded
 
@@ -40,9 +40,14 @@ def in_passes(x: Array, passes: Iterable[Pass], dtype: DType) -> Array:
     return converted(x, dtype)
 
 
+def _dtype_of_sums(x: Array, window: Window) -> DType:
+    dtype = working_dtype(x)
+    return promoted(x._storage.runtime, dtype, 1j) if window.values.dtype.kind == "c" else dtype
+
+
 def along(x: Array, line: Window, mode: Any, cval: Any) -> Array:
     """The correlation with weights that lie along one axis, in the working dtype."""
-    dtype = working_dtype(x, line.values.dtype.kind == "c" and 1j)
+    dtype = _dtype_of_sums(x, line)
     weights = line.values.ravel().astype(dtype if line.values.dtype.kind == "c" else float)
     taps = list(line.over(x, mode, cval).within(np.ones(line.values.shape, bool)))
     terms = (x * weight for x, weight in _in_order(taps, weights, dtype))
@@ -105,8 +110,8 @@ def _filter(turn: Callable[[Window], Window]) -> Callable[..., Array]:
     ) -> Array:
         x = as_image(input)
         window = turn(Window.of(weights, x, chosen_axes(axes, x), origin, "the weights"))
-        out = Output.of(output, x, kind=(kind := window.values.dtype.kind))
-        values = window.values.astype(working_dtype(x, kind == "c" and 1j))
+        out = Output.of(output, x, kind=window.values.dtype.kind)
+        values = window.values.astype(_dtype_of_sums(x, window))
         return out.take(window.over(x, mode, cval).weighted_sum(values, abs(values) > _EPSILON), x)
 
     return function
@@ -268,7 +273,7 @@ def _gaussian_derivatives(
 ) -> list[Array]:
     """Along each axis. As in SciPy, the mode of that axis serves all of its passes."""
     axes = chosen_axes(axes, x)
-    widths = dict(sorted(zip(axes, per_axis(asnumpy(sigma).tolist(), len(axes), "sigma"))))
+    widths = dict(zip(axes, per_axis(asnumpy(sigma).tolist(), len(axes), "sigma")))
     sigmas = [widths.get(axis, 0) for axis in range(x.ndim)]
     return [
         gaussian_filter(

@@ -19,8 +19,9 @@ from clarion._numpy.array import Array
 from clarion._numpy.creation import as_arrays, zeros
 from clarion._numpy.execution import asnumpy
 from clarion._numpy.manipulation import broadcast_to
-from clarion._numpy.recording import positions, ufunc
-from clarion._scipy.ndimage.arguments import Output, as_image, per_axis, working_dtype
+from clarion._numpy.recording import ufunc
+from clarion._numpy.routines.basics import working_dtype
+from clarion._scipy.ndimage.arguments import Output, as_image, per_axis, positions_along
 from clarion._scipy.ndimage.splines import Spline, check_order
 
 
@@ -55,8 +56,7 @@ def _resampled(
 
 def _grid(x: Array, shape: Shape, axis: int) -> Array:
     """The result's own coordinate along an axis."""
-    line = positions(x, shape[axis]).astype(component(working_dtype(x)))
-    return line.reshape(shape[axis], *[1] * (len(shape) - 1 - axis))
+    return positions_along(x, shape, axis).astype(component(working_dtype(x)))
 
 
 def _mapped(x: Array, shape: Shape, axes: Any, row: NDArray[Any], offset: float) -> Array:

@@ -18,10 +18,10 @@ from clarion._numpy.joining import pad, stack
 from clarion._numpy.manipulation import broadcast_arrays
 from clarion._numpy.recording import positions, ufunc, where
 from clarion._numpy.routines import scans
-from clarion._numpy.routines.basics import dense, empty
+from clarion._numpy.routines.basics import dense, empty, working_dtype
 from clarion._numpy.sorting import searchsorted, sort
 from clarion._runtime.primitives import Routine, within_group_limits
-from clarion._scipy.ndimage.arguments import Output, as_image, working_dtype
+from clarion._scipy.ndimage.arguments import Output, as_image, positions_along
 from clarion._scipy.ndimage.morphology import generate_binary_structure
 
 _join = Routine(COMPONENTS, "join", "is_set steps", "parents", "count neighbours", is_partial=True)
@@ -136,7 +136,7 @@ def mean(input: Any, labels: Any = None, index: Any = None) -> Array:
 def center_of_mass(input: Any, labels: Any = None, index: Any = None) -> Any:
     """The mean coordinates, weighted by the image: a tuple on the host, or a list of them."""
     x = asarray(input)
-    lines = [positions(x, n).reshape(n, *[1] * (x.ndim - 1 - k)) for k, n in enumerate(x.shape)]
+    lines = [positions_along(x, x.shape, axis) for axis in range(x.ndim)]
     moments = [x * line.astype(component(working_dtype(x))) for line in lines]
     mass, *sums = _totals([x, *moments], x, labels, index)
     centres = (stack(sums) / mass).get()

@@ -18,6 +18,7 @@ from clarion._numpy.creation import asarray, blank
 from clarion._numpy.execution import asnumpy, compute
 from clarion._numpy.formulas import defined_by
 from clarion._numpy.recording import apply, positions, ufunc
+from clarion._numpy.routines.basics import working_dtype
 from clarion._numpy.sorting import sort
 from clarion._scipy.ndimage.arguments import (
     Output,
@@ -27,7 +28,6 @@ from clarion._scipy.ndimage.arguments import (
     converted,
     in_dtype,
     per_axis,
-    working_dtype,
 )
 from clarion._scipy.ndimage.filters import box_line, box_passes, in_passes
 from clarion._scipy.stencils import LARGE, Neighbours, folded

@@ -12,16 +12,16 @@ from numpy.typing import NDArray
 
 from clarion._core.dtypes import INT64
 from clarion._numpy.array import Array
-from clarion._numpy.recording import positions, ufunc, where
+from clarion._numpy.recording import ufunc, where
 from clarion._numpy.routines import moves
-from clarion._numpy.routines.basics import dense
+from clarion._numpy.routines.basics import dense, working_dtype
 from clarion._scipy.ndimage.arguments import (
     Output,
     as_image,
     bordered,
     in_dtype,
     pad_mode,
-    working_dtype,
+    positions_along,
 )
 from clarion._scipy.ndimage.filters import Pass, in_passes, line_pass
 from clarion._scipy.stencils import folded
@@ -172,8 +172,7 @@ class Spline:
         for axis, (extent, stride) in enumerate(zip(self._shape, self._padded.strides)):
             step = stride // self._padded.itemsize
             if axis not in points:
-                lines = positions(self._padded, extent) * step
-                corner = corner + lines.reshape(extent, *[1] * (len(self._shape) - 1 - axis))
+                corner = corner + positions_along(self._padded, self._shape, axis) * step
                 continue
             at = _folded_back(
                 points[axis] + self._shift if self._shift else points[axis], extent, mode

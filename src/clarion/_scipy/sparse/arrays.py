@@ -234,9 +234,9 @@ class sparray(fallback.Mirrored):
     def sum(self, axis: Any = None, dtype: Any = None, out: Array | None = None) -> Array:
         """The sum of all entries, or those of each column or row."""
         axes = as_axes(axis, 2)
-        wide = self.data[:0].sum(dtype=dtype).dtype
         if len(axes) == 2:
             return deliver(self.data.sum(dtype=dtype), out)
+        wide = self.data[:0].sum(dtype=dtype).dtype
         rows = (self if axes == (1,) else self.T)._rows()
         return deliver(rows.sums(self.data.astype(wide, copy=False)), out)
 
@@ -277,9 +277,10 @@ class sparray(fallback.Mirrored):
         if issparse(other) or np.broadcast_shapes(np.shape(other), self.shape) != self.shape:
             return _by_scipy("multiply")(self, other)
         factors = asarray(other, device=self.device)
+        compressed = self.tocsr() if self.format == "coo" else self
         if factors.size == 1:
-            return (self.tocsr() if self.format == "coo" else self).multiply(factors.reshape(()))
-        found = (self.tocsr() if self.format == "coo" else self)._entries
+            return compressed.multiply(factors.reshape(()))
+        found = compressed._entries
         values = found.values * broadcast_to(factors, self.shape)[_coordinates(found)]
         return coo_array._of(found._replace(values=values))
 
