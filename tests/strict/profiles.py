@@ -4,11 +4,12 @@ from dataclasses import replace
 
 from support import KIB, MIB
 
-_NOT_NVIDIA = {"inline_ptx": False, "double_mma": False, "live_memory": False}
+_NOT_NVIDIA = dict.fromkeys(["inline_ptx", "double_mma", "half_mma", "live_memory"], False)
 PROFILES = {
     # OpenCL 1.2, on memory that is the host's.
     "apple": _NOT_NVIDIA
     | {"fp64": False, "fp16": False, "svm": None, "usm": False, "subgroups": False}
+    | {"int64_atomics": False}
     | {"max_group_size": 256, "local_memory": 32 * KIB, "max_parameter_size": 1024},
     # The real limit is a quarter of the memory. This one is small enough for tests to pass it.
     "arc": _NOT_NVIDIA

@@ -41,10 +41,14 @@ class Capabilities:
     live_memory: bool
     """The host can share memory with a kernel while it runs."""
     subgroups: bool
+    int64_atomics: bool
+    """Kernels can add 64-bit integers atomically."""
     inline_ptx: bool
     """Kernels may contain NVIDIA's assembly language."""
     double_mma: bool
     """That language has a fast instruction for products of float64 matrices."""
+    half_mma: bool
+    """It has one for float16 matrices, and copies to local memory that do not block."""
 
 
 def query(device: cl.Device) -> Capabilities:
@@ -65,6 +69,8 @@ def query(device: cl.Device) -> Capabilities:
     # The extension leaves open whether a buffer may wrap USM, and every launch of ours needs one.
     wraps_usm = device.platform.name.strip() == INTEL_CPU and bool(device.type & cl.device_type.CPU)
     single = device.single_fp_config
+    is_nvidia = "cl_nv_device_attribute_query" in extensions
+    generation = optional("compute_capability_major_nv") if is_nvidia else 0
     return Capabilities(
         compute_units=device.max_compute_units,
         global_memory=device.global_mem_size,
@@ -81,7 +87,8 @@ def query(device: cl.Device) -> Capabilities:
         usm=wraps_usm and "cl_intel_unified_shared_memory" in extensions,
         live_memory=is_coherent or "cl_nv_create_buffer" in extensions,
         subgroups=bool(extensions & {"cl_khr_subgroups", "cl_intel_subgroups"}),
+        int64_atomics="cl_khr_int64_base_atomics" in extensions,
         inline_ptx="cl_nv_compiler_options" in extensions,
-        double_mma="cl_nv_device_attribute_query" in extensions
-        and optional("compute_capability_major_nv") in (9, 10),
+        double_mma=generation in (9, 10),
+        half_mma=generation >= 8,
     )
