@@ -1,4 +1,4 @@
-"""A compiler that reads bytecode, such as Numba, gets the program's functions without hooks."""
+"""Giving compilers that read bytecode, such as Numba, the program's functions without hooks."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from types import CodeType, FunctionType
@@ -9,7 +9,7 @@ from clarion._native.drop_in import Guarded, Proxy
 
 
 def prepare(callee: Any, arguments: Sequence[Any], options: Mapping[str, Any]) -> bool:
-    """Before a call into a compiler. Return whether it is being given one of those functions."""
+    """Prepare for a call into a compiler. Return whether any argument had its hooks removed."""
     _give_real_globals(callee, set())
     restored = [_restore(x) for each in (*arguments, *options.values()) for x in _functions(each)]
     return any(restored)
@@ -37,14 +37,17 @@ def _restore(function: FunctionType) -> bool:
 
 
 def _original(code: CodeType, source: Source) -> CodeType:
-    """Two lambdas on one line differ only in their columns."""
+    """Find the same function in the code without hooks. Columns tell apart lambdas on one line."""
     places, name = set(code.co_positions()), (code.co_qualname, code.co_firstlineno)
     found = [x for x in codes_in(source.original) if (x.co_qualname, x.co_firstlineno) == name]
     return max(found, key=lambda each: len(places.intersection(each.co_positions())))
 
 
 def _give_real_globals(compiled: Any, seen: set[int]) -> None:
-    """A compiled function takes the arrays that it names, and those that its callees name."""
+    """Replace proxies by real arrays in the globals and closure of a compiled function.
+
+    Numba reads those as constants. The compiled functions that it calls are treated the same way.
+    """
     function = getattr(compiled, "py_func", None)
     if not isinstance(function, FunctionType) or id(function) in seen:
         return

@@ -1,4 +1,7 @@
-"""Whether work is worth the device: rent NumPy until a kernel would have paid for its compile.
+"""The cost model that decides whether work runs in NumPy or on the device.
+
+Work stays in NumPy until the time that a kernel would have saved pays for compiling it. It is then
+"bought" for the device, and "sold" back if it loses time there.
 
 Every figure is an estimate from sizes and counts. None comes from the clock or from a cache, so a
 program makes the same choices, and so gives the same bits, at every run. Times are in nanoseconds.
@@ -17,14 +20,16 @@ _SECOND = 1e9
 
 
 class Tariff(NamedTuple):
+    """The costs on one kind of device."""
+
     ratios: dict[Family, float]
-    """The device's time over NumPy's."""
+    """For each family of work, the device's time divided by NumPy's."""
     operation: float
     wait: float
     byte: float
     opening: float
     kernel: float
-    """To compile one. A stretch needs one, and about another for every two lines."""
+    """The time to compile one. A stretch needs one, plus about one for every two lines."""
 
 
 def _ratios(*values: float) -> dict[Family, float]:
@@ -32,7 +37,7 @@ def _ratios(*values: float) -> dict[Family, float]:
 
 
 GPU = Tariff(_ratios(0.03, 0.02, 0.05, 0.1, 0.1), 5e3, 25e3, 0.08, 0.5 * _SECOND, 0.1 * _SECOND)
-"""The best case, which is assumed until the driver is asked."""
+"""The best case, which is assumed until the driver has said which device there is."""
 _INTEGRATED_GPU = Tariff(
     _ratios(0.3, 0.15, 0.5, 0.5, 0.7), 8e3, 100e3, 0.15, 0.5 * _SECOND, 0.3 * _SECOND
 )
@@ -41,10 +46,10 @@ _CPU = Tariff(_ratios(0.25, 0.25, 0.7, 1.6, 1.05), 10e3, 60e3, 0.2, 0.5 * _SECON
 _PLAN = 3e6
 # The estimates are rough, so the device must promise to save at least this share of the time.
 _LEAST_SHARE = 0.25
-# Work that is known to come has paid no rent, so it can bear a dearer compile and still take less
-# than twice NumPy's time.
+# Work that is certain to come has not cost any time in NumPy yet. So it can afford a dearer
+# compile, and still take less than twice NumPy's time.
 _FORESIGHT = 1.7
-# Bought work goes back to NumPy once it has lost this much, and must then promise so much more.
+# Bought work is sold once it has lost _MOST_LOSS. Its price is then multiplied by _DISTRUST.
 _MOST_LOSS, _DISTRUST = 0.03 * _SECOND, 4
 
 
@@ -55,15 +60,15 @@ def tariff_of(device: Device) -> Tariff:
 
 
 class Stretch(NamedTuple):
-    """Operations that repeat together, and so change sides together."""
+    """Operations that repeat together, and so are bought and sold together."""
 
     accounts: list[Account]
     future: float
-    """How many times their work so far is expected to come."""
+    """The work that is expected to come, as a multiple of their work so far."""
 
 
 def stretches(account: Account, accounts: Sequence[Account], clock: int) -> Iterator[Stretch]:
-    """Those that the running operation is part of, the widest first."""
+    """Yield the stretches that the running operation is part of, the widest first."""
     # Without other knowledge, work is expected to go on for as long as it has so far.
     usual = 1.0
     for loop, done, left in reversed(list(_running_loops())):
@@ -84,7 +89,7 @@ def stretches(account: Account, accounts: Sequence[Account], clock: int) -> Iter
 
 
 def _running_loops() -> Iterator[tuple[Statement, int, int]]:
-    """The innermost first, each with the turns that it has finished and those still to finish."""
+    """Yield the running loops, innermost first, each with its finished and its remaining turns."""
     frame: FrameType | None = _getframe(1)
     while frame is not None:
         loops = [x for x in frame.f_code.co_consts if type(x) is Guarded and x.turns_done > 0]
@@ -103,7 +108,7 @@ def _saving(accounts: Sequence[Account], tariff: Tariff) -> float:
 
 
 def gain(accounts: Sequence[Account], tariff: Tariff) -> float:
-    """What the device has saved on these, or would have, apart from compiling."""
+    """Return the time that the device has saved, or would have, not counting compiles."""
     moved = sum(each.moved - each.forced for each in accounts)
     waits = sum(each.waits for each in accounts)
     return _saving(accounts, tariff) - moved * tariff.byte - waits * tariff.wait
@@ -114,12 +119,13 @@ def _is_clear(saving: float, accounts: Sequence[Account]) -> bool:
 
 
 def promise(accounts: Sequence[Account], tariff: Tariff) -> float:
-    """The gain, if it is clear enough to act on."""
+    """Return the gain if it is large enough to act on, or else 0."""
     found = gain(accounts, tariff)
     return found if _is_clear(found, accounts) else 0
 
 
 def price(accounts: Sequence[Account], tariff: Tariff) -> float:
+    """Return the estimated time to compile the kernels for these operations."""
     dearest_last = sorted(accounts, key=lambda each: each.distrust)
     lines = {(id(each.code), each.line): each.distrust for each in dearest_last}
     return (1 + sum(lines.values()) / 2) * tariff.kernel
@@ -132,7 +138,10 @@ def why_not(accounts: Sequence[Account], tariff: Tariff) -> Reason:
 
 
 def is_losing(accounts: Sequence[Account], tariff: Tariff, overspent: float) -> bool:
-    """``overspent`` is what compiles and plans have cost beyond their price and all gains."""
+    """Whether bought work should be sold.
+
+    ``overspent`` is what compiles and plans have cost beyond their price and all gains.
+    """
     return gain(accounts, tariff) < -_MOST_LOSS or overspent > 0
 
 

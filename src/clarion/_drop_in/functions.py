@@ -18,12 +18,12 @@ from clarion._numpy.dispatch import name_of
 from clarion._numpy.namespace import published
 from clarion._numpy.random.numpys_draws import OF_GENERATOR, OF_STATE
 
-# NumPy's nanoseconds for a multiplication in a product or a factor, which all cores share.
+# NumPy's nanoseconds for one multiplication in a product or a factorisation, using all cores.
 _BLAS = 0.06 / min(max(os.cpu_count() or 2, 2), 16)
 
 
 class Family(Enum):
-    """Work on which the device gains about the same."""
+    """Kinds of work. Within one kind, the device's speed-up is about the same."""
 
     FUSED = "fused"
     TRANSCENDENTAL = "transcendental"
@@ -41,7 +41,7 @@ def _each(names: str, *values: Any) -> dict[str, Any]:
     return dict.fromkeys(names.split(), values)
 
 
-# Nanoseconds of one core for eight bytes. They need to be right only within a factor of two.
+# Each cost is one core's nanoseconds for eight bytes. It need only be right within a factor of two.
 _USUAL = (Family.FUSED, 1.0, Growth.LINEAR)
 _COSTS = {
     **_each("empty empty_like zeros", Family.FUSED, 0.1, Growth.LINEAR),
@@ -92,7 +92,7 @@ _COSTS = {
         "solve inv cholesky det slogdet matrix_power tensorinv tensorsolve",
         Family.TUNED, _BLAS, Growth.FACTOR,
     ),
-    # Their work grows with the shorter side, which is taken to be a few dozen.
+    # Their work grows with the matrix's shorter side, which is assumed to be a few dozen.
     **_each(
         "qr eigvalsh svdvals lstsq pinv matrix_rank cond polyfit", Family.TUNED, 2.0, Growth.SORTING
     ),
@@ -124,7 +124,8 @@ _NEED_C_ORDER = _names("""
 """)
 _INDEX = _names("assign getitem put setitem take")
 
-# The device gives another order for ties, other signs, numbers or types, or has nothing to compute.
+# For these the device would give other signs, numbers, types or orders of ties, or there is nothing
+# to compute.
 _LEFT_TO_NUMPY = _names("""
     argpartition as_strided broadcast_arrays broadcast_shapes default_rng eigh from_dlpack
     frombuffer fromfunction isdtype isscalar iterable load may_share_memory partition save savez
@@ -154,7 +155,7 @@ def _described(key: str, name: str, on_host: Callable[..., Any], on_device: Any)
 
 
 def functions() -> dict[Any, Function]:
-    """By NumPy's function."""
+    """Return the functions that the device has, keyed by NumPy's function."""
     found = {}
     for theirs, ours in published.items():
         if (key := theirs.__name__) in _LEFT_TO_NUMPY:
@@ -168,7 +169,7 @@ def functions() -> dict[Any, Function]:
 
 
 def methods() -> dict[str, Function]:
-    """By name, with the properties that give views."""
+    """Return the array methods, and the properties that give views, keyed by name."""
     pairs: dict[str, tuple[Any, Any]] = {
         name: (getattr(np.ndarray, name), _AS_NUMPY_HAS_IT.get(name) or getattr(Array, name))
         for name in _METHODS
@@ -180,7 +181,7 @@ def methods() -> dict[str, Function]:
 
 
 def draws() -> dict[tuple[type, str], Function]:
-    """By NumPy's class and the name of its method."""
+    """Return the random draws, keyed by NumPy's class and the name of its method."""
     found: dict[tuple[type, str], Function] = {}
     for kind, table in ((np.random.RandomState, OF_STATE), (np.random.Generator, OF_GENERATOR)):
         for name, ours in table.items():
@@ -191,7 +192,10 @@ def draws() -> dict[tuple[type, str], Function]:
 
 
 def _size_of_draw(parameters: list[str]) -> Callable[[tuple[Any, ...], Any], int]:
-    """So that even its first call can be placed. A size that is no plain shape counts as 0."""
+    """Return a function that gives a draw's size, or 0 if the size is not a plain shape.
+
+    With it, even the first call of a draw can be placed by cost.
+    """
     place = parameters.index("size") if "size" in parameters else None
 
     def size_of(arguments: tuple[Any, ...], options: Any) -> int:
@@ -213,7 +217,7 @@ def _windows(*arguments: Any, **options: Any) -> Any:
 
 
 def _argsort(a: Array, axis: Any = -1, kind: Any = None, order: Any = None, **options: Any) -> Any:
-    """NumPy's default sort leaves ties in an order of its own, so the device refuses any."""
+    """``argsort`` that refuses ties in an unstable sort, which NumPy orders its own way."""
     if not isinstance(a, Array):
         raise Unsupported("NumPy sorts a list")
     result = published[np.argsort](a, axis=axis, kind=kind, order=order, **options)
@@ -234,14 +238,14 @@ _AS_NUMPY_HAS_IT: dict[str, Callable[..., Any]] = {
 
 
 def _gathered(x: Array, key: Any) -> Array:
-    """``x[key]`` in NumPy's layout, where the axes of the index arrays are outermost."""
+    """Return ``x[key]`` in NumPy's layout, where the index arrays' axes are outermost."""
     result, entries = x[key], key if type(key) is tuple else (key,)
     is_basic = [each is None or each is Ellipsis or type(each) is slice for each in entries]
     advanced = [place for place, basic in enumerate(is_basic) if not basic]
     if not advanced[0] or advanced[-1] - advanced[0] >= len(advanced):
         return result
     taken = sum(np.ndim(each) if _is_mask(each) else each is not None for each in entries)
-    # The ellipsis was counted as one axis. Without one, the rest follow the key.
+    # The ellipsis was counted as one axis. Without one, the remaining axes follow the key's.
     rest = x.ndim - taken + any(each is Ellipsis for each in entries)
     axes = [rest if each is Ellipsis else 1 for each, basic in zip(entries, is_basic) if basic]
     before = sum(axes[: advanced[0]])

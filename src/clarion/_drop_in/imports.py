@@ -32,7 +32,7 @@ def compile_source(source: str | bytes, path: str) -> CodeType:
 
 
 class _FileLoader(SourceFileLoader):
-    """Adding hooks takes eight times as long as compiling, so ``__pycache__`` keeps the result."""
+    """Loads a file with hooks. Adding them costs eight compiles, so the result is cached."""
 
     def get_code(self, fullname: str) -> CodeType:
         source, path = self.get_data(self.path), self.path
@@ -51,12 +51,12 @@ class _FileLoader(SourceFileLoader):
 
 @cache
 def _version() -> bytes:
-    """Stored code is good only for the same rewriting and the same numbering of operators."""
+    """Return a hash of the rewriter and the operators' numbering, on which cached code depends."""
     return source_hash(Path(rewriting.__file__).read_bytes() + " ".join(OPERATORS).encode())
 
 
 class _TestLoader(SourceFileLoader):
-    """For a module whose ``assert`` statements pytest rewrites."""
+    """Loads a test module with both pytest's rewritten ``assert`` statements and the hooks."""
 
     config: Any
 
@@ -105,7 +105,7 @@ _finder = _Finder()
 
 
 def install(own_package: str | None = None) -> None:
-    """``own_package`` counts as the program's even if it is installed."""
+    """Start adding hooks at import. ``own_package`` gets them even if it is installed."""
     _finder.own_package = own_package if own_package != "clarion" else None
     uninstall()
     sys.meta_path.insert(0, _finder)
@@ -117,6 +117,6 @@ def uninstall() -> None:
 
 
 def stay_first() -> None:
-    """After pytest has put its own finder in front."""
+    """Move the finder back to the front of ``sys.meta_path``, ahead of pytest's."""
     if _finder in sys.meta_path:
         install(_finder.own_package)

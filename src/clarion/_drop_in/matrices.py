@@ -1,7 +1,7 @@
-"""SciPy's sparse matrices that are multiplied on the device: uploaded once, and never out of date.
+"""Device copies of SciPy's sparse matrices, which are uploaded once and never out of date.
 
-While nothing but a matrix can reach its arrays, it is guarded: its class is swapped for one that
-notices any use of them, and its copy needs no check. Any other matrix is compared with a snapshot.
+If only the matrix can reach its arrays, it is guarded: its class is swapped for a subclass that
+notices any use of them, so the copy needs no check. Any other matrix is compared with a snapshot.
 """
 
 from __future__ import annotations
@@ -18,12 +18,12 @@ from numpy.typing import NDArray
 from clarion._scipy.sparse.arrays import FORMATS, csr_array, sparray
 
 _FACTS = ("shape", "ndim", "dtype", "nnz", "format")
-# The container's reference, and the argument's.
+# What `getrefcount` gives for an object with one holder: that reference, and its own argument.
 _ALONE = 2
 
 
 class _Lease:
-    """It ends for a matrix and for its transposes when any of them is used on the host."""
+    """Shared by a matrix and its transposes. It ends when any of them is used on the host."""
 
     is_valid = True
 
@@ -40,9 +40,12 @@ class _Upload(NamedTuple):
 
 
 TYPES: dict[int, type] = {}
-"""SciPy's class, by its identity and that of its guard. The classes looked up may have no hash."""
+"""SciPy's classes, keyed by their own id and by that of their guarding subclass.
 
-# By the identity of a matrix, or for a shared one of the array that owns its values.
+The keys are ids because a class that is looked up may be unhashable.
+"""
+
+# Keyed by the id of a matrix or, if its arrays are shared, of the array that owns its values.
 _guards: dict[int, _Guard] = {}
 _uploads: dict[int, dict[Any, _Upload]] = {}
 _seen: set[int] = set()
@@ -123,7 +126,7 @@ def _arrays(matrix: Any) -> list[NDArray[Any]]:
 
 
 def _is_private(holder: Any, key: Any) -> bool:
-    """Whether only the holder can reach any memory of that member."""
+    """Whether ``holder`` is the only way to reach the memory of any array in ``holder[key]``."""
     if type(holder[key]) is tuple:
         inner = range(len(holder[key]))
         if not any(isinstance(holder[key][k], np.ndarray) for k in inner):
@@ -140,7 +143,7 @@ def _is_private(holder: Any, key: Any) -> bool:
 
 
 def _holder(matrix: Any) -> Any:
-    """The matrix, or if others can reach its arrays, the array that owns its values."""
+    """Return the matrix or, if others can reach its arrays, the array that owns its values."""
     if getrefcount(vars(matrix)) == _ALONE and all(
         _is_private(vars(matrix), x) for x in vars(matrix)
     ):
@@ -152,12 +155,15 @@ def _holder(matrix: Any) -> Any:
 
 
 def measure(matrix: Any, large: float = math.inf) -> tuple[int, int]:
-    """Its entries, and the bytes that the host must read to upload it, if it is large."""
+    """Return a matrix's number of entries, and the bytes to charge for uploading it.
+
+    A matrix with fewer than ``large`` entries is charged nothing.
+    """
     if (guard := _valid_guard(matrix)) is not None:
         return guard.facts["nnz"], 0
     if (count := matrix.data.size) < large:
         return count, 0
-    # Without a guard, nothing tells whether it changes. It is assumed not to, until it has had one.
+    # Without a guard, changes cannot be seen. Assume that there are none until it has had one.
     is_known = id(matrix) in _seen and id(matrix) not in _uploads
     if is_known and _holder(matrix) is matrix:
         return count, 0
@@ -165,7 +171,7 @@ def measure(matrix: Any, large: float = math.inf) -> tuple[int, int]:
 
 
 def note(matrix: Any) -> None:
-    """Its first upload has been charged."""
+    """Record that a matrix's first upload has been charged."""
     _key(matrix)
 
 
@@ -184,7 +190,7 @@ def on_device(matrix: Any) -> sparray:
     uploads = _uploads.setdefault(_key(holder), {})
     known = uploads.get(form)
     if known is None or known.snapshot is None or not _are_same(_arrays(matrix), known.snapshot):
-        # A snapshot doubles the host's memory, so it is kept only once a guard has not been enough.
+        # A snapshot doubles the host's memory, so keep one only where a guard was not enough.
         is_compared = known is not None or holder is not matrix
         snapshot = [each.copy() for each in _arrays(matrix)] if is_compared else None
         known = uploads[form] = _Upload(FORMATS.get(matrix.format, csr_array)(matrix), snapshot)

@@ -1,4 +1,4 @@
-"""Moving a content between the host and the device. Its proxies go on showing the same views."""
+"""Moving a content between the host and the device, while its proxies keep their views."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ from clarion._runtime.tape import Runtime
 
 
 def _as_bytes(memory: NDArray[Any]) -> NDArray[Any]:
-    """An array without gaps, in the order of its memory."""
+    """Return the bytes of a contiguous array, in memory order."""
     axes = np.argsort(memory.strides)[::-1]
     return memory.transpose(axes).reshape(-1).view(UINT8)
 
@@ -38,7 +38,7 @@ def _layout(view: NDArray[Any]) -> Layout:
 
 
 def move_up(content: Content, runtime: Runtime) -> bool:
-    """Return False if it must stay, as it does while others have a view of its memory."""
+    """Move a content to the device. Return False if it must stay, as when it is shared."""
     views = content.take_views()
     if views is None:
         return False
@@ -55,7 +55,7 @@ def move_up(content: Content, runtime: Runtime) -> bool:
         content.layout, content.storage = _layout(memory), storage
         for (proxy, _), array in zip(views, arrays):
             set_state(proxy, None, array)
-        # Foreign code may still have the address, so that memory is not freed.
+        # A library may still have the address of lent memory, so that is not freed.
         content.memory = memory if content.was_lent and memory.flags.owndata else None
         return True
     finally:
@@ -65,6 +65,7 @@ def move_up(content: Content, runtime: Runtime) -> bool:
 
 
 def bring_home(content: Content) -> None:
+    """Move a content to the host."""
     storage, layout, memory = content.storage, content.layout, content.memory
     if storage is None:
         return
@@ -75,7 +76,7 @@ def bring_home(content: Content) -> None:
     memory.flags.writeable = True
     host.download(storage, 0, UINT8, whole := _as_bytes(memory))
     views, owner = [], None
-    # The oldest proxy that shows all of the memory is the array that owns it.
+    # The oldest proxy that views all of the memory gets the array that owns it.
     for proxy in reversed(content.proxies()):
         array = state_of(proxy)[2]
         own = array._layout
@@ -93,14 +94,14 @@ def bring_home(content: Content) -> None:
 
 
 def upload(values: NDArray[Any], runtime: Runtime) -> Array:
-    """A copy for one operation. It is read-only, since a write to it would be lost."""
+    """Upload a copy for one operation. It is read-only, since a write to it would be lost."""
     array = copies.from_host(runtime, values)
     layout = array._layout
     return copies.wrap(array._storage, layout_of(layout.shape, layout.strides, layout.dtype, False))
 
 
 def read(array: Array) -> Any:
-    """A scalar, or an array that is too small to need a proxy."""
+    """Download a scalar, or an array that is too small to need a proxy."""
     layout = array._layout
     if not layout.size:
         return np.empty(layout.shape, layout.dtype)
@@ -108,7 +109,7 @@ def read(array: Array) -> Any:
 
 
 def rebased(view: NDArray[Any], memory: NDArray[Any]) -> NDArray[Any]:
-    """The same view with ``memory`` as its base, if it could follow that to the device."""
+    """Return the same view with ``memory`` as its base, if it could go to the device."""
     offset = view.ctypes.data - memory.ctypes.data
     if view.flags.writeable or not memory.flags.forc or not _can_move(view, memory, offset, True):
         return view

@@ -11,7 +11,7 @@ from clarion._core import settings
 from clarion._core.errors import SettingError
 from clarion._numpy.namespace import is_function, published
 
-# It draws Clarion's own numbers, wherever other work runs.
+# These keep Clarion's own version. Its generator draws its own numbers, wherever other work runs.
 _KEPT = ("default_rng",)
 
 
@@ -44,5 +44,5 @@ def _place_by_cost(own: dict[str, Any], module: str) -> None:
 
 
 def _for_all_work(function: Callable[[], Any]) -> Callable[..., Any]:
-    """An array may be on either side, so these act on all pending work."""
+    """Make ``function`` act on all pending work, since the arrays named may be on either side."""
     return functools.wraps(function)(lambda *arrays: function())

@@ -1,4 +1,4 @@
-"""Whose a callable or a class is, which decides what it is given."""
+"""Finding who a callable or a class belongs to, which decides whether it may be given proxies."""
 
 import builtins
 import os
@@ -17,7 +17,7 @@ _PACKAGES = {
     "torch": Owner.OF_COMPILER,
 }
 _OWNERS = {"program": Owner.OF_PROGRAM, "python": Owner.OF_PYTHON, "library": Owner.OF_LIBRARY}
-# These look at types as other libraries do, and do not dispatch as NumPy's functions do.
+# These test types as other libraries do, and do not dispatch as NumPy's functions do.
 _LIKE_LIBRARIES = ("numpy.testing", "numpy.ma")
 _BUILT_IN = {x for each in (builtins, types) for x in vars(each).values() if isinstance(x, type)}
 
@@ -40,11 +40,11 @@ def _of_module(name: Any) -> Owner:
 
 
 def of_class(kind: type) -> Owner:
-    """A class of the program's that extends a library's counts as that library's."""
+    """Return a class's owner. A subclass of a library's class counts as that library's."""
     found = []
     for base in kind.__mro__:
         module = getattr(base, "__module__", None)
-        # So says a compiled class that names no module, such as f2py's.
+        # A compiled class that names no module, such as f2py's, claims to be in `builtins`.
         is_unnamed = module == "builtins" and base not in _BUILT_IN
         found.append(Owner.OF_LIBRARY if is_unnamed else _of_module(module))
     return next((owner for owner in found if owner > Owner.OF_PYTHON), found[0])
@@ -69,7 +69,7 @@ def of_file(filename: str) -> Owner:
 
 
 def has_finalizer(kind: type = object) -> bool:
-    """Whether the program has a class with a ``__del__``, among this one and its subclasses."""
+    """Whether the program defines ``__del__`` in this class or in any of its subclasses."""
     code = getattr(vars(kind).get("__del__"), "__code__", None)
     if code is not None and ownership.owner_of(code.co_filename) == "program":
         return True

@@ -23,7 +23,7 @@ from clarion._native.drop_in import OPERATORS, Guarded
 _Node = TypeVar("_Node", bound=ast.AST)
 _Tree = ast.Module | ast.Interactive | ast.Expression
 
-# The compiler takes only literals, so a string holds the place of each statement's constant.
+# An AST can hold only literals, so a string stands in for each statement's constant.
 _PLACEHOLDER = "\0clarion statement "
 
 _OPERATORS: dict[type, str] = {
@@ -34,7 +34,7 @@ _OPERATORS: dict[type, str] = {
 }  # fmt: skip
 _SIMPLE = (ast.Expr, ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Return, ast.Assert, ast.Raise)
 _SCOPES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-# The expressions of compound statements and inner scopes, which each choose their own form.
+# The expressions in compound statements and inner scopes. Each chooses its own form.
 _HEADERS: dict[type, tuple[str, ...]] = {
     ast.If: ("test",), ast.While: ("test",), ast.AsyncFor: ("iter",), ast.Match: ("subject",),
     ast.withitem: ("context_expr",), ast.comprehension: ("iter", "ifs"), ast.ListComp: ("elt",),
@@ -42,7 +42,8 @@ _HEADERS: dict[type, tuple[str, ...]] = {
     ast.DictComp: ("key", "value"),
 }  # fmt: skip
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-# Annotations may be turned back into text.
+# Fields that are not rewritten. Annotations are among them, since they may be turned back into
+# text.
 _LEFT_ALONE = frozenset(["annotation", "returns", "type_params", "ctx", "op", "ops"])
 
 
@@ -58,20 +59,22 @@ class Source:
 
 
 def compile_with_hooks(tree: _Tree, compiler: Callable[[Any], CodeType]) -> CodeType:
-    """``compiler`` turns a tree into code. This tree is left as it is."""
+    """Compile a tree with hooks, without changing it. ``compiler`` turns a tree into code."""
     return with_statements(with_placeholders(tree, compiler), Source(lambda: compiler(tree)))
 
 
 def with_placeholders(tree: _Tree, compiler: Callable[[Any], CodeType]) -> CodeType:
-    """Code that can be stored, and that :func:`with_statements` makes ready to run."""
+    """Compile a tree to code that can be stored. :func:`with_statements` makes it ready to run."""
     try:
         return compiler(_Rewriter().visit(tree))
     except RecursionError:
-        # An expression of hundreds of terms. Proxies still work in code that has no hooks.
+        # An expression has hundreds of terms. Proxies still work in code that has no hooks.
         return compiler(tree)
 
 
 def with_statements(code: CodeType, source: Source) -> CodeType:
+    """Return the code with a new statement object in place of each placeholder."""
+
     def replaced(value: Any) -> Any:
         if isinstance(value, CodeType):
             return with_statements(value, source)
@@ -96,7 +99,7 @@ def _changed(node: _Node, **fields: Any) -> _Node:
 
 
 def _mapped(node: _Node, convert: Callable[[Any], Any], names: Any = None) -> _Node:
-    """The node with its children converted. It is the same object if none of them changes."""
+    """Return a node with its children converted, or the same object if none of them changes."""
     fields = {}
     for name in names or node._fields:
         old = None if name in _LEFT_ALONE else getattr(node, name, None)
@@ -128,7 +131,7 @@ def _calls(node: ast.AST) -> bool:
 
 
 class _Either(ast.IfExp):
-    """An expression that has its two forms already."""
+    """An expression that already has its two forms."""
 
 
 class _Rewriter:
@@ -157,10 +160,10 @@ class _Rewriter:
             lines = node.lineno, node.body[-1].end_lineno or node.lineno
             return _changed(node, iter=self._either(node.iter, "loop", lines))
         if isinstance(node, ast.BoolOp | ast.IfExp):
-            # A call that is seldom reached must still be watched when it is.
+            # A call that is seldom reached needs its own choice, so that it still has hooks then.
             return _mapped(node, lambda each: self._either(each) if _calls(each) else each)
         if isinstance(node, ast.Call) and getattr(node.func, "id", None) == "type":
-            # It always needs its hook, which must not slow the rest of its statement.
+            # `type(x)` always needs its hook. Its own choice keeps the rest of the statement fast.
             return self._either(node)
         if isinstance(node, ast.Lambda):
             return _changed(node, body=self._either(node.body, "returned"))
@@ -178,7 +181,7 @@ class _Rewriter:
 
 
 class _Hooks:
-    """Makes the form with hooks of one statement."""
+    """Builds the form with hooks of one statement."""
 
     def __init__(self, number: int, loop_lines: tuple[int, int]) -> None:
         self._placeholder = f"{_PLACEHOLDER}{number} {loop_lines[0]} {loop_lines[1]}"
@@ -194,7 +197,7 @@ class _Hooks:
 
     def hook(self, name: str, node: ast.AST, *arguments: ast.expr) -> ast.expr:
         place = _place(node)
-        # The compiler puts a method's call on the last line of its attribute.
+        # Give the attribute no extent, since the compiler puts a method call on its last line.
         start = place | {"end_lineno": place["lineno"], "end_col_offset": place["col_offset"]}
         method = ast.Attribute(ast.Constant(self._placeholder, **start), name, ast.Load(), **start)
         return ast.Call(method, list(arguments), [], **place)
@@ -236,7 +239,7 @@ class _Hooks:
     def _call(self, node: ast.Call) -> ast.expr:
         callee, start = node.func, {}
         if isinstance(callee, ast.Attribute) and callee.end_lineno != node.lineno:
-            # In a chain of calls, Python names the line of the method.
+            # In a chain of calls, a traceback names the line of the method.
             column = max((callee.end_col_offset or 0) - len(callee.attr), 0)
             start = {"lineno": callee.end_lineno, "col_offset": column}
         return _changed(node, func=self.hook("call", callee, callee), **start)

@@ -17,10 +17,10 @@ from clarion._native.drop_in import Function, Placement
 from clarion._numpy.array import Array
 
 _Arguments = Mapping[str, Any]
-# It is not known how long a solver will take, so it is placed as if for so many steps.
+# A solver's number of steps is not known in advance, so it is placed as if it took this many.
 _STEPS = 100
 _PER_ENTRY = 1.2
-# One of these functions has about as many kernels as so many lines of array code.
+# One of these functions has about as many kernels as this many lines of array code.
 _LINES = 6
 
 
@@ -29,7 +29,7 @@ def _size(value: Any) -> int:
 
 
 def _box(given: _Arguments) -> int:
-    """The elements of a filter's window."""
+    """Return the number of elements in a filter's window."""
     for name in ("footprint", "structure", "weights"):
         if given.get(name) is not None:
             return _size(given[name])
@@ -51,7 +51,7 @@ def _resampling(given: _Arguments) -> float:
     return float((20 + 4 * (order + 1) ** rank) * growth)
 
 
-# By part of a name: nanoseconds for each element of the image, to within a factor of two.
+# Matched by part of a function's name: nanoseconds for each pixel, within a factor of two.
 _IMAGES: list[tuple[str, Family, Callable[[_Arguments], float]]] = [
     ("spline_filter", Family.JOINING, lambda given: 10 * _rank(given)),
     ("gaussian_filter1d", Family.FUSED, lambda given: _smoothing(given) / _rank(given)),
@@ -112,12 +112,12 @@ def _refusing(ours: Any, is_refused: Callable[..., bool]) -> Callable[..., Any]:
 def _runs_to_the_end(
     _: Any, structure: Any = None, iterations: Any = 1, *__: Any, **___: Any
 ) -> bool:
-    """SciPy follows only the pixels that changed, where the device would sweep the whole image."""
+    """Whether to leave it to SciPy, which revisits only changed pixels, not the whole image."""
     return not 1 <= iterations <= _STEPS
 
 
 def _has_other_dtypes(*arguments: Any, **_: Any) -> bool:
-    """What SciPy makes of integers, or of two precisions, depends on its version."""
+    """Whether there are integers or two precisions, where SciPy's result varies by version."""
     dtypes = {getattr(each, "dtype", np.dtype(float)) for each in arguments}
     return len(dtypes) != 1 or dtypes.pop() not in (np.float32, np.float64)
 

@@ -20,7 +20,7 @@ OPERATORS = tuple((
     "floor_divide remainder power bitwise_and bitwise_or bitwise_xor left_shift right_shift "
     "negative positive absolute invert square cast"
 ).split())
-"""The operations that the core records by itself. The first six are in the order of ``Py_LT``."""
+"""The operations that the core records by itself. The first six follow ``Py_LT`` to ``Py_GE``."""
 
 cdef enum Operator:
     PLUS = 6
@@ -34,26 +34,27 @@ cdef object numpy_integer = np.integer
 
 
 def connect_arrays(type kind not None, by_name):
-    """Name the class of arrays, and give the operations that its operators record."""
+    """Register the array class, and the operation that each name in ``OPERATORS`` records."""
     if not issubclass(kind, Handle):
         raise TypeError(f"{kind} is no class of arrays")
-    # Python would look each of these up by name, at every use.
+    # Copy the base class's operator slots, or Python would look them up by name at every use.
     inherit_operators(kind, Handle)
     operations[:] = [<Operation?>by_name[name] for name in OPERATORS]
 
 
 @cython.no_gc_clear
 cdef class Handle:
-    """The state of an array. The offset is in bytes.
+    """The base class of arrays: a storage, a layout and an offset in bytes.
 
-    While it has a ``_selection``, its length is not known, and the rest is that of an empty array.
-    Whatever looks at that resolves it first: see `_numpy/selections.py`.
+    An array with a ``_selection`` is a lazy ``a[mask]``. Its length is not known yet, and it has
+    the storage and layout of an empty array. Code that needs those calls ``resolved`` first. See
+    `_numpy/selections.py`.
     """
 
     cdef Storage storage
     cdef Layout layout
     cdef int64_t offset
-    # The array whose memory a view shows.
+    # For a view, the array that owns the memory.
     cdef public Handle _base
     cdef public object _selection
     cdef object __weakref__
@@ -95,7 +96,7 @@ cdef class Handle:
         return 0
 
     def _become(self, Handle other not None):
-        """End a selection, with the array that has its elements."""
+        """Replace this array's selection with ``other``, which holds the selected elements."""
         self.layout, self.offset = resolved(other).layout, other.offset
         self.hold(other.storage)
         self._selection = None
@@ -229,6 +230,7 @@ cdef inline bint is_selection(x) noexcept:
 
 
 cdef inline Handle resolved(Handle x):
+    """Return ``x``, after computing its selection if it has one."""
     selection = x._selection
     if selection is not None:
         selection.resolve()
@@ -242,7 +244,10 @@ def array_over(type kind not None, Storage storage not None, Layout layout not N
 
 
 def record_plain(Operation operation not None, tuple operands not None, into=None):
-    """Record an operation on arrays and numbers that need no look. Return None for any others."""
+    """Record an operation on arrays and numbers.
+
+    Return None if an operand needs the general path: a list, a selection or an int that overflows.
+    """
     cdef Handle array = None
     for operand in operands:
         if not isinstance(operand, Handle):
@@ -270,10 +275,10 @@ cdef inline Handle new_handle(type kind, Storage storage, Layout layout, int64_t
 
 
 cpdef Handle view(Handle x, Layout layout, int64_t shift=0):
-    """Return an array over the memory of ``x``, which starts ``shift`` bytes further."""
+    """Return a view of the memory of ``x`` that starts ``shift`` bytes after it."""
     cdef PyObject *operand = <PyObject *>x
     if resolved(x).layout.is_scalar:
-        # A scalar is immutable, so nothing may alias it.
+        # A scalar is immutable, so the view is of a copy.
         own = make_layout(0, NULL, NULL, x.layout.code, True, False)
         x = x.storage.runtime.tape().add(type(x), operations[COPY], &operand, 1, own)
     cdef Handle result = new_handle(type(x), x.storage, layout, x.offset + shift)
@@ -282,7 +287,7 @@ cpdef Handle view(Handle x, Layout layout, int64_t shift=0):
 
 
 cdef Handle copy_of_element(Handle x, Layout layout, int64_t shift):
-    # An operand is only looked at, so one object serves for all of these views.
+    # The tape keeps no reference to an operand, so one spare handle serves every call.
     global spare
     cdef Handle element = spare if spare is not None else Handle()
     cdef PyObject *operand = <PyObject *>element
@@ -292,7 +297,8 @@ cdef Handle copy_of_element(Handle x, Layout layout, int64_t shift):
         result = x.storage.runtime.tape().add(type(x), operations[COPY], &operand, 1, None)
     finally:
         spare, element.storage = element, None
-    # A loop that indexes by elements, as by a sparse matrix's, then need not wait for each.
+    # If the host has the element cached, pass it on, so that reading the copy needs no wait. That
+    # speeds up loops that index with elements, such as a loop over a sparse matrix.
     cdef char *known = x.storage.on_host(x.offset + shift, layout.nbytes)
     if known != NULL:
         (<Handle>result).storage.page = PyBytes_FromStringAndSize(known, layout.nbytes)
@@ -317,24 +323,24 @@ cdef object binary(int which, x, y, bint in_place):
         result = array._operate_selected(OPERATORS[which], (x, y), in_place)
         if result is not None:
             return result
-    # A scalar cannot change, so `+=` rebinds it.
+    # A scalar is immutable, so `+=` makes a new one.
     out = array if in_place and not array.layout.is_scalar else None
     if which == POWER:
-        # Other powers depend on the values of their operands.
+        # Only squares are recorded here. Other powers depend on the values of their operands.
         if type(y) is int and y == 2 and FLOAT32 <= array.layout.code <= FLOAT64:
             return array.storage.runtime.tape().add(type(array), operations[SQUARE], operands, 1, out)
     elif type(other) is type(array) or 0 <= number_code(other) < FIRST_WIDE_NUMBER:
         try:
             return array.storage.runtime.tape().add(type(array), operations[which], operands, 2, out)
         except OverflowError:
-            # A comparison takes an int of any size.
+            # A comparison accepts an int of any size, which the general path handles.
             if which >= PLUS:
                 raise
     return array._operate(OPERATORS[which], other, is_reflected, out)
 
 
 cpdef bint is_same_view(value, Handle target) except -1:
-    """``a[i:j] += x`` ends by assigning the view to itself."""
+    """Whether ``value`` is the same view as ``target``, as at the end of ``a[i:j] += x``."""
     return (
         isinstance(value, Handle) and resolved(<Handle>value).storage is resolved(target).storage
         and (<Handle>value).offset == target.offset
@@ -349,7 +355,7 @@ cdef inline bint needs_no_conversion(value, Layout target) except -1:
 
 
 cpdef bint is_advanced(entry) except -1:
-    """Whether part of a key is an array. A 0-d one is, so that it gives a copy. A scalar is not."""
+    """Whether an entry of an index is an array. A 0-d array is, but an integer scalar is not."""
     if isinstance(entry, Handle):
         return not (<Handle>entry).layout.is_scalar or (<Handle>entry).layout.code == BOOL
     if isinstance(entry, numpy_integer):
@@ -368,7 +374,10 @@ cdef object as_index(entry):
 
 
 cdef Layout select(Layout layout, key, int64_t *shift, bint *is_element):
-    """Return the layout that a basic key selects, or None if the key has arrays."""
+    """Return the layout that a basic index selects, or None if the index has arrays.
+
+    ``shift`` is set to the change in offset, and ``is_element`` to whether the result is a scalar.
+    """
     cdef PyObject *only = <PyObject *>key
     cdef PyObject **entries = PySequence_Fast_ITEMS(key) if type(key) is tuple else &only
     cdef Py_ssize_t place, count = len(<tuple>key) if type(key) is tuple else 1
@@ -426,7 +435,7 @@ cdef Layout select(Layout layout, key, int64_t *shift, bint *is_element):
 
 
 def locate(Layout layout not None, key):
-    """Return the layout that a basic key selects, and how many bytes further it starts."""
+    """Return the layout that a basic index selects, and the change in offset, in bytes."""
     cdef int64_t shift
     cdef bint is_element
     return select(layout, key, &shift, &is_element), shift

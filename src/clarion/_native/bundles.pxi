@@ -1,22 +1,23 @@
-# Several steps of a run as one launch. `_compiler/bundles.cl` describes the table that lists them.
+# Bundles, which run several steps of a plan in one launch. `_compiler/bundles.cl` describes the
+# table that lists the steps.
 
 cdef enum:
     MOST_BUNDLED_BUFFERS = 32
-    # A byte for each of the kernel's pointers.
+    # The table's header has a byte for each of the kernel's pointers.
     HEADER_WORDS = MOST_BUNDLED_BUFFERS >> 3
-    # A bundle ends once it holds this much memory that step-by-step launches would have released.
+    # A bundle ends once it holds this much memory that separate launches would have released.
     MOST_IDLE_BYTES = 1 << 20
-    # Up to so many work-items, one group is faster than several that must wait for each other.
+    # Up to this many work-items, one group is faster than several that must wait for each other.
     MOST_IN_ONE_TILE = 512
     SHORTEST_TILE = 128
     TICKET_COUNTERS = 96
 
 
 cdef class Bundle:
-    """A built kernel that runs any series of certain kinds of launch."""
+    """A compiled kernel that can run any sequence of steps of certain kinds."""
 
     cdef readonly CompiledKernel kernel
-    # The number of each kind, by its source.
+    # The number of each kind of step, keyed by its kernel's source.
     cdef readonly dict kinds
     cdef readonly int group_size, most_groups, buffers, words
 
@@ -29,24 +30,28 @@ cdef class Bundle:
 
 @cython.final
 cdef class Table:
-    """The steps of one launch. The run's storages change only once that has been enqueued."""
+    """The steps of one launch of a bundle.
+
+    ``fill`` lists them, ``launch`` enqueues them, and only then does ``commit`` change the run.
+    """
 
     cdef Run run
     cdef Bundle bundle
     cdef Words words
     cdef int steps, entries
-    # The block that each slot has after these steps, if they change that.
+    # For each slot whose block these steps change, the block that it has afterwards.
     cdef dict blocks
     cdef tuple alike
-    # Blocks that an earlier step has released, for a later one to take.
+    # Blocks that an earlier step has released, and that a later one may reuse.
     cdef list idle
     cdef int64_t idle_bytes
-    # Those that were taken again, each with its new size and site.
+    # The buffers that were reused, each with its new size and call site.
     cdef list reused
-    # Their places in this list are the bits of the masks.
+    # The buffers that the steps use. Bit i of the masks below stands for buffer i.
     cdef list allocations
     cdef uint64_t written, read_in_round, written_in_round
-    # Tiles so far, those that the current round waits for, and the most in any round.
+    # The number of tiles so far, before the current round, and in the largest round. A round is a
+    # series of steps that do not depend on each other.
     cdef int64_t tiles, round_start, widest
     cdef bint is_in_one_tile
 
@@ -96,11 +101,11 @@ cdef class Table:
             for slot in launch.slots:
                 block = self.block(slot)
                 buffers -= block is not None and block.allocation in self.allocations
-        # The counters take one buffer, and the end of the table one word.
+        # Leave one buffer for the counters, and one word for the end of the table.
         return buffers < self.bundle.buffers and self.words.length + entry_words(launch) < self.bundle.words
 
     cdef bint is_idle_wanted(self, Py_ssize_t number, Py_ssize_t stop) except -1:
-        """Whether a step can run without taking more memory from the pool."""
+        """Whether the idle blocks cover all that step ``number`` allocates."""
         cdef Block block
         if number == stop:
             return False
@@ -145,7 +150,7 @@ cdef class Table:
             tiles = (items - 1) // span + 1
         cdef bint depends = (reads & self.written_in_round | writes & self.read_in_round) != 0
         if tiles == 1 and self.is_in_one_tile and (not depends or self.tiles == self.round_start + 1):
-            # The group that has the step before goes on with this one.
+            # The group that runs the previous step also runs this one.
             tiles = 0
         elif depends:
             self.round_start, self.read_in_round, self.written_in_round = self.tiles, 0, 0

@@ -1,8 +1,8 @@
 # cython: language_level=3, nonecheck=True, c_api_binop_methods=True, auto_pickle=False
-"""The native core: one extension, so that its parts call each other as C functions.
+"""The native core. It is one extension, so that its parts call each other as C functions.
 
-It does what happens at every operation and every launch. For anything rarer, such as a cache miss
-or a failure, each class calls a method that its Python subclass provides. ``core.pyi`` lists those.
+It does the work that every operation and every launch needs. For anything rarer, such as a cache
+miss or a failure, a class calls a method of its Python subclass. ``core.pyi`` lists those.
 """
 
 cimport cython

@@ -1,14 +1,15 @@
-# What a tape's entries say, for the planner and the checks. The caller holds the tape's lock.
+# Decoding a tape's entries for the planner and the checks. The caller holds the tape's lock.
 
 cdef enum:
     DEEPEST_COMPARISON = 8
 
 
 def entries_of(Tape tape not None, Trace trace=None):
-    """Return the entries. With a new trace, their sizes are its symbols.
+    """Return the tape's entries. If a new trace is given, their sizes are symbols of that trace.
 
-    Each is its loop, flags, axes, shape, bytes, and for the destination and each operand, a
-    slot, dtype, offset and strides. A number has None for a slot, and its place for an offset.
+    An entry is ``(loop, flags, axes, shape, nbytes, views)``. The views are the destination's and
+    then the operands', each ``(slot, dtype, offset, strides)``. For a number, the slot is None and
+    the offset is its index among the tape's numbers.
     """
     cdef int position, place, rank, count, flags, at, number, slot, code
     cdef int64_t *form
@@ -36,10 +37,11 @@ def entries_of(Tape tape not None, Trace trace=None):
 
 
 def flows_of(Tape tape not None, int start):
-    """Return how values flow in the entries from a position on.
+    """Return the data flow of each entry from position ``start`` on.
 
-    Each is the slots that it reads and those that it writes, and by how many bytes it leaves
-    those less set: all of them if it makes an empty array, or None if that is not known.
+    That is the slots that it reads, the slots that it writes, and the change in their number of
+    uninitialised bytes. The change is positive for an empty array, negative for a write, and None
+    for a call of a primitive, where it is not known.
     """
     cdef int position, place, rank, count
     cdef int64_t *form
@@ -61,7 +63,11 @@ def flows_of(Tape tape not None, int start):
 
 
 cdef tuple sizes_from(Tape tape, Trace trace, int at, int count, int usual):
-    """Return some sizes. Zero and the ``usual`` value shape a plan anyway, so are constants."""
+    """Return ``count`` sizes from index ``at``, as symbols if there is a trace.
+
+    Zero and the ``usual`` value stay constants, since the planner would branch on them anyway. If
+    ``usual`` is negative, every size is a symbol.
+    """
     if trace is None:
         return as_tuple(tape.sizes.data + at, count)
     cdef list sizes = []
@@ -88,7 +94,7 @@ def computes_alike(Tape tape not None, Handle first not None, Handle second not 
 
 
 cdef bint are_alike(Tape tape, int first, int second, int start, int depth) except -1:
-    """No entry from ``start`` on writes to an existing array."""
+    """Whether two slots hold the same computation. No entry from ``start`` on may be a write."""
     if first == second:
         return True
     if min(first, second) < start or max(first, second) >= tape.length or not depth:

@@ -1,8 +1,8 @@
 # cython: language_level=3, nonecheck=True, c_api_binop_methods=True, auto_pickle=False
-"""The hot path of ``clarion run``: proxies, the placing of each operation, and statements' hooks.
+"""The hot path of ``clarion run``: proxies, the placement of each operation, and statement hooks.
 
-NumPy and libraries are called from here and not from Python, so that they see the program's frame
-as their caller. For anything rare, this calls the ``policy`` that ``_drop_in`` gives it.
+NumPy and libraries are called from here rather than from Python, so that they see the program's
+frame as their caller. Anything rare goes to ``policy``, which ``_drop_in/placement.py`` provides.
 """
 
 cimport cython
@@ -46,12 +46,13 @@ cdef extern from "Python.h":
     bint PyErr_ExceptionMatches(object)
     void PyErr_Fetch(PyObject **, PyObject **, PyObject **)
     void PyErr_NormalizeException(PyObject **, PyObject **, PyObject **)
-    # A new reference as an object. NULL raises the current exception.
+    # Takes ownership of a new reference. NULL raises the current exception.
     object take_over "(PyObject *)"(PyObject *)
 
 cdef object ndarray = np.ndarray, numpy_scalar = np.generic, numpy_integer = np.integer
 cdef object numpy_dtype = np.dtype, ufunc_type = np.ufunc
-# Anything else, such as a timeout from a signal handler, may come after an operation is recorded.
+# The errors that mean bad arguments. Any other, such as a timeout from a signal handler, may come
+# after the operation was recorded, so NumPy must not run it again.
 cdef tuple ARGUMENT_ERRORS = (
     TypeError, ValueError, LookupError, ArithmeticError, AttributeError, NotImplementedError, Warning
 )
@@ -60,7 +61,7 @@ cdef object acquire = lock.acquire, release = lock.release
 
 
 cdef object attempt(function, tuple arguments):
-    """Return the function's result, or its objection to the arguments."""
+    """Call a function. Return its result, or the exception if it is one of ``ARGUMENT_ERRORS``."""
     cdef PyObject *result = call_or_null(function, arguments, NULL)
     cdef PyObject *kind
     cdef PyObject *traceback

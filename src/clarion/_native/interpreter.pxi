@@ -1,27 +1,31 @@
-# Turning a tape of small work into instructions for the interpreting kernel.
+# Encoding a tape of small work as instructions for the interpreter's kernel.
 #
-# `_compiler/interpreter.cl` describes the instructions. Each is elementwise: a cast of an operand
-# is one more, and a reduction is a series that merges the halves of its states.
+# `_compiler/interpreter.cl` describes the instructions. All are elementwise: a cast of an operand
+# is an instruction of its own, and a reduction is a series of them that merge halves. A case is the
+# number that selects an instruction's operation and dtypes.
 
 cdef enum:
     BUFFERS = 32
-    # One buffer has the instructions and the temporaries, and an entry adds at most four storages.
+    # One buffer holds the instructions and the temporaries, and an entry adds at most four
+    # storages.
     MOST_SMALL_STORAGES = BUFFERS - 6
-    # Instructions that fit in this many words are arguments. More are uploaded.
+    # A table of up to this many words is passed as a kernel argument. A longer one is uploaded.
     INLINE_WORDS = 88
     ENCODED_RANK = 4
     SMALL_RANK = 8
-    # Each stream keeps this much for the table and the temporaries. More comes from the pool.
+    # Each stream keeps a buffer of this size for the table and the temporaries. If they need more,
+    # it comes from the pool.
     OWN_SCRATCH_BYTES = 1 << 17
-    # In nanoseconds for each entry. The device works meanwhile, so no plan could save this much.
+    # Nanoseconds to record an entry. The device works meanwhile, so this much of its time is free.
     RECORDING_TIME = 250
     SCRATCH_CLASSES = 32
     SMALLEST_SCRATCH = 6
-    # The number of the case that copies its operand, in every interpreter.
+    # The case that copies its operand. It has this number in every interpreter.
     MOVE = 0
 
 cdef enum Source:
-    # Memory is named by the logarithm of an element's size, plus SIGNED for a narrow signed integer.
+    # Where an operand comes from. For memory, the value is log2 of the element's size, plus SIGNED
+    # for a signed integer of less than 64 bits.
     SIGNED = 5
     IMMEDIATE = 8
     COUNTER = 9
@@ -35,7 +39,7 @@ cdef struct Access:
     int64_t[2] number
 
 cdef struct Home:
-    # A temporary is in buffer 0, where it has 2 ** size_class bytes.
+    # Where a slot's data is. A temporary is in buffer 0, and has 2 ** size_class bytes there.
     int buffer, size_class
     int64_t offset
     int last_use, next_write
@@ -46,10 +50,13 @@ cdef struct Home:
 
 @cython.final
 cdef class Tariff:
-    """When to interpret. Times are estimates in nanoseconds, so that no choice needs a clock."""
+    """The cost model that chooses between the interpreter and a plan.
+
+    Times are estimates in nanoseconds, so that the choice never depends on a clock.
+    """
 
     cdef readonly int64_t most_elements, launch, instruction, build, planning
-    # For each element, and more for each operand whose elements lie far apart.
+    # The time for each element, and the extra for an operand whose elements lie far apart.
     cdef readonly double element, scattered
     cdef bint prefers_long_lines
 
@@ -69,7 +76,7 @@ cdef class Tariff:
 
 @cython.final
 cdef class Interpreter:
-    """A built kernel. ``numbers`` has its number for each case, or -1 if it lacks that."""
+    """A compiled interpreter. ``numbers`` maps each case to the kernel's own number, or to -1."""
 
     cdef readonly CompiledKernel kernel
     cdef readonly object source
@@ -88,20 +95,22 @@ class _TooIntricate(Exception):
 
 @cython.final
 cdef class Encoder:
+    """Turns one stream's small tapes into instruction tables, and launches them."""
+
     cdef Tape tape
     cdef Words table
-    # Where each instruction starts.
+    # The index in the table at which each instruction starts.
     cdef Words starts
-    # By slot, so the inputs come before `homes`.
+    # Indexed by slot through a pointer to its middle, since inputs have negative slots.
     cdef Home[BUFFERS + MAX_LENGTH] all_homes
     cdef Home *homes
     cdef uint8_t[MAX_LENGTH] is_needed
     # For each position, the first slot that is last used there, or -1.
     cdef int[MAX_LENGTH] first_to_die
     cdef int64_t scratch_bytes
-    # For each size class, the offsets that are free.
+    # For each size class, the free offsets in the scratch buffer.
     cdef list free
-    # The offset and size class of each temporary of the entry in hand.
+    # The offset and size class of each temporary of the current entry.
     cdef Words temporaries
     cdef list reads, writes
     cdef Interpreter interpreter
@@ -113,7 +122,7 @@ cdef class Encoder:
         self.homes, self.free = &self.all_homes[BUFFERS], [Words() for _ in range(SCRATCH_CLASSES)]
 
     cdef bint run(self, Tape tape, uint64_t digest, list receipts) except -1:
-        """Return False, having launched nothing, if the interpreter cannot run this tape."""
+        """Encode and launch a tape. Return False, with nothing launched, if it is unsuitable."""
         cdef int position
         self.tape, self.reads, self.writes = tape, [], []
         try:
@@ -132,7 +141,7 @@ cdef class Encoder:
             self.tape = self.reads = self.writes = None
 
     cdef bint find_needed(self) except -1:
-        """Find, from the end backwards, which entries matter and how long each slot does."""
+        """Walk the tape backwards to find the entries that are needed, and each slot's last use."""
         cdef Tape tape = self.tape
         cdef int position, slot, place, rank, source, last
         cdef int64_t size
@@ -155,7 +164,8 @@ cdef class Encoder:
             if slot != position:
                 out.last_use, out.next_write = max(out.last_use, position), position
             elif size == 1 and not tape.is_live[slot] and out.next_write == MAX_LENGTH:
-                # A copy of one element, as `a[i]` is, need not be made while the element stays.
+                # Skip the copy of one element, such as `a[i]`, if its source is not written before
+                # the copy's last use.
                 source = form[3] >> 8 if form[0] >> 8 & 255 else NUMBERS
                 out.is_forwarded = (
                     role_of(tape.loops[position]) == Role.CAST and source < POSITIONS
@@ -170,7 +180,11 @@ cdef class Encoder:
         return True
 
     cdef bint find_buffers(self) except -1:
-        """Number the storages that outlast the tape. Buffer 0 lies between those read and written."""
+        """Give a buffer number to each storage that outlives the tape.
+
+        Those that are only read get negative numbers, and those that are written get positive ones.
+        Buffer 0 is the scratch buffer. Return False if there are too many, or if one has failed.
+        """
         cdef Tape tape = self.tape
         cdef int slot
         cdef Storage storage
@@ -210,7 +224,7 @@ cdef class Encoder:
     cdef int temporary(
         self, Access *access, int source, int rank, int64_t *shape, uint64_t slowest
     ) except -1:
-        """Make room for an array of this shape, in C order but for the axes that are ``slowest``."""
+        """Allocate a temporary in C order, but with the axes in the mask ``slowest`` first."""
         cdef int axis, size_class, is_slow
         access.source, access.size, access.buffer = source, 1 << source % SIGNED, 0
         cdef int64_t step = access.size
@@ -274,7 +288,7 @@ cdef class Encoder:
             access.strides[axis] = view[axis + 1]
 
     cdef int convert(self, int case, int code, int rank, int64_t *shape, Access *operand) except -1:
-        """Replace an operand by a temporary that has the outcome of a case for each element."""
+        """Apply a case to each element of an operand, and replace the operand with the result."""
         cdef Access[2] accesses
         cdef int64_t[SMALL_RANK] own
         cdef int axis
@@ -299,7 +313,8 @@ cdef class Encoder:
                 overlaps |= is_hazard(&accesses[0], &accesses[place], rank, shape)
         if loop.finish == NO_CASE and not (overlaps and role != Role.GATHER):
             return self.emit(loop.compute, role, rank, shape, accesses, count)
-        # The result goes to a temporary first, to be cast, or since others have yet to read its place.
+        # Write to a temporary first: the result needs a cast, or the destination overlaps an
+        # operand.
         last[0] = accesses[0]
         code = loop.out if loop.finish == NO_CASE else code
         self.temporary(&accesses[0], source_of(code), rank, shape, 0)
@@ -375,7 +390,7 @@ cdef class Encoder:
         return 0
 
     cdef bint renumber(self, Interpreter interpreter) except -1:
-        """Put an interpreter's own numbers for the cases in the table, if it has them all."""
+        """Translate the table's cases to an interpreter's numbers, if it has them all."""
         cdef Py_ssize_t each
         cdef int64_t *head
         cdef int64_t case
@@ -404,7 +419,7 @@ cdef class Encoder:
             self.launch, self.interpreter = tape._interpreter_launch(interpreter), interpreter
         self.table.append(0)
         cdef bint is_inline = self.table.length <= INLINE_WORDS
-        # The kernel reads as if each instruction had three operands.
+        # Pad the table, since the kernel reads three operands for every instruction.
         cdef int64_t table_bytes = ((self.table.length + 8) * sizeof(int64_t) + 63) & -64
         cdef int64_t *header = self.launch.template.data
         header[0] = self.table.length * is_inline | len(self.reads) << 16 | table_bytes << 32
@@ -444,7 +459,7 @@ cdef inline int source_of(int code) noexcept:
 
 
 cdef inline int immediate(Access *access, int code, int64_t *parts, int rank) noexcept:
-    """Return how many of the tape's numbers it takes."""
+    """Make ``access`` a constant operand. Return how many words of ``parts`` that used."""
     access.source, access.size, access.buffer, access.offset = IMMEDIATE, 0, 0, 0
     access.number[0], access.number[1] = parts[0], parts[1] if code == COMPLEX128 else 0
     if code == COMPLEX64:
@@ -454,7 +469,7 @@ cdef inline int immediate(Access *access, int code, int64_t *parts, int rank) no
 
 
 cdef bint is_hazard(Access *out, Access *operand, int rank, int64_t *shape) noexcept:
-    """Whether writing one element may change the operand of another."""
+    """Whether writing one element of ``out`` may change the operand of another element."""
     if operand.source >= IMMEDIATE or operand.buffer != out.buffer:
         return False
     cdef bint is_same = out.offset == operand.offset and out.size == operand.size, is_one = True
@@ -472,7 +487,10 @@ cdef bint is_hazard(Access *out, Access *operand, int rank, int64_t *shape) noex
 cdef int merge_axes(
     int rank, int64_t *shape, Access *accesses, int count, int *axes, int64_t *extents
 ) noexcept:
-    """List the axes in the destination's order, fastest first, merging those that can be one."""
+    """List the axes in the destination's order, fastest first, and merge contiguous ones.
+
+    Return how many are left.
+    """
     cdef int[SMALL_RANK] order
     cdef int axis, place, found = 0, lines = 0
     cdef bint continues
@@ -497,7 +515,7 @@ cdef int merge_axes(
 
 
 cdef void put_longest_first(int lines, int *axes, int64_t *extents) noexcept:
-    """A CPU pays for each line, so a short one gives way to a longer one."""
+    """Swap a short innermost axis for a longer one, since a CPU has a fixed cost for each line."""
     cdef int line
     for line in range(1, lines):
         if extents[0] < min(extents[line], 16):

@@ -1,4 +1,4 @@
-# Launching one of Clarion's own kernels: buffers, and then one struct of arguments.
+# Launching Clarion's own kernels. Each takes its buffers, and then one struct of arguments.
 
 cdef enum:
     MOST_ARGUMENT_BYTES = 1 << 15
@@ -12,9 +12,9 @@ watchers = all_watchers
 
 @cython.final
 cdef class Arguments:
-    """What a tape gives the launches of its plan."""
+    """The values from which a plan's launches fill their arguments, for one tape."""
 
-    # The trace's registers, the tape's numbers, and where each input's offsets count from.
+    # The trace's registers, the tape's numbers, and the base of each input's offsets.
     cdef Words registers, numbers, bases
     cdef object latest_snapshot
 
@@ -26,7 +26,7 @@ cdef class Arguments:
         return self.bases.data[~slot] if 0 <= ~slot < self.bases.length else 0
 
     def snapshot(self):
-        """Return a lasting copy of the registers."""
+        """Return a copy of the registers that later tapes do not change."""
         if self.latest_snapshot is None:
             self.latest_snapshot = memoryview(self.registers.as_bytes()).cast("q")
         return self.latest_snapshot
@@ -35,16 +35,19 @@ cdef class Arguments:
 cdef class Launch:
     """A kernel's grid and arguments. ``items`` and the values of fields may be symbols.
 
-    The kernel takes ``buffers`` pointers. The first are the slots', of which ``read_only`` are not
-    written. With ``counters``, the next has so many 32-bit zeros, which the kernel leaves as it
-    found them. Any others are null. A field is a size in bytes and a value, or a size, None and a
-    place among the tape's numbers. Place 0 holds zero, and that of an input's base is its slot.
+    The kernel takes ``buffers`` pointers. The slots' buffers come first, and the first
+    ``read_only`` of those are not written. If ``counters`` is not zero, the next buffer has that
+    many 32-bit zeros, which the kernel must leave as zeros. The remaining pointers are null.
+
+    A field of the struct is ``(size, value)`` or ``(size, None, index)``, with its size in bytes.
+    An index of 0 or more selects one of the tape's numbers, of which the first is always zero. A
+    negative index is an input's slot, and selects that input's base.
     """
 
     cdef readonly object items
     cdef readonly list slots, fields
     cdef readonly int group_size, read_only, counters, buffers, nbytes
-    # The struct with its constants in place, and three words for each other field.
+    # The struct with its constants filled in, and three words for each field that varies.
     cdef Words template, patches
 
     def __init__(self, items, group_size, list slots, read_only, counters, buffers, list fields):
@@ -83,18 +86,18 @@ cdef class Launch:
         memcpy(packed, self.template.data, self.nbytes)
         for each in range(0, self.patches.length, 3):
             patch = self.patches.data + each
-            # Host and device are little-endian, so a narrow field is the start of its word.
+            # Host and device are little-endian, so a narrow field is the first bytes of its word.
             if patch[1] <= last_origin:
                 memcpy(packed + (patch[0] >> 8), origins[patch[1]] + patch[2], patch[0] & 255)
 
     def geometry(self, Arguments given not None):
-        """Return the struct without numbers and bases: it is equal where the work is."""
+        """Return the struct without numbers and bases. It is equal for launches of equal work."""
         cdef char[MOST_ARGUMENT_BYTES] packed
         self.pack(given, packed, REGISTER)
         return packed[:self.nbytes]
 
     def packed(self, Arguments given not None):
-        """Return the sizes of the grid, and the struct."""
+        """Return the grid's global size, local size and offset, and the packed struct."""
         cdef char[MOST_ARGUMENT_BYTES] packed
         self.pack(given, packed, BASE)
         sizes = (value_of(self.items, given.registers),), (self.group_size,), None
@@ -102,7 +105,7 @@ cdef class Launch:
 
 
 cdef class Launcher:
-    """One stream's way to its device."""
+    """Launches kernels on one stream's queue, with memory from the device's pool."""
 
     cdef readonly Pool pool
     cdef readonly Queue queue
@@ -111,9 +114,10 @@ cdef class Launcher:
         self.pool, self.queue = pool, queue
 
     cpdef bint lease(self, list allocations) except -1:
-        """Put allocations on the device. Return False if one is the caller's own memory.
+        """Pin allocations on the device. Return False if one of them is the user's host memory.
 
-        They stay until the caller, who holds the tape's lock, empties ``pool.leases[queue]``.
+        They stay pinned until the caller, who holds the tape's lock, empties
+        ``pool.leases[queue]``.
         """
         cdef Buffer buffer
         self.pool.leases[self.queue] = allocations
@@ -128,9 +132,9 @@ cdef class Launcher:
         self, Launch launch, CompiledKernel kernel, list allocations, Arguments given,
         list receipts, site,
     ) except -1:
-        """Return False, having done nothing, if the caller's own memory is among the allocations.
+        """Enqueue a kernel. Return False, having done nothing, if it uses the user's host memory.
 
-        ``receipts`` grows by one if and only if the kernel was enqueued.
+        ``receipts`` gains the kernel's event if and only if the kernel was enqueued.
         """
         cdef Py_ssize_t before = len(receipts)
         described = None

@@ -20,7 +20,7 @@ cdef tuple DTYPES = tuple([
 ])
 cdef dict CODE_OF = {dtype: code for code, dtype in enumerate(DTYPES)}
 cdef int[CODES] ITEMSIZES = [dtype.itemsize for dtype in DTYPES]
-# By hash. A layout that is found here keeps the tuples that Python has asked it for.
+# A cache of layouts, indexed by hash. Reusing a layout also reuses its shape and strides tuples.
 cdef list remembered = [None] * REMEMBERED_LAYOUTS
 
 
@@ -31,17 +31,17 @@ cdef class Layout:
     """Shape, strides in bytes and dtype. Make one with :func:`layout_of`."""
 
     cdef int rank, code
-    # The extents, and straight after them the strides.
+    # The extents and the strides, in one allocation.
     cdef int64_t *extents
     cdef int64_t *steps
     cdef int64_t[2 * INLINE_RANK] inline_words
     cdef uint64_t digest
-    # Whether a map has given it to its result, for operands that all had it too.
+    # Set once a map of operands with this layout is seen to give a result with it too.
     cdef bint is_kept_by_maps
     cdef tuple shape_tuple, strides_tuple
     cdef readonly int64_t size, nbytes
     cdef readonly bint writeable
-    # True where NumPy would hand out an immutable scalar and not a 0-d array.
+    # True where NumPy would return an immutable scalar rather than a 0-d array.
     cdef readonly bint is_scalar
 
     def __dealloc__(self):
@@ -87,16 +87,16 @@ cdef class Layout:
         return writeable == self.writeable and is_scalar == self.is_scalar
 
     def restrided(self, shape, strides):
-        """The layout of a view of the same elements."""
+        """Return a layout with another shape and strides, and the same dtype and writeable flag."""
         return layout_of(shape, strides, DTYPES[self.code], self.writeable)
 
     def permuted(self, axes):
-        """The layout of a view that has these axes, in this order."""
+        """Return the layout of a view that has these axes, in this order."""
         shape, strides = self.shape, self.strides
         return self.restrided([shape[x] for x in axes], [strides[x] for x in axes])
 
     def is_dense(self, order):
-        """Whether the elements lie without gaps, with the axes in ``order``, slowest first."""
+        """Whether the elements are contiguous, with the axes in ``order``, slowest first."""
         cdef int64_t[MAX_RANK] axes
         cdef int64_t step = ITEMSIZES[self.code]
         cdef int place, axis
@@ -119,7 +119,10 @@ cdef object too_big(shape, int code):
 
 @cython.cdivision(True)
 cdef int64_t checked_size(int rank, int64_t *extents, int code) except -1:
-    """As in NumPy, the other extents of an empty array count: its strides are made of them."""
+    """Return the number of elements, or raise if the array is too big.
+
+    As in NumPy, an empty array can be too big, since its strides are products of its other extents.
+    """
     cdef int64_t size = 1, nbytes = ITEMSIZES[code], extent
     cdef int axis
     for axis in range(rank):
@@ -189,7 +192,7 @@ def layout_of(shape, strides, dtype, bint writeable=True, bint is_scalar=False):
 
 
 cdef int dense_steps(int rank, int64_t *extents, int64_t *order, int code, int64_t *steps) except -1:
-    """``order`` has the axes, slowest first, or is NULL for C's."""
+    """Fill in contiguous strides. ``order`` has the axes slowest first. NULL is C order."""
     cdef int64_t step = ITEMSIZES[code]
     cdef int place, axis
     checked_size(rank, extents, code)
@@ -201,7 +204,7 @@ cdef int dense_steps(int rank, int64_t *extents, int64_t *order, int code, int64
 
 
 def dense_layout(shape, dtype, order=None, bint is_scalar=False):
-    """The layout of a new array. ``order`` lists the axes, slowest first; the default is C's."""
+    """Return a contiguous layout. ``order`` has the axes slowest first. None is C order."""
     cdef int64_t[MAX_RANK] extents, steps, axes
     cdef int rank, code = CODE_OF[dtype]
     try:
@@ -215,10 +218,10 @@ def dense_layout(shape, dtype, order=None, bint is_scalar=False):
 
 
 cdef void order_axes(int rank, int64_t **strides, int operands, int64_t *order) noexcept:
-    """NumPy's order ``K``. A stride of zero has no say, and C order wins a disagreement."""
+    """Sort axes as NumPy's order ``K`` does: zero strides are ignored, and C wins conflicts."""
     cdef int axis, place, position, operand, other, votes
     cdef int64_t own, theirs
-    # Each axis in turn starts in front of the later ones, and moves past those that are slower.
+    # An insertion sort: each axis starts before the later ones, and moves past the slower of them.
     for axis in reversed(range(rank)):
         place = axis
         for position in range(axis + 1, rank):
@@ -237,7 +240,7 @@ cdef void order_axes(int rank, int64_t **strides, int operands, int64_t *order) 
 
 
 def memory_order(int ndim, all_strides):
-    """The axes, slowest first, as operands with these strides lie in memory."""
+    """Return the axes, slowest first, in the memory order of operands with these strides."""
     cdef Words words = Words(), rows = Words()
     cdef int64_t[MAX_RANK] order
     cdef int operand, operands = len(all_strides)
@@ -253,7 +256,7 @@ def memory_order(int ndim, all_strides):
 
 
 cdef inline bint widen(int rank, int64_t *shape, int own_rank, int64_t *own) noexcept:
-    """Broadcast a shape with one of no more axes, in place. Return whether the two fit."""
+    """Broadcast ``shape`` in place with one that has no more axes. Return whether that is valid."""
     cdef int axis
     shape += rank - own_rank
     for axis in range(own_rank):
@@ -283,7 +286,7 @@ def broadcast_shape(shapes):
 
 
 cdef inline int spread(Layout layout, int rank, int64_t *shape, int64_t *steps) except -1:
-    """Give the strides that read a layout as an array of a shape: zero where it has extent 1."""
+    """Fill in the strides that broadcast a layout to a shape. An axis of extent 1 gets zero."""
     cdef int axis, own, added = rank - layout.rank
     cdef bint fits = added >= 0
     for axis in range(rank if fits else 0):

@@ -14,9 +14,9 @@ cpdef object size_class(nbytes):
 
 @cython.final
 cdef class Released:
-    """Buffers whose blocks were dropped, until the pool reuses or collects them. No lock."""
+    """Buffers whose blocks were dropped, until the pool reuses them. It needs no lock."""
 
-    # Lists by their reusable bytes, which `nbytes` totals.
+    # Lists of buffers, keyed by `reusable_bytes`. `nbytes` is their total.
     cdef dict by_size
     cdef list unusable
     cdef readonly int64_t nbytes
@@ -27,7 +27,7 @@ cdef class Released:
         self.by_size = {0: self.unusable}
 
     def give_back(self, Buffer buffer):
-        """Leave a buffer for the pool to collect."""
+        """Queue a buffer for the pool to collect. It is not reused before that."""
         self.unusable.append(buffer)
 
     cdef int add(self, Buffer buffer) except -1:
@@ -42,7 +42,7 @@ cdef class Released:
         return 0
 
     def drain(self):
-        """Take them all, in the order of their release."""
+        """Remove and return all the buffers, in the order of their release."""
         cdef list found = [], buffers
         if self.nbytes or self.unusable:
             for size, buffers in self.by_size.copy().items():
@@ -59,13 +59,13 @@ cdef class Block:
     """The right to use one allocation. Dropping it returns the allocation to the pool."""
 
     cdef readonly Buffer allocation
-    # A weak reference to the storage of the arrays that were made over a buffer.
+    # A weak reference to the storage of any arrays that were made over a user's buffer.
     cdef public object user
     cdef object __weakref__
 
     def __dealloc__(self):
-        # The collector may run this anywhere, even inside the pool, so it takes no lock. It may
-        # also have cleared the allocation already, if the whole pool is going.
+        # The garbage collector may run this anywhere, even inside the pool, so it takes no lock. If
+        # the whole pool is being collected, the allocation may already have been cleared.
         cdef Buffer buffer = self.allocation
         if buffer is not None and buffer.released is not None and buffer.released.by_size:
             buffer.home = None
@@ -73,7 +73,7 @@ cdef class Block:
 
 
 cdef class Pool:
-    """The part of a pool that hands out a buffer that was just released."""
+    """The memory pool's fast path, which reuses a buffer that was just released."""
 
     cdef readonly Released _released
     cdef readonly dict leases
@@ -94,12 +94,15 @@ cdef class Pool:
         return min(self.limit >> 3, self.max_allocation)
 
     def now(self):
-        """Return a stamp that is later than all before it."""
+        """Advance the pool's logical clock, and return it."""
         self.clock += 1
         return self.clock
 
     def block(self, nbytes, site, kind="device", bint pooled=True, Queue writer=None):
-        """A block of ``nbytes``, which is positive. Unless one was at hand, it is not placed."""
+        """Return a block of ``nbytes``, which must be positive.
+
+        Unless it reuses a buffer, it gets device memory only when it is first used.
+        """
         if pooled and kind == "device":
             return self.device_block(nbytes, site, writer)
         return block_of(self._new_allocation(nbytes, site, kind, pooled))
@@ -108,8 +111,8 @@ cdef class Pool:
         cdef Released released = self._released
         cdef Buffer buffer
         size = size_class(nbytes)
-        # In a steady loop a buffer that was just released is the one wanted, and is still counted.
-        # Whatever cannot be reused like that is not left lying.
+        # A steady loop wants the buffer that it has just released, which still counts as in use.
+        # Buffers that cannot be reused in that way are collected now.
         if released.unusable or self.cache_limit is not None:
             self.collect()
         cdef list same_size = released.by_size.get(size)
@@ -148,29 +151,31 @@ cdef class Storage:
 
     cdef readonly Runtime runtime
     cdef readonly int64_t nbytes
-    # It has none while it is pending, or if it is empty.
+    # None until it has been computed, and always for an empty array.
     cdef public Block block
-    # Why its value could not be computed.
+    # The error that prevented its value from being computed, if any.
     cdef public object failure
-    # While others can reach its block, that is never swapped, and each use is checked.
+    # How many outside users can reach its block. While any can, the block is never swapped, and
+    # each use is checked.
     cdef public int exposures
-    # The errors that its value may depend on. They are complete once it has no writer.
+    # The checks for device errors that its value depends on. They are complete once it has no
+    # writer.
     cdef public frozenset checks
     # Set only if its memory is that of a `numpy.memmap`.
     cdef public object memmap
     # Set only while libraries have some of it as NumPy arrays: see `_numpy/loans.py`.
     cdef public object loans
-    # Set only while selections have yet to read it.
+    # The lazy selections (`a[mask]`) that have yet to read it, or None.
     cdef public object selected
-    # A page of it that the host has read element by element, and where that starts. Without one,
-    # the start is that of the page that was last read, plus one.
+    # A host copy of one page, for reads of single elements, and the page's offset. While there is
+    # no copy, `page_start` is one more than the offset of the page that was last read.
     cdef bytes page
     cdef int64_t page_start
-    # How many arrays show it, and how many tapes have it as an input.
+    # How many arrays refer to it, and how many tapes have it as an input.
     cdef readonly Py_ssize_t holders, readers
-    # The tape that has yet to write it.
+    # The tape with a pending write to it, if any.
     cdef readonly Tape writer
-    # One tape that uses it keeps the slot here, which saves that tape a lookup.
+    # Its slot on one of the tapes that use it, cached to save that tape a lookup.
     cdef Tape known_to
     cdef readonly int slot
     cdef object __weakref__
@@ -191,19 +196,19 @@ cdef class Storage:
             )
 
     def before_write(self):
-        """End what relies on its contents staying as they are."""
+        """Drop the cached page, and let pending selections copy the old contents."""
         self.page, self.page_start = None, 0
         if self.selected is not None:
             self.selected.detach()
 
     cdef inline char *on_host(self, int64_t offset, int64_t nbytes) noexcept:
-        """Return where its page has these bytes, or NULL."""
+        """Return a pointer to these bytes in the cached page, or NULL if they are not there."""
         if self.page is None or not 0 <= offset - self.page_start <= len(self.page) - nbytes:
             return NULL
         return PyBytes_AS_STRING(self.page) + offset - self.page_start
 
     def settle(self):
-        """Launch all recorded work that reads or writes it, before a write that is on no tape."""
+        """Launch all recorded work that uses it, as is needed before a write on no tape."""
         cdef Tape tape
         self.before_write()
         for tape in self.runtime.tapes:

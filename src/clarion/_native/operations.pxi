@@ -1,28 +1,30 @@
-# Operations, the dtypes that each takes and gives, and numbers as their operands.
+# Operations, the dtypes that they take and give, and the packing of numbers as operands.
 
-# What the core must know of an operation.
+# The kinds of operation that the core treats differently.
 cpdef enum Role:
-    # It computes each element of its result from its operands' elements at the same place.
+    # Computes each element of the result from the operands' elements at the same index.
     MAP
     # A map that gives a 0-d array where the others give a scalar.
     WHERE
-    # A map that only copies its operand, converted.
+    # A map that only copies its operand, converting the dtype.
     CAST
-    # It has one more operand than it is given: the position of each element.
+    # Takes a hidden last operand: the index of each element.
     POSITIONAL
-    # Its second operand says how many elements further to read its first, or to write its result.
+    # The second operand is an offset in elements, which a gather adds when it reads the first
+    # operand, and a scatter adds when it writes the result.
     GATHER
     SCATTER
-    # It makes a storage and writes nothing.
+    # Creates a storage and writes nothing.
     EMPTY
 
 cdef enum:
     MOST_OPERANDS = 254
-    # A loop's key has six bits for the type of each operand, if there are no more than these.
+    # A loop's key has six bits for each operand's type, for up to this many operands.
     KEYED_OPERANDS = 9
     NO_CASE = -1
 
-# Python's numbers, then NumPy's that a device can hold, then the rest. Their codes follow dtypes'.
+# Python's number types, then NumPy's that a device can hold, then the long doubles. Their codes
+# come after those of the dtypes.
 cdef list NUMBER_TYPES = [bool, int, float, complex] + sorted(
     {kind for kind in np.sctypeDict.values() if np.dtype(kind).kind in "biufc"},
     key=lambda kind: (kind in (np.longdouble, np.clongdouble), np.dtype(kind).char),
@@ -34,13 +36,16 @@ cdef int64_t loop_count = 0
 
 
 cdef class Operation:
-    """``resolve`` maps the operands' types to the dtypes to cast them to, then the result's."""
+    """An operation that a tape can record.
+
+    ``resolve`` takes the operands' types, and returns the dtypes to cast them to and the result's.
+    """
 
     cdef readonly object name, resolve
     cdef readonly int cost
     cdef readonly Role role
     cdef dict loops
-    # The two that were used last: often one is for two arrays, and one for an array and a number.
+    # The last two loops used. Often one is for two arrays, and the other for an array and a number.
     cdef uint64_t latest_key, earlier_key
     cdef Loop latest_loop, earlier_loop
 
@@ -51,10 +56,10 @@ cdef class Operation:
 
 @cython.final
 cdef class Loop:
-    """An operation for operands and a destination of certain types.
+    """An operation, specialised for the types of its operands and destination, as in a ufunc.
 
-    ``dtypes`` are what each operand is cast to, then that of the result before it is cast to
-    ``out``. ``converters`` has a function for each operand that is a number.
+    ``dtypes`` has the dtype that each operand is cast to, and then that of the result before it is
+    cast to ``out``. ``converters`` has a function for each operand that is a number.
     """
 
     cdef readonly object operation
@@ -76,11 +81,11 @@ cdef class Loop:
         loop_count += 1
 
     def interpret_with(self, casts, int compute, int merge, int finish, int state_size, int weight):
-        """Give the numbers of the interpreter's cases that do its work. -1 stands for none.
+        """Set the interpreter's cases for this loop. A case of -1 means that none is needed.
 
-        ``casts`` are for the operands and ``finish`` is for the result. A reduction computes a
-        state of ``state_size`` bytes for each element, and merges those. An element takes as long
-        as ``weight`` additions.
+        ``casts`` convert the operands, and ``finish`` converts the result. A reduction computes a
+        state of ``state_size`` bytes for each element, and merges the states. One element takes as
+        long as ``weight`` additions.
         """
         for place, case in enumerate(casts[:3]):
             self.casts[place] = case
@@ -89,14 +94,14 @@ cdef class Loop:
 
 
 cdef inline int number_code(number) except -2:
-    """-1 for what is no number."""
+    """Return the code of a number's type, or -1 if it is not a number."""
     if type(number) is float:
         return CODES + 2
     return CODES + 1 if type(number) is int else NUMBER_CODES.get(type(number), -1)
 
 
 cdef inline int64_t float_word(double value, int code) noexcept:
-    """A float16 is given to a kernel as a float32."""
+    """Return the bits of a float argument. A float16 is passed to a kernel as a float32."""
     cdef int64_t word = 0
     cdef float narrow = <float>value
     if code == FLOAT64 or code == COMPLEX128:
@@ -114,7 +119,7 @@ cdef inline bint fits(int64_t value, int code) noexcept:
 
 
 cdef int pack_number(number, Loop loop, int operand, int64_t *words) except -1:
-    """Write a number's parts in the dtype that the loop takes. Return how many there are."""
+    """Write a number in the loop's dtype. Return the count of words: two if it is complex."""
     cdef int code = loop.codes[operand], overflows = 0, count = 0
     cdef bint is_real = code == FLOAT32 or code == FLOAT64
     cdef int64_t whole

@@ -1,4 +1,4 @@
-# Commands, and their order across queues.
+# Command queues, events and buffers, and the ordering of commands across queues.
 
 ctypedef void *Pointer
 
@@ -19,14 +19,14 @@ cdef struct Driver:
 
 cdef enum:
     CL_EVENT_COMMAND_EXECUTION_STATUS = 0x11D3
-    # Commands that a queue holds before the host waits for the older half.
+    # Once a queue holds this many commands, the host waits for the older half.
     MOST_IN_FLIGHT = 128
 
 DRIVER_CALLS = tuple(
     "clSetKernelArg clEnqueueNDRangeKernel clEnqueueReadBuffer clEnqueueWriteBuffer clFlush "
     "clGetEventInfo clReleaseEvent".split()
 )
-"""The functions of the table, in its order."""
+"""The names of the functions in ``Driver``, in the same order."""
 
 MAX_IN_FLIGHT = MOST_IN_FLIGHT
 
@@ -37,7 +37,7 @@ interceptors, timers = all_interceptors, all_timers
 
 
 def set_driver_call(name, uintptr_t address):
-    """Put a function in the table through which the core calls OpenCL. Return the one it had."""
+    """Set one of the functions through which the core calls OpenCL. Return its previous address."""
     cdef uintptr_t *entry = <uintptr_t *>&driver + <int>DRIVER_CALLS.index(name)
     address, entry[0] = entry[0], address
     return address
@@ -59,11 +59,14 @@ cpdef announce(str name):
 @cython.no_gc
 @cython.freelist(128)
 cdef class Event:
-    """Of a command that the core enqueued. It answers as PyOpenCL's, which it makes on demand."""
+    """The event of a command that the core enqueued.
+
+    Its attributes are those of a PyOpenCL event, which is created when one is first needed.
+    """
 
     cdef Pointer pointer
     cdef object wrapped
-    # Host memory that the command reads.
+    # Keeps alive the host memory that an upload reads.
     cdef bytes source
 
     def __dealloc__(self):
@@ -75,7 +78,7 @@ cdef class Event:
 
 
 cpdef object in_pyopencl(event):
-    """Return PyOpenCL's object for an event of either kind."""
+    """Return a PyOpenCL event, given either one of those or an ``Event``."""
     if type(event) is not Event:
         return event
     if (<Event>event).wrapped is None:
@@ -93,15 +96,17 @@ cdef inline Pointer pointer_of(handle) except? NULL:
 
 @cython.final
 cdef class CompiledKernel:
+    """A ``cl_kernel``, with the state that its launches share."""
+
     cdef Pointer pointer
-    # The arguments from this place on are null pointers already.
+    # The buffer arguments from this index on are already null, so need not be set again.
     cdef int null_from
-    # Setting arguments and enqueueing are two calls on an object that threads share.
+    # Held while setting the arguments and enqueueing, since threads share the kernel.
     cdef readonly object lock
     cdef readonly object handle, max_group_size
-    # Raises if the driver would have to compile for these sizes, and cannot.
+    # Called with the grid. It raises if the driver needs to compile for that grid and cannot.
     cdef readonly object before_launch
-    # Under the sanitizer, what to launch in its place. It then has no handle of its own.
+    # Under the sanitizer, the checked kernel to launch instead. There is then no handle.
     cdef readonly object checked
 
     def __init__(self, handle, max_group_size, before_launch=None, checked=None):
@@ -111,9 +116,9 @@ cdef class CompiledKernel:
 
 
 cdef class Buffer:
-    """Device memory, with its last write and its last read on each queue.
+    """Device memory, with the events of its last write and of its last read on each queue.
 
-    These outlive any one owner, so a buffer that is reused stays ordered after its former work.
+    The events outlive any one owner, so a reused buffer stays ordered after its earlier work.
     """
 
     cdef Pointer pointer
@@ -121,16 +126,16 @@ cdef class Buffer:
     cdef public uint64_t nbytes
     cdef public tuple write
     cdef public dict reads
-    # For the sanitizer: True while no byte has been written, then its own record of which have.
-    # Any write that it does not see makes this None.
+    # For the sanitizer: True until a byte is written, and then its record of which bytes have been.
+    # A write that the sanitizer does not see sets this to None.
     cdef public object unset
-    # The rest is the pool's. The next request may take a buffer of `reusable_bytes` as it is.
+    # The remaining fields belong to the pool. A request for `reusable_bytes` may reuse the buffer.
     cdef public int64_t requested, reusable_bytes, stamp, released_at
     cdef public object site, home
     cdef public Released released
-    # It is never spilled.
+    # Whether it must never be spilled.
     cdef public bint is_fixed
-    # The spiller is at work on it, under the pool's lock.
+    # Whether it is being spilled, which happens under the pool's lock.
     cdef public bint is_leaving
 
     def __cinit__(self):
@@ -153,11 +158,12 @@ cdef class Queue:
     cdef object handle
     cdef readonly object _in_flight
     cdef public bint is_timing, skips_timing
-    # Zero where asking for a command's status would wait for the command.
+    # How long to poll before blocking. Zero if the driver blocks when asked for a command's status.
     cdef public int64_t _poll_nanoseconds
-    # Set by a command whose time is not known, such as one that waits for another queue's.
+    # Set by a command whose duration is unknown, such as one that waits for another queue.
     cdef bint may_be_slow
-    # At most how many elements its unfinished commands work on. Only a tape knows that.
+    # An upper bound on the elements that unfinished commands process. It is infinite unless a tape
+    # supplied it.
     cdef double backlog
 
     def __cinit__(self):
@@ -190,7 +196,8 @@ cdef class Queue:
         if (not all_timers or self.skips_timing) == self.is_timing:
             self._set_timing(not self.is_timing)
         for buffer in reads:
-            # A queue that has read a buffer since its last write is behind that write already.
+            # A queue that has read a buffer since its last write is already ordered after that
+            # write.
             if buffer.write is not None and buffer.write[0] is not self and self not in buffer.reads:
                 foreign.append(buffer.write)
         for buffer in writes:
@@ -201,12 +208,13 @@ cdef class Queue:
         if not foreign:
             return None
         self.may_be_slow = True
-        # Another queue's command need never start unless that queue is flushed.
+        # Another queue's command may never start unless that queue is flushed.
         for queue in {command[0] for command in foreign}:
             queue.flush()
         return [command[1] for command in foreign]
 
     cpdef _note(self, event, reads, writes):
+        """Record a command's event as the latest use of the buffers that it reads and writes."""
         cdef Buffer buffer
         write, self.backlog = (self, event), INFINITY
         for buffer in reads:
@@ -245,7 +253,7 @@ cdef class Queue:
         self, CompiledKernel kernel, int rank, size_t **sizes, list waits, reads, writes,
         list receipts,
     ) except -1:
-        """``sizes`` are the global size, the local size and the global offset."""
+        """Enqueue a kernel. ``sizes`` are the global size, the local size and the global offset."""
         global launch_count
         cdef Event event = Event.__new__(Event)
         cdef Words listed = wait_list(waits)
@@ -254,7 +262,7 @@ cdef class Queue:
             self.pointer, kernel.pointer, rank, sizes[2], sizes[0], sizes[1],
             listed.length, <Pointer *>listed.data, &event.pointer,
         ))
-        # No Python runs between the enqueue and these, so Ctrl-C cannot part them.
+        # No Python code runs between the enqueue and these lines, so Ctrl-C cannot separate them.
         receipts.append(event)
         Queue._note(self, event, reads, writes)
         launch_count += 1
@@ -275,7 +283,7 @@ cdef class Queue:
         return 0
 
     cdef int download(self, Buffer buffer, size_t offset, size_t nbytes, void *out) except -1:
-        """Read what this queue has written. It waits in the driver, deaf to Ctrl-C."""
+        """Read a buffer that this queue wrote last. It blocks, and ignores Ctrl-C."""
         cdef int32_t code
         cdef Pointer queue = self.pointer, memory = buffer.pointer
         announce("clEnqueueReadBuffer")
@@ -286,7 +294,7 @@ cdef class Queue:
         return 0
 
     cdef bint is_drained(self) except -1:
-        """Whether all of its commands are known to be over."""
+        """Whether all of its commands are known to have finished."""
         cdef int32_t status = 0
         if self._in_flight:
             if not self._poll_nanoseconds:

@@ -1,16 +1,17 @@
-# Reading a few bytes on the host with as few waits as can be.
+# The fast path for reading a few bytes back to the host.
 
 cdef enum:
-    # A read may wait in the driver behind no more than so many elements of work.
+    # A read may block in the driver only behind fewer than this many elements of work.
     BRIEF_WORK = 1 << 24
     PAGE_BYTES = 4096
 
 
 def read_behind(Tape tape not None, Storage storage not None, size_t offset, out):
-    """Fill a small array from a storage that a stream writes. Return the bytes moved, or -1.
+    """Read from a storage into the small array ``out``.
 
-    The read goes in the stream's own queue, so the host waits for the device only once. It
-    waits in the driver, so the work before it must be brief.
+    Return the bytes downloaded, or -1 if the caller must use the general path. The read goes in the
+    stream's own queue, so the host waits only once. It blocks in the driver, so it is used only
+    when the work before it is brief.
     """
     cdef Queue queue = tape.queue
     cdef Py_buffer memory
@@ -50,7 +51,7 @@ def read_behind(Tape tape not None, Storage storage not None, size_t offset, out
 
 
 cdef Storage read_again(Tape tape, int position):
-    """If an entry copies one element of an input, near the last that was read, return that."""
+    """If an entry copies one element from the page of an input last read, return that input."""
     cdef int64_t *form = tape.form.data + tape.form_at[position]
     cdef int slot = form[3] >> 8
     if role_of(tape.loops[position]) != Role.CAST or form[0] & 255 or slot >= 0:
@@ -65,7 +66,10 @@ cdef Storage read_again(Tape tape, int position):
 
 
 cdef int64_t read_page(Tape tape, Storage source) except -1:
-    """Give a storage the page that it names. This queue has just read it, and has finished."""
+    """Cache the page that a storage was last read from, and return the bytes downloaded.
+
+    The tape's queue must have just read the storage, and finished.
+    """
     cdef int64_t start = source.page_start - 1
     cdef Buffer buffer = None if source.block is None else source.block.allocation
     tape.launcher.pool.leases[tape.queue] = (buffer,) * (buffer is not None)
@@ -80,7 +84,7 @@ cdef int64_t read_page(Tape tape, Storage source) except -1:
 
 
 cdef Buffer readable(Storage storage, Queue queue):
-    """Return a storage's buffer if that queue wrote it last, and nothing else needs a look."""
+    """Return a storage's buffer if ``queue`` wrote it last and it needs no other check."""
     if storage.block is None or storage.writer is not None or storage.failure is not None:
         return None
     cdef Buffer buffer = storage.block.allocation

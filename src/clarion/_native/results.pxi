@@ -36,7 +36,7 @@ cdef inline Layout result_layout(
     int rank, int64_t *shape, int64_t **strides, int operands, uint64_t axes, bint keepdims,
     int code, bint may_be_scalar, int64_t *over_shape,
 ):
-    """Return a new array's layout, and give its strides over the shape that is iterated."""
+    """Return a result's layout, and set ``over_shape`` to its strides over ``shape``."""
     cdef int64_t[MAX_RANK] extents, steps, order
     cdef int axis, kept = 0
     for axis in range(rank):
@@ -52,7 +52,7 @@ cdef inline Layout result_layout(
 
 
 cdef void count_positions(int rank, int64_t *shape, uint64_t axes, int64_t *view) noexcept:
-    """Give the offset and strides of each element's index in C order among these axes."""
+    """Fill in a view whose address for each element is its C-order index along ``axes``."""
     cdef uint64_t step = sizeof(int64_t)
     cdef int axis
     view[0] = 0

@@ -1,17 +1,19 @@
 # Plans, and running one step by step, so that a failure or Ctrl-C loses nothing.
 
-# In place of an event, the receipt of a step that ran in tiles, or that did not have to run.
+# A step's receipt is its event, or one of these if it ran in tiles or did not have to run.
 TILED, NEEDLESS = "tiled", "needless"
 cdef object tiled = TILED
 
 
 cdef class Step:
+    """One launch of a plan, with the allocations before it and the releases after it."""
+
     cdef readonly Launch launch
-    # The instruction that errors and explanations name.
+    # The position of the tape's entry that errors and explanations name.
     cdef readonly int position
     # Slots that are first written here, with their sizes.
     cdef readonly list allocate
-    # Slots that nobody holds and no later step uses.
+    # Slots that no array holds and no later step uses.
     cdef readonly list release
     # After the launch, these two slots exchange their blocks.
     cdef readonly tuple swap
@@ -23,28 +25,28 @@ cdef class Step:
 
 
 cdef class Plan:
-    """The steps for one form of tape, wherever its trace's guards hold."""
+    """The steps that run a tape. It serves every tape of one form whose sizes pass its guards."""
 
     cdef public Trace trace
     cdef public list steps
     # Live results that no step writes, with their sizes.
     cdef public list unwritten
     cdef public int scratch_slots
-    # About how long its launches take if its work is small, in nanoseconds.
+    # The estimated time of its launches if the work is small, in nanoseconds.
     cdef public int64_t overhead
-    # One for each step, once all are built.
+    # The compiled kernel of each step. None until all are built.
     cdef public list kernels
-    # By the number of a step: a bundle that can run it, and the step after the last that it can.
+    # Maps a step's number to a bundle that can run it, and to the first later step that it cannot.
     cdef public dict bundles
 
 
 @cython.final
 cdef class Family:
-    """The plans for one form of tape, the latest to be used first."""
+    """The plans for one form of tape, most recently used first."""
 
     cdef bytes form
     cdef list plans
-    # By the hash of a tape's sizes, the plan to try first.
+    # Maps the hash of a tape's sizes to the plan to try first.
     cdef dict hints
 
     cdef Plan find(self, Words sizes, Words registers):
@@ -76,23 +78,23 @@ cdef enum:
 
 
 cdef class Run:
-    """One flush. A step runs at most once, because a store cannot be repeated."""
+    """A plan's progress in one flush. No step runs twice, since it may update in place."""
 
     cdef readonly Tape tape
     cdef readonly Plan plan
-    # By slot, so the inputs count down from the end.
+    # Indexed by slot. Inputs have negative slots, so they come last, in reverse.
     cdef readonly list storages
-    # One for each step that is behind us: its event, or else why it has none.
+    # One for each finished step: its event, or the reason why it has none.
     cdef readonly list receipts
     cdef Py_ssize_t settled
-    # The pairs of slots whose blocks differ only in the elements that their swaps write.
+    # Pairs of slots that have been swapped, so that their blocks differ only where the swaps write.
     cdef tuple alike
     cdef public bint has_failed
     # Whether any step is being run in tiles, or has had its work pruned.
     cdef public bint is_irregular
 
     def change_plan(self, Plan plan not None):
-        """Before any step, go over to a new plan for the tape. Later tapes will find it too."""
+        """Switch to a new plan before any step has run. Later tapes will use it too."""
         cdef Family family
         for family in list(self.tape.runtime.plans.values()):
             if self.plan in family.plans:
@@ -102,7 +104,7 @@ cdef class Run:
         self.begin(self.tape, plan)
 
     cdef begin(self, Tape tape, Plan plan):
-        """Take a plan whose trace has just been evaluated."""
+        """Prepare to run a plan whose trace has just been evaluated."""
         cdef list storages = tape.results[:]
         for _ in range(plan.scratch_slots):
             storages.append(new_storage(tape.runtime, 0))
@@ -173,7 +175,7 @@ cdef class Run:
         self.settle()
 
     cdef bint launch_bundle(self, Bundle bundle, int stop) except -1:
-        """Launch some of the steps before ``stop`` as one. Return False if the next must go alone."""
+        """Launch steps before ``stop`` as one. Return False if the next must run alone."""
         cdef list receipts = self.receipts
         cdef Py_ssize_t first = len(receipts)
         if self.is_irregular or (receipts and receipts[-1] is tiled):
@@ -191,7 +193,7 @@ cdef class Run:
         return len(receipts) > first
 
     cpdef settle(self):
-        """Do what follows each step that is behind us, once."""
+        """Do the swaps and releases of each finished step, exactly once."""
         cdef Step step
         cdef Storage storage, replacement
         while self.settled < len(self.receipts):

@@ -16,7 +16,7 @@ OWN_PACKAGES = frozenset([
         "_cli _drop_in _kernels _numpy _numpy.random _numpy.routines _runtime _runtime.memory"
     ).split()
 ])
-"""The frames of these are skipped on the way to the user's."""
+"""The packages whose frames are skipped in the search for the user's frame."""
 
 cdef frozenset own_packages = OWN_PACKAGES
 cdef object no_code = compile("", "<no Python frame>", "exec")

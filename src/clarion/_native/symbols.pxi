@@ -10,13 +10,13 @@ cdef enum Rule:
     # The guards.
     EQUAL, UNEQUAL, LESS, NOT_LESS
 
-# No value in a trace is larger, so that none overflows.
+# The limit on values in a trace, which keeps its arithmetic from overflowing.
 cdef double LARGEST = 2.0**62
 
 
 @cython.cdivision(True)
 cdef inline bint compute(int rule, int64_t x, int64_t y, int64_t *result) noexcept:
-    """Return False if a guard does not hold, or if there is no result that a trace can keep."""
+    """Apply a rule. Return False for a failed guard, or an undefined or oversized result."""
     cdef int64_t rest
     if rule == ADD or rule == SUBTRACT:
         if fabs(<double>x) + fabs(<double>y) > LARGEST:
@@ -71,21 +71,22 @@ cdef dict IN_PYTHON = {
 
 @cython.final
 cdef class Trace:
-    """Its first registers are a tape's sizes. Each of its steps sets one more."""
+    """A recorded integer program. Registers hold a tape's sizes, then each step's result."""
 
     # Two words for each step: the rule and the first register, then the second or a constant.
     cdef Words steps
     cdef Py_ssize_t inputs
-    # The registers for the latest sizes that passed. A steady loop has those again.
+    # The registers for the last sizes that passed the guards. A steady loop repeats those sizes.
     cdef Words latest
-    # What each step gave, so that none is recorded twice. None once the trace is closed.
+    # The result of each recorded step, so that none is recorded twice. None once the trace is
+    # closed.
     cdef dict known
 
     def __init__(self):
         self.steps, self.latest, self.known = Words(), Words(), {}
 
     def close(self):
-        """End the trace. Its symbols only name registers from now on."""
+        """Stop recording. From now on, its symbols only name registers."""
         self.known = None
 
     cdef Symbol symbol(self, Py_ssize_t register, int64_t value):
@@ -141,12 +142,12 @@ cdef class Trace:
 
 @cython.final
 cdef class Symbol:
-    """An integer in a trace. Using it as a plain one guards that it keeps its value."""
+    """An integer in a trace. Converting it to a plain int adds a guard that it keeps its value."""
 
     cdef Trace trace
     cdef readonly Py_ssize_t register
     cdef int64_t value
-    # A constant or an earlier symbol that a guard has found it equal to.
+    # A constant or an earlier symbol that a guard has shown to be equal to this one.
     cdef object same
 
     def __add__(x, y):
@@ -196,8 +197,9 @@ cdef class Symbol:
         return self.value
 
     def __hash__(self):
-        # Keys with other values are never compared, so no guard keeps them apart. The planner may
-        # therefore take equal keys for different ones, which only makes it more careful.
+        # A dict never compares keys with different hashes, so no guard records that they differ. On
+        # a later tape they may be equal, but treating them as different only makes the plan more
+        # cautious.
         return hash(self.value)
 
     def __repr__(self):
@@ -244,12 +246,12 @@ cdef object arithmetic(int rule, x, y):
 
 
 cdef bint holds(int rule, x, y) except -1:
-    """Compare by EQUAL or LESS, and guard the outcome."""
+    """Compare two values by EQUAL or LESS, and record the outcome as a guard."""
     x, y = simplest(x), simplest(y)
     cdef bint truth = example(x) == example(y) if rule == EQUAL else example(x) < example(y)
     if x is y or (type(x) is not Symbol and type(y) is not Symbol):
         return truth
-    # No register can reach a constant that is beyond 64 bits.
+    # A constant beyond 64 bits compares the same way with every register, so it needs no guard.
     if all([type(each) is Symbol or each.bit_length() < 64 for each in (x, y)]):
         trace_of(x, y).record(rule + (not truth), x, y, 0)
     if truth and rule == EQUAL:
@@ -260,14 +262,14 @@ cdef bint holds(int rule, x, y) except -1:
 
 
 def least(first, *others):
-    """``min`` that needs no guard."""
+    """Like ``min``, but with no guard on which argument is the least."""
     for other in others:
         first = arithmetic(LEAST, first, other)
     return first
 
 
 def greatest(first, *others):
-    """``max`` that needs no guard."""
+    """Like ``max``, but with no guard on which argument is the greatest."""
     for other in others:
         first = arithmetic(GREATEST, first, other)
     return first

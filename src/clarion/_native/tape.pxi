@@ -1,45 +1,48 @@
-# The tape: one stream's operations in program order, until something needs their results.
+# The tape: one stream's operations in program order, kept until something needs their results.
 #
-# A storage is named by its slot: a new result has its entry's position, and those from before the
-# tape count down from -1. An entry is kept in two parts, so that a plan can be found by the first:
+# A tape names each storage by a slot. A new result's slot is the position of its entry. Inputs,
+# which existed before the tape, count down from -1. Each entry is stored in two parts, and plans
+# are looked up by the first:
 #
-#   form   its loop, flags, operand count and rank; its reduced axes; then for the destination and
-#          for each operand, a slot and a dtype
-#   sizes  its extents; the bytes of the destination's storage; then for the destination and for
-#          each operand that is no number, an offset and strides
+# - form: the loop, flags, operand count and rank; the reduced axes; then a slot and a dtype for the
+#   destination and for each operand.
+# - sizes: the extents; the bytes of the destination's storage; then an offset and strides for the
+#   destination and for each operand that is not a number.
 
 cdef enum:
-    # A long tape is cut where an earlier one was, so that each part of a loop has one plan. A new
-    # place is best after a write, where no temporary is live.
+    # The lengths at which a tape is cut (flushed). It is cut at a call site where an earlier one
+    # was, so that each part of a loop has one plan. A new site is best after a write, where no
+    # temporary is live.
     CUT_AT_KNOWN_SITE = 128
     CUT_AT_WRITE = 384
     CUT_ANYWHERE = 512
-    # Small work is one launch however long it is, so its tapes have this many more entries. Not so
-    # if an entry takes this many nanoseconds on average: short tapes recur, and get a plan, sooner.
+    # Small work is one launch however long it is, so its tapes may have this many more entries.
+    # That does not apply if the entries average SLOW_ENTRY nanoseconds or more: shorter tapes recur
+    # sooner, and so get a plan sooner.
     LONGER_IF_SMALL = 384
     SLOW_ENTRY = 2500
     MAX_LENGTH = CUT_ANYWHERE + LONGER_IF_SMALL
-    # So many small entries in a row get a tape apart from the large ones before or after them.
+    # This many small entries in a row get a tape of their own, apart from large work around them.
     SMALL_STRETCH = 48
     MOST_CUT_SITES = 256
-    # An input's offsets count from a base that is a multiple of this, and is known only at launch.
+    # An input's offsets count from a base, which is a multiple of this and is passed at launch.
     ALIGNMENT = 16
-    # The slots of operands that are not in memory. A position is its own offset.
+    # The slots of operands that are not in memory. A position operand's value is its own offset.
     POSITIONS = 1 << 30
     NUMBERS = POSITIONS + 1
     ELEMENTS_IN_LAUNCH = 1 << 11
     WORTH_STARTING = 1 << 21
     RENT_SLOTS = 4096
-    # So many elements, each in a line of its own, no longer fit in the nearest cache.
+    # With a cache line for each, this many elements no longer fit in the L1 cache.
     MANY_LINES = 512
     LINE_BYTES = 64
 
 cdef enum Flag:
     IS_WRITE = 1
-    # A kernel of its own. In place of extents it has its groups, bytes moved and arithmetic, and
-    # in place of axes, how many of its arrays it only reads. They have no strides.
+    # The entry calls a primitive's kernel. In place of extents it has its groups, bytes moved and
+    # flops. In place of axes it has the number of arrays that it only reads. They have no strides.
     IS_CALL = 2
-    # An operand may have to be streamed: it is the caller's own memory, or large for the device.
+    # An operand may have to be streamed, because it is the user's host memory or is very large.
     MAY_STREAM = 4
 
 BASE_ALIGNMENT, POSITION_SLOT = ALIGNMENT, POSITIONS
@@ -47,26 +50,27 @@ WRITE_FLAG, CALL_FLAG, STREAM_FLAG = IS_WRITE, IS_CALL, MAY_STREAM
 
 
 is_exact = ContextVar("is_exact", default=False)
-"""Set by a caller that can use NumPy itself. Narrowing and the fallback then raise Unsupported."""
+"""Set by a caller that can use NumPy instead. Narrowing and the fallback then raise Unsupported."""
 
 
 class Obstacle(Exception):
-    """Its argument must be called before an operation is recorded, and not under the tape's lock."""
+    """An operation cannot be recorded yet. Call the argument without the lock, and retry."""
 
 
 cdef class Runtime:
     """The state of one device that its tapes share."""
 
     cdef public bint is_eager, fp64
-    # Replaced, never changed, so that any thread may iterate it.
+    # The tuple is replaced rather than changed, so that any thread may iterate over it.
     cdef public tuple tapes
-    # Until there is a second stream, this spares the lookup of the thread's own.
+    # Set while there is only one stream, to save looking up the thread's current one.
     cdef public Tape only_tape
-    # By the hash of a form.
+    # Maps the hash of a form to its family of plans.
     cdef public dict plans
     cdef public Interpreter interpreter
     cdef public Tariff tariff
-    # By the hash of a form: that hash, and the time that the interpreter has spent on such tapes.
+    # A table indexed by the hash of a form: the full hash, and the time spent interpreting that
+    # form.
     cdef uint64_t[RENT_SLOTS] tenants
     cdef int64_t[RENT_SLOTS] rents
 
@@ -78,6 +82,8 @@ cdef class Runtime:
 
 
 cdef class Tape:
+    """The recorded operations of one stream. `_runtime/tape.py` handles the rare cases."""
+
     cdef readonly Runtime runtime
     cdef readonly Launcher launcher
     cdef readonly Queue queue
@@ -90,16 +96,17 @@ cdef class Tape:
 
     cdef readonly int length
     cdef Words form, sizes
-    # For each entry: its loop, its call site, where its parts start, and its result or None.
+    # For each entry: its loop, its call site, where its parts start, and its new storage or None.
     cdef list loops, codes, results
     cdef int[MAX_LENGTH] instructions, form_at, sizes_at, numbers_at
-    # The slot of each storage from before this tape.
+    # Maps each input storage to its slot.
     cdef readonly dict inputs
     cdef list input_list
-    # How many results the program holds, and as of the latest flush, which.
+    # How many results the program still holds, and which ones it held at the latest flush.
     cdef int live
     cdef uint8_t[MAX_LENGTH] is_live
-    # Whether the interpreter can run it, and about how many nanoseconds longer than recording took.
+    # Whether the interpreter can run it, and by about how many nanoseconds that would outlast
+    # recording.
     cdef public bint is_small
     cdef int64_t duration
     cdef int small_in_a_row
@@ -108,9 +115,9 @@ cdef class Tape:
     cdef bint has_failed, has_call
 
     cdef Run run
-    # The checks that its slots depend on, if there are any.
+    # The checks for device errors that its slots depend on, or None.
     cdef public object dependencies
-    # Others may use memory that they can reach as soon as an operation on it has returned.
+    # Set if it uses exposed memory, which others may access as soon as the operation returns.
     cdef public bint must_finish
     cdef public int64_t bytes_created
     cdef dict cut_sites
@@ -134,7 +141,7 @@ cdef class Tape:
 
     cdef int wait_for_lock(self) except -1:
         self._before_waiting(self.owner == <unsigned long>PyThread_get_thread_ident())
-        # A busy thread must queue behind one that waits, or it could starve it.
+        # Threads queue on this lock, or a busy thread could starve one that waits.
         with self.waiting_line:
             self.has_waiter = True
             try:
@@ -159,8 +166,8 @@ cdef class Tape:
     def record(self, type kind, Operation operation not None, operands, into=None):
         """Record an operation on arrays and numbers, and return the array that it writes.
 
-        That is ``into`` if it is an array. Otherwise it is a new one of this ``kind``, for which
-        ``into`` may be a layout, or a reduction's axes and ``keepdims``.
+        If ``into`` is an array, that is written. Otherwise the result is a new array of class
+        ``kind``, and ``into`` is None, the result's layout, or a reduction's ``(axes, keepdims)``.
         """
         if not issubclass(kind, Handle):
             raise TypeError(f"{kind} is no class of arrays")
@@ -200,9 +207,9 @@ cdef class Tape:
     cdef int add_view(
         self, Handle array, bint writes, bint strays, int64_t *word, int64_t *offset
     ) except -1:
-        """Give an array's word of the form and its offset, making its storage an input if need be.
+        """Set an array's word in the form and its offset. Its storage becomes an input if need be.
 
-        An operation that ``strays`` may use other elements of the storage than the array's.
+        ``strays`` means that the operation may use elements of the storage outside the array.
         """
         cdef Storage storage = array.storage
         if storage.loans is not None:
@@ -221,7 +228,7 @@ cdef class Tape:
         return 0
 
     cdef int adopt(self, Storage storage, int64_t offset) except 0:
-        """Return the slot of a storage from before this tape."""
+        """Return the slot of an input storage, adding it to the inputs if it is new."""
         known = self.inputs.get(storage)
         cdef int slot = ~len(self.input_list) if known is None else known
         cdef bint is_plain = storage.runtime is self.runtime and storage.failure is None
@@ -243,7 +250,7 @@ cdef class Tape:
         cdef uint8_t[MOST_OPERANDS] codes
         cdef int place, code
         if not self.runtime.fp64 and is_exact.get():
-            # It must not find a loop that was narrowed for another caller.
+            # An exact caller must not find a loop that was narrowed for another caller.
             key |= <uint64_t>1 << 63
         for place in range(count):
             operand = <object>operands[place]
@@ -295,7 +302,8 @@ cdef class Tape:
         memcpy(sizes, shape, rank * sizeof(int64_t))
         if target is not None:
             self.add_view(target, True, operation.role == Role.SCATTER, form + 2, out)
-            # Others' memory must keep its block.
+            # A size of zero stops the planner from swapping the block, which exposed memory must
+            # keep.
             sizes[rank] = 0 if target.storage.exposures else target.storage.nbytes
         for place in range(count):
             if isinstance(<object>operands[place], Handle):
@@ -367,7 +375,7 @@ cdef class Tape:
         return target
 
     cdef int commit(self, Loop loop, Storage result, int count, int sizes, int numbers) except -1:
-        """Add the entry that has been written past the tape's end."""
+        """Append the entry that has just been written past the end of the tape's arrays."""
         cdef int position = self.length
         self.codes[position] = calling_code(&self.instructions[position])
         self.loops[position] = loop
@@ -412,7 +420,7 @@ cdef class Tape:
         cdef Handle array
         cdef bint is_alone = self.runtime.tariff is not None
         cdef int64_t size = max([array.layout.size for array in arrays])
-        # Among small work a call has a tape to itself, so that the interpreter can have the rest.
+        # Among small work, a call gets a tape to itself, so that the rest can still be interpreted.
         is_alone = is_alone and self.is_small and size <= self.runtime.tariff.most_elements
         if is_alone and self.elements:
             raise Obstacle(self.flush)
@@ -427,7 +435,7 @@ cdef class Tape:
             array.storage.writer = self
         self.is_small, self.has_call, self.small_in_a_row = False, True, 0
         self.elements += size
-        # Nothing fuses across a call, so large work need not keep the device waiting any longer.
+        # Nothing fuses across a call, so start large work now rather than leave the device idle.
         is_alone |= self.elements >= WORTH_STARTING
         if is_alone or self.must_finish or self.runtime.is_eager or self.should_cut(True):
             self.launch_all(True)
@@ -447,7 +455,8 @@ cdef class Tape:
         if not (is_long or self.may_be_cut_site[instruction >> 1 & 255]):
             return False
         code = self.codes[self.length - 1]
-        # Hashing a code object is slow. The dict keeps it, so that its id is not used again.
+        # Hashing a code object is slow, so use its id. The dict keeps it alive, so the id stays
+        # unique.
         key = (id(code), instruction)
         if is_long and key not in self.cut_sites:
             if len(self.cut_sites) >= MOST_CUT_SITES:
@@ -456,7 +465,7 @@ cdef class Tape:
             self.cut_sites[key], self.may_be_cut_site[instruction >> 1 & 255] = code, True
         return key in self.cut_sites
 
-    # What Python may ask under the lock
+    # Queries for Python code that holds the lock
 
     cpdef tuple site(self, int position):
         return self.codes[position], self.instructions[position % MAX_LENGTH]
@@ -470,7 +479,7 @@ cdef class Tape:
         return self.results[slot] if slot >= 0 else self.input_list[~slot]
 
     def live_slots(self):
-        """Return the results that the program holds, as of the flush if one is under way."""
+        """Return the slots of the results that the program holds, as of any current flush."""
         if self.run is None and not self.form.length > self.form_end():
             self.note_liveness()
         return [slot for slot in range(self.length) if self.is_live[slot]]
@@ -478,7 +487,7 @@ cdef class Tape:
     # Flushing
 
     cpdef flush(self):
-        """Launch everything recorded. If this raises, the next flush goes on from there."""
+        """Launch everything recorded. If this raises, the next flush resumes where it stopped."""
         self.acquire()
         try:
             self.launch_all(True)
@@ -521,10 +530,10 @@ cdef class Tape:
         return 0
 
     cdef int start(self) except -1:
-        """Have the interpreter do the tape's work, or else begin a run of its plan."""
+        """Run the tape in the interpreter, or else find or make its plan and begin a run."""
         cdef Runtime runtime = self.runtime
         cdef int position, words = self.length // 64 + 1
-        # Which results are live is the last part of the form.
+        # The form ends with a bit for each result that is live.
         cdef uint64_t *bits = <uint64_t *>self.form.room(words)
         memset(bits, 0, words * sizeof(uint64_t))
         for position in range(self.length):
@@ -567,7 +576,11 @@ cdef class Tape:
             raise RuntimeError("a plan's guards do not hold for the tape that it was made from")
 
     cdef bint prefers_interpreter(self, Plan plan, uint64_t digest) except -1:
-        """Rent before buying: plan a form once interpreting it has cost as much as that will."""
+        """Whether to interpret the tape rather than run a plan.
+
+        A form is planned once the time spent interpreting it would have paid for planning and
+        compiling. After that, the cheaper of the two is used.
+        """
         cdef Runtime runtime = self.runtime
         cdef int slot = digest % RENT_SLOTS
         cdef int64_t duration = self.duration + runtime.tariff.launch
@@ -582,14 +595,14 @@ cdef class Tape:
         return False
 
     cdef bint interpret(self, uint64_t digest) except -1:
-        """Return False, having launched nothing, if the tape must be planned after all."""
+        """Interpret the tape. Return False, with nothing launched, if it needs a plan."""
         cdef list receipts = []
         if self.encoder is None:
             self.encoder = Encoder()
         try:
             self.is_small = self.encoder.run(self, digest, receipts)
         except Exception as error:
-            # A plan has ways round a shortage, and can fail step by step.
+            # Leave a shortage of memory to a plan, which can work in tiles and fail step by step.
             self.is_small = False
             if receipts or not isinstance(error, MemoryError):
                 self.has_failed = self._blame(error)
@@ -619,7 +632,7 @@ cdef class Tape:
         self.form.length = self.sizes.length = self.arguments.bases.length = 0
         self.arguments.numbers.length, self.elements = 1, 0
         self.is_small, self.must_finish, self.has_failed, self.has_call = True, False, False, False
-        # Dropping these may run finalizers, so the tape is whole by then.
+        # Dropping these may run finalizers, so do it only once the tape is consistent again.
         dropped = self.results, self.inputs, self.input_list, self.run, self.dependencies
         self.results, self.inputs, self.input_list = [], {}, []
         self.run = self.dependencies = None
@@ -628,7 +641,7 @@ cdef class Tape:
 
 
 cdef inline bint is_scattered(int rank, int64_t *strides) noexcept:
-    """Whether no two elements share a line of the cache."""
+    """Whether each element of a view is in a different cache line."""
     cdef int axis
     cdef bint moves = False
     for axis in range(rank):

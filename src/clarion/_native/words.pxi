@@ -1,4 +1,4 @@
-# Growing arrays of 64-bit integers, in which tapes, traces and arguments are kept.
+# Growable arrays of 64-bit integers, which hold tapes, traces and arguments.
 
 
 @cython.final
@@ -10,7 +10,7 @@ cdef class Words:
         PyMem_Free(self.data)
 
     cdef inline int64_t *room(self, Py_ssize_t count) except NULL:
-        """Return space for so many more words. They count once ``length`` is moved past them."""
+        """Return a pointer to room for ``count`` more words. The caller then adds to ``length``."""
         if self.length + count >= self.capacity:
             self.grow(2 * (self.length + count) + 16)
         return self.data + self.length

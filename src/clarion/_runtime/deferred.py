@@ -17,18 +17,18 @@ from clarion._core.callsite import Site, describe
 from clarion._native import Tape, flows_of
 
 _FlagReader = Callable[[], bool | Exception]
-"""Waits for a flag. It gives the failure instead if the flag could not be computed."""
+"""Waits for a flag and returns it, or returns the error that kept it from being computed."""
 
 NO_CHECKS: frozenset[Check] = frozenset()
 _numbers = itertools.count()
 
 
 class Check:
-    """An error to raise if a flag on the device turns out to be raised.
+    """An error to raise if a flag on the device turns out to be set.
 
-    If the check ``spoils``, the arrays that carry it have no right value and raise at every read.
-    Otherwise it belongs to an update that the device skipped: the values are right, so the error
-    is raised only once.
+    If ``spoils`` is true, the arrays that carry the check have no right value, and raise at every
+    read. Otherwise the check belongs to an update that the device skipped. The values are then
+    right, so the error is raised only once.
     """
 
     def __init__(self, read_flag: _FlagReader, error: Exception, spoils: bool, site: Site) -> None:
@@ -51,7 +51,7 @@ class Check:
             return
         outcome = read_flag()
         if isinstance(outcome, Exception):
-            # The flush that failed has told the program already.
+            # The flush that failed has already raised this error.
             self.error, self.was_raised = outcome, True
         elif outcome:
             self.error.__notes__ = [f"The operation was called at {describe(*self._site)}"]
@@ -70,21 +70,21 @@ def failed(checks: Collection[Check]) -> list[Check]:
 
 
 def verify(checks: Collection[Check]) -> None:
-    """Raise the earliest error among these checks, which then stands for all of them."""
+    """Raise the earliest error among these checks, and mark all the failed ones as raised."""
     if failures := failed(checks):
         for check in failures:
             check.was_raised = True
-        # A copy, because a traceback would keep the program's arrays alive.
+        # Raise a copy, since a traceback on the stored error would keep the program's arrays alive.
         raise copy.copy(failures[0].error)
 
 
 def blocking_update(of_values: Iterable[Check], of_target: frozenset[Check]) -> list[Check]:
-    """The checks that must pass before values may be written into an existing array."""
+    """Return the checks that must pass before values may be written into an existing array."""
     return [x for x in of_values if x.spoils and x.may_raise and x not in of_target]
 
 
 class Dependencies:
-    """The checks that each slot of one tape depends on. A tape has this only if it has a check."""
+    """The checks that each slot of one tape depends on. Only a tape with checks has this object."""
 
     def __init__(self) -> None:
         self._checks: dict[int, frozenset[Check]] = {}
@@ -112,9 +112,9 @@ class Dependencies:
             self._position += 1
 
     def blocking(self, slot: int, operands: Iterable[int]) -> list[Check]:
-        """The checks that must pass before a write of these slots into that one is recorded."""
+        """Return the checks that must pass before ``operands`` are written to ``slot``."""
         if self._unwritten.get(slot, 0) > 0:
-            # The program has not been given this array yet, so it is a result like any other.
+            # The array is still being filled and the program has not seen it, so this is no update.
             return []
         return blocking_update(self._of_all(operands), self.of(slot))
 

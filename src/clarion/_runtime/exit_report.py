@@ -1,4 +1,4 @@
-"""Reporting, when the program ends, the device's errors that no read has raised."""
+"""Reporting, when the program ends, errors on the device that no read has raised."""
 
 import atexit
 import sys
@@ -11,7 +11,7 @@ from clarion._runtime.runtime import open_runtimes
 
 
 def report() -> bool:
-    """Print those errors, and return whether there were any."""
+    """Print the errors that were never raised, and return whether there were any."""
     checks = [x for each in open_runtimes() for tape in each.tapes for x in tape.checks]
     try:
         unraised = [each for each in deferred.failed(checks) if not each.was_raised]

@@ -1,4 +1,4 @@
-"""The pending work of a tape, in words."""
+"""Describing a tape's pending work, for ``clarion.explain``."""
 
 from clarion._compiler.plan import make_plan
 from clarion._runtime.executable import instructions_of

@@ -15,7 +15,7 @@ from clarion._runtime.memory.pool import Pool
 
 
 class Bound(NamedTuple):
-    """The part of an allocation that a kernel's pointer is given."""
+    """The part of an allocation that one pointer argument of a kernel may access."""
 
     allocation: Allocation
     offset: int
@@ -24,7 +24,7 @@ class Bound(NamedTuple):
 
 
 class Launcher(core.Launcher):
-    """What the native launcher leaves to Python: placing memory, profiles and checked launches."""
+    """The Python half of the native launcher: placing memory, profiling and checked launches."""
 
     pool: Pool
     queue: Queue
@@ -45,7 +45,7 @@ class Launcher(core.Launcher):
         return self.pool.retrying(self.queue, self.queue.zeros, count)
 
     def _scratch(self, nbytes: int, site: Site) -> Allocation:
-        """Memory for this queue's kernels alone. Like its counters, it is not the pool's."""
+        """Allocate a buffer for this queue's kernels alone. It is outside the pool's accounts."""
         scratch = Allocation(nbytes, "device", nbytes, site, self.pool._released)
         scratch.is_fixed = True
         self.pool.retrying(self.queue, scratch.create, self.pool.device.context)
@@ -53,7 +53,7 @@ class Launcher(core.Launcher):
 
     def _before_watched(self, launch: Launch, given: Arguments) -> Described:
         described, queue = launch.described(given), self.queue
-        # Each is asked, since each keeps its own count.
+        # Not `any`: every watcher must be asked, since each counts the launches.
         queue.skips_timing = not sum(each.wants_times(described, queue) for each in watchers)
         return described
 
@@ -66,7 +66,7 @@ class Launcher(core.Launcher):
         given: Arguments,
         receipts: list[Any],
     ) -> CompiledKernel | None:
-        """Launch under the sanitizer, or else return the kernel to launch without checks."""
+        """Launch under the sanitizer and return None, or return a kernel to launch unchecked."""
         sizes, packed = launch.packed(given)
         arguments = [each.handle for each in (*allocations, *filter(None, [counters]))]
         bound = {

@@ -1,8 +1,8 @@
-"""What a run does when a step cannot simply be launched: builds, tiles, pruning and failures.
+"""The Python half of a run: building kernels, tiling, and recovering from failures.
 
-The first failure is raised, and the rest of the run waits for the next flush: by then the program
-may have freed memory. A step that fails then marks its results as failed, and the steps that do not
-need them go on. But no existing array is given up for want of memory.
+The first failure is raised, and the rest of the run waits for the next flush, by when the program
+may have freed memory. A step that fails again marks its results as failed, and the steps that do
+not need them go on. But an existing array is never given up for lack of memory.
 """
 
 from __future__ import annotations
@@ -26,9 +26,9 @@ _NO_WORK = Fused((), (), [])
 
 class Run(core.Run):
     plan: Executable
-    # A step that is being run in tiles.
+    # The step that is being run in tiles, and its progress.
     _tiled: tuple[Step, Tiled] | None = None
-    # By a step's number: what is left of its work, once arrays that it writes are dropped.
+    # For each pruned step's number, the work that is left without its stores to dropped arrays.
     _pruned: dict[int, Fused] | None = None
 
     @property
@@ -37,7 +37,7 @@ class Run(core.Run):
         return launcher  # type: ignore[no-any-return]
 
     def _build(self) -> None:
-        """Build the plan's kernels. If one needs smaller groups, change to a plan with those."""
+        """Build the plan's kernels. If one needs smaller work-groups, plan again for that size."""
         cache = self._launcher.kernels
         while (old := self.plan).kernels is None:
             launches = [step.launch for step in old.steps]
@@ -48,6 +48,7 @@ class Run(core.Run):
                 self.change_plan(Executable(self.tape, old.target.within(limit)))
 
     def _heat(self) -> None:
+        """Count a run of the plan towards building its bundles."""
         runtime: Any = self.tape.runtime
         runtime.bundles.offer(self.plan)
 
@@ -57,7 +58,7 @@ class Run(core.Run):
         self.plan.bundles = {}
 
     def _recover(self, error: Exception) -> bool:
-        """Return whether the run can go on at once."""
+        """Handle a step's failure. Return whether the run can go on at once."""
         self.settle()
         if self.has_failed or not isinstance(error, DriverError):
             return False
@@ -72,7 +73,7 @@ class Run(core.Run):
         return step.work and tiling.evaluated(step.work, self.tape.arguments.snapshot())
 
     def _prune(self) -> bool:
-        """Give up the work on arrays that the program has dropped. Return if that freed memory."""
+        """Drop the work on arrays that nothing holds. Return whether memory was freed."""
         storages, steps, done = self.storages, self.plan.steps, len(self.receipts)
         # The slot of an entry that is a write has no storage.
         first = -len(self.tape.inputs)
@@ -151,7 +152,7 @@ class Run(core.Run):
         return is_pruned or (self._tiled is not None and self._tiled[0] is step)
 
     def _in_tiles(self, step: Step, shortage: MemoryError | None) -> None:
-        """The first of two stages does the work of both."""
+        """Run a step in tiles. For a two-stage reduction, the first stage does the work of both."""
         work = (self._pruned or {}).get(len(self.receipts)) or self._work(step)
         if work is None:
             assert shortage is not None, "a primitive is never given the caller's own memory"

@@ -1,6 +1,6 @@
-"""Tapes and the runtime of a device. ``_native/tape.pxi`` records and flushes; this is its policy.
+"""The Python halves of a tape and of a device's runtime, which has a tape for each stream.
 
-A storage knows the tape that will write it, and a device's runtime has a tape for each stream.
+``_native/tape.pxi`` records and flushes. It calls the methods here for rare cases.
 """
 
 from __future__ import annotations
@@ -35,11 +35,14 @@ from clarion._runtime.memory.pool import pool_of
 from clarion._runtime.recovery import Run
 
 MAX_PLAN_WEIGHT = 1 << 14
-"""Planned operations and steps, each a few kilobytes. Past this, all plans are forgotten."""
+"""The most operations and steps that cached plans may have. Past it, all plans are dropped.
+
+Each takes a few kilobytes.
+"""
 
 
 if TYPE_CHECKING:
-    # The native classes, as they are once this module's subclasses are in use.
+    # The native classes, with their attributes typed as this module's subclasses.
     class Storage(core.Storage):
         runtime: Runtime
         writer: Tape | None
@@ -57,7 +60,7 @@ class _Handling(threading.local):
 
 
 handling = _Handling()
-"""Whether this thread runs the handlers of kernels' calls to the host."""
+"""Whether this thread is running a handler for a kernel's call to the host."""
 
 
 class Tape(core.Tape):
@@ -69,22 +72,22 @@ class Tape(core.Tape):
     def __init__(self, runtime: Runtime, name: str) -> None:
         queue = Queue(runtime.device._connect().context, name)
         super().__init__(runtime, Launcher(runtime.pool, queue, runtime.kernels), Run)
-        # By whether they upload: where its transfers wait when the host does not wait for them.
+        # The queues for transfers that do not block, keyed by whether they upload.
         self._transfer_queues: dict[bool, Queue] = {}
-        # Those of its operations' checks that are unread, or have failed and were never raised.
+        # Its operations' checks that are unread, or that have failed and were never raised.
         self.checks: dict[Check, None] = {}
         # Weak references to its latest masks, whose selections may be unresolved.
         self.masks: list[Callable[[], Any]] = []
 
     def resolve_selections(self, all_but: int = 0) -> None:
-        """Oldest first, until only so many masks have selections left."""
+        """Resolve selections, oldest first, until at most ``all_but`` masks have any pending."""
         while len(masks := [x for x in self.masks if (y := x()) and y.is_pending]) > all_but:
             self.masks = masks[1:]
             unraised = [check for check in list(self.checks) if not check.was_raised]
             try:
                 masks[0]().resolve()
             except Exception:
-                # It belongs to the selections' own uses, which will meet it again.
+                # Leave the error for the selection's own uses, which will meet it again.
                 for check in unraised:
                     check.was_raised = False
         self.masks = masks
@@ -106,7 +109,11 @@ class Tape(core.Tape):
     # Inputs
 
     def _admit(self, storage: Storage, slot: int, is_new: bool) -> None:
-        """Before each use of an exposed storage, and the first of one that is otherwise unusual."""
+        """Prepare a storage for use as an input.
+
+        It is called at each use of an exposed storage, and at the first use of one that has checks,
+        has failed or is on another device.
+        """
         if storage.exposures and storage.block is not None:
             allocation = storage.block.allocation
             claim(allocation)
@@ -122,12 +129,12 @@ class Tape(core.Tape):
             self._depend(slot, storage.checks)
 
     def _admit_lent(self, loans: Any, layout: Layout | None, offset: int) -> None:
-        """Before each use of a lent storage: what libraries have written must come first."""
+        """Before each use of a lent storage, upload what libraries have written to it."""
         if loans.is_ahead(layout, offset):
             raise Obstacle(partial(loans.write_back, layout, offset))
 
     def _make_way(self, storage: Storage) -> None:
-        """Before a write: other streams' pending reads must come first."""
+        """Before a write, flush the other streams that have pending reads of the storage."""
         for other in self.runtime.tapes:
             if other is not self and storage in other.inputs:
                 raise Obstacle(other.flush)
@@ -147,7 +154,7 @@ class Tape(core.Tape):
         storage.checks = deferred.remaining(storage.checks | checks)
 
     def checks_of(self, storage: Storage) -> frozenset[Check]:
-        """All that a storage depends on so far. Call it through :meth:`exclusively`."""
+        """Return all the checks that a storage depends on. Call it through :meth:`exclusively`."""
         if self.dependencies is None or (slot := self._slot_of(storage)) is None:
             return storage.checks
         self.dependencies.follow(self)
@@ -181,7 +188,7 @@ class Tape(core.Tape):
         return interpreters.launch_of(interpreter)
 
     def _blame(self, error: Exception) -> bool:
-        """Return whether the driver failed the interpreter, and note the line if so."""
+        """Return whether the interpreter failed in the driver. If so, note the user's line."""
         if isinstance(error, DriverError) and self.length:
             error.add_note(f"The operation was called at {self.describe_site(self.length - 1)}")
         return isinstance(error, DriverError)
@@ -218,15 +225,15 @@ class Runtime(core.Runtime):
         self.device = device
         self.fp64 = device.capabilities.fp64
         self.is_eager = settings.eager()
-        # `import clarion` overlooks a bad value, so that it is reported here with the others.
+        # `import clarion` ignores a bad value, so that it is reported here with the other settings.
         settings.placement()
         self.pool = pool_of(device)
         self.kernels = KernelCache(self.pool)
         self.bundles = Bundles(self.kernels)
         self.target = target_of(device, self.kernels.is_checked)
-        # For each file of primitives that has a kernel with a lower group-size limit than that.
+        # A smaller target for each file of primitives whose kernels need smaller work-groups.
         self.primitive_targets: dict[object, Target] = {}
-        # The sanitizer's findings must name the kernel that did the work.
+        # The sanitizer turns the interpreter off, since a finding must name the kernel at fault.
         if settings.interpret() and not self.kernels.is_checked:
             self.tariff = interpreters.tariff_for(self.target)
         self._interpreters = interpreters.Interpreters(self.kernels, self.fp64)
@@ -243,7 +250,7 @@ class Runtime(core.Runtime):
         return bool(pending)
 
     def open_tape(self) -> Tape:
-        """A tape that no stream has. One that a dropped stream left is taken as it is."""
+        """Return a tape for a new stream. A dropped stream's tape is reused as it is."""
         with self._lock:
             if self._idle_tapes:
                 return self._idle_tapes.pop()
@@ -254,11 +261,14 @@ class Runtime(core.Runtime):
             return tape
 
     def close_tape(self, tape: Tape) -> None:
-        # The collector may call this anywhere, so it takes no lock and launches nothing.
+        # The garbage collector may call this anywhere, so it takes no lock and launches nothing.
         self._idle_tapes.append(tape)
 
     def dtype(self, requested: Any) -> DType:
-        """A dtype that the program asked for by name."""
+        """Return the dtype that the program asked for, or raise if the device lacks it.
+
+        Without double precision, Python's ``float`` and ``complex`` mean single precision.
+        """
         dtype = dtypes.canonical(requested)
         if self.fp64 or not dtypes.needs_fp64(dtype):
             return dtype

@@ -1,10 +1,10 @@
 """Running fused work whose arrays do not fit on the device, a tile at a time.
 
-Small arrays stay on the device. Each view of the others is gathered from the host into a dense
-buffer, or scattered back from one. The next tile is uploaded while this one computes and
-comes back.
+Small arrays stay on the device, and the others are streamed: each view of them is gathered from the
+host into a dense buffer, or scattered back from one. The next tile is uploaded while the current
+one is computed and downloaded.
 
-Every part keeps its own progress, so that after a failure or Ctrl-C no write is repeated.
+Every part records its progress, so that no write is repeated after a failure or Ctrl-C.
 """
 
 from __future__ import annotations
@@ -36,7 +36,7 @@ from clarion._runtime.launching import Launcher
 from clarion._runtime.memory.blocks import Block
 from clarion._runtime.memory.transfer import Copy
 
-# Two tiles and the small arrays each take at most this share of the room.
+# Each of two tiles, and the small arrays together, take at most 1 / _SHARE of the free memory.
 _SHARE = 4
 _MIN_TILE_BYTES, _MAX_TILE_BYTES = 16 << 10, 256 << 20
 
@@ -46,7 +46,7 @@ _prefetchers = ThreadPoolExecutor(2, "clarion-tile")
 
 
 class Tiled:
-    """``blocks`` has the block of each of the work's slots, which count from zero."""
+    """Fused work that runs in tiles. Its slots are indices into ``blocks``."""
 
     def __init__(
         self,
@@ -78,7 +78,7 @@ class Tiled:
             fused, rest = tiling.first_phase_apart(fused, slots)
             self.blocks += [pool.block(n, site) for n in slots.nbytes[len(self.blocks) :]]
             self._later.insert(0, rest)
-        # For each slot of partial results, the bytes from one split's to the next's.
+        # For each slot of a split reduction's partial results, the stride between splits, in bytes.
         self.split_bytes: dict[int, int] = {}
         counts = tiling.tile_counts(fused, shape)
         splits = math.prod([counts[axis] for axis in fused.axes])
@@ -95,7 +95,7 @@ class Tiled:
         return bool(self._finished or self._rest or any(x._receipts for x in self._tiles.values()))
 
     def slots(self) -> Slots:
-        """Slots that follow those of the blocks."""
+        """Return an allocator of new slots, numbered after those of the blocks."""
         slots = Slots(())
         slots.nbytes = [0] * len(self.blocks)
         return slots
@@ -128,7 +128,7 @@ class Tiled:
         return stages.first
 
     def finish(self) -> None:
-        # If the host has no room for the results, that shows before anything is written.
+        # Evict first, so that a lack of host memory is found before anything is written.
         written = {out.slot for out, _ in self.fused.stores}
         for slot in self.streamed:
             self.pool.evicted(self.blocks[slot].allocation, writes=slot in written)
@@ -142,7 +142,7 @@ class Tiled:
                 self._finished += 1
                 del self._tiles[number]
         finally:
-            # After a failure this work may be given up, and its arrays' memory with it.
+            # After a failure the arrays' memory may be freed, so no upload may still be running.
             for tile in self._tiles.values():
                 tile.end_prefetch()
         for number, work in enumerate(self._later):
@@ -156,7 +156,7 @@ class _Tile:
     def __init__(self, whole: Tiled, box: Box) -> None:
         self._whole, self._box = whole, box
         self._slots = whole.slots()
-        # The view of the whole array that each of the tile's own slots holds a part of.
+        # For each of the tile's own slots, the view of the whole array that it holds a part of.
         self._uploads: dict[int, View] = {}
         self._downloads: dict[int, View] = {}
         loads = {view: self._moved(view, self._uploads) for view in tiling.views_of(whole.fused)[0]}
@@ -246,7 +246,7 @@ class _Tile:
 
 
 def _upload(reference: weakref.ref[_Tile]) -> None:
-    """The thread pool keeps its tasks and their errors for a while, so neither may hold a tile."""
+    """Upload a tile. The thread pool keeps tasks and errors for a while, so neither may hold it."""
     if (tile := reference()) is not None:
         try:
             tile._copy(tile._uploads, to_device=True)

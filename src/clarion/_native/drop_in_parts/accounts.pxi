@@ -1,4 +1,6 @@
-# What each operation of the program has cost, counted in work and never by the clock.
+# Accounts: the estimated cost of each operation in the program, from sizes and never the clock.
+#
+# An operation is "bought" once it has been given to the device. `_drop_in/costs.py` decides when.
 
 cpdef enum Reason:
     # Why large work ran in NumPy.
@@ -11,25 +13,25 @@ cpdef enum Growth:
 
 
 cdef class Placement:
-    """The settings, and the base of the Python class that decides what is rare."""
+    """The settings of ``clarion run``. Its subclass in ``_drop_in`` makes the rare decisions."""
 
-    # Everything that can be on the device is, whatever it costs.
+    # Whether everything that can be on the device goes there, whatever it costs.
     cdef public bint is_forced
-    # There is no device, or this is a forked child.
+    # Whether the device is unusable: there is none, this is a forked child, or Python is exiting.
     cdef public bint is_off
     cdef public bint is_summarized
-    # The fewest elements of an array that gets a proxy.
+    # An array needs at least this many elements to get a proxy.
     cdef public int64_t large
     cdef public int64_t most_bytes
     cdef public unsigned long main_thread
-    # The count of operations that the accounts have seen.
+    # A logical clock: the number of operations that the accounts have seen.
     cdef public int64_t clock
-    # How many references a hook sees to an operand that nothing else holds, or 0 if it cannot tell.
+    # The reference count that a hook sees for a temporary operand, or 0 if it cannot tell one.
     cdef public int temporary_references
     cdef public object array_type, exactness, runtime
     cdef public frozenset dtype_numbers, number_types
     cdef public dict functions, methods, draws
-    # Once SciPy's sparse matrices are imported: their classes, their products, and `_drop_in/matrices.py`.
+    # Set once `scipy.sparse` is imported: its classes, its products, and `_drop_in/matrices.py`.
     cdef public dict matrix_types, products
     cdef public object matrices
 
@@ -43,14 +45,14 @@ cdef class Placement:
 
     @property
     def lock(self):
-        """Held while a content moves, and while an operation is given to the device."""
+        """The lock that is held while a content moves, or an operation is given to the device."""
         return lock
 
 
 cdef Placement policy = None
 cdef int64_t functions_made = 0
 cdef object MethodDescriptorType = types.MethodDescriptorType
-# Parameters that Clarion's functions add to NumPy's, and that only a real device array can honour.
+# Parameters that Clarion's functions add to NumPy's. A call with one needs real device arrays.
 cdef frozenset ADDED = frozenset(["blocking", "device"])
 
 
@@ -61,30 +63,30 @@ cdef class Function:
     cdef readonly str name
     cdef readonly object on_host, on_device
     cdef public object family
-    # NumPy's nanoseconds for eight bytes, or for a multiplication in a product.
+    # NumPy's time in nanoseconds for eight bytes, or for one multiplication in a product.
     cdef public double cost
     cdef public Growth growth
-    # It may give a view or only describe its operand, and then runs wherever that operand is.
+    # Whether it may return a view, or a fact about its operand. It then runs where the operand is.
     cdef public bint may_view
-    # The second argument is an index, and the size of the first says nothing about the work.
+    # Whether the second argument is an index, so that the first one's size is not the work's.
     cdef public bint is_indexing
-    # The host waits for the device, to learn a size.
+    # Whether the host must wait for the device to learn the result's size.
     cdef public bint waits
-    # NumPy lays out its result by the order of its operands, and the device only in C's order.
+    # Whether NumPy's result follows its operands' memory order, where the device's is in C order.
     cdef public bint needs_c_order
-    # The argument that it writes, if there are so many.
+    # The position of the argument that it writes. A call may have fewer arguments than that.
     cdef public Py_ssize_t written
-    # Of an operator: the form that overwrites its left operand.
+    # For an operator: the form that overwrites its left operand.
     cdef public object in_place
     cdef public bint commutes
-    # Of a random draw: how many numbers its arguments and options ask for.
+    # For a random draw: a function that gives the result's size from the arguments and options.
     cdef public object size_of
-    # It takes sparse matrices and arrays on the host, and its compiled parts need real arrays.
+    # Whether it is SciPy's. It then takes sparse matrices, and host arrays are not uploaded for it.
     cdef public bint is_scipys
-    # In place of a cost and a growth: the nanoseconds of a call with these arguments and options.
+    # A function that gives a call's time in nanoseconds. If set, it replaces `cost` and `growth`.
     cdef public object estimate
     cdef public str out_name
-    # How many ordinary lines of a program have as many kernels to compile.
+    # The cost of compiling its kernels, in lines of ordinary array code.
     cdef public double lines
     cdef int64_t number
 
@@ -106,17 +108,18 @@ cdef class Function:
 
 @cython.final
 cdef class Account:
-    """One operation at one place in the program. It is kept alike wherever the operation runs."""
+    """The costs of one operation at one place in the program, the same whichever side runs it."""
 
     cdef readonly object code, function
     cdef readonly int line
     cdef public bint is_bought, is_refused
-    # Since it was last bought or sold: its runs, NumPy's nanoseconds, and what the device needs.
+    # Totals since it was last bought or sold: runs, the bytes moved and the waits that the device
+    # needs, and NumPy's time in nanoseconds.
     cdef public int64_t runs, moved, waits
     cdef public double work
     # The bytes that moved only because this operation was not bought.
     cdef public int64_t forced
-    # The clock at its first run, its latest and the one before, and the longest gap between two.
+    # The clock at its first, latest and previous runs, and the longest gap between two runs.
     cdef public int64_t first, latest, previous, period
     cdef public int64_t next_review
     cdef public double distrust
@@ -130,6 +133,7 @@ cdef class Account:
         self.next_review, self.distrust = 2, 1 if function is None else function.lines
 
     cdef int enter(self, double work) except -1:
+        """Count a run of about ``work`` nanoseconds, and review the account if that is due."""
         policy.clock += 1
         self.runs += 1
         self.previous, self.latest = self.latest, policy.clock
@@ -146,13 +150,13 @@ cdef class Account:
         self.reason = reason
 
 
-# One operation of so many nanoseconds may pay for its own kernel.
+# One operation of this many nanoseconds may pay for its own kernel.
 cdef double WORTH_A_REVIEW = 5e7
 
 
 @cython.final
 cdef class Frame:
-    """What is known about one code object. It keeps the code alive, so its address is a key."""
+    """What is known about one code object. It keeps the code alive, as its address is the key."""
 
     cdef object code
     cdef bint is_library, reads_class
@@ -182,7 +186,7 @@ cdef bint is_called_by_library() except -1:
 
 
 cdef Account account_here(Function function):
-    """The account of the instruction that is running, or None in a library's code."""
+    """Return the account of the running instruction, or None in a library's code."""
     cdef PyFrameObject *running = PyEval_GetFrame()
     if running == NULL:
         return None
@@ -198,7 +202,7 @@ cdef Account account_here(Function function):
 
 
 cdef double work_of(Function function, int64_t nbytes, double sizes) noexcept:
-    """NumPy's nanoseconds. ``sizes`` is the product of the operands' and the result's sizes."""
+    """Estimate NumPy's time in ns. ``sizes`` is the product of the operands' and result's sizes."""
     cdef double words = nbytes / 8.0
     if function.growth == PRODUCT:
         return function.cost * sqrt(sizes) + 0.4 * words
@@ -206,5 +210,5 @@ cdef double work_of(Function function, int64_t nbytes, double sizes) noexcept:
         return function.cost * words * sqrt(words)
     if function.growth == SORTING:
         return function.cost * words * log2(words + 2)
-    # Half of a cheap operation's time is memory's, which an array that fits a cache saves.
+    # Half of a cheap operation's time is memory traffic, which an array in the cache saves.
     return (function.cost - (0.5 * min(function.cost, 1) if nbytes < 2 << 20 else 0)) * words

@@ -1,37 +1,38 @@
-# The memory that proxies show, and the conversion of values between the program and NumPy.
+# Contents, the memory behind proxies, and the conversion of values to and from real arrays.
 
-# Nanoseconds, to judge when small uses of an array have cost more than moving it to the host.
+# Times in nanoseconds, to judge when small uses of an array have cost more than a move to the host.
 cdef double SMALL_OPERATION = 2000, ELEMENT_READ = 30000, MOVE = 100000, MOVE_PER_BYTE = 0.2
-# Containers are searched for proxies to this depth. A longer one is judged by its ends.
+# Containers are searched for proxies to MOST_DEPTH. One with more than MOST_SEARCHED items is
+# searched only if it has a proxy at either end.
 cdef int MOST_DEPTH = 4, MOST_SEARCHED = 64
 
 cdef PyObject *newest_content = NULL
-# The frame that is in a foreign call. Compiled code that calls back has no frame of its own.
+# The frame that is calling a library. Compiled code that calls back has no frame of its own.
 cdef PyFrameObject *foreign_caller = NULL
 
 
 @cython.final
 @cython.no_gc
 cdef class Content:
-    """One allocation, which is at home on either the host or the device, and its proxies."""
+    """One allocation, on either the host or the device, and the proxies that view it."""
 
     # The NumPy array that owns the host's bytes, and the storage on the device.
     cdef public object memory, storage
-    # On the device: the layout that `memory` had or will have, or None for plain bytes.
+    # While on the device: the layout that `memory` had or will have, or None for plain bytes.
     cdef public object layout
     cdef readonly int64_t size, nbytes
-    # It is on the device, or would be if every operation were bought. The accounts go by this.
+    # Whether it is on the device, or would be if every operation were bought. Accounts use this.
     cdef public bint is_up
-    # Foreign code has had the host's bytes, and may have kept their address.
+    # Whether a library has seen the host's bytes, and so may have kept their address.
     cdef public bint was_lent
-    # The program has that address, so the content never moves.
+    # Whether the program has that address, in which case the content never moves.
     cdef public bint is_fixed
-    # The latest operation to need it on the device, which pays for bringing it back.
+    # The account of the latest operation to need it on the device. It pays for the download.
     cdef Account user
-    # Of a small content: how many small operations lie between it and a large one.
+    # For a small content: the number of small operations between it and a large one.
     cdef int depth
     cdef double small_uses
-    # Lists of borrowed references: its proxies, and all contents.
+    # Linked lists of borrowed references: its proxies, and all contents.
     cdef PyObject *first_proxy
     cdef PyObject *older
     cdef PyObject *newer
@@ -55,7 +56,7 @@ cdef class Content:
         cdef list found = []
         cdef PyObject *each = self.first_proxy
         while each != NULL:
-            # One that is dying is still listed while the callbacks of its weak references run.
+            # A dying proxy is still listed while the callbacks of its weak references run.
             if references(each):
                 found.append(<object>each)
             each = (<Proxy>each).following
@@ -76,7 +77,7 @@ cdef class Content:
         return self.is_fixed or references(<PyObject *>self.memory) != own
 
     def take_views(self):
-        """Take the proxies' NumPy arrays from them in one step, unless the memory is shared."""
+        """Detach and return each proxy's NumPy array, or None if the memory is shared."""
         cdef Proxy proxy
         cdef list taken = [(proxy, None) for proxy in self.proxies()]
         if self.is_shared():
@@ -86,19 +87,21 @@ cdef class Content:
         return taken
 
     cdef void go_down(self) noexcept:
+        """Mark it as needed on the host, and charge the download. The data moves in ``host_of``."""
         if self.is_up and self.user is not None:
             self.user.moved += self.nbytes
             self.user.waits += 1
         self.is_up, self.small_uses = False, 0
 
     cdef void use_a_little(self, double cost) noexcept:
+        """Count a small use, and mark it for the host once those have cost more than a move."""
         self.small_uses += cost
         if self.small_uses > MOVE + MOVE_PER_BYTE * self.nbytes and not policy.is_forced:
             self.go_down()
 
 
 def contents():
-    """Every content that is alive."""
+    """Return all live contents."""
     cdef list found = []
     cdef PyObject *each = newest_content
     while each != NULL:
@@ -124,7 +127,7 @@ cdef inline object host_of(Proxy proxy):
 
 
 cdef object lend(Proxy proxy):
-    """The proxy's NumPy array, for code that is not NumPy's own."""
+    """Return the proxy's NumPy array for a library, which may keep its address."""
     proxy.content.go_down()
     proxy.content.was_lent = True
     return host_of(proxy)
@@ -152,7 +155,7 @@ cdef bint has_proxy_at_an_end(value, int depth) except -1:
 
 
 cdef object with_hosts(value, int depth=0):
-    """A copy of NumPy's arguments with real arrays for proxies."""
+    """Return a copy of a NumPy function's arguments, with each proxy replaced by its real array."""
     if type(value) is Proxy:
         return host_of(<Proxy>value)
     if depth > MOST_DEPTH or not (type(value) is tuple or type(value) is list):
@@ -165,7 +168,7 @@ cdef object with_hosts(value, int depth=0):
 
 @cython.final
 cdef class Loan:
-    """The arguments of a foreign call. Its lists and dictionaries hold real arrays meanwhile."""
+    """The arguments of a call to a library. During the call, their containers hold real arrays."""
 
     cdef list proxies, changed
     cdef bint was_on_device
@@ -191,7 +194,7 @@ cdef class Loan:
             if type(value) is tuple:
                 return tuple(items)
             return value._make(items) if hasattr(value, "_make") else value
-        # The callee may change these or test their identity, so they are not copied.
+        # The callee may change a container or test its identity, so it is changed in place.
         for key, each in list(entries_of(value)):
             if (new := self.lent(each, depth + 1)) is not each and value[key] is each:
                 value[key] = new
@@ -219,9 +222,10 @@ cdef inline object entries_of(container):
 
 
 cdef object adopt(PyObject *result, list proxies, Account user, int depth):
-    """A result of NumPy's or a library's, with proxies for the arrays that may reach the device.
+    """Return a result of NumPy or a library, with proxies for the arrays that may go to the device.
 
-    The caller holds one reference to it. With a ``user``, it would have been made on the device.
+    The caller holds one reference to ``result``. ``user`` is the operation's account if the result
+    would have been made on the device, had the operation been bought.
     """
     cdef Py_ssize_t place_
     cdef PyObject **items
@@ -233,7 +237,7 @@ cdef object adopt(PyObject *result, list proxies, Account user, int depth):
             items = PySequence_Fast_ITEMS(<object>result)
             for place_ in range(Py_SIZE(result)):
                 new = adopt(items[place_], proxies, user, depth)
-                # Nobody else has the tuple yet, so it may change.
+                # Nothing else holds the tuple yet, so it is safe to change.
                 Py_INCREF(new)
                 old, items[place_] = items[place_], <PyObject *>new
                 Py_XDECREF(old)
@@ -282,7 +286,7 @@ cdef object adopt_array(PyObject *result, list proxies, Account user, int depth)
 
 
 cdef bint has_its_own_bytes(memory) except -1:
-    """Readers of files often make an array over a bytes object that they then drop."""
+    """Whether an array owns its memory, or alone holds the bytes that a file reader made."""
     if memory.flags.owndata:
         return True
     base = memory.base
@@ -290,7 +294,7 @@ cdef bint has_its_own_bytes(memory) except -1:
 
 
 cdef object adopt_from_device(result, list proxies, Account user, int depth):
-    """The device's result, with proxies for its arrays and NumPy's scalars for its own."""
+    """Return the device's result, with proxies for its arrays and NumPy scalars for its scalars."""
     cdef Proxy proxy
     cdef Content content = None
     if type(result) is not policy.array_type:
@@ -318,7 +322,10 @@ cdef object adopt_from_device(result, list proxies, Account user, int depth):
 
 
 cdef object call_foreign(callee, tuple arguments, dict options, Statement statement, name):
-    """Call with real arrays. ``name`` is given if it is a function of NumPy's that computes."""
+    """Call a function with real arrays in place of proxies.
+
+    ``name`` is given for a NumPy function, so that leaving the device counts as a fallback.
+    """
     global foreign_caller
     cdef Loan loan = None
     cdef Account account

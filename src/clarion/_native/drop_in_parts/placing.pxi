@@ -1,9 +1,9 @@
 # Running one operation, in NumPy or on the device.
 
-# A small result stays on the device for so many further operations, since it may go back into a
-# large array, as the edges of a grid do.
+# A small result stays on the device for this many more operations, since it may be written back
+# into a large array, as the edges of a grid are.
 cdef int MOST_SMALL_STEPS = 6
-# Below this size, NumPy does not overwrite a temporary operand either.
+# NumPy reuses a temporary operand for the result only from this size on.
 cdef int64_t LEAST_REUSED_BYTES = 256 << 10
 cdef object NOT_RUN = object(), FAILED = object()
 cdef object RandomState = np.random.RandomState, Generator = np.random.Generator
@@ -21,15 +21,16 @@ cdef inline bint is_matrix(value) except -1:
 @cython.final
 @cython.freelist(8)
 cdef class Operands:
-    """What an operation's arguments hold."""
+    """A summary of an operation's arguments."""
 
     cdef list proxies
     cdef int64_t largest, nbytes, host_bytes
     cdef double sizes
     cdef int host_arrays
-    # Something is not a number, a plain array or a setting: a table, a masked array, a callback.
+    # `is_foreign`: an argument is not a number, a plain array or a setting. It may be a table, a
+    # masked array or a callback.
     cdef bint is_foreign, takes_matrices
-    # The function's own estimate, if it has one.
+    # The function's own estimate of its time, if it has one.
     cdef double work
 
     cdef int note(self, int64_t size, int64_t nbytes) except -1:
@@ -93,9 +94,10 @@ cdef object place(
     Function function, callee, tuple arguments, dict options, int64_t size, Statement statement,
     Proxy spare,
 ):
-    """Run ``callee``, or else the function's counterpart on the device.
+    """Run one operation: either ``callee`` in NumPy, or the function's counterpart on the device.
 
-    ``size`` is the result's, if it is known. ``spare`` is an operand that nothing else holds.
+    ``size`` is the result's size, or 0 if unknown. ``spare`` is a temporary operand that may be
+    overwritten.
     """
     cdef Operands operands = operands_of(function, arguments, options)
     cdef Proxy proxy
@@ -195,7 +197,7 @@ cdef inline int64_t size_of(result) except -1:
 
 
 cdef object after_large_result(PyObject *result, Function function, Operands operands, Statement statement):
-    """Small operands gave a large result. From now on the statement is treated as large work."""
+    """Adopt a large result of small operands, and treat the statement as large work from now on."""
     cdef Account account = None if function.may_view else account_here(function)
     if account is not None and (operands.is_foreign or function.on_device is None):
         account.ran_on_host(OPERAND if operands.is_foreign else NO_FUNCTION)
@@ -211,7 +213,7 @@ cdef object after_large_result(PyObject *result, Function function, Operands ope
 
 
 cdef int after_first_copy(Function function, Operands operands, Account account, result) except -1:
-    """What might have been a view was work, and belongs to its loop from the first turn."""
+    """Charge the first call that copied rather than viewed, so that its loop counts it."""
     account.enter(0)
     account.ran_on_host(account.why_unbought)
     charge_transfers(operands, account, True)
@@ -224,7 +226,7 @@ cdef int after_first_copy(Function function, Operands operands, Account account,
 cdef int obstacle_to(
     Function function, tuple arguments, dict options, Operands operands, Account account
 ) except -2:
-    """The reason why the device cannot do this as NumPy would, or -1."""
+    """Return the reason why the device cannot do this as NumPy would, or -1 if it can."""
     if policy.is_off:
         return NO_DEVICE
     if function.on_device is None:
@@ -237,7 +239,7 @@ cdef int obstacle_to(
         return REFUSED
     if operands.nbytes > policy.most_bytes:
         return TOO_LARGE
-    # The order of threads differs from run to run, and so would the choices.
+    # The order of threads differs from run to run, and placement must not.
     if not policy.is_forced and <unsigned long>PyThread_get_thread_ident() != policy.main_thread:
         return THREAD
     target = arguments[function.written] if function.written < len(arguments) else None
@@ -245,7 +247,7 @@ cdef int obstacle_to(
     target = target[0] if type(target) is tuple and len(target) else target
     if type(target) is ndarray or (type(target) is Proxy and is_held_on_host((<Proxy>target).content)):
         return SHARED
-    # Asking takes a microsecond. Work that stays in NumPy anyway is asked only for the summary.
+    # The test takes a microsecond, so for work that stays in NumPy it is made only for the summary.
     is_asked = account.is_bought or account.runs < 2 or policy.is_forced
     return ERRSTATE if is_asked and policy.checks_arithmetic() else -1
 
@@ -267,7 +269,7 @@ cdef object decline(
     Function function, callee, tuple arguments, dict options, Operands operands, Account account,
     Statement statement, Reason reason,
 ):
-    """Run in NumPy what would not be on the device even if it were bought."""
+    """Run in NumPy an operation that the device would not run even if it were bought."""
     cdef Proxy proxy
     if account is not None:
         account.ran_on_host(reason)
@@ -290,7 +292,10 @@ cdef object decline(
 cdef object as_view(
     Function function, callee, tuple arguments, dict options, Operands operands, Account account
 ):
-    """Run where the operands are. If that makes a copy, it is work like any other from now on."""
+    """Run a function that may return a view, on the side where its operands are.
+
+    If it makes a copy instead, its account treats it as ordinary work from then on.
+    """
     cdef Proxy proxy
     if all([proxy.host is None for proxy in operands.proxies]):
         result = on_device(function, arguments, options, operands, account, 0, not policy.is_forced)
@@ -342,7 +347,7 @@ cdef int charge_work(Function function, Operands operands, Account account, resu
 
 
 cdef bint overwrote(Function function, Proxy spare, tuple arguments) except -1:
-    """Put an operator's result in the place of its temporary operand, where NumPy would."""
+    """Write a result over its temporary operand if NumPy would. Return whether it did."""
     if spare is None or function.in_place is None or spare.byte_count < LEAST_REUSED_BYTES:
         return False
     if spare.host is None:
@@ -366,6 +371,7 @@ cdef bint overwrote(Function function, Proxy spare, tuple arguments) except -1:
 
 
 cdef object for_device(value, list uploads, bint may_stay):
+    """Return an argument with device arrays in it. With ``may_stay``, host arrays are left."""
     cdef Proxy proxy
     if type(value) is Proxy:
         proxy = <Proxy>value
@@ -400,7 +406,11 @@ cdef object on_device(
     Function function, tuple arguments, dict options, Operands operands, Account account, int depth,
     bint only_views,
 ):
-    """Return NOT_RUN if NumPy must do it, or FAILED if NumPy must say what is wrong with it."""
+    """Run an operation on the device, and return its result.
+
+    Return NOT_RUN if the device does not support it, or FAILED if the arguments are at fault. The
+    caller then has NumPy run it, which gives the result or NumPy's own error.
+    """
     acquire()
     token = PyContextVar_Set(policy.exactness, True)
     try:
@@ -429,7 +439,7 @@ def record(
     try:
         result = function.on_device(*given, **named) if named else function.on_device(*given)
     finally:
-        # NumPy raises for a call that fails, so its checks must not be reported again at exit.
+        # NumPy will raise for a call that fails, so its checks must not be reported again at exit.
         new = [each for each in checks if each not in known] if checks else ()
         for each in new:
             del checks[each]
@@ -445,7 +455,7 @@ def record(
 
 
 cdef int64_t broadcast_size(x, y) except -1:
-    """An upper bound, from two arrays' shapes."""
+    """Return an upper bound on the size of two arrays' broadcast shape."""
     cdef tuple first = x.shape, second = y.shape
     cdef int64_t size = 1, left, right
     cdef Py_ssize_t axis

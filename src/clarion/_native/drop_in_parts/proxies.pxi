@@ -1,11 +1,11 @@
-# The object that stands for a NumPy array which may be on the device.
+# Proxies, which stand in for NumPy arrays that may be on the device.
 
 OPERATORS = tuple((
     "lt le eq ne gt ge add sub mul matmul truediv floordiv mod pow lshift rshift and_ or_ xor "
     "iadd isub imul imatmul itruediv ifloordiv imod ipow ilshift irshift iand ior ixor "
     "neg pos abs invert getitem setitem assign"
 ).split())
-"""Names in ``operator``, the first six in the order of ``Py_LT``. ``assign`` has a basic index."""
+"""Names in ``operator``. The first six follow ``Py_LT``. ``assign`` is a basic ``setitem``."""
 
 cdef enum Operator:
     ADD = 6
@@ -20,14 +20,14 @@ operators = []
 """The :class:`Function` of each of the :data:`OPERATORS`."""
 
 cdef list operator_list = operators
-# These give the program the address of the memory.
+# These attributes give the program the address of the memory.
 cdef frozenset ADDRESSES = frozenset(["ctypes", "__array_interface__", "__array_struct__"])
 
 
 @cython.final
 @cython.no_gc
 cdef class Proxy:
-    """A NumPy array to the program. Either ``host`` or ``array`` is its view of its content."""
+    """Acts as a NumPy array. It views its content through either ``host`` or ``array``."""
 
     cdef Content content
     cdef object host, array
@@ -58,7 +58,8 @@ cdef class Proxy:
 
     @property
     def __class__(self):
-        # `isinstance` asks this. A library that asks by name is about to skip its conversion.
+        # `isinstance` reads this. A library that reads it by name would skip its conversion if it
+        # saw `ndarray`, so it is told the truth.
         cdef PyFrameObject *running = PyEval_GetFrame()
         cdef Frame frame = None if running == NULL else frame_of(running)
         return Proxy if frame is not None and frame.is_library and frame.reads_class else ndarray
@@ -127,7 +128,7 @@ cdef class Proxy:
         cdef Key kind = kind_of(key, self.rank)
         cdef int64_t size = 0
         if kind == ELEMENT and type(value) not in policy.number_types:
-            # NumPy has rules of its own for what an element takes.
+            # NumPy has its own rules for what may be assigned to one element.
             looked_at(self)[key] = with_hosts(value)
             return
         if kind == VIEW:
@@ -257,7 +258,7 @@ cdef class Proxy:
         return complex(looked_at(self))
 
     def __index__(self):
-        # Callers ask this of anything, so an array that is no integer must not move for it.
+        # Callers try this on any object, so raise NumPy's error without moving the array.
         return operator.index(np.empty(2) if self.rank else looked_at(self))
 
     def __repr__(self):
@@ -274,7 +275,7 @@ cdef class Proxy:
 
     def __deepcopy__(self, memo):
         if is_held_on_host(self.content):
-            # A library has this very array, and its copy must have the same one as ours.
+            # A library holds the same array, and the memo must give both holders the same copy.
             return copy.deepcopy(self.host, memo)
         return policy.methods["copy"](self, "K")
 
@@ -290,7 +291,7 @@ cdef class Proxy:
         return looked_at(self).__sizeof__()
 
     def __getbuffer__(self, Py_buffer *view, int flags):
-        # The buffer is the NumPy array's own, and keeps the content on the host while it lives.
+        # Export the NumPy array's own buffer, which keeps the content on the host while it lives.
         Py_XDECREF(<PyObject *>view.obj)
         (<PyObject **>&view.buf)[1] = NULL
         PyObject_GetBuffer(lend(self), view, flags)
@@ -305,19 +306,19 @@ cdef class Proxy:
     def __array_function__(self, function, kinds, arguments, options):
         callee = function
         if all([kind is Proxy or kind is ndarray for kind in kinds]):
-            # It must not dispatch again, for a proxy that is in a container of another kind.
+            # Skip NumPy's dispatch, which would recur for a proxy in an unsearched container.
             callee = getattr(function, "_implementation", function)
         return through_protocol(function, callee, tuple(arguments), options)
 
 
 cdef frozenset OWN_NAMES = frozenset(vars(Proxy)).union(vars(object))
 cdef object attrgetter = operator.attrgetter
-# Messages and `type(a).__name__` then read nearly as they do for NumPy's own.
+# With this name, error messages and `type(a).__name__` read nearly as they do for NumPy's arrays.
 (<PyTypeObject *>Proxy).tp_name = "clarion.ndarray"
 
 
 cdef object member_of(Proxy proxy, str name):
-    """One of NumPy's members that the device does not have."""
+    """Return an attribute of ``ndarray`` that has no counterpart on the device."""
     member = ndarray_members.get(name)
     if member is None or name == "__array_finalize__":
         if policy.is_forced and name in ("get", "map") and policy.move_up(proxy.content):
@@ -337,7 +338,7 @@ cdef dict ndarray_members = dict(vars(ndarray))
 
 
 def state_of(Proxy proxy not None):
-    """Its content, its NumPy array and its array on the device. One of the arrays is None."""
+    """Return a proxy's content, NumPy array and device array. One of the arrays is None."""
     return proxy.content, proxy.host, proxy.array
 
 
@@ -357,7 +358,7 @@ cdef inline object binary(int which, x, y):
 
 
 cdef object looked_at(Proxy proxy):
-    """For a conversion that keeps no reference."""
+    """Return the proxy's NumPy array, for a use that keeps no reference to it."""
     proxy.content.go_down()
     return host_of(proxy)
 
@@ -402,7 +403,7 @@ cdef int64_t selected_size(array, key) except -1:
     if type(array) is ndarray:
         return array[key].size
     selected = attempt(operator.getitem, (array, key))
-    # The assignment itself will say what is wrong with the key.
+    # The assignment itself will raise for a bad key.
     return 0 if isinstance(selected, Exception) else selected.size
 
 

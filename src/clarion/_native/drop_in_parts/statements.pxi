@@ -1,10 +1,10 @@
 # The hooks that the program's rewritten statements call. `_drop_in/rewriting.py` shows how.
 
 cpdef enum Owner:
-    # Whose a callable or an object is. OF_PYTHON is the standard library's.
+    # Who a callable or an object belongs to. OF_PYTHON is the standard library.
     OF_PROGRAM, OF_PYTHON, OF_NUMPY, OF_LIBRARY, OF_COMPILER, OF_CLARION
 
-# A statement that meets nothing of note in so many runs goes on without its hooks.
+# A statement that meets no large array or library in this many runs goes on without its hooks.
 cdef int WATCHED_RUNS = 32
 cdef Py_ssize_t MOST_VERDICTS = 4096
 cdef int64_t MOST_TURNS = <int64_t>1 << 62
@@ -14,9 +14,9 @@ cdef object BuiltinType = types.BuiltinFunctionType, partial = functools.partial
 cdef object ModuleType = types.ModuleType, DispatcherType = type(np.sum)
 cdef object WrapperDescriptorType = types.WrapperDescriptorType
 
-# Weak references to the statements that have lost their hooks.
+# Weak references to the statements that now run without hooks.
 cdef list unwatched = []
-# The identities of the compiled functions whose global arrays have been made real.
+# The ids of the compiled functions whose global proxies have been replaced by real arrays.
 cdef set prepared = set()
 cdef int64_t contents_made = 0, next_count = 0, next_size = 0
 
@@ -27,7 +27,7 @@ cdef void start_counting_contents() noexcept:
 
 
 cdef int count_content(int64_t size) except -1:
-    """Watch every statement again whenever the large arrays double, in number or in size."""
+    """Count a new content. Turn all hooks back on when contents double in number or size."""
     global contents_made, next_count, next_size, unwatched
     contents_made += 1
     if contents_made >= next_count or size >= next_size:
@@ -42,20 +42,20 @@ cdef int count_content(int64_t size) except -1:
 
 
 cdef class Statement:
-    """A constant in the program's code, which has the hooks. See :class:`Guarded`."""
+    """The hooks of one statement, kept as a constant in the code. See :class:`Guarded`."""
 
     # The module's source, for compilers that must see the code as it was.
     cdef readonly object source
-    # Of a `for` loop: its lines, and of its latest run the length and the clock at the start.
+    # For a `for` loop: its lines, and the length and the starting clock of its latest run.
     cdef readonly int first_line, last_line
     cdef readonly int64_t length, began
-    # An iterator that has one item fewer after each turn, and how many it had at first.
+    # An iterator that loses one item at each turn of the loop, and its length at the start.
     cdef object counter
     cdef int64_t full_count
     cdef int runs_left
-    # It has reached a library, so it has its hooks whenever a proxy is alive.
+    # Set once it has reached a library. It then uses its hooks whenever a proxy is alive.
     cdef bint is_wary
-    # It has given a function to a compiler, so it always has them.
+    # Set once it has passed a function to a compiler. It then always uses its hooks.
     cdef bint is_constant
     cdef bint makes_large
 
@@ -105,6 +105,7 @@ cdef class Statement:
         return call
 
     def binary(self, int which, x, y):
+        """Apply an operator. For calibration, a negative ``which`` gives the refcount of ``x``."""
         if which < 0:
             return references(<PyObject *>x)
         cdef Function function = operator_list[which]
@@ -143,14 +144,14 @@ cdef class Statement:
         return holder
 
     def same(self, x, y):
-        """``x is y``. A library that was given a proxy has the NumPy array behind it."""
+        """Return ``x is y``, where a proxy is the same object as the NumPy array behind it."""
         self.is_wary |= is_array(x) or is_array(y)
         if type(x) is Proxy and type(y) is ndarray:
             return (<Proxy>x).host is y
         return x is y or (type(y) is Proxy and type(x) is ndarray and (<Proxy>y).host is x)
 
     def returned(self, value):
-        """What a function returns: real arrays, if a library has called it."""
+        """Convert a function's return value to real arrays, if a library called the function."""
         cdef PyFrameObject *caller = PyFrame_GetBack(PyEval_GetFrame())
         if caller == NULL:
             return value
@@ -164,12 +165,12 @@ cdef class Statement:
         return value
 
     def exported(self, value):
-        """What an ``__array__`` method returns, which must be a real array whoever asks."""
+        """Convert the result of an ``__array__`` method, which must always be a real array."""
         self.is_wary = True
         return lend(value) if type(value) is Proxy else value
 
     def loop(self, values):
-        """What a ``for`` loop runs over. The length of the loop says what its work will come to."""
+        """Wrap what a ``for`` loop iterates over, to count its turns and so predict its work."""
         self.counter = None
         if type(values) not in (range, list, tuple, ndarray, Proxy):
             return values
@@ -180,21 +181,22 @@ cdef class Statement:
         if type(values) is range:
             self.counter, self.full_count = iter(values), length
             return self.counter
-        # The loop's own iterator would keep its items alive after an exception.
+        # Count with a separate iterator. Holding the loop's own would keep its items alive after an
+        # exception.
         self.counter, self.full_count = itertools.repeat(True, MOST_TURNS), MOST_TURNS
         return itertools.compress(values, self.counter)
 
     @property
     def turns_done(self):
-        """How many turns of its loop came before the latest, or -1 if they are not counted."""
+        """The number of finished turns of its loop, or -1 if they are not counted."""
         return -1 if self.counter is None else self.full_count - operator.length_hint(self.counter) - 1
 
 
 class Guarded(Statement):
-    """``statement.real and -statement`` says whether to run the form with hooks.
+    """A statement for which ``statement.real and -statement`` says whether to use the hooks.
 
-    Python reads a slot with no call. It has the name of an attribute that is false for the 0 which
-    takes a statement's place in a pickle.
+    ``real`` is a slot, which Python reads without a call. It has that name because a statement is
+    pickled as the int 0, and ``(0).real`` is false.
     """
 
     __slots__ = ("real", "__weakref__")
@@ -223,7 +225,7 @@ cdef Owner verdict(key, judge) except *:
 
 
 cdef inline Owner owner_of_type(kind) except *:
-    # By address and weakly, since a class may be short-lived or have no hash.
+    # Key by address and hold the class weakly, since it may be short-lived or unhashable.
     cdef tuple found = class_verdicts.get(<uintptr_t><PyObject *>kind)
     if found is None or found[0]() is not kind:
         if len(class_verdicts) > MOST_VERDICTS:
@@ -262,7 +264,7 @@ cdef Owner owner_of(callee) except *:
 @cython.final
 @cython.freelist(16)
 cdef class Call:
-    """A callee of NumPy's or of a library's, about to be called."""
+    """Stands in for a function of NumPy or a library, and converts its arguments."""
 
     cdef object callee, receiver
     cdef Function function
@@ -275,7 +277,7 @@ cdef class Call:
                 arguments = (self.receiver, *arguments)
             return place(self.function, self.callee, arguments, options, 0, self.statement, None)
         if self.owner == OF_PYTHON:
-            # `map`, an executor and the like pass their arguments on to the function among them.
+            # `map`, executors and the like pass their other arguments on to a function argument.
             if not (has_library_function(arguments) or has_library_function(options.values())):
                 return self.callee(*arguments, **options)
             self.statement.is_wary = True
@@ -310,7 +312,7 @@ cdef bint has_library_function(values) except -1:
 
 
 def through_boundary(callee):
-    """One of NumPy's functions that is not on the device, as a hook would call it."""
+    """Wrap a NumPy function that the device lacks, so that it is called as a hook would call it."""
     cdef Call call = foreign_call(callee, None)
     call.owner = OF_NUMPY
     return call
@@ -332,7 +334,7 @@ cdef Call foreign_call(callee, Statement statement):
 @cython.final
 @cython.freelist(16)
 cdef class Holder:
-    """A NumPy array or a library's object, about to be subscripted or to have an attribute set."""
+    """Stands in for a NumPy array or a library's object, in a subscript or an attribute store."""
 
     cdef object container
     cdef Statement statement
