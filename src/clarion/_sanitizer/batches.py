@@ -1,7 +1,7 @@
-"""Launches whose findings are still on the device.
+"""Checked launches whose findings are still on the device.
 
-No launch waits for its kernel. Those on one queue form a batch, with one buffer for their records,
-and that is read once they have ended.
+No launch waits for its kernel. The launches on one queue form a batch, with one buffer for their
+records, which is read once they have all ended.
 """
 
 from __future__ import annotations
@@ -32,15 +32,16 @@ _LEAST_WORDS, _LEAST_ENTRIES = 8192, 4
 # With more batches than this, a launch waits for the oldest.
 _MOST_BATCHES = 32
 _MOST_SCRATCH_BYTES = 1 << 30
-# Clearing takes as long as a brief launch, so small shadows are cleared many at a time.
+# A clear takes as long as a brief launch, so one clear of this many bytes serves many small
+# shadows.
 _CLEARED_AT_ONCE = 1 << 20
-# A launch's first word among the records, and its first cell.
+# The start of a launch's description: the index of its first record word, and of its first cell.
 _BEGINNINGS = struct.Struct("II")
 
 
 @dataclass(slots=True)
 class _Entry:
-    """The launches that have the same memory, grid and stack. They share their records."""
+    """A batch's launches with the same memory, grid and stack. They share their records."""
 
     launch: CheckedLaunch
     stack: Stack
@@ -49,7 +50,7 @@ class _Entry:
     description: bytes | Scratch
     flags: Scratch | None
     local_shadow: Any
-    """The argument for that, unless it is in global memory."""
+    """The argument for the shadow of local memory, or None if that shadow is in global memory."""
     count: int = 0
 
 
@@ -61,9 +62,9 @@ class _Batch:
     entries: dict[tuple[CheckedLaunch, Stack], _Entry] = field(default_factory=dict)
     shadows: dict[str, Scratch] = field(default_factory=dict)
     event: Any = None
-    """Of its last launch."""
+    """The event of its last launch."""
     may_await_host: bool = False
-    """A kernel that has SVM may be waiting for something that the program has yet to do."""
+    """Whether a kernel has SVM, through which it may be waiting for the program to do something."""
 
 
 class _Check(NamedTuple):
@@ -72,7 +73,7 @@ class _Check(NamedTuple):
 
 
 class _Lock:
-    """A re-entrant lock that tells how often its owner holds it."""
+    """A re-entrant lock that knows how many times its owner has acquired it."""
 
     def __init__(self) -> None:
         self._lock, self.depth = threading.RLock(), 0
@@ -87,6 +88,8 @@ class _Lock:
 
 
 class Batches:
+    """Starts checked launches, and reads their findings into a ledger when they have ended."""
+
     def __init__(self, ledger: Ledger, is_gated: Callable[[], bool] = lambda: False) -> None:
         """``is_gated`` says whether the program has a user event that it has yet to set."""
         self._ledger, self._is_gated = ledger, is_gated
@@ -94,7 +97,7 @@ class Batches:
         self.forget()
 
     def forget(self) -> None:
-        """Start with none, as a forked child must."""
+        """Drop all batches, as a forked child must."""
         self._lock = _Lock()
         self.unread: list[_Batch] = []
         self._open: dict[ProgramQueue, _Batch] = {}
@@ -109,7 +112,7 @@ class Batches:
         enqueue: Enqueue,
         rules: Sequence[Rule] = (),
     ) -> Any:
-        """Return the event. ``rules`` apply beside the ledger's own."""
+        """Start a checked launch, and return its event. ``rules`` are extra suppressions."""
         with self._lock:
             batch = self._open.get(queue)
             if batch is None or (entry := batch.entries.get((launch, stack))) is None:
@@ -130,13 +133,13 @@ class Batches:
             return event
 
     def has(self, queue: ProgramQueue, launch: CheckedLaunch, stack: Stack) -> bool:
-        """Whether the queue's open batch has such a launch already."""
+        """Whether the queue's open batch already has this launch, from this stack."""
         return queue in self._open and (launch, stack) in self._open[queue].entries
 
     def add_repeats(
         self, queue: ProgramQueue, launch: CheckedLaunch, stack: Stack, count: int, event: Any
     ) -> None:
-        """Such a launch was enqueued again by others, with the same hidden arguments."""
+        """Count repeats of a launch that the shim has enqueued with the same hidden arguments."""
         batch = self._open[queue]
         batch.entries[launch, stack].count += count
         batch.event = event
@@ -152,7 +155,7 @@ class Batches:
         words = max(_LEAST_WORDS, _LEAST_ENTRIES * launch.record_words + 1)
         records = queue.bench.take("its findings", 8 * words)
         batch = _Batch(queue, records)
-        # The queue's order keeps the next batch off them until the last has ended.
+        # Reuse the previous batch's shadows. On an in-order queue, it ends before this one starts.
         if earlier := [each for each in self.unread if each.queue == queue and queue.is_in_order]:
             batch.shadows, earlier[-1].shadows = earlier[-1].shadows, {}
         return batch
@@ -192,7 +195,7 @@ class Batches:
             each.written.writers += 1
 
     def _add_shadows(self, batch: _Batch, entry: _Entry, given: list[Any]) -> None:
-        """``given`` ends with the launch's description."""
+        """Append the shadow arguments to ``given``, which ends with the launch's description."""
         launch, queue = entry.launch, batch.queue
         if (local := entry.local_shadow) is None:
             local = self._cleared(batch, launch, LOCAL, False)[0]
@@ -205,7 +208,7 @@ class Batches:
     def _cleared(
         self, batch: _Batch, launch: CheckedLaunch, purpose: str, may_move: bool
     ) -> tuple[Any, int]:
-        """A buffer, and the byte at which this launch's zeros start."""
+        """Return a shadow buffer, and the offset of the zeros that this launch may use."""
         if (nbytes := launch.shadow_sizes.get(purpose)) is None:
             return None, 0
         queue, scratch = batch.queue, batch.shadows.get(purpose)
@@ -224,10 +227,11 @@ class Batches:
     # Reading
 
     def collect(self) -> None:
-        """Read the batches that have ended. The others take no more launches, so that they will."""
+        """Read the batches that have ended. Close the others, so that they will end too."""
         if self.unread:
             with self._lock:
-                # If a program wraps PyOpenCL's functions, the hooks take our waits for its own.
+                # Do not re-enter. If a program wraps PyOpenCL's functions, the hooks mistake our
+                # own waits for the program's.
                 if self._lock.depth == 1:
                     self._collect()
 
@@ -238,14 +242,14 @@ class Batches:
                 self._read(batch, has_failed=status < 0)
 
     def drain(self, wanted: Callable[[CheckedLaunch], bool] = lambda launch: True) -> None:
-        """Wait for these launches, unless that might never end."""
+        """Wait for the wanted launches and read them, unless the wait might never end."""
         with self._lock:
             for batch in self.unread[:] if self._may_wait() else ():
                 if any(wanted(each.launch) for each in batch.entries.values()):
                     self._finish(batch)
 
     def finish(self) -> None:
-        """At the end of the program, or of a test."""
+        """Read every batch, at the end of the program or of a test."""
         with self._lock:
             self._collect()
             is_stuck = self._is_gated()
@@ -256,7 +260,10 @@ class Batches:
                     self._finish(batch)
 
     def settle(self, memories: Iterable[Written | None]) -> None:
-        """Learn what earlier launches have set of this memory, or else assume that it is all."""
+        """Learn which bytes of this memory earlier launches have written.
+
+        If they cannot be waited for, assume that they wrote all of it.
+        """
         if awaited := [each for each in memories if each and each.writers]:
             with self._lock:
                 self.drain(lambda x: any(each.written in awaited for each in x.shadows.changing))
@@ -265,7 +272,7 @@ class Batches:
                         entry.launch.assume_written()
 
     def when_known(self, written: Written, check: Callable[[], None]) -> None:
-        """Make a check once every launch that may have set this memory has been read."""
+        """Call ``check`` once every launch that may have written this memory has been read."""
         with self._lock:
             self._checks.append(_Check(written, check))
             self._make_checks()

@@ -29,7 +29,7 @@ def start() -> None:
     _finishers.extend([is_over.set, batches.finish, journal.save])
 
     def watch() -> None:
-        """A program may go on for long without waiting for its kernels, and then be killed."""
+        """Collect findings regularly, since a program may be killed before it waits."""
         while not is_over.wait(_WATCH_SECONDS):
             batches.collect()
 
@@ -38,7 +38,8 @@ def start() -> None:
         with suppress(RuntimeError):
             threading.Thread(target=watch, name="clarion-sanitizer", daemon=True).start()
 
-    # Until then the program may fork, which is unsafe with threads.
+    # Start the thread late, since a program may fork before its first launch, and threads make that
+    # unsafe.
     batches.at_first_launch = start_watching
     leave = os._exit
 
@@ -60,6 +61,6 @@ def start() -> None:
 
 
 def finish() -> None:
-    """Read what is still on the device."""
+    """Read the findings that are still on the device, and save the report."""
     for each in _finishers:
         each()

@@ -1,6 +1,7 @@
 """The folder through which the Python processes of one run report to ``clarion sanitize``.
 
-Each has a report and a mapped file of counts there. Both are kept current, in case it crashes.
+Each process has a report and a memory-mapped file of counts there. It keeps both up to date, in
+case it crashes.
 """
 
 from __future__ import annotations
@@ -24,18 +25,18 @@ from clarion._sanitizer.suppressions import Rule
 
 FOLDER = "CLARION_SANITIZER_FOLDER"
 _SCOPE = "scope.json"
-# A finding that only recurs does not rewrite the report more often.
+# If findings only recur, the report is saved at most this often.
 _SECONDS_BETWEEN_SAVES = 1.0
 
 
 def announce(finding: Finding) -> None:
-    """The program may run for hours before the report."""
+    """Print a finding's first line now, since the program may run for hours before the report."""
     with suppress(OSError, ValueError):
         print(f"clarion: {str(finding).splitlines()[0]}", file=sys.__stderr__, flush=True)
 
 
 def write_scope(folder: Path, scope: Scope) -> None:
-    # A process may change folder.
+    # Add each rule again with an absolute path, since a process may change its working directory.
     rules = [
         x._replace(file=os.path.abspath(x.file)) for x in scope.rules if os.path.isfile(x.file)
     ]
@@ -43,7 +44,7 @@ def write_scope(folder: Path, scope: Scope) -> None:
 
 
 class Journal(Ledger):
-    """The ledger of one process."""
+    """The ledger of one process, saved in the run's folder."""
 
     def __init__(self, folder: Path) -> None:
         level, rules, kernels = json.loads((folder / _SCOPE).read_text())
@@ -52,7 +53,7 @@ class Journal(Ledger):
         self.restart()
 
     def restart(self) -> None:
-        """Begin anew in files of its own, as a forked child must."""
+        """Start again with new files, as a forked child must."""
         Ledger.__init__(self, self.scope, self._save_and_announce)
         self._saved_entries, self._saved_at = 0, 0.0
         descriptor, name = tempfile.mkstemp(".counts", f"{time.time_ns()}-", self._folder)
@@ -62,7 +63,7 @@ class Journal(Ledger):
         self._path = Path(name)
 
     def _save_and_announce(self, finding: Finding) -> None:
-        """Whoever reads the announcement may end the process at once."""
+        """Save first, since whoever reads the announcement may end the process at once."""
         self.save()
         announce(finding)
 
@@ -91,9 +92,9 @@ class Journal(Ledger):
 
 
 def read_reports(folder: Path, scope: Scope) -> list[Report]:
-    """One for each process, in the order in which they began."""
+    """Return the reports of the run's processes, in the order in which they began."""
     reports = []
-    # The shim leaves these.
+    # The shim leaves one of these files for each process that could not reach the server.
     for path in folder.glob("*.lost"):
         ledger, reason = Ledger(scope, announce), "it could not reach the sanitizer"
         ledger.add(

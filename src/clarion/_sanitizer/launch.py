@@ -1,4 +1,4 @@
-"""How a kernel is launched with checks on given memory: its twin and its hidden arguments."""
+"""Preparing a checked launch: choosing the kernel's twin, and computing its hidden arguments."""
 
 from __future__ import annotations
 
@@ -18,18 +18,22 @@ from clarion._sanitizer.shadows import CELL_BYTES, Shadow, Shadows
 from clarion._sanitizer.suppressions import Rule
 
 RACES, LOCAL, UNSET = "races", "local memory", "unset reads"
-"""The purposes of shadow memory."""
-# For the votes, and for the gaps that a driver leaves between local variables.
+"""The purposes of shadow memory, as messages name them."""
+# Local memory to leave for the votes, and for the gaps that a driver puts between local variables.
 _LOCAL_SLACK = 1024
 _VOTE_BYTES = 16
-# For the hidden pointers, and for the gaps that a driver leaves between arguments.
+# Argument bytes to leave for the hidden pointers, and for the gaps between arguments.
 _ARGUMENT_SLACK = 128
 _CHOSEN_GROUP_SIZE = 64
 _SMALL_SHADOW = 64 << 20
 
 
 class CheckedLaunch:
-    """It holds no buffer, and serves again for the same memory and grid unless it has ``flags``."""
+    """A kernel's twin and hidden arguments, for given memory and a given grid.
+
+    It keeps no buffer alive. It can be reused for the same memory and grid, unless it has
+    ``flags``.
+    """
 
     def __init__(
         self,
@@ -68,15 +72,15 @@ class CheckedLaunch:
             UNSET: 0 if self.flags is None else self.flags.nbytes,
         }
         self.steady_uses: tuple[Any, list[Any]] | None = None
-        """The tracker's, for when the launch recurs."""
+        """The monitor's record of its buffer uses, to save checking them when it recurs."""
         self.shadow_sizes = {purpose: nbytes for purpose, nbytes in sizes.items() if nbytes}
-        # What outlives the launch must not keep the program's buffers alive.
+        # This object outlives the launch, and must not keep the program's buffers alive.
         self.given = {
             x: dataclasses.replace(m, handle=None, root=None) for x, m in self.given.items()
         }
 
     def visible_arguments(self, arguments: Sequence[Any]) -> list[Any]:
-        """The program's own arguments, as the driver takes them."""
+        """Return the program's own arguments, in the form that the driver takes."""
         converted = list(arguments)
         for position in self._pointers:
             converted[position] = converted[position].handle
@@ -85,7 +89,7 @@ class CheckedLaunch:
         return converted
 
     def assume_written(self) -> None:
-        """For when it cannot be learnt what the kernel sets."""
+        """Mark all that the kernel may write as written, for when the truth cannot be learnt."""
         for object, memory in self.given.items():
             if object.is_written or self.is_blind:
                 memory.assume_written()
@@ -107,7 +111,7 @@ class CheckedLaunch:
         self.local_shadow_space = self._place_local_shadow(self.local_shadow_bytes)
 
     def _description(self) -> bytes:
-        """All of the kernel's ``_cs_launch`` but where its records and its cells begin."""
+        """Pack the kernel's ``_cs_launch``, except for where its records and its cells begin."""
         stride = 2 * self._local_cells * (self.local_shadow_space is Space.GLOBAL)
         words = [self.has_svm, self._local_cells, stride]
         is_thorough = self.program.is_thorough
@@ -141,12 +145,12 @@ class CheckedLaunch:
             )
         if space is Space.GLOBAL and self._local_cells and self.grid.local is None:
             self._choose_local_size()
-        # Here, so that a full disk is not taken for a refusal of the checks.
+        # Call this here, so that a full disk is not mistaken for the driver refusing the checks.
         if self.kernel.before_launch:
             self.kernel.before_launch(self.grid)
 
     def _place_local_shadow(self, nbytes: int) -> Space:
-        """In local memory if it fits, where it is much faster."""
+        """Choose where local memory's shadow goes. Local memory is much faster, if it fits."""
         given = sum(x.nbytes for object, x in self.given.items() if object.space is Space.LOCAL)
         room = self._limits.local_memory - self.described.local_bytes - given
         if self.program.is_thorough and 0 <= room < _VOTE_BYTES and self.rewritten.has_votes:
@@ -156,19 +160,20 @@ class CheckedLaunch:
                 "'bounds' none",
             )
         fits = nbytes + _LOCAL_SLACK <= room or not nbytes
-        # Clearing it there takes a barrier, and PoCL miscompiles some kernels that are given one.
+        # Clearing a local shadow needs a barrier, and PoCL miscompiles some kernels that gain one.
         fits &= not (
             self._limits.is_cpu
             and self.grid.local
             and 0 < nbytes * self.grid.groups <= _SMALL_SHADOW
         )
-        # Each build of a program has program-scope variables of its own, so it must have one.
+        # Each build has its own program-scope variables, so a program with any must use one build
+        # only.
         if not self.program.is_thorough or (fits and not self.rewritten.has_globals):
             return Space.LOCAL
         return Space.GLOBAL
 
     def _choose_local_size(self) -> None:
-        """Each group has a shadow of its local memory, so their number must be known."""
+        """Choose a local size, since each group needs its own shadow of local memory."""
         first, *others = self.grid.size
         most = min(_CHOSEN_GROUP_SIZE, self.kernel.max_group_size)
         size = max(n for n in range(1, most + 1) if first % n == 0)
@@ -176,7 +181,7 @@ class CheckedLaunch:
 
 
 def _without_suppressed(memory: Memory, rules: Sequence[Rule], kernel: str) -> Memory:
-    """A harmless access that nobody wants to hear of goes ahead, as it would without checks."""
+    """Let harmless accesses whose findings are suppressed work as they do without checks."""
     if memory.handle is None or not rules:
         return memory
 

@@ -1,4 +1,4 @@
-"""Findings as they add up over many launches, and the verdict on them."""
+"""Collecting findings over many launches, and deciding a run's exit status."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from clarion._sanitizer.findings import Finding, Leak, Report, Unchecked, site_o
 from clarion._sanitizer.suppressions import NO_LAUNCHES, UNCHECKED, Rule
 
 FOUND_STATUS = 1
-# pytest's own statuses are the numbers below it.
+# Above pytest's own exit statuses.
 UNCHECKED_STATUS = 10
 _LAST = "the last launches"
 
@@ -38,12 +38,14 @@ class Launches(enum.IntEnum):
     UNCHECKED = 1
     SKIPPED = 2
     UNREAD = 3
-    """Started with checks whose findings are still on the device."""
+    """Launches whose findings are still on the device."""
 
 
 class Ledger:
+    """The findings and launch counts of a run, with repeats merged and suppressions applied."""
+
     def __init__(self, scope: Scope, announce: Callable[[Finding], object]) -> None:
-        """``announce`` is told of each site's first finding at once."""
+        """``announce`` is called at once with the first finding at each site."""
         self.scope, self._announce = scope, announce
         self._lock = threading.RLock()
         self._counts: Any = [0] * len(Launches)
@@ -67,7 +69,7 @@ class Ledger:
         unchecked: Iterable[Unchecked] = (),
         rules: Sequence[Rule] = (),
     ) -> None:
-        """``rules`` apply beside the ledger's own."""
+        """Add findings and unchecked parts. ``rules`` add to the ledger's own suppressions."""
         rules = (*self.scope.rules, *rules)
         with self._lock:
             for gap in [each for each in unchecked if each not in self._unchecked]:
@@ -109,7 +111,7 @@ class Ledger:
             )
 
     def take_report(self) -> Report:
-        """All that was added since the last one."""
+        """Return a report of all that was added since the previous call, and start afresh."""
         with self._lock:
             report = self.report()
             self._clear()
@@ -117,7 +119,7 @@ class Ledger:
 
 
 def complaint_about(report: Report, scope: Scope) -> str | None:
-    """Why a run's lack of findings would prove nothing, unless a suppression accepts that."""
+    """Return why a lack of findings would prove nothing, unless a suppression accepts that."""
     if whole := [each.kernel for each in report.unchecked if each.is_whole]:
         names = ", ".join(dict.fromkeys(whole))
         return f"{names} ran without checks. To accept that, suppress '{UNCHECKED}'."
@@ -133,7 +135,7 @@ def status_of(report: Report, complaint: str | None) -> int:
 
 
 class ProcessWide:
-    """Both are set while every launch in the process is checked."""
+    """The ledger and batches that are in use while every launch in the process is checked."""
 
     ledger: Ledger | None = None
     batches: Any = None

@@ -23,7 +23,7 @@ ZEROS = bytes(16)
 
 
 class LocalWorkbench(Workbench):
-    """On a device of Clarion's it is a memory client."""
+    """A workbench on PyOpenCL. On a device of Clarion's, it is a client of the memory pool."""
 
     name = "sanitizer"
     priority = 0
@@ -43,7 +43,10 @@ class LocalWorkbench(Workbench):
         self._queue = Queue(compiler.context, "sanitizer", compiler.device)
 
     def make_room_for(self, sizes: dict[str, int]) -> None:
-        """By purpose. This may launch pending work, so it comes before any is taken."""
+        """Free pool memory for shadows of these sizes, which are keyed by purpose.
+
+        This may launch pending work, so call it before taking any of them.
+        """
         with self._lock:
             found = [(each.purpose, each.nbytes) for each in self._all]
         if all(

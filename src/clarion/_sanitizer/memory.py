@@ -15,20 +15,20 @@ class Written:
     """Which bytes of an allocation have been given a value."""
 
     def __init__(self, nbytes: int) -> None:
-        # Untouched pages cost nothing, and it is dropped once every byte is set.
+        # Untouched pages cost nothing, and the array is dropped once every byte is set.
         self._bytes: NDArray[np.bool_] | None = np.zeros(nbytes, np.bool_)
         self.element_size = 1
-        """Of the largest type that a kernel has written it as."""
+        """The size of the largest type that a kernel has written it as."""
         self.writers = 0
-        """How many launches may have set more, whose findings are still on the device."""
+        """How many launches that may have written it still have their findings on the device."""
 
     def part(self, start: int, nbytes: int) -> NDArray[np.bool_] | None:
-        """A view, or None if all of these bytes are set."""
+        """Return a view of the flags for these bytes, or None if all of them are set."""
         view = None if self._bytes is None else self._bytes[start : start + nbytes]
         return None if view is None or view.all() else view
 
     def set(self, start: int, nbytes: int, values: NDArray[np.bool_] | None = None) -> None:
-        """``values`` has a flag for each byte or for each granule. Without it, all are set."""
+        """Mark bytes as written: all, or those that ``values`` flags by byte or by granule."""
         if self._bytes is None:
             return
         if values is None or values.all():
@@ -42,7 +42,10 @@ class Written:
             ]
 
     def first_unset_element(self, start: int, nbytes: int) -> int | None:
-        """Its offset. One that has any byte set may only have padding or an unused lane."""
+        """Return the offset of the first element that has no byte set, or None.
+
+        A partly set element does not count, since the rest may be padding or an unused lane.
+        """
         size = self.element_size
         first = start + -start % size
         count = (start + nbytes - first) // size
@@ -63,24 +66,24 @@ class Memory:
     """The argument for a pointer to global or constant memory."""
 
     handle: Any
-    """What the driver is given."""
+    """The object that is passed to the driver."""
     offset: int = 0
-    """From there to where the memory begins. If that is further on, the kernel's pointer moves."""
+    """Bytes from ``handle`` to the memory's start. If positive, the kernel's pointer moves."""
     nbytes: int
     root: Hashable = None
-    """Arguments can overlap only if they have the same one."""
+    """The underlying allocation. Arguments can overlap only if they have the same root."""
     origin: int = 0
-    """Where in the root it begins."""
+    """The memory's offset in its root."""
     is_readable: bool = True
     is_writable: bool = True
     problem: str | None = None
-    """The kind of finding for an access that is not allowed, if it is not about a permission."""
+    """The kind of finding for a forbidden access, if the cause is not a permission."""
     remark: str = ""
     written: Written | None = None
     allocated_at: Site | Stack | None = None
     is_svm: bool = False
     lasts: bool = False
-    """Whether later launches get this very object, which lets go of ``handle`` when they do not."""
+    """Whether later launches get this same object. ``handle`` is cleared when that ends."""
 
     @property
     def allocator(self) -> str | None:

@@ -1,7 +1,7 @@
 """Checking the launches of a program that knows nothing of the sanitizer.
 
-Its programs and kernels stay what they were, so it can see no hidden argument. A front end notes
-what it does, and a launch runs the kernel's checked twin in its place.
+A front end tells the monitor what the program does, and each launch runs the kernel's checked twin
+instead. The program's own objects are unchanged, so it cannot see the hidden arguments.
 """
 
 from __future__ import annotations
@@ -52,12 +52,12 @@ class KnownKernel:
     def __init__(self, program: KnownProgram, name: str, count: int) -> None:
         self.program, self.name = program, name
         self.arguments: list[Any] = [...] * count
-        """As the front end has noted them. An ellipsis is one that it has not seen."""
+        """The arguments that the front end has recorded, with an ellipsis for any unseen."""
         self.launches: dict[tuple[object, ...], CheckedLaunch] = {}
         self.judged: set[tuple[int, str | None]] = set()
 
     def describe(self, bench: Workbench) -> RewrittenKernel:
-        """Or else raise CannotCheck."""
+        """Return the rewritten kernel, or raise CannotCheck."""
         if lack := self.program.origin.lack:
             raise CannotCheck(self.name, lack)
         return self.program.twin(bench).describe(self.name)[1]
@@ -71,12 +71,15 @@ class Monitor:
         self.tracker = Tracker(ledger, self.batches)
         self.order = Order() if ledger.scope.level == "all" else None
         self.points: dict[int, Point] = {}
-        """The command of each event."""
+        """Maps each event to its command."""
 
     def enqueued(
         self, timeline: Timeline, waits: Sequence[int], event: int, kind: str = "command"
     ) -> Point | None:
-        """Return the command, if it can be judged. A marker and a barrier have their ``kind``."""
+        """Record a command's order, and return it, or None if races with it cannot be judged.
+
+        ``kind`` is ``"marker"`` or ``"barrier"`` for those commands.
+        """
         if self.order is None:
             return None
         awaited = [self.points.get(each) for each in waits] if waits else ()
@@ -89,12 +92,12 @@ class Monitor:
         )
 
     def created_gate(self, event: int) -> None:
-        """A user event. What waits for it may be held back until other commands have ended."""
+        """Record a user event, which may hold commands back until others have ended."""
         if self.order:
             self.points[event] = self.order.command(Timeline(True, is_gate=True), ())
 
     def note_waits(self, timeline: Timeline, waits: Sequence[int], arguments: list[Any]) -> None:
-        """Before a launch. If it is held back, its memory may yet be set by anything."""
+        """If a user event holds a launch back, assume that its memory is written by then."""
         clocks = [self.points[each].clock for each in waits if each in self.points]
         if any(map(is_held, (timeline.start, *clocks))):
             for each in arguments:
@@ -102,7 +105,7 @@ class Monitor:
                     each.written.set(each.origin, each.nbytes)
 
     def ended(self, events: Iterable[int]) -> None:
-        """The program has learnt that these commands are over."""
+        """Record that the program knows these commands to have ended."""
         if self.order:
             for each in events:
                 self.order.has_ended(self.points.get(each))
@@ -112,7 +115,11 @@ class Monitor:
             self.order.has_finished(timeline)
 
     def wants(self, kernel: KnownKernel, queue: ProgramQueue) -> bool:
-        """A twin has program-scope variables of its own, so the filter cannot part its kernels."""
+        """Whether to check a kernel.
+
+        A twin has its own program-scope variables, so if a program has any, all its kernels are
+        checked whatever the filter says.
+        """
         if self.ledger.scope.includes(kernel.name):
             return True
         program = kernel.program
@@ -127,7 +134,7 @@ class Monitor:
         stack: Stack,
         enqueue: Enqueue,
     ) -> tuple[CheckedLaunch, Any]:
-        """Start the twin and return its event, or else raise CannotCheck."""
+        """Start the kernel's twin, and return the launch and its event, or raise CannotCheck."""
         key: list[object] = [queue.bench, grid]
         values = arguments[:]
         for position, each in enumerate(arguments):
@@ -151,7 +158,11 @@ class Monitor:
     def _judge(
         self, kernel: KnownKernel, bench: Workbench, position: int, given: Scalar, stack: Stack
     ) -> None:
-        """Only the first of each kind, so that no random seed is taken for a float in the end."""
+        """Report a scalar argument whose type is not its parameter's.
+
+        Only the first value of each kind is judged, or a random seed would sooner or later look
+        like a float.
+        """
         name, type, location = kernel.describe(bench).parameters[position]
         kernel.judged.add((position, given.kind))
         if what := scalars.mismatch(given, type):
@@ -175,7 +186,8 @@ class Monitor:
             stack, launch.described.name, point, offset if offset and any(offset) else ()
         )
         if launch.steady_uses and launch.steady_uses[0] is point.lane:
-            # Only this lane has used its memory, and in no new way, so there is nothing to judge.
+            # Only this lane has used the memory, and in the same way as before, so there is no
+            # race.
             for root, key, changes in launch.steady_uses[1]:
                 if root.changes != changes:
                     break
@@ -185,7 +197,7 @@ class Monitor:
         uses = []
         for position, object, _ in launch.described.pointers:
             memory = arguments[position]
-            # Kernels may share SVM by atomics.
+            # Leave out SVM, which kernels may share through atomics.
             if (
                 object.granule
                 and type(memory) is Memory
@@ -199,7 +211,7 @@ class Monitor:
         launch.steady_uses = (point.lane, steady) if is_alone else None
 
     def ran_natively(self, refusal: CannotCheck | None, memories: Iterable[Memory]) -> None:
-        """Without a refusal, it was left out by the filter."""
+        """Count a launch that had no checks. Without a ``refusal``, the filter left it out."""
         if refusal is None:
             self.ledger.count(Launches.SKIPPED)
         else:

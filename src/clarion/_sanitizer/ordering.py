@@ -1,6 +1,6 @@
-"""Which of the program's commands are sure to come before which, by vector clocks.
+"""The guaranteed order of the program's commands, tracked with vector clocks.
 
-Where an order may exist that cannot be seen, it is assumed, though that can hide a race.
+Where there may be an order that cannot be seen, it is assumed, although that can hide a race.
 """
 
 from __future__ import annotations
@@ -10,20 +10,20 @@ from typing import NamedTuple, TypeAlias
 
 
 class Lane:
-    """Commands that run one after another: all of an in-order queue, or a chain in another."""
+    """Commands that run in sequence: a whole in-order queue, or a chain in an out-of-order one."""
 
     def __init__(self, timeline: Timeline) -> None:
         self.timeline = timeline
         self.last = 0
         self.done = 0
-        """The host has seen this many of them end."""
+        """How many of its commands the host has seen end."""
 
 
 Clock: TypeAlias = dict[Lane, int]
 
 
 class Point(NamedTuple):
-    """A command."""
+    """A command's place in the order."""
 
     lane: Lane
     number: int
@@ -39,17 +39,17 @@ class Point(NamedTuple):
 
 
 class Timeline:
-    """One queue, or the gate that is a user event."""
+    """One queue, or one user event, which is called a gate."""
 
     def __init__(self, is_in_order: bool, is_gate: bool = False) -> None:
         self.is_in_order, self.is_gate = is_in_order, is_gate
         self.is_lent = False
-        """Whether code that is not followed may wait for it."""
+        """Whether code that the sanitizer cannot see may wait for it."""
         self.lane = Lane(self) if is_in_order else None
         self.start: Clock = {}
-        """What its next command follows, whatever that waits for."""
+        """What its next command follows, apart from that command's own wait list."""
         self.end: Clock = {}
-        """What is over when the queue has been finished."""
+        """What is known to have ended once the queue has been finished."""
 
 
 class Order:
@@ -63,7 +63,7 @@ class Order:
         follows_all: bool = False,
         is_barrier: bool = False,
     ) -> Point:
-        """None in ``waits`` is an event of unknown origin, which may come after anything."""
+        """Add a command. None in ``waits`` is an unknown event, which may follow anything."""
         if (
             (lane := timeline.lane)
             and not waits
@@ -97,7 +97,7 @@ class Order:
         return Point(lane, lane.last, clock)
 
     def has_ended(self, point: Point | None) -> None:
-        """The host knows that this command is over."""
+        """Record that the host has seen a command end. None is an unknown command."""
         if point is None:
             self._learn({x: n for x, n in self._everything().items() if not x.timeline.is_gate})
         else:
@@ -118,7 +118,7 @@ class Order:
 
 
 def is_held(clock: Clock) -> bool:
-    """Whether it follows a user event that has yet to be set."""
+    """Whether a clock follows a user event that has yet to be set."""
     return any(lane.timeline.is_gate and not lane.done for lane in clock)
 
 

@@ -8,7 +8,7 @@ from clarion._sanitizer.sarif import to_sarif
 
 class Outputs:
     def __init__(self, json_path: Path | None, sarif_path: Path | None) -> None:
-        """A path that cannot be written fails now, and not after the run."""
+        """Open the files now, so that a path that cannot be written fails before the run."""
         self._json, self._sarif = (each and each.absolute() for each in (json_path, sarif_path))
         for path in filter(None, (self._json, self._sarif)):
             path.open("a").close()

@@ -1,4 +1,4 @@
-"""The checked twin of a program. The user's own is built as ever, and never sees the checks."""
+"""The checked twin of a program. The user's own program is built as usual, without checks."""
 
 from __future__ import annotations
 
@@ -27,6 +27,8 @@ _ALWAYS_LAUNCHABLE = 256
 
 
 class CannotCheck(Exception):
+    """Raised when a kernel must run without checks. ``unchecked`` says why."""
+
     def __init__(self, kernel: str, reason: str) -> None:
         super().__init__(reason)
         self.unchecked = Unchecked(kernel=kernel, reason=reason, is_whole=True)
@@ -37,7 +39,7 @@ class CannotCheck(Exception):
 
 
 class CheckedProgram:
-    """It is rewritten and built when a kernel is first launched."""
+    """A program's twin, which is rewritten and built when one of its kernels is first launched."""
 
     def __init__(
         self,
@@ -47,7 +49,7 @@ class CheckedProgram:
         texts: Mapping[str, str],
         level: str,
     ) -> None:
-        """``texts`` are those of its files that are on no disk, by name."""
+        """``texts`` has the contents of the program's files that are not on disk, by name."""
         self._texts = texts
         self._saved: dict[str, str | None] = {}
         self.bench = bench
@@ -98,11 +100,11 @@ class CheckedProgram:
             return f"it could not be parsed: {str(error).splitlines()[0]}"
 
     def _has_generic_pointers(self) -> bool:
-        """PoCL takes OpenCL C 2.0 without them."""
+        """Ask the driver, since PoCL accepts OpenCL C 2.0 without the generic address space."""
         return user_programs.answer_of(self.bench.compiler, _IS_GENERIC, self._options, 1) == b"\1"
 
     def kernel(self, name: str, shadow_space: Space, group_size: int, is_crowded: bool) -> Twin:
-        """If it ``is_crowded``, it takes the description of its launch in a buffer."""
+        """Return a kernel's twin. With ``is_crowded``, its launch is described in a buffer."""
         rewritten, kernel = self.describe(name)
         # The checks need OpenCL C 1.2, and may cause warnings.
         dropped = ("-Werror", "-cl-std=CL1.0", "-cl-std=CL1.1")
@@ -112,7 +114,7 @@ class CheckedProgram:
         flags.append(f"-D_CS_CLEARS_SHADOW={int(shadow_space is Space.LOCAL)}")
         flags.append(f"-D_CS_IS_CROWDED={int(is_crowded)}")
         if self.bench.limits.is_nvidia and group_size > _ALWAYS_LAUNCHABLE:
-            # The checks take registers, and the group must still fit.
+            # The checks use more registers, and the group must still fit.
             most = _NVIDIA_REGISTERS >> (group_size - 1).bit_length()
             flags.append(f"-cl-nv-maxrregcount={most}")
         options = " ".join(flags)
@@ -128,12 +130,12 @@ class CheckedProgram:
             return self._kernels[options, name]
 
     def renew_kernels(self) -> None:
-        """NVIDIA's driver refuses a kernel whose SVM was freed, even with null in its place."""
+        """Drop the kernels, since NVIDIA's driver refuses one that ever had SVM now freed."""
         with self._lock:
             self._kernels.clear()
 
     def _build(self, rewritten: Rewritten, options: str) -> Any:
-        """The program, or else the reason that there is none."""
+        """Return the built program, or the reason why the driver refused it."""
         try:
             return self.bench.compile(rewritten.text, options)
         except BuildError as error:

@@ -1,4 +1,4 @@
-"""From the records that a kernel left to findings. ``rewrite/bounds.cl`` has their layout."""
+"""Turning the records that a kernel wrote into findings. ``rewrite/bounds.cl`` has their layout."""
 
 from __future__ import annotations
 
@@ -208,7 +208,7 @@ class Records:
         return kind, "some work-items of a group get here, and others do not"
 
     def _rival(self, cell: int) -> str:
-        """The other access of a race. Its site is that of the first one in the cell."""
+        """Describe the other access of a race. Its site is that of the cell's first access."""
         sites, number = self._program.sites, cell >> 11 & _MORE_SITES
         if cell & _BY_COPY:
             who = "an async copy"

@@ -24,7 +24,7 @@ _PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")
 class Run(NamedTuple):
     report: Report
     status: int
-    """The program's own, or minus the signal that ended it."""
+    """The program's exit status, or minus the number of the signal that ended it."""
     saw_opencl: bool
 
 
@@ -36,7 +36,7 @@ def run(command: Sequence[str], scope: Scope) -> Run:
         folder, server = Path(name), None
         journal.write_scope(folder, scope)
         changes = {journal.FOLDER: name} | loaders.before("PYTHONPATH", str(_STARTUP))
-        # In a Python that gets no hooks, the layer would see only cached binaries.
+        # In a Python that gets no hooks, PyOpenCL's cache would hide the source from the layer.
         changes["PYOPENCL_NO_CACHE"] = "1"
         if loaders.IS_SUPPORTED:
             from clarion._sanitizer.layer.server import Server
@@ -49,11 +49,11 @@ def run(command: Sequence[str], scope: Scope) -> Run:
 
 
 def _supervise(command: Sequence[str], environment: dict[str, str]) -> int:
-    """A signal ends the program, and the report still follows."""
+    """Run the program and return its status. Signals go to it, so a report still follows."""
     child = subprocess.Popen(command, env=environment, close_fds=False)
 
     def pass_on(number: int, frame: object) -> None:
-        # A terminal's keys reach the program by themselves.
+        # The terminal sends these signals to the program too.
         if not (signal.Signals(number).name in ("SIGINT", "SIGQUIT") and _is_in_foreground()):
             child.send_signal(number)
 

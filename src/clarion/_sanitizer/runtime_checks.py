@@ -1,4 +1,4 @@
-"""Launches under the sanitizer: the engine's allocations as it sees them, and its findings."""
+"""Checking the launches that Clarion's own runtime makes, of users' kernels and generated ones."""
 
 from __future__ import annotations
 
@@ -81,7 +81,7 @@ class Checks(NamedTuple):
         bound: dict[int, Bound],
         receipts: list[Any],
     ) -> None:
-        """Raise CannotCheck, or enqueue. ``bound`` has the arguments that are allocations."""
+        """Enqueue the checked kernel, or raise CannotCheck. ``bound`` has the buffer arguments."""
         memories = {place: _memory(each) for place, each in bound.items()}
         given = [memories.get(place, each) for place, each in enumerate(arguments)]
         self.batches.settle(each.written for each in memories.values())
@@ -130,7 +130,7 @@ def _memory(bound: Bound) -> Memory:
 
 class _GeneratedProgram(CheckedProgram):
     def _rewrite(self) -> Rewritten | str:
-        """Its only assembly is the arithmetic in scalar/helpers.cl."""
+        """Accept assembly, which here is only the arithmetic in scalar/helpers.cl."""
         rewritten = super()._rewrite()
         for kernel in () if isinstance(rewritten, str) else rewritten.kernels.values():
             kernel.gaps = [each for each in kernel.gaps if each.reason != ASSEMBLY]
@@ -138,7 +138,7 @@ class _GeneratedProgram(CheckedProgram):
 
 
 class Generated:
-    """One of Clarion's own kernels, while everything is checked."""
+    """One of Clarion's generated kernels, while every launch in the process is checked."""
 
     def __init__(self, checks: Checks, native: programs.CompiledKernel, ledger: Ledger) -> None:
         self._checks, self._native, self._ledger = checks, native, ledger
@@ -157,7 +157,7 @@ class Generated:
             dict([text]),
             level,
         )
-        # The plain kernel runs if the checked one cannot, so its limit must be kept.
+        # The plain kernel runs if the checked one cannot, so its group size limit still applies.
         return [
             programs.CompiledKernel(
                 None,
@@ -168,7 +168,7 @@ class Generated:
         ]
 
     def launch(self, *request: Any) -> programs.CompiledKernel | None:
-        """Launch as :meth:`Checks.start` does, or else return the kernel without checks."""
+        """Launch as :meth:`Checks.start` does, or return the kernel to launch unchecked."""
         if not self._ledger.scope.includes(self._checks.name):
             self._ledger.count(Launches.SKIPPED)
             return self._native

@@ -16,7 +16,7 @@ _ROOT = "SRCROOT"
 
 
 def to_sarif(report: Report, complaint: str | None) -> str:
-    """``complaint`` says why the run cannot be trusted, if it cannot."""
+    """Return a report as SARIF. ``complaint``, if any, says why the run cannot be trusted."""
     results = [_finding(each) for each in report.findings]
     for gap in report.unchecked:
         place = _location(gap.file, gap.line) if gap.file and gap.line else {}
@@ -67,7 +67,7 @@ def _frame(text: str) -> dict[str, Any]:
 
 
 def _location(file: str, line: int, column: int = 1) -> dict[str, Any]:
-    """Code hosts match a path only if it is relative to the checkout."""
+    """Return a SARIF location. Code hosts match a path only if it is relative to the checkout."""
     if file.startswith("<") or line < 1:
         return {}
     path, artifact = Path(os.path.abspath(file)), {}

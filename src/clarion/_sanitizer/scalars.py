@@ -7,22 +7,25 @@ from typing import NamedTuple
 from clarion._sanitizer.rewrite.tree import Type
 
 _FLOATS = {4: "f", 8: "d"}
-# As floats these are subnormals, and NaNs that no arithmetic makes.
+# Read as floats, these integers are subnormals, or NaNs that no arithmetic makes.
 _SMALL_INTEGERS = range(-1 << 16, 1 << 23)
-# A size or a mask with this many low zeros is likelier than the float that has its bits.
+# With this many low zero bits, a value is more likely a size or a mask than a float.
 _ROUND_INTEGER_BITS = {4: 26, 8: 58}
 
 
 class Scalar(NamedTuple):
-    """The argument for a parameter that is no pointer."""
+    """The argument for a parameter that is not a pointer."""
 
     content: bytes
     kind: str | None = None
-    """``"integer"`` or ``"float"``, if the host's language tells. Anything else is not judged."""
+    """``"integer"`` or ``"float"`` if the host's language says, or None for plain bytes.
+
+    For any other kind, only the size is checked.
+    """
 
 
 def mismatch(argument: Scalar, type: Type) -> str | None:
-    """What the argument is, if it is not of this type. A difference of sign does no harm."""
+    """Describe how an argument differs from a type, or return None. Signedness is ignored."""
     content, kind = argument
     if type.kind not in ("integer", "float") or (kind == type.kind and len(content) == type.size):
         return None
@@ -34,7 +37,7 @@ def mismatch(argument: Scalar, type: Type) -> str | None:
 
 
 def _guess(content: bytes, type: Type) -> str | None:
-    """C gives only bytes. Few programs mean a tiny subnormal, or an integer that reads as 2.5."""
+    """Guess from the bytes. Few programs mean a tiny subnormal, or an int that reads as 2.5."""
     (integer,) = struct.unpack({4: "i", 8: "q"}[type.size], content)
     (real,) = struct.unpack(_FLOATS[type.size], content)
     if type.kind == "float":

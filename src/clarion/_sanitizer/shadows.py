@@ -25,7 +25,7 @@ class Shadow(NamedTuple):
     flags: int | None = None
 
     def words(self) -> list[int]:
-        """As ``_cs_argument`` has them."""
+        """Return the two words that ``_cs_argument`` has for it."""
         pairs = ((self.shift, self.cells), (self.flag_shift, self.flags))
         return [shift | (_ABSENT if first is None else first << 8) for shift, first in pairs]
 
@@ -40,8 +40,10 @@ class _Flagged:
 
 
 class Shadows:
-    """Arguments that overlap share one. Memory that the kernel cannot write needs no cells, and
-    memory that is wholly set needs no flags.
+    """The shadows of one launch: cells to detect races, and flags for the bytes that are written.
+
+    Arguments that overlap share a shadow. Memory that the kernel cannot write needs no cells, and
+    memory that is wholly written needs no flags.
     """
 
     def __init__(self, arguments: Sequence[tuple[Object, Memory]], wants_flags: bool) -> None:
@@ -91,7 +93,7 @@ class Shadows:
         return max((each.first + each.count for each in self.changing), default=0)
 
     def keep(self, flags: NDArray[np.bool_]) -> None:
-        """Remember what the kernel has set."""
+        """Record which bytes the kernel has written, from the flags that were read back."""
         for each in self.changing:
             each.written.set(each.origin, each.nbytes, flags[each.first : each.first + each.count])
 

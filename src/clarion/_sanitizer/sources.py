@@ -1,4 +1,4 @@
-"""What a program was built from, through links and binaries, and copies of its text."""
+"""Tracing a program back to its source, through links and binaries, and saving copies of that."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Compilation(NamedTuple):
     options: Options
     headers: Mapping[str, str]
     fingerprint: str | None = None
-    """Of its tokens when a binary was made of it, if it includes files."""
+    """If it includes files: a hash of its tokens at the time that a binary was made from it."""
 
     @property
     def has_includes(self) -> bool:
@@ -47,21 +47,21 @@ class Compilation(NamedTuple):
 def compilation(
     source: SourceFile, options: str, folder: str, headers: Mapping[str, str]
 ) -> Compilation:
-    """``folder`` is the current one of the process that compiles."""
+    """Describe a compilation. ``folder`` is the working directory of the process that compiles."""
     parsed = parse_options(options)
     folders = tuple(os.path.join(folder, each) for each in (*parsed.include_dirs, ""))
     return Compilation(source, parsed._replace(include_dirs=folders), headers)
 
 
 class Origin(NamedTuple):
-    """The parts of a program, or else why they are not known."""
+    """The compilations that make up a program. If they are unknown, ``lack`` says why."""
 
     parts: tuple[Compilation, ...] = ()
     lack: str | None = None
 
     @property
     def options(self) -> Options:
-        """A licence to round otherwise holds only if every part gives it."""
+        """The whole program's options. A flag that relaxes arithmetic must be in every part."""
         first, *others = [part.options.flags for part in self.parts] or [()]
         shared = [each for each in first if all(each in flags for flags in others)]
         standards = [
@@ -75,7 +75,7 @@ class Origin(NamedTuple):
 
     @property
     def texts(self) -> dict[str, str]:
-        """Of the files that are on no disk."""
+        """The contents of its sources and embedded headers, by name."""
         headers = {f"<{x}>": text for part in self.parts for x, text in part.headers.items()}
         return headers | dict(part.source for part in self.parts)
 
@@ -86,7 +86,7 @@ class Origin(NamedTuple):
 def link(origins: Sequence[Origin], options: str) -> Origin:
     if lacking := [each for each in origins if each.lack]:
         return lacking[0]
-    # The compiler takes a linker's options of arithmetic too.
+    # The compiler accepts the linker's arithmetic options too.
     flags = [each for each in parse_options(options).flags if each.startswith("-cl-")]
     parts, unnamed = [], 0
     for part in [each for origin in origins for each in origin.parts]:
@@ -103,7 +103,7 @@ def link(origins: Sequence[Origin], options: str) -> Origin:
 
 
 def remember(binary: bytes, origin: Origin, compiler: Answering) -> None:
-    """On disk, since a program may store its binaries for another process."""
+    """Store a binary's origin on disk, since another process may load the binary."""
     if binary and not origin.lack:
         with suppress(BuildError):
             parts = [
@@ -125,7 +125,7 @@ def origin_of(binary: bytes) -> Origin:
 
 
 def _key_of(binary: bytes) -> str:
-    # NVIDIA's binaries are text, which programs store with or without its last zero.
+    # NVIDIA's binaries are text, which programs store with or without the final zero byte.
     return key_of("origin of a binary", hashlib.sha256(binary.rstrip(b"\0")).hexdigest())
 
 
@@ -134,7 +134,7 @@ def _fingerprint(tokens: list[Token]) -> str:
 
 
 def with_its_path(source: SourceFile, candidates: Iterable[str]) -> SourceFile:
-    """Named after the first of these files that has its text."""
+    """Return the source, named after the first of the candidate files that has the same text."""
     for path in candidates:
         with suppress(OSError):
             # No encoding takes more than four bytes for a character.
@@ -146,7 +146,7 @@ def with_its_path(source: SourceFile, candidates: Iterable[str]) -> SourceFile:
 
 
 def saved_copy(text: str) -> str | None:
-    """The path of a file with this text, unless the cache folder cannot be written."""
+    """Save a text in the cache folder. Return its path, or None if that cannot be written."""
     path = settings.cache_dir() / "sources" / f"{key_of(text)[:16]}.cl"
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -14,17 +14,17 @@ from clarion._core.ownership import owner_of
 from clarion._sanitizer.findings import Finding
 
 _MAX_DEPTH, _MAX_REMEMBERED = 32, 4096
-# Their frames only pass a call on.
+# Modules whose frames only pass a call on, and are left out.
 _PLUMBING = ("clarion.", "pytools", "pyopencl._monkeypatch", "pyopencl.invoker", "<generated: ")
 
 
 class Frame(NamedTuple):
     file: str
     line: int
-    """Zero without debug information. The file is then a module and an offset."""
+    """Zero without debug information, in which case ``file`` is a module and an offset."""
     function: str
     is_own: bool
-    """Whether it is in the user's code, and not in a library."""
+    """Whether it is in the user's code rather than in a library."""
 
     @property
     def place(self) -> str:
@@ -41,7 +41,7 @@ class Stack:
 
     @cached_property
     def _parts(self) -> tuple[list[Frame], list[Frame]]:
-        """The user's own frames and those between them, and the libraries' that they called."""
+        """The span of the user's own frames, and the library frames that those called."""
         frames = self._read() or [Frame("<unknown>", 0, "", False)]
         own = [number for number, each in enumerate(frames) if each.is_own] or [0]
         return frames[own[0] : own[-1] + 1], frames[: own[0]][::-1]
@@ -50,13 +50,13 @@ class Stack:
         return self._parts[0][0].place
 
     def fields(self) -> dict[str, Any]:
-        """Of a finding."""
+        """Return the ``stack`` and ``through`` fields of a finding."""
         return {x: tuple(map(str, each)) for x, each in zip(("stack", "through"), self._parts)}
 
     def finding(
         self, kind: str, message: str, kernel: str | None = None, **details: Any
     ) -> Finding:
-        """A mistake of the host's, at the user's line."""
+        """Return a finding for a mistake in the host's code, at the user's line."""
         frame = self._parts[0][0]
         source = linecache.getline(frame.file, frame.line).rstrip()
         return Finding(
@@ -78,7 +78,7 @@ _known: dict[tuple[int, ...], Stack] = {}
 
 
 def python_stack() -> Stack:
-    """Calls from the same place get the same object."""
+    """Return the current stack. Calls from the same place get the same object."""
     key: list[int] = []
     frame: FrameType | None = sys._getframe(2)
     while frame is not None and len(key) < 2 * _MAX_DEPTH:
@@ -87,7 +87,7 @@ def python_stack() -> Stack:
     if (stack := _known.get(tuple(key))) is None:
         if len(_known) > _MAX_REMEMBERED:
             _known.clear()
-        # It holds the code, so that no other can have the same id.
+        # The stack holds the code objects, so that their ids in the key stay unique.
         frame, calls = sys._getframe(2), list[tuple[CodeType, int, str]]()
         while frame is not None and 2 * len(calls) < len(key):
             calls.append((frame.f_code, frame.f_lasti, frame.f_globals.get("__name__", "")))

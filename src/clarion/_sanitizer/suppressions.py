@@ -22,7 +22,7 @@ class Rule(NamedTuple):
     file: str = "*"
     line: int | None = None
     source: str = ""
-    """A part of the line's text, whatever its spaces."""
+    """Text that the line must contain, ignoring white space."""
 
     def covers(self, subject: Finding | Unchecked) -> bool:
         kind, source = (
@@ -46,7 +46,10 @@ class Rule(NamedTuple):
 
 
 def parse_rule(text: str) -> Rule:
-    """Any of ``KIND``, ``FILE[:LINE]``, ``kernel=NAME`` and ``source=TEXT``. All must match."""
+    """Parse a rule: any of ``KIND``, ``FILE[:LINE]``, ``kernel=NAME`` and ``source=TEXT``.
+
+    A finding is suppressed only if all the parts match.
+    """
     fields: dict[str, object] = {}
     for word in split_words(text):
         if word.startswith(("kernel=", "source=")):
@@ -71,7 +74,7 @@ def parse_rule(text: str) -> Rule:
 
 
 def read_rules(path: str | os.PathLike[str]) -> list[Rule]:
-    """A rule on each line. A file that does not say ``version N`` has version 1."""
+    """Read a file with a rule on each line. One that does not say ``version N`` has version 1."""
     rules = []
     for number, line in enumerate(read_source(path).text.split("\n"), 1):
         line = re.sub(r"(^|\s)#.*", "", line).strip()
@@ -88,7 +91,7 @@ def read_rules(path: str | os.PathLike[str]) -> list[Rule]:
 
 
 def rules_of(given: Iterable[str | os.PathLike[str]] | str | os.PathLike[str]) -> list[Rule]:
-    """Strings are rules, and paths are files of them."""
+    """Return the rules given, where a string is a rule and a path is a file of rules."""
     items = [given] if isinstance(given, str | os.PathLike) else given
     lists = [[parse_rule(x)] if isinstance(x, str) else read_rules(x) for x in items]
     return [rule for rules in lists for rule in rules]

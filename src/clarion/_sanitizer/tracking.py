@@ -1,4 +1,4 @@
-"""Following a program's buffers: their lives, maps and contents, and the commands that use them."""
+"""Tracking a program's buffers: their lifetimes, maps, contents and uses."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from clarion._sanitizer.memory import Memory, Written
 from clarion._sanitizer.ordering import Point
 from clarion._sanitizer.stacks import Stack
 
-# Of cl_mem_flags and cl_map_flags.
+# Bits of cl_mem_flags and cl_map_flags.
 _WRITE_ONLY, _READ_ONLY, USE_HOST_PTR, _ALLOC_HOST_PTR, _COPY_HOST_PTR = 2, 4, 8, 16, 32
 MAP_READ = 1
 QUARANTINE_BYTES, _QUARANTINE_COUNT = 256 << 20, 4096
@@ -28,9 +28,9 @@ class Command(NamedTuple):
     name: str
     """Such as ``"a copy"``, or a kernel's name."""
     point: Point | None = None
-    """None if its order is not followed, or it may be held back."""
+    """Its place in the order. None if that is not tracked, or if it may be held back."""
     offset: tuple[int, ...] | None = None
-    """For a launch, its global offset, which is empty if it is zero."""
+    """A launch's global offset, which is empty if zero. None for other commands."""
 
     @property
     def is_launch(self) -> bool:
@@ -51,42 +51,42 @@ class Root:
     written: Written | None = None
     maps: dict[object, _Map] = field(default_factory=dict)
     uses: dict[UseKey, Command] = field(default_factory=dict)
-    """By lane, first byte, end, and whether it writes."""
+    """The latest command for each (lane, first byte, end, whether it writes)."""
     changes: int = 0
-    """How often those have changed, other than by a launch that took the place of its like."""
+    """How often ``uses`` has changed, not counting a launch that replaced a launch."""
     version: int = 0
-    """It changes when what a kernel may do with the memory does."""
+    """Increases whenever a map or an unmap changes what a kernel may do with the memory."""
 
 
 @dataclass(eq=False)
 class Handle:
-    """What is known of one buffer. It outlives that buffer."""
+    """What is known of one buffer or sub-buffer. It outlives that buffer."""
 
     root: Root
     open: Callable[[], Any]
-    """Gives what the driver takes for it."""
+    """Returns the object to pass to the driver."""
     origin: int
     nbytes: int
     flags: int
     is_followed: bool = True
     """Whether its release will be seen."""
     released_at: Stack | str | None = None
-    """The line of its release, or else the manner."""
+    """Where it was released, or a phrase that says how. None while it is alive."""
     _memory: tuple[int, Memory] | None = None
 
     @property
     def fate(self) -> str:
-        """Reading a stack is slow, so test ``released_at`` where there may be nothing to report."""
+        """A phrase about its release, or "". Reading a stack is slow, so prefer ``released_at``."""
         where = self.released_at
         return "" if where is None else f"was released {'at ' * isinstance(where, Stack)}{where}"
 
     def maps(self) -> list[_Map]:
-        """A sub-buffer is not troubled by a map of a separate one."""
+        """Return the maps that overlap it, which leaves out those of separate sub-buffers."""
         everyones, stop = list(self.root.maps.values()), self.origin + self.nbytes
         return [x for x in everyones if x.part.start < stop and self.origin < x.part.stop]
 
     def memory(self) -> Memory:
-        """The same object, for as long as nothing about it changes."""
+        """Return it as a kernel's argument. That is the same object until something changes."""
         root = self.root
         if (known := self._memory) and known[0] == root.version:
             return known[1]
@@ -115,7 +115,7 @@ class Handle:
         self._forget_memory()
 
     def _forget_memory(self) -> None:
-        # It may be the key of a launch, which must not keep the buffer alive.
+        # The memory may be in a cached launch's key, which must not keep the buffer alive.
         if known := self._memory:
             self._memory, known[1].handle = None, None
 
@@ -129,6 +129,8 @@ class Part(NamedTuple):
 
 
 class Tracker:
+    """Checks the commands that use a program's buffers, and reports misuse to the ledger."""
+
     def __init__(self, ledger: Ledger, batches: Batches) -> None:
         self._ledger, self._batches = ledger, batches
         self._quarantine: deque[tuple[object, int]] = deque()
@@ -153,7 +155,7 @@ class Tracker:
 
     def mapped(self, part: Part, key: object, flags: int, command: Command) -> None:
         handle, writes = part.handle, bool(flags & ~MAP_READ)
-        # Pinned memory is often mapped for reading, to serve as the host's side of copies.
+        # Pinned memory is often mapped for reading and then filled, as the host's side of copies.
         if handle.flags & _ALLOC_HOST_PTR and not handle.root.uses and handle.root.written:
             handle.root.written.set(handle.origin + part.starts[0], part.nbytes)
         self.copied(None if writes else part, part if writes else None, command)
@@ -180,9 +182,10 @@ class Tracker:
     def copied(
         self, source: Part | None, target: Part | None, command: Command, is_download: bool = True
     ) -> None:
-        """None stands for the host's memory, or for an image unless it ``is_download``."""
+        """Check and record a copy. None is host memory, or an image unless ``is_download``."""
         for part in filter(None, (source, target)):
-            # The rows of two copies may interleave, so the first stands for all.
+            # The rows of two copies may interleave without overlapping, so only the first is
+            # checked.
             start = part.handle.origin + part.starts[0]
             self.used(part.handle.root, start, part.nbytes, part is target, command)
         given = source.handle.root.written if source and command.point else None
@@ -216,8 +219,10 @@ class Tracker:
         return None
 
     def used_by_kernel(self, memory: Memory, writes: bool, command: Command) -> UseKey:
-        """Which bytes it reaches is not known. Programs that overlap copies with kernels work part
-        by part, so it is taken to keep to the part that was last copied in for it.
+        """Check and record a kernel's use of a buffer.
+
+        Which bytes it accesses is not known. Programs that overlap copies with kernels work part by
+        part, so it is assumed to use only the part that was last copied in before it.
         """
         root, start, stop = memory.root, memory.origin, memory.origin + memory.nbytes
         assert isinstance(root, Root) and command.point
@@ -230,7 +235,7 @@ class Tracker:
         return command.point.lane, start, stop, writes
 
     def used(self, root: Root, start: int, nbytes: int, writes: bool, command: Command) -> None:
-        """Report a command that nothing orders against an earlier one on the same bytes."""
+        """Record a use of some bytes, and report any unordered use that conflicts with it."""
         if (point := command.point) is None:
             return
         stop = start + nbytes
@@ -264,7 +269,7 @@ class Tracker:
 def rows(
     handle: Handle, origin: Sequence[int], region: Sequence[int], pitches: Sequence[int] | None
 ) -> Part:
-    """Of a rectangular copy."""
+    """Return the part of a buffer that a rectangular copy uses."""
     return Part(handle, list(_row_starts(origin, region, pitches)), region[0])
 
 

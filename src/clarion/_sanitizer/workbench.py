@@ -45,7 +45,10 @@ class Scratch:
 
 
 class Workbench(ABC):
-    """Its transfers have a queue of their own, so they never wait behind the program's work."""
+    """Builds twins and allocates shadows, on one device of one context.
+
+    Its transfers have their own queue, so they never wait behind the program's work.
+    """
 
     def __init__(self, compiler: Answering, limits: Limits) -> None:
         self.compiler, self.limits = compiler, limits
@@ -55,31 +58,31 @@ class Workbench(ABC):
 
     @abstractmethod
     def compile(self, text: str, options: str) -> Any:
-        """A program, or else raise BuildError."""
+        """Return a built program, or raise BuildError."""
 
     @abstractmethod
     def kernel(self, program: Any, name: str, is_value: Sequence[bool]) -> Twin:
-        """``is_value`` says of each parameter whether its argument is plain bytes."""
+        """Return a kernel. ``is_value`` says which parameters take plain bytes."""
 
     @abstractmethod
     def local_argument(self, nbytes: int) -> Any: ...
 
     @abstractmethod
     def _create(self, purpose: str, nbytes: int) -> Scratch:
-        """Full of zeros, or else raise DeviceMemoryError."""
+        """Return a new buffer of zeros, or raise DeviceMemoryError."""
 
     @abstractmethod
     def clear(self, scratch: Scratch, nbytes: int) -> None: ...
 
     @abstractmethod
     def write(self, scratch: Scratch, values: NDArray[Any]) -> None:
-        """And finish: a blocking write promises only that the host's memory is free again."""
+        """Write and finish. A blocking write promises only that host memory can be reused."""
 
     @abstractmethod
     def read(self, scratch: Scratch, count: int, dtype: type[np.generic]) -> NDArray[Any]: ...
 
     def take(self, purpose: str, nbytes: int) -> Scratch:
-        """The buffer that was last used for this purpose, if it is large enough."""
+        """Return the buffer last given back for this purpose, or a new one if that is too small."""
         with self._lock:
             spare = self._spare.pop(purpose, None)
         if spare is not None and spare.nbytes >= nbytes:
@@ -103,7 +106,7 @@ class Workbench(ABC):
         return scratch
 
     def give_back(self, scratch: Scratch) -> None:
-        """No kernel may be using it."""
+        """Keep a buffer for reuse. No kernel may still be using it."""
         with self._lock:
             self._spare[scratch.purpose] = scratch
 
@@ -121,11 +124,11 @@ class ProgramQueue(ABC):
     bench: Workbench
     is_in_order: bool
     replays = False
-    """Whether others repeat its launches, with the same hidden arguments."""
+    """Whether the shim may repeat its launches, with the same hidden arguments."""
 
     @abstractmethod
     def clear(self, scratch: Scratch, nbytes: int) -> None:
-        """After the commands that it has now. Only an in-order queue is asked."""
+        """Enqueue a fill with zeros. This is called only for an in-order queue."""
 
     @abstractmethod
     def status(self, event: Any) -> int:
@@ -133,4 +136,4 @@ class ProgramQueue(ABC):
 
     @abstractmethod
     def wait(self, event: Any) -> None:
-        """Until the command is done, or has failed."""
+        """Wait until the command is done or has failed."""

@@ -1,4 +1,4 @@
-"""The table of ``calls.txt``: as rules for the shim, and as readers of its log."""
+"""Turning the table in ``calls.txt`` into rules for the shim, and into readers of its log."""
 
 from __future__ import annotations
 
@@ -8,31 +8,32 @@ from collections.abc import Iterator
 from importlib import resources
 from typing import Any
 
-# As in shim.c.
+# These match shim.c.
 _MODES = ("-", "note", "ask", "unread")
 _TRAITS = {"-": 0, "stack": 1, "object": 2, "launch": 4}
 _CALLBACK = 8
 _ALL_SLOTS, _RULE_BYTES, _NO_COUNT = 157, 29, 255
 _PARAMETER = re.compile(r"(\w+)(:32)?(?:([\[{])(\w+)[\]}])?")
 _HEADER, _WORD = struct.Struct("=HBBIQ"), struct.Struct("=Q")
-# A count beyond these is the program's mistake, which the driver will refuse.
+# The shim copies nothing for a larger count. It is the program's mistake, which the driver refuses.
 _LOG2_MOST, _LOG2_MOST_RANK = 20, 2
 
 
 class Call:
-    """One record of the log. Its parameters are its attributes.
+    """One record of the log. The call's parameters are its attributes.
 
-    One that was copied holds the copy, which is empty for null, and ``NAME_at`` the pointer.
+    For a pointer whose data the shim copied, ``NAME`` is the copy and ``NAME_at`` is the pointer.
+    The copy is empty if the pointer was null.
     """
 
     function: str
     is_after: bool
     is_asked: bool
-    """Whether the program waits for the answer. If not, the objects named may be gone."""
+    """Whether the program is waiting for an answer. If not, the objects named may be gone."""
     result: int
     frames: bytes
 
-    # What a command lacks.
+    # Defaults for the commands that lack these parameters.
     blocking: int = 0
     waits: tuple[int, ...] = ()
 
@@ -47,7 +48,7 @@ class _Signature:
         names = [each[0] for each in found]
         self._function = name
         self._names = [f"{name}_at" if bracket else name for name, _, bracket, _ in found]
-        # The upper half of a word is not set by the caller of a function that takes 32 bits.
+        # For a 32-bit parameter, the caller does not set the upper half of the word.
         self._arguments = struct.Struct("=" + "".join("I4x" if x[1] else "Q" for x in found))
         self._captures = [(name, bracket == "[") for name, _, bracket, _ in found if bracket]
         rule = [*map(_MODES.index, (before, after)), sum(_TRAITS[x] for x in traits.split(","))]

@@ -1,4 +1,4 @@
-"""Following the commands of another process: launches, copies, maps and waits."""
+"""Tracking the commands of another process: launches, copies, maps and waits."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ class _Repeated(NamedTuple):
 
 @dataclass
 class Commands:
-    """Its methods that take a call are handlers."""
+    """The handlers for commands. ``process.py`` says which call goes to which."""
 
     connection: Connection
     objects: Objects
@@ -60,12 +60,12 @@ class Commands:
     stacks: Stacks
     monitor: Monitor
     new_queue: Callable[[int], RemoteQueue]
-    # For each launch that the program is making itself, why it has no checks.
+    # Why a launch that the program is about to make has no checks, keyed by queue and kernel.
     _refusals: dict[tuple[int, int], CannotCheck] = field(default_factory=dict)
     _recipes: list[_Repeated] = field(default_factory=list)
 
     def _queue(self, call: Call) -> RemoteQueue | None:
-        """An extension may have made it."""
+        """Return a call's queue. It may be unknown so far, if an extension made it."""
         if call.queue not in self.objects.queues and call.is_asked:
             self.objects.queues[call.queue] = self.new_queue(call.queue)
         return self.objects.queues.get(call.queue)
@@ -78,7 +78,8 @@ class Commands:
         if (queue := self._queue(call)) is None:
             return None
         kind = _KINDS.get(call.function, "command")
-        # A blocking command that gives no event is known as -1 until its end is noted.
+        # A blocking command without an event gets the stand-in event -1, so that its end can be
+        # noted.
         return self.monitor.enqueued(queue.timeline, call.waits, event or -call.blocking, kind)
 
     def _waited(self, call: Call, *events: int) -> None:
@@ -111,7 +112,7 @@ class Commands:
             self._waited(call, call.event)
 
     def set_callback(self, call: Call) -> None:
-        """The callback may tell the program of the end, in a way that cannot be seen."""
+        """Treat the event as ended, since the callback may tell the program so unseen."""
         self.monitor.ended([call.event])
 
     # Copies and maps
@@ -125,7 +126,7 @@ class Commands:
         self.other(call, follow, "a fill" if "Fill" in call.function else "a copy")
 
     def _parts(self, call: Call) -> tuple[Part | None, Part | None]:
-        """What it reads, and what it writes. A buffer of unknown origin is left out."""
+        """Return the parts that a copy reads and writes. A buffer of unknown origin is left out."""
         known, function = self.objects.buffers.get, call.function
         if function.startswith("clEnqueueCopyBuffer") and "Image" not in function:
             source, target = (
@@ -156,7 +157,7 @@ class Commands:
             return self.other(call)
         if handle.released_at:
             self.monitor.tracker.report_misuse(handle, "a map of", self.stacks.of(call.frames))
-        # Two maps may give the same pointer.
+        # Two maps may return the same pointer, so each key has a unique object.
         key, part = (call.buffer, call.result, object()), Part(handle, [call.offset], call.size)
         return self.other(
             call, partial(self.monitor.tracker.mapped, part, key, call.flags), "a map"
@@ -184,7 +185,7 @@ class Commands:
     # Launches
 
     def launch(self, call: Call) -> None:
-        """Before the program's own, which is made only if this does not answer."""
+        """Launch the twin instead. If this sends no answer, the program's own launch goes ahead."""
         queue, grid = self._queue(call), _grid(call)
         if not (call.is_asked and queue and grid):
             return
@@ -214,7 +215,11 @@ class Commands:
                 self._recipes.append(_Repeated(queue, launch, arguments, stack))
 
     def _may_repeat(self, call: Call, queue: RemoteQueue, launch: CheckedLaunch) -> bool:
-        """Its records and shadows are then in place, and it has changed no other recipe's."""
+        """Whether the shim may repeat a launch by itself.
+
+        The launch must be in the open batch already. Its records and shadows are then in place, and
+        it has not moved those of another recipe.
+        """
         is_plain = not launch.has_svm and launch.grid == _grid(call)
         return (
             is_plain
@@ -278,7 +283,7 @@ class Commands:
 
 
 def _grid(call: Call) -> Grid | None:
-    """None if there is nothing to run, or the sizes are for the driver to refuse."""
+    """Return the grid, or None if it is empty or invalid, which is left to the driver."""
     if call.function == "clEnqueueTask":
         return Grid((1,), (1,), None)
     if not call.size or 0 in call.size + call.local:

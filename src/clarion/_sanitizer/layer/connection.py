@@ -11,7 +11,7 @@ from typing import BinaryIO, NamedTuple, TypeAlias
 from clarion._runtime.driver.calls import failure
 from clarion._sanitizer.layer.calls import RULES, SLOTS, Call, calls_in
 
-# As in shim.c.
+# These match shim.c.
 _LISTEN, _PROCEED, _RETURN = range(3)
 _INPUT, _OUTPUT, _OUTPUT_WORD = 1, 2, 3
 _SCRIPT = struct.Struct("=11Q")
@@ -19,24 +19,24 @@ _NAMES = {slot: name for name, slot in SLOTS.items()}
 
 
 class Gone(BaseException):
-    """The process has ended. No handler of a driver's errors may take it for one."""
+    """The process has ended. It is not an ``Exception``, so error handlers let it through."""
 
 
 class Room(NamedTuple):
-    """Memory for a call to fill. As an operand, its address."""
+    """Space in a script's outputs, for a call to fill. As an operand, it stands for its address."""
 
     offset: int
     nbytes: int
 
 
 class Word(NamedTuple):
-    """As an operand, the word that an earlier step has left in a room."""
+    """An operand whose value is the word that an earlier step has left in a room."""
 
     room: Room
 
 
 Operand: TypeAlias = int | bytes | Room | Word
-"""Bytes are passed by their address."""
+"""An argument of a script's call. Bytes are passed by address."""
 
 
 class Recipe(NamedTuple):
@@ -45,7 +45,7 @@ class Recipe(NamedTuple):
     twin: int = 0
     number: int = 0
     scalars: int = 0
-    """A bit for each argument that may differ."""
+    """A mask of the scalar arguments, which may differ between repeats."""
     steps: int = 0
     """How many words of the script's steps prepare the twin."""
 
@@ -60,17 +60,18 @@ class Script:
         self.reply, self.recipe = b"", Recipe()
 
     def room(self, nbytes: int = 8) -> Room:
-        # The first word is for a failure.
+        # The first word of the outputs reports a failure.
         room = Room(self.outputs or 8, nbytes)
         self.outputs = room.offset + nbytes + -nbytes % 8
         return room
 
     def call(self, name: str, *operands: Operand) -> None:
-        """One that returns an error code. If that is not zero, the script stops and raises."""
+        """Add a call that returns an error code. If that is not zero, the script raises."""
         self.outputs = self.outputs or 8
         self._add(SLOTS[name] | 1 << 24, 0, operands)
 
     def evaluate(self, name: str, *operands: Operand) -> Room:
+        """Add a call, and return the room that its result is stored in."""
         self._add(SLOTS[name], (result := self.room()).offset, operands)
         return result
 
@@ -107,7 +108,7 @@ def words(*values: int) -> bytes:
 
 
 class Owned:
-    """A reference to an OpenCL object, which is released with the next script after this goes."""
+    """A reference to an OpenCL object, which the next script releases once this is dropped."""
 
     __slots__ = ("_connection", "_release", "value")
 
@@ -119,7 +120,7 @@ class Owned:
 
 
 class Connection:
-    """Scripts can be run only between a call that asks and its answer."""
+    """The socket to one shim. Scripts can run only while the shim is waiting for an answer."""
 
     def __init__(self, peer: socket.socket, reader: BinaryIO) -> None:
         self._socket, self._reader = peer, reader
@@ -130,7 +131,7 @@ class Connection:
         self._send(RULES)
         while True:
             calls = list(calls_in(self._receive(number_in(self._receive(8)))))
-            # The notes before a question may run scripts too.
+            # The shim waits from now on, so the handlers of the earlier calls may run scripts too.
             self.is_awaited = calls[-1].is_asked
             yield from calls
 
@@ -140,7 +141,10 @@ class Connection:
     def answer(
         self, has_unread: bool, result: int | None = None, script: Script | None = None
     ) -> None:
-        """With a result, the program's own call is not made. A script that raises is no answer."""
+        """Run a last script and let the program go on, unless the script raises.
+
+        With a ``result``, the program's own call is skipped and returns that.
+        """
         then = _PROCEED if result is None else _RETURN
         self._exchange(script or Script(), then, (result or 0) % (1 << 64), has_unread)
         self.is_awaited = False
@@ -190,7 +194,7 @@ class Connection:
     def create(
         self, name: str, release: str, *operands: Operand, script: Script | None = None
     ) -> Owned:
-        """A call whose last argument is for its error code."""
+        """Make a call that creates an object, and whose last parameter receives the error code."""
         script = script or Script()
         code = script.room(4)
         result = script.evaluate(name, *operands, code)
@@ -199,7 +203,7 @@ class Connection:
         return Owned(self, release, script.word(result))
 
     def info(self, name: str, *operands: int) -> bytes:
-        """The answer of a ``clGet...Info``."""
+        """Return the bytes that a ``clGet...Info`` function gives."""
         script = Script()
         script.call(name, *operands, 0, 0, size := script.room())
         nbytes, script = self.run(script).word(size), Script()
@@ -215,7 +219,7 @@ class Connection:
         return self.info(name, *operands).rstrip(b"\0").decode(errors="replace")
 
     def peek(self, address: int, nbytes: int | None = None) -> bytes:
-        """The program's memory: this much of it, or a string."""
+        """Read the program's memory: ``nbytes`` of it, or by default a C string."""
         if not address:
             return b""
         if nbytes is None:

@@ -31,7 +31,10 @@ def _shim() -> tuple[str, ctypes.CDLL]:
 
 
 def leave_to_python(address_in_loader: int, modules: Sequence[str]) -> None:
-    """In this process the layer is to leave that loader to the hooks in these two modules."""
+    """Tell the shim in this process to leave a loader's calls to the hooks in PyOpenCL.
+
+    ``modules`` are the paths of the two extension modules through which Python calls OpenCL.
+    """
     if IS_SUPPORTED:
         lines = Path("/proc/self/maps").read_text(errors="surrogateescape").splitlines()
         ends = []
@@ -43,24 +46,24 @@ def leave_to_python(address_in_loader: int, modules: Sequence[str]) -> None:
 
 
 def variables(program: str, socket: str, folder: Path) -> dict[str, str]:
-    """What to set in the program's environment. ``folder`` lasts as long as the run."""
+    """Return the environment variables that load the shim. ``folder`` must outlast the run."""
     changes = {"CLARION_SANITIZER_SOCKET": socket} | before(_LAYERS, _shim()[0])
     if all(map(_has_layers, _loaders_at_hand() + _linked_loaders(program, {}))):
         return changes
-    # CUDA's loader ignores layers. PyOpenCL's own finds the same drivers.
+    # CUDA's loader ignores layers. PyOpenCL's bundled loader finds the same drivers, so use that.
     if (other := _pyopencls_loader()) is None:
         return changes
     for name in _NAMES:
         (folder / name).symlink_to(other)
     changes |= before("LD_LIBRARY_PATH", str(folder))
     if not all(map(_has_layers, _linked_loaders(program, changes))):
-        # The program names the folder of its loader.
+        # The program has its loader's folder built in, so only preloading overrides it.
         changes |= before("LD_PRELOAD", other)
     return changes
 
 
 def before(name: str, path: str) -> dict[str, str]:
-    """A variable that lists paths, with one more at its front."""
+    """Return an environment variable that lists paths, with ``path`` put first."""
     others = [each for each in os.environ.get(name, "").split(os.pathsep) if each and each != path]
     return {name: os.pathsep.join([path, *others])}
 
@@ -70,7 +73,7 @@ def _has_layers(loader: str) -> bool:
 
 
 def _loaders_at_hand() -> list[str]:
-    """Those that a program gets by name."""
+    """Return the paths of the loaders that a program gets by opening them by name."""
     for name in _NAMES:
         with suppress(OSError):
             ctypes.CDLL(name)

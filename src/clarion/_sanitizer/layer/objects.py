@@ -39,7 +39,7 @@ class Shared:
     freed_at: Stack | None = None
 
     def memory(self, address: int) -> Memory:
-        """A pointer into it may reach all of it."""
+        """Return the argument for a pointer into it, through which a kernel may reach all of it."""
         return Memory(
             handle=None if self.freed_at else SharedPointer(address),
             offset=self.addresses.start - address,
@@ -59,7 +59,7 @@ class _Quarantined:
         self._reference, self._buffers, self._handle = reference, buffers, handle
 
     def __del__(self) -> None:
-        # From now on another object may have its value.
+        # From now on the driver may reuse its handle for another object.
         if self._buffers.get(self._reference.value) is self._handle and self._handle.released_at:
             del self._buffers[self._reference.value]
 
@@ -69,7 +69,7 @@ class Objects:
         self._connection, self._tracker = connection, tracker
         self.held: dict[int, Held] = {}
         self.buffers: dict[int, Handle] = {}
-        """Those in quarantine too."""
+        """The buffers by handle, including those in quarantine."""
         self.queues: dict[int, RemoteQueue] = {}
         self._with_destructors: weakref.WeakSet[Root] = weakref.WeakSet()
         self._shared: dict[int, Shared] = {}
@@ -84,14 +84,14 @@ class Objects:
         if held := self.held.get(value):
             held.references += 1
         elif (handle := self.buffers.get(value)) and handle.released_at:
-            # A sub-buffer can be asked for its parent.
+            # A released buffer can come back, since a sub-buffer can be asked for its parent.
             self.buffers[value] = Handle(
                 handle.root, handle.open, handle.origin, handle.nbytes, handle.flags
             )
             self.held[value] = Held("buffer", handle.root.allocated_at or Stack(list))
 
     def release(self, value: int) -> Held | None:
-        """Return it, if that was the last reference."""
+        """Count a release. Return the object if that was its last reference."""
         if held := self.held.get(value):
             held.references -= 1
         return self.held.pop(value) if held and not held.references else None
@@ -121,11 +121,11 @@ class Objects:
         ask = partial(self._connection.number, "clGetMemObjectInfo", value)
         self.held[value] = Held("image", stack, None, ask(_SIZE))
         if buffer := self.buffers.get(ask(_PARENT)):
-            # What is written through an image is not followed.
+            # Writes through an image are not tracked.
             buffer.memory().assume_written()
 
     def buffer(self, value: int) -> Handle:
-        """One whose creation was not seen, such as OpenGL's, is taken to be set."""
+        """Return a buffer. One whose creation was not seen, such as OpenGL's, counts as written."""
         return self.buffers.get(value) or self._examine(value, None)
 
     def _examine(self, value: int, stack: Stack | None) -> Handle:
@@ -142,13 +142,13 @@ class Objects:
     def has_destructor(self, value: int) -> None:
         if handle := self.buffers.get(value):
             self._with_destructors.add(handle.root)
-            # One of its sub-buffers may be there.
+            # One of its sub-buffers may be in quarantine, which would delay the destructor.
             self._tracker.lift_quarantine()
 
     def released_buffer(self, value: int, stack: Stack, may_call: bool) -> None:
         handle = self.buffers[value]
         handle.end(stack)
-        # The program may count on these being freed now.
+        # Do not quarantine these: the program may rely on their being freed now.
         is_awaited = handle.flags & USE_HOST_PTR or handle.root in self._with_destructors
         may_keep = may_call and not is_awaited and handle.nbytes <= QUARANTINE_BYTES
         if not (
@@ -171,13 +171,13 @@ class Objects:
         return self._shared.get(address) or next(inside, None)
 
     def freed(self, address: int, stack: Stack) -> None:
-        """A kernel that has it as an argument keeps the object, and so learns of its fate."""
+        """Mark SVM as freed, in the object that any kernel using it as an argument holds."""
         if shared := self._shared.pop(address, None):
             shared.freed_at = stack
 
 
 def unknown_pointer(address: int) -> Memory:
-    """SVM that the driver did not allocate has no known end."""
+    """Return the argument for SVM that the driver did not allocate, whose end is unknown."""
     return Memory(
         handle=SharedPointer(address), root="svm", origin=address, nbytes=_UNBOUNDED, is_svm=True
     )

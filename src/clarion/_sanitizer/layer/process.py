@@ -21,7 +21,7 @@ from clarion._sanitizer.monitor import Monitor
 from clarion._sanitizer.workbench import Workbench
 
 _INVALID_MEM_OBJECT = -38
-# A program reaches these by their addresses, and so past every layer.
+# A program calls these extension functions by address, which bypasses every layer.
 _HIDDEN_LAUNCHES = (b"clCommandNDRangeKernelKHR",)
 
 _BESIDE_PYTHON = Unchecked(
@@ -50,7 +50,7 @@ class Process:
         self._has_exited = False
 
     def serve(self) -> None:
-        """Until the process has ended."""
+        """Handle the process's calls until it ends."""
         before, after = self._handlers()
         with suppress(Gone):
             for call in self._connection.calls():
@@ -64,7 +64,7 @@ class Process:
         self._ledger.leaks = self._objects.leaks() if self._has_exited else ()
 
     def _note_failure(self, call: Call, error: Exception) -> None:
-        """The program must go on, and its run must not pass for clean."""
+        """Record a handler's error. The program must go on, but its run must not look clean."""
         why = Unchecked(
             kernel=call.function, reason=f"the sanitizer failed: {error!r}", is_whole=True
         )
@@ -73,7 +73,7 @@ class Process:
         self._ledger.add(unchecked=[why])
 
     def _handlers(self) -> tuple[dict[str, _Handler], dict[str, _Handler]]:
-        """For before a call, and for after it. A name stands for all that begin with it."""
+        """Return the handlers for before and after each call. The keys here are prefixes."""
         objects, programs, commands = self._objects, self._programs, self._commands
         before: dict[str, _Handler] = {
             "clRelease": self._release,
@@ -174,7 +174,7 @@ class Process:
             self._monitor.tracker.report_misuse(
                 buffer, "a release of", self._stacks.of(call.frames)
             )
-            # The reference that is left is the quarantine's.
+            # The only reference left is the quarantine's, so refuse the call.
             if call.is_asked:
                 self._connection.answer(bool(self._monitor.batches.unread), _INVALID_MEM_OBJECT)
         elif (held := objects.release(value)) is None:
@@ -192,7 +192,7 @@ class Process:
             self._drain_if_unused(getattr(held.state, "program", held.state))
 
     def _drain_if_unused(self, program: object) -> None:
-        """Its findings are read before the last of a program and its kernels is released."""
+        """Read a program's findings before the last reference to it or its kernels is released."""
         states = (each.state for each in self._objects.held.values() if each.state)
         if self._monitor.batches.unread and all(
             getattr(x, "program", x) is not program for x in states
@@ -201,7 +201,7 @@ class Process:
             self._monitor.batches.drain(lambda launch: launch.program in twins)
 
     def _close_if_unused(self, context: int) -> None:
-        """What the checks have made there must not keep a context alive."""
+        """Release the sanitizer's objects in a context that the program has finished with."""
         if self._objects.is_in_use(context):
             return
         closed = [self._benches.pop(key) for key in list(self._benches) if key[0] == context]
@@ -222,6 +222,6 @@ class Process:
 
 
 def _for_each_function(by_prefix: dict[str, _Handler]) -> dict[str, _Handler]:
-    """The longest prefix wins."""
+    """Map each function to the handler with the longest prefix of its name."""
     prefixes = sorted(by_prefix, key=len)
     return {name: by_prefix[x] for x in prefixes for name in SLOTS if name.startswith(x)}

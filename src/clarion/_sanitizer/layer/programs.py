@@ -36,11 +36,11 @@ _MOST_FOLDERS_SEARCHED = 200
 class Program(KnownProgram):
     source: SourceFile | None = None
     devices: tuple[int, ...] | None = None
-    """Those of its last build. None are named for all."""
+    """The devices of its last build. An empty tuple means all, and None that it was not built."""
 
 
 class _Plain(NamedTuple):
-    """What ``clSetKernelArg`` was given. Only the parameter's type tells what it means."""
+    """What ``clSetKernelArg`` was given. Its meaning depends on the parameter's type."""
 
     content: bytes
     size: int
@@ -56,7 +56,7 @@ class Kernel(KnownKernel):
     def __init__(self, program: KnownProgram, name: str, count: int) -> None:
         super().__init__(program, name, count)
         self.settings: dict[int, bytes] = {}
-        """From ``clSetKernelExecInfo``."""
+        """The values given to ``clSetKernelExecInfo``."""
 
     def buffers(self) -> list[Memory]:
         return [x.buffer.memory() for x in self.arguments if isinstance(x, _Plain) and x.buffer]
@@ -92,7 +92,7 @@ class Kernel(KnownKernel):
 
 @dataclass
 class Programs:
-    """Its methods that take a call are handlers."""
+    """The handlers for programs and kernels. ``process.py`` says which call goes to which."""
 
     connection: Connection
     objects: Objects
@@ -117,12 +117,12 @@ class Programs:
             parts = [
                 self.connection.peek(x, length or None) for x, length in zip(call.strings, lengths)
             ]
-            # Lengths often count the zero at the end, and drivers stop there.
+            # A length often includes the final zero byte, where drivers stop reading.
             source = source_of(b"".join(each.partition(b"\0")[0] for each in parts))
             program.source = sources.with_its_path(source, self._source_files())
 
     def _source_files(self) -> Iterator[str]:
-        """Which file the program has read is not known, so those near it are tried."""
+        """Yield the OpenCL C files near the program, since which one it has read is not known."""
         for folder in (self._link("cwd"), os.path.dirname(self._link("exe"))):
             for parent, folders, names in islice(os.walk(folder), _MOST_FOLDERS_SEARCHED):
                 folders[:] = sorted(each for each in folders if not each.startswith("."))
@@ -141,7 +141,7 @@ class Programs:
             )
 
     def built(self, call: Call) -> None:
-        """Before the call, since its callback may make kernels."""
+        """Record a build or compile before it is made, since its callback may make kernels."""
         program, peek = self._program(call.program), self.connection.peek
         # A driver refuses to build a program that has kernels.
         has_kernels = any(
@@ -178,7 +178,7 @@ class Programs:
             self._read_includes(call.result)
 
     def _read_includes(self, value: int) -> None:
-        """They may change, or go, before the first launch."""
+        """Read included files now, since they may change or go before the first launch."""
         program = self._program(value)
         for bench in self._benches(value) if program.origin.has_includes else ():
             program.twin(bench).read_now()
@@ -200,7 +200,7 @@ class Programs:
     # Kernels
 
     def kernel(self, value: int) -> Kernel:
-        """One whose creation was not seen has no known arguments."""
+        """Return a kernel. If its creation was not seen, its arguments are unknown."""
         return self.objects.state(value) or self._examine(value)
 
     def _examine(self, value: int) -> Kernel:
@@ -217,7 +217,7 @@ class Programs:
             values = memoryview(self.connection.peek(call.kernels, 8 * count)).cast("Q").tolist()
         for value in values:
             held = self.objects.held[value] = Held("kernel", self.stacks.of(call.frames))
-            # NVIDIA's driver gives a kernel for any name, and refuses every question about it.
+            # NVIDIA's driver returns a kernel for any name, and then fails every query about it.
             with suppress(DriverError):
                 held.state = self._examine(value) if call.is_asked else None
 

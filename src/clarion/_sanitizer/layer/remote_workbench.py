@@ -17,7 +17,7 @@ from clarion._sanitizer.memory import Local
 from clarion._sanitizer.ordering import Timeline
 from clarion._sanitizer.workbench import Limits, ProgramQueue, Scratch, Twin, Workbench
 
-# Questions, as OpenCL's headers number them.
+# Constants from OpenCL's headers.
 _PLATFORM_VERSION, _PLATFORM_NAME = 0x901, 0x902
 _TYPE, _ADDRESS_BITS, _MAX_ALLOCATION, _MAX_PARAMETER_SIZE = 0x1000, 0x100D, 0x1010, 0x1017
 _LOCAL_MEMORY, _NAME, _DRIVER_VERSION, _VERSION = 0x1023, 0x102B, 0x102D, 0x102F
@@ -187,7 +187,7 @@ class RemoteQueue(ProgramQueue):
         self.is_in_order = not properties & _OUT_OF_ORDER
         self.timeline = Timeline(self.is_in_order)
         self.script = Script()
-        """What must come before the next launch. It is sent with that."""
+        """The calls that must come before the next launch. They are sent together with it."""
 
     @property
     def bench(self) -> Workbench:  # type: ignore[override]

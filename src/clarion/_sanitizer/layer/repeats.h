@@ -1,14 +1,16 @@
-// Repeating a launch without asking the server, which takes far longer than the launch. Part of shim.c.
+// Repeating a launch without asking the server, since asking takes far longer than a launch.
 //
-// When a launch recurs, the server lets the shim keep the steps that prepared its twin, as a recipe.
-// That serves for the same queue, grid, stack and memory, whatever the scalars, until the program makes
-// a call of another sort. Meanwhile arguments and launches are only summed up, to be logged later.
+// When a launch recurs, the server lets the shim keep the steps that prepared its twin, as a
+// recipe. A recipe serves for the same queue, grid, stack and memory, with any scalars, until the
+// program makes another kind of call. Meanwhile the shim only keeps the latest arguments and counts
+// the launches, and it logs those later.
 
 enum { SET_ARGUMENT = 38, RETAIN_EVENT = 43, RELEASE_EVENT = 44, LAUNCH = 59, TASK = 60 };
 enum { QUEUE, KERNEL, RANK, OFFSET, SIZE, LOCAL, WAIT_COUNT, WAITS, EVENT };
 enum { MOST_SETTINGS = 256, MOST_SETTING_BYTES = 128, MOST_SCALARS = 64, MOST_RECIPES = 32 };
 
-// The latest value of a kernel's argument. One that has none is as it was when recipes were made.
+// The latest value of a kernel's argument. An argument with no setting is unchanged since the
+// recipes were made.
 struct setting {
     word kernel, index, size;
     bool is_null, is_logged;
@@ -20,16 +22,16 @@ struct recipe {
     char *memory;
     word kernel;
     struct log key;
-    word count, event;  // of the launches that have not been logged, and of the last of them
+    word count, event;  // how many launches are not logged yet, and the last one's event
 };
 
-// These are under the log's lock. To change the list of recipes takes the talk lock too.
+// These need log_lock. Changing the list of recipes needs talk_lock too.
 static struct setting settings[MOST_SETTINGS];
 static struct recipe recipes[MOST_RECIPES];  // the most recently used last
 static unsigned setting_count, recipe_count;
 static bool are_recipes_stale;
 
-// With the log's lock
+// Functions that are called with log_lock held
 
 static void log_launches(struct recipe *recipe, const word *launch)
 {
@@ -46,7 +48,7 @@ static void log_all_launches(void)
         log_launches(&recipes[each], (word[ARGUMENTS]){0});
 }
 
-// Before any other call is logged.
+// Logs the deferred launches and arguments. It must come before any other call is logged.
 static void catch_up(unsigned slot, bool is_after)
 {
     if (slot == RETAIN_EVENT || slot == RELEASE_EVENT)
@@ -112,9 +114,9 @@ static void forget_recipes(void)
     }
 }
 
-// Without the log's lock
+// Functions that take log_lock themselves
 
-// Returns whether the argument need not be logged now.
+// Stores a kernel's argument to be logged later. Returns false if it must be logged now.
 static bool put_off_setting(const word *arguments)
 {
     const word kernel = arguments[0], index = (uint32_t)arguments[1], size = arguments[2], value = arguments[3];
@@ -133,7 +135,8 @@ static bool put_off_setting(const word *arguments)
     return fits;
 }
 
-// With the talk lock, after the answer to a launch. This takes over the script's memory.
+// Keeps the server's answer to a launch as a recipe, if it has one. Takes ownership of `memory`.
+// The caller holds talk_lock.
 static void learn(const struct call *launch, const struct script *script, char *memory)
 {
     pthread_mutex_lock(&log_lock);
@@ -150,7 +153,7 @@ static void learn(const struct call *launch, const struct script *script, char *
     pthread_mutex_unlock(&log_lock);
 }
 
-// With the talk lock. Returns whether the twin was launched.
+// Launches the twin from a recipe, and returns whether it did. The caller holds talk_lock.
 static bool repeat(const struct call *launch)
 {
     static struct setting scalars[MOST_SCALARS];
@@ -180,7 +183,7 @@ static bool repeat(const struct call *launch)
         next[RETAIN_EVENT](SPREAD(((word[ARGUMENTS]){event})));
     }
 
-    // The server must see each launch that has a place in the order of events.
+    // The server must see each launch that has an event or a wait list, to track the order.
     const bool is_ordered = launch->arguments[EVENT] || (uint32_t)launch->arguments[WAIT_COUNT];
     pthread_mutex_lock(&log_lock);
     if (is_ordered)

@@ -1,4 +1,4 @@
-"""Accepting the shims of a run's processes."""
+"""The server to which the shim in each of a run's processes connects."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ class Server:
             thread.start()
 
     def reports(self) -> list[Report]:
-        """One for each process, once the program has ended."""
+        """Return a report for each process. Call this once the program has ended."""
         for process, peer, ledger, thread in self._served:
             thread.join(_GRACE_SECONDS)
             if thread.is_alive() and not _has_hung_up(peer):

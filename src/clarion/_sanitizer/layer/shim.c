@@ -1,8 +1,12 @@
-// The part of `clarion sanitize -- PROGRAM` that runs in the program: a layer for the OpenCL loader.
+// The part of `clarion sanitize -- PROGRAM` that runs in the program: a layer for the OpenCL
+// loader.
 //
-// The server sends a rule for each entry of the dispatch table, so little here knows OpenCL. A call
-// is written to a log, before or after it is made. To ask is to send the log and wait for scripts of
-// calls to make, until one says how to go on. connection.py has the other side.
+// The server sends a rule for each entry of the dispatch table, so little here knows OpenCL. A rule
+// says whether a call is logged before or after it is made, and whether the shim then asks the
+// server. To ask, it sends the log and runs the server's scripts of calls, until one says how to go
+// on.
+//
+// This file intercepts the calls. The headers that it includes are parts of the same unit.
 
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -29,7 +33,7 @@
 typedef uintptr_t word;
 
 // Every argument in OpenCL is an integer or a pointer, and Linux passes each in a word. So one
-// signature serves all. The words past a function's own are never looked at.
+// signature serves all functions, which ignore the words past their own arguments.
 enum { ARGUMENTS = 14 };
 #define PARAMETERS word a, word b, word c, word d, word e, word f, word g, word h, word i, word j, \
     word k, word l, word m, word n
@@ -37,17 +41,18 @@ enum { ARGUMENTS = 14 };
 #define SPREAD(x) x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7], x[8], x[9], x[10], x[11], x[12], x[13]
 typedef word (*function)(PARAMETERS);
 
-// The slots after the dispatch table's are helpers for scripts, and events that are no calls.
+// The slots after the dispatch table's are helpers for scripts, and log records that are not calls.
 enum { SLOTS = 150, COPY = SLOTS, LENGTH, IDENTITY, EXIT, REPEATED, UNSEEN, IDLE, ALL_SLOTS };
 enum { CAPTURES = 6, FRAMES = 24, LOG_LIMIT = 1 << 16, NO_COUNT = 255 };
 enum { STACK_BYTES = 64 << 20, WATCH_MICROSECONDS = 250000 };
 enum mode { IGNORE, NOTE, ASK, ASK_IF_UNREAD };
-// The bits from CALLBACK up have the position of a callback, which its data follows.
+// The bits from CALLBACK up hold the position of a callback argument. Its user data comes next.
 enum trait { HAS_STACK = 1, RETURNS_OBJECT = 2, LAUNCHES = 4, CALLBACK = 8 };
 enum then { LISTEN, PROCEED, RETURN };
 enum operand { LITERAL, INPUT, OUTPUT, OUTPUT_WORD };
 
-// The memory behind an argument: items of `size` bytes, as many as the argument `count` says.
+// Memory to copy into the log: argument `pointer` has as many items of `size` bytes as argument
+// `count` says.
 struct capture { uint8_t pointer, count, size, log2_most; };
 struct rule {
     uint8_t before, after, traits, arguments, captures;
@@ -63,13 +68,13 @@ struct log { char *bytes; size_t length, room; };
 static function next[ALL_SLOTS];
 static struct rule rules[ALL_SLOTS];
 
-// Noting takes only the first lock, so it never waits for the server or the device.
+// Logging a call takes only log_lock, so it never waits for the server or the device.
 static pthread_mutex_t log_lock = PTHREAD_MUTEX_INITIALIZER, talk_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct log unsent, sending;
 static int server = -1;
 static ino_t server_inode;
 static _Atomic bool has_unread, is_watching, is_exiting, is_cut_off;
-// A thread that runs a script, or a driver's callback, must not wait. It only notes.
+// Set while a thread runs a script or a driver's callback. It must not wait, so it only logs.
 static __thread int may_not_ask;
 
 static void give_up(void)
@@ -79,14 +84,14 @@ static void give_up(void)
                 getpid(), strerror(errno));
     is_cut_off = true;
     server = -1;
-    // The run must not pass for clean.
+    // Leave a file, so that the run does not look clean.
     const char *folder = getenv("CLARION_SANITIZER_FOLDER");
     char path[PATH_MAX];
     if (folder && snprintf(path, sizeof path, "%s/%d.lost", folder, getpid()) < (int)sizeof path)
         close(creat(path, 0600));
 }
 
-// The program may close every descriptor, and then get this one's number for a socket of its own.
+// Identifies the socket. The program may close every descriptor, and then reuse this one's number.
 static ino_t inode_of_server(void)
 {
     struct stat status;
@@ -105,7 +110,7 @@ static bool transfer(void *bytes, size_t length, bool sends)
     return true;
 }
 
-// The socket is abstract, and has no permissions. The server can make any call, so it must be ours.
+// An abstract socket has no permissions, and the server can make any call, so check its user.
 static bool connect_to_server(void)
 {
     const char *name = getenv("CLARION_SANITIZER_SOCKET");
@@ -124,7 +129,7 @@ static bool connect_to_server(void)
     return false;
 }
 
-// The log, and scripts
+// The log and scripts
 
 static void append(struct log *log, const void *bytes, size_t length)
 {
@@ -162,8 +167,9 @@ static void write_record(const struct call *call, bool is_after, bool asks)
     }
 }
 
-// A step is a word that says what to call, one for the place of its result, and the operands.
-// The first word of the outputs is set if a step that had to succeed did not.
+// Runs a script's steps. A step is a word that says what to call, a word for the offset of its
+// result, and the operands. If a step that must succeed fails, the first word of the outputs says
+// so.
 static bool run(const struct script *script, char *memory, size_t start, size_t stop)
 {
     char *const inputs = memory + script->steps, *const outputs = inputs + script->inputs;
@@ -188,9 +194,10 @@ static bool run(const struct script *script, char *memory, size_t start, size_t 
 
 #include "repeats.h"
 
-// Talking
+// Exchanges with the server
 
-// With the talk lock. `call` is a question to end the log with, or null.
+// Sends the log, ending with a question about `call` unless that is null. The caller holds
+// talk_lock.
 static bool send_log(const struct call *call, bool is_after)
 {
     pthread_mutex_lock(&log_lock);
@@ -224,7 +231,8 @@ static void note(const struct call *call, bool is_after)
     catch_up(call->slot, is_after);
     write_record(call, is_after, false);
     pthread_mutex_unlock(&log_lock);
-    // A launch that is only noted has no checks, which the server must learn whatever comes next.
+    // A launch that is only logged ran without checks, which the server must learn even after a
+    // crash.
     const bool is_urgent = is_exiting || call->slot == UNSEEN || rules[call->slot].traits & LAUNCHES;
     has_unread |= is_urgent;
     if ((is_urgent || is_log_long()) && !pthread_mutex_trylock(&talk_lock)) {
@@ -256,7 +264,8 @@ static bool obey(const struct call *call, bool is_after, struct script *script)
     }
 }
 
-// Returns whether the server has made the call in its own way, and has set its result.
+// Logs a call or asks about it, as its rule says. Returns true if the call was made in another way,
+// in which case its result has been set.
 static bool tell(struct call *call, bool is_after)
 {
     const enum mode mode = is_after ? rules[call->slot].after : rules[call->slot].before;
@@ -286,9 +295,9 @@ static word copy(PARAMETERS) { return (word)memcpy((void *)a, (void *)b, c); }
 static word length(PARAMETERS) { return strlen((char *)a); }
 static word identity(PARAMETERS) { return a; }
 
-// The program's calls
+// Watching the program, and its exit
 
-// A program may go on for long without waiting for its kernels, and then be killed.
+// Lets the server collect findings regularly, since a program may be killed without ever waiting.
 static void *watch(void *unused)
 {
     while (usleep(WATCH_MICROSECONDS), is_watching)
@@ -297,7 +306,7 @@ static void *watch(void *unused)
     return NULL;
 }
 
-// The thread takes none of the program's signals.
+// The thread blocks all signals, so that it takes none of the program's.
 static void start_watching(void)
 {
     pthread_t thread;
@@ -321,8 +330,8 @@ static void at_exit(void)
 
 static void at_exit_of_thread(void *unused) { at_exit(); }
 
-// The last kernels must end before the driver's own exit handlers run, which it may add at any time.
-// glibc runs the destructors of the exiting thread before them all.
+// The last kernels must end before the driver's own exit handlers run, and it may add those at any
+// time. glibc runs the exiting thread's destructors before all handlers, so this registers one.
 static void prepare_for_exit(void)
 {
     extern int __cxa_thread_atexit_impl(void (*)(void *), void *, void *) __attribute__((weak));
@@ -341,7 +350,8 @@ static void prepare_for_exit(void)
 
 struct callback { function function; word data; };
 
-// A callback has its data in the same position as the function that sets it has the callback.
+// Runs one of the program's callbacks. A callback's user data is at the same position as the
+// callback itself is in the function that sets it.
 static void call_back(unsigned position, word *arguments)
 {
     const struct callback callback = *(struct callback *)arguments[position];
@@ -357,8 +367,8 @@ static void call_back(unsigned position, word *arguments)
 DEFINE_CALLBACK(1) DEFINE_CALLBACK(2) DEFINE_CALLBACK(3)
 static const function callbacks[] = {NULL, call_back1, call_back2, call_back3};
 
-// In a Python process, hooks in PyOpenCL see more than a layer can. The layer then leaves the calls
-// through PyOpenCL's loader alone, and only tells of launches that come from no module with hooks.
+// In a Python process, the hooks in PyOpenCL see more than a layer can. The layer then ignores the
+// calls through PyOpenCL's loader, and only reports launches that come from a module without hooks.
 static struct { void *loader; bool has_first_loader; word modules[2][2]; } python;
 
 static word beside_python(unsigned slot, const word *arguments)
@@ -432,7 +442,7 @@ static Dl_info module_at(void *address)
     return module;
 }
 
-// A CPU's driver keeps the variables of a whole work-group on a thread's stack, and checks add many.
+// A CPU driver keeps a whole work-group's variables on a thread's stack, and the checks add many.
 static void enlarge_stacks(void)
 {
     pthread_attr_t defaults;
@@ -447,7 +457,7 @@ static void enlarge_stacks(void)
 
 static void *first_loader;
 
-// `modules` has the first and last address of the two that make Python's OpenCL calls.
+// `modules` has the address ranges of the two extension modules that make Python's OpenCL calls.
 EXPORT void clarion_leave_to_python(void *address_in_loader, const word *modules)
 {
     memcpy(python.modules, modules, sizeof python.modules);
@@ -456,8 +466,8 @@ EXPORT void clarion_leave_to_python(void *address_in_loader, const word *modules
     enlarge_stacks();
 }
 
-// A process may have several loaders. Each reaches a driver through the object that it is given,
-// so the table of one serves for all.
+// Initialises the layer for one loader. A process may have several. Each finds the driver from the
+// object that a call is given, so the first one's dispatch table serves for all.
 static int start(void *caller, uint32_t count, const function *target, uint32_t *count_out, const function **table_out)
 {
     static function table[SLOTS], pythons_table[SLOTS] = {[LAUNCH] = launch_beside_python, [TASK] = task_beside_python};

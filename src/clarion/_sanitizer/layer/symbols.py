@@ -1,4 +1,4 @@
-"""From return addresses in another process to files and lines, by its debug information."""
+"""Turning return addresses in another process into files and lines, with its debug information."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from clarion._sanitizer.stacks import Frame, Stack
 
-# Their frames only pass a call on, or start a thread.
+# Libraries whose frames only pass a call on or start a thread, and are left out.
 _PLUMBING = re.compile(r"libOpenCL|shim\.cpython|lib(c|pthread|stdc\+\+)[.-]|ld-linux")
 _SYSTEM_SOURCE = re.compile(r"^/usr/(local/)?(include|lib)|/(cl|cl2|opencl)\.hpp$|/boost/compute/")
 _PLACE = re.compile(r"(.*):(\d+)(?: \(discriminator \d+\))?")
@@ -28,7 +28,7 @@ class _Module(NamedTuple):
 
 
 class Stacks:
-    """Those of one process."""
+    """The call stacks of one process."""
 
     def __init__(self, process: int) -> None:
         self._folder = Path(f"/proc/{process}")
@@ -36,7 +36,7 @@ class Stacks:
         self._known: dict[bytes, Stack] = {}
 
     def of(self, frames: bytes) -> Stack:
-        """The process must be alive, since only it tells what is loaded where."""
+        """Return the stack for some addresses. The process must be alive, for its memory map."""
         if (stack := self._known.get(frames)) is None:
             addresses = memoryview(frames).cast("Q").tolist()
             if not all(map(self._module_at, addresses)):
@@ -58,7 +58,8 @@ class Stacks:
                 start, stop = (int(each, 16) for each in span.split("-"))
                 if path and path[0].startswith("/"):
                     first = starts.setdefault(path[0], start)
-                    # Only code counts: a GPU's device file is mapped on both sides of everything.
+                    # Only code counts: a GPU's device file has mappings on both sides of other
+                    # modules.
                     if "x" in access:
                         modules.append(
                             _Module(path[0], first, range(start, stop), path[0] == program)
@@ -85,7 +86,7 @@ def _is_relocated(path: str) -> bool:
 
 @cache
 def _frames_at(path: str, offset: int, is_program: bool) -> list[Frame]:
-    """Several, where functions were inlined."""
+    """Return the frames at an address. There are several where functions were inlined."""
     lines = ["??", "??"]
     with suppress(OSError, subprocess.CalledProcessError):
         command = [
@@ -114,7 +115,7 @@ def _frames_at(path: str, offset: int, is_program: bool) -> list[Frame]:
 
 
 def _without_parameters(signature: str) -> str:
-    """In C++ they can fill a page."""
+    """Strip a signature down to its name. In C++ the parameters can fill a page."""
     signature = signature.replace("(anonymous namespace)::", "").replace("operator()", "operator")
     while (shorter := re.sub(r"<[^<>]*>|\([^()]*\)", "", signature)) != signature:
         signature = shorter

@@ -1,4 +1,4 @@
-"""Following the lives of PyOpenCL's buffers."""
+"""Tracking the lifetimes of PyOpenCL's buffers."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class Buffers:
         self._created(buffer, buffer.size)
 
     def _allocate(self, original: Function, allocator: Any, size: int) -> Any:
-        """A pool may give more than it was asked for."""
+        """Record the size that was asked for, since a pool may give a larger buffer."""
         if (buffer := original(allocator, size)) is not None:
             self._created(buffer, size or buffer.size)
         return buffer
@@ -65,7 +65,7 @@ class Buffers:
         if handle.released_at is None:
             if not handle.is_followed:
                 handle = _follow(buffer, handle.root, handle.origin, handle.nbytes)
-            # PyOpenCL asks the driver about a buffer before a copy.
+            # Keep it alive, since PyOpenCL asks the driver about a buffer before a copy.
             self._tracker.quarantine(handle.open(), handle.nbytes)
             handle.end(python_stack())
         original(buffer)
@@ -80,6 +80,6 @@ def _follow(buffer: Any, root: Root, origin: int, nbytes: int) -> Handle:
 
 
 def _lend(buffer: Any) -> None:
-    """A library may write to it unseen."""
+    """Assume that a buffer is written, since a library that has its pointer may do so unseen."""
     if sentinel := getattr(buffer, "_clarion", None):
         sentinel.subject.memory().assume_written()

@@ -1,4 +1,4 @@
-"""Following PyOpenCL's commands other than launches: copies, fills, maps and markers."""
+"""Tracking PyOpenCL's commands other than launches: copies, fills, maps and markers."""
 
 from __future__ import annotations
 
@@ -88,7 +88,8 @@ class Commands:
             self._queues.ended(event)
         return result
 
-    # What a command reads, and what it writes. Each is found by the command's name.
+    # Each of these returns the parts that a command reads and writes. `_enqueue` finds them by
+    # name.
 
     def _read_buffer(self, given: _Given) -> _Parts:
         return self._beside_host(given, given.get("src_offset", 0)), None

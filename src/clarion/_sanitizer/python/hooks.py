@@ -1,4 +1,4 @@
-"""Replacing PyOpenCL's functions for a while."""
+"""Temporarily replacing PyOpenCL's functions."""
 
 from __future__ import annotations
 
@@ -15,15 +15,18 @@ from clarion._core.callsite import frame_outside
 
 Function = Callable[..., Any]
 _HAS_VECTORCALL = 1 << 11
-# Of tp_vectorcall_offset, the sixth field of a type after the header of every object.
+# The offset of tp_vectorcall_offset, which is the sixth field of a type after the object header.
 _VECTORCALL_OFFSET = object.__basicsize__ + 5 * ctypes.sizeof(ctypes.c_void_p)
 
 
 class Hooks(ExitStack):
-    def replace(self, owner: Any, *names: str) -> Callable[[Function], None]:
-        """A decorator. The replacement is given the original, then the arguments.
+    """A set of replacements, which are undone when its ``with`` block ends."""
 
-        Clarion's own calls go to the original: it follows its memory and kernels by itself.
+    def replace(self, owner: Any, *names: str) -> Callable[[Function], None]:
+        """Return a decorator that installs a replacement for these functions.
+
+        The replacement is called with the original, and then the arguments. Clarion's own calls
+        still go to the original, since it tracks its memory and kernels itself.
         """
 
         def install(replacement: Function) -> None:
@@ -36,11 +39,11 @@ class Hooks(ExitStack):
         return install
 
     def replace_property(self, owner: type, name: str, replacement: Function) -> None:
-        """The replacement is given the original's getter, then the object."""
+        """Replace a property. The replacement is called with the original getter and the object."""
         self.put(owner, name, property(_hooked(getattr(owner, name).__get__, replacement)))
 
     def watch_pointer(self, owner: type, lend: Callable[[Any], None]) -> None:
-        """``lend`` is told of an object whose pointer is taken, as it is for a native library."""
+        """Call ``lend`` with an object whose ``int_ptr`` is read, as it is for a native library."""
         pointer_of = vars(owner)["int_ptr"].__get__
 
         def pointer(subject: Any) -> Any:
@@ -53,16 +56,16 @@ class Hooks(ExitStack):
 
     def put(self, owner: Any, name: str, value: object) -> None:
         original = getattr(owner, name)
-        # A function may also stand in the package under the same name.
+        # The package may export the same function under the same name.
         is_exported = owner is cl._cl and vars(cl).get(name) is original
         for each in (owner, cl) if is_exported else (owner,):
             self.callback(setattr, each, name, original)
             setattr(each, name, value)
 
     def _construct_the_usual_way(self, kind: type) -> None:
-        """PyOpenCL's classes have a shortcut that goes past a replaced ``__init__``.
+        """Turn off the shortcut by which PyOpenCL's classes bypass a replaced ``__init__``.
 
-        It is their vectorcall pointer, which CPython allows to be null.
+        The shortcut is their vectorcall pointer, which CPython allows to be null.
         """
         if type(kind).__flags__ & _HAS_VECTORCALL:
             offset = ctypes.c_ssize_t.from_address(id(type(kind)) + _VECTORCALL_OFFSET).value
@@ -83,7 +86,10 @@ def _hooked(original: Function, replacement: Function) -> Function:
 
 
 class Sentinel:
-    """Tells when one of PyOpenCL's objects goes. They take attributes, but no weak references."""
+    """Calls a function when the PyOpenCL object that holds it is freed.
+
+    Those objects accept attributes, but not weak references.
+    """
 
     def __init__(self, subject: Any, last_words: Callable[[], object]) -> None:
         self.subject, self._last_words = subject, last_words

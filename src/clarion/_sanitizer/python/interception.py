@@ -27,7 +27,7 @@ from clarion._sanitizer.stacks import python_stack
 from clarion._sanitizer.tracking import Handle
 
 _KINDS = {"b": "integer", "i": "integer", "u": "integer", "f": "float"}
-# What marks a kernel as one of Clarion's, whose launches are checked elsewhere if at all.
+# The attribute that marks a kernel as Clarion's own. Its launches are checked elsewhere, if at all.
 _OWN = "clarion_program"
 
 
@@ -71,7 +71,7 @@ class Interception:
 
     def _create_kernel(self, original: Function, kernel: Any, *a: Any, **o: Any) -> None:
         original(kernel, *a, **o)
-        # NVIDIA's driver gives a kernel for any name, and refuses every question about it.
+        # NVIDIA's driver returns a kernel for any name, and then fails every query about it.
         with suppress(cl.Error):
             self._known(kernel)
 
@@ -118,7 +118,7 @@ class Interception:
             each = noted[pairs[place - 1]] = (
                 sentinel.subject if sentinel else self._noted(pairs[place])
             )
-            # A driver may crash on being shown a buffer that it has freed.
+            # A driver may crash if it is given a buffer that it has freed.
             if sentinel and each.released_at:
                 safe = (*safe[:place], None, *safe[place + 1 :])
         original(kernel, safe)
@@ -174,7 +174,7 @@ class Interception:
         for index, each in enumerate(known.arguments):
             if type(each) is Handle and each.released_at:
                 _set_null(kernel, index, None)
-        # If the program's own launch is at fault, this raises what it would have.
+        # If the program's own launch is invalid, this raises the error that it would have got.
         event = original(queue, kernel, *sizes, wait_for, g_times_l, allow_empty_ndrange)
         self._queues.enqueued(queue, wait_for, event)
         if grid:
@@ -195,7 +195,7 @@ def _for_programs_kernels(original: Function, replacement: Function) -> Function
 
 
 def _grid(size: Any, local: Any, offset: Any, is_in_groups: bool) -> Grid | None:
-    """None if there is nothing to run, or the sizes are for the driver to refuse."""
+    """Return the grid, or None if it is empty or invalid, which is left to the driver."""
     try:
         size = tuple(map(int, size))
         local = local if local is None else tuple(map(int, local))
@@ -215,7 +215,7 @@ _remembered_grid = lru_cache(maxsize=256)(_grid)
 def _enqueue(
     original: Function, queue: Any, wait_for: Any, launch: Any, arguments: list[Any]
 ) -> Any:
-    """The batches' lock keeps other threads off the twin."""
+    """Enqueue a twin. The batches' lock keeps other threads from changing its arguments."""
     handle = launch.kernel.handle
     try:
         handle.set_args(*arguments)

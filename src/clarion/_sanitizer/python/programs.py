@@ -26,7 +26,7 @@ _opened: deque[str] = deque(maxlen=32)
 class Programs:
     def __init__(self, queues: Queues, hooks: Hooks) -> None:
         self._queues, self._level = queues, queues.monitor.ledger.scope.level
-        # Each is held by its Python object and by its kernels.
+        # Each value is kept alive by PyOpenCL's program and by its kernels.
         self._known: weakref.WeakValueDictionary[int, KnownProgram] = weakref.WeakValueDictionary()
         _watch_opened_files()
         hooks.replace(cl.Program, "__init__")(self._create)
@@ -93,7 +93,7 @@ class Programs:
         return program
 
     def _read_includes(self, program: Any) -> None:
-        """They may change, or go, before the first launch."""
+        """Read included files now, since they may change or go before the first launch."""
         known = self.known(program)
         for device in program.devices if known.origin.has_includes else ():
             known.twin(self._queues.bench(program.context, device)).read_now()

@@ -23,19 +23,19 @@ from clarion._sanitizer.workbench import ProgramQueue, Scratch, Workbench
 
 _STATUS = cl.event_info.COMMAND_EXECUTION_STATUS
 _REMEMBERED_EVENTS = 1 << 16
-# As they are before the hooks.
+# The original functions, saved before the hooks replace them.
 _status_of: Any = cl.Event.get_info
 _fill: Any = cl._cl._enqueue_fill_buffer
 
 
 class PythonQueue(ProgramQueue):
     def __init__(self, queue: Any, queues: Queues) -> None:
-        # The program may close its own object.
+        # Take a reference of our own, since the program may close its object.
         self.handle, self._queues = cl.CommandQueue.from_int_ptr(queue.int_ptr), queues
         self.is_in_order = (
             not queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
         )
-        # Intel's driver refuses a context that only its queues hold.
+        # Intel's driver refuses a context that only its queues keep alive.
         self._context = queue.context
         self.timeline = Timeline(self.is_in_order)
 
@@ -112,14 +112,14 @@ class Queues:
         monitor = self.monitor
         if monitor.order is None:
             return None
-        # Nothing tells when an event goes, but a new one soon has its address.
+        # Nothing says when an event is freed, but a new one soon reuses its address and its entry.
         if len(monitor.points) > _REMEMBERED_EVENTS:
             monitor.points.clear()
         waits = [each.int_ptr for each in wait_for] if wait_for else ()
         number = 0 if event is None else event.int_ptr
         point = monitor.enqueued(self.known(queue).timeline, waits, number, kind)
         if isinstance(event, cl.NannyEvent):
-            # It waits for its copy when it goes.
+            # Such an event waits for its copy when it is freed.
             vars(event)["_clarion"] = Sentinel(
                 None, partial(monitor.order.has_ended, monitor.points[number])
             )
@@ -169,7 +169,7 @@ class Queues:
         return result
 
     def _set_callback(self, original: Function, event: Any, *a: Any, **o: Any) -> None:
-        """The callback may tell the program of the end, in a way that cannot be seen."""
+        """Treat the event as ended, since the callback may tell the program so unseen."""
         self.monitor.ended([event.int_ptr])
         original(event, *a, **o)
 

@@ -1,1 +1,1 @@
-"""Source to source: OpenCL C in, the same program with its checks out. It never sees a device."""
+"""Rewriting OpenCL C source to add the checks. Nothing here uses a device."""

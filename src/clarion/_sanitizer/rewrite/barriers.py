@@ -1,7 +1,8 @@
-"""Divergence. A group votes on whatever decides if a barrier is reached, and follows its first
-work-item, so that all arrive together even in a faulty kernel.
+"""Detecting barrier divergence.
 
-Counting arrivals would not do: on a CPU driver, a barrier that only some reach has no meaning.
+A group votes on each condition that decides whether a barrier is reached, and follows its first
+work-item, so that all arrive together even in a faulty kernel. Counting arrivals would not work: on
+a CPU driver, a barrier that only some work-items reach has no meaning.
 """
 
 import re
@@ -17,16 +18,16 @@ _COLLECTIVE = re.compile(rf"{BARRIER.pattern}|{COPY.pattern}|{WAIT.pattern}|work
 
 
 class Barriers:
-    """Here a barrier is any call that the whole group must make."""
+    """Finds barriers and adds votes. Here a barrier is any call that the whole group must make."""
 
     def __init__(self, work: Workspace) -> None:
         self._work = work
         self._first: dict[Node, Node | None] = {}
         self.is_uniform: Callable[[Node], bool] = lambda condition: False
-        """For the function that is being rewritten."""
+        """Whether a condition in the current function is the same across the group."""
 
     def first_in(self, nodes: Iterable[Node]) -> Node | None:
-        """The first barrier in these nodes or in what they call."""
+        """Return the first barrier in these nodes, or in the functions that they call."""
         for node in nodes:
             if node not in self._first:
                 self._first[node] = None
@@ -43,7 +44,7 @@ class Barriers:
         return None if node.kind == "unevaluated" else self.first_in(node.children)
 
     def between(self, scope: Node, start: int, stop: int) -> Node | None:
-        """The first barrier that is reached from these tokens of ``scope``."""
+        """Return the first barrier that ``scope`` reaches between these token positions."""
         calls = [x for x in scope.walk() if x.kind == "call" and start <= x.start < stop]
         return self.first_in(calls)
 
@@ -52,12 +53,12 @@ class Barriers:
         return f"_cs_vote(_cs, {self._work.site(barrier, action, cause=cause)}, {value})"
 
     def at_stake(self, condition: Node, controlled: Iterable[Node]) -> Node | None:
-        """The barrier for which the group must vote on a condition."""
+        """Return a barrier that the condition controls, if the group must vote on it."""
         barrier = self.first_in(controlled) if self._work.is_thorough else None
         return None if barrier is None or self.is_uniform(condition) else barrier
 
     def agreed(self, condition: Node, text: str, controlled: Iterable[Node]) -> str:
-        """A condition, which the group agrees on if it controls a barrier."""
+        """Return a condition's text, wrapped in a vote if it needs one."""
         barrier = self.at_stake(condition, controlled)
         if barrier is None or condition.type.kind == "vector":
             return text

@@ -23,19 +23,19 @@
 #endif
 
 enum { _CS_GLOBAL = 1, _CS_LOCAL, _CS_CONSTANT, _CS_PRIVATE, _CS_GENERIC };
-// In place of an object's number.
+// These stand in for an object's number.
 enum { _CS_NULL = 0xfffff0, _CS_STORED, _CS_WILD };
-// What a record can say. Each site has three records, and a fault's is its number over 16.
+// The faults. Each site has three records, and a fault uses the one at its number divided by 16.
 enum {
     _CS_OUTSIDE = 1, _CS_UNREADABLE, _CS_INDEX, _CS_MISALIGNED, _CS_DIVIDED, _CS_DIVERGED,
     _CS_UNSET = 16, _CS_ABANDONED, _CS_UNMADE,
     _CS_RACE = 32, _CS_UNTRACED,
 };
-// Launches share a buffer of records, whose first word says whether it has any. The part of one
-// launch has the local size, whether barriers outran their counter, and then its records.
+// Launches share a buffer of records, whose first word says whether it has any. Each launch's part
+// has the local size, whether the count of barriers overflowed, and then its records.
 enum { _CS_HEADER = 2, _CS_RECORD = 5 };
 
-// A site's number, under that of the chain of calls that led to its function.
+// The low half is a site's number, and the high half that of the chain of calls that led there.
 typedef ulong _cs_site;
 #define _CS_SITE(number) ((ulong)_cs_chain << 32 | (number))
 
@@ -62,7 +62,7 @@ _CS_INLINE void _cs_approach(void)
 
 typedef size_t _cs_event;
 
-// Travels beside each pointer. The bytes from `start` may be read, and written, for these lengths.
+// The bounds that go with each pointer: `readable` or `writable` bytes from `base + start`.
 typedef struct {
     size_t base, start, readable, writable;
     uint object, space;
@@ -77,7 +77,7 @@ typedef struct {
     long offset;  // moves the pointer, or if negative only the start of its bounds
     ulong readable, writable;
 #if _CS_THOROUGH
-    ulong cells, flags;  // each shifted left by eight, over the logarithm of its granule
+    ulong cells, flags;  // the first index, above a low byte with log2 of the granule
 #endif
 } _cs_argument;
 
@@ -102,7 +102,8 @@ typedef struct {
 #define _CS_FLAT(id, size) (id(0) + size(0) * (id(1) + size(1) * (ulong)id(2)))
 #define _cs_place(axis) (get_global_id(axis) - get_global_offset(axis))
 #define _CS_LOCAL_SIZES (get_local_size(0) | get_local_size(1) << 16 | (ulong)get_local_size(2) << 32)
-// A GPU works them out when there is a fault. PoCL would inline every function that asks.
+// A GPU computes these only at a fault. A CPU stores them, since PoCL would inline every function
+// that asks for an id.
 #if _CS_ON_CPU
 #define _CS_ITEM(context) (context)->item
 #define _CS_GROUP_SHAPE(context) (context)->group_shape
@@ -133,7 +134,8 @@ _CS_INLINE void _cs_report(
     private _cs_context *context, _cs_site site, uint fault, uint object, ulong offset, ulong detail)
 {
 #if _CS_THOROUGH
-    // What it does on a path that was forced on it is not the program's fault.
+    // After a lost vote, the work-item is on a path that was forced on it, so its faults are not
+    // real.
     if (context->is_astray)
         return;
     if (fault == _CS_RACE)
@@ -179,7 +181,7 @@ _CS_INLINE bool _cs_holds(size_t offset, size_t size, size_t length)
     return offset < (length >= size ? length - size + 1 : 0);
 }
 
-// To an array in a struct, if the struct itself is in bounds.
+// Narrows bounds to an array member of a struct, if that array is itself in bounds.
 _CS_INLINE _cs_bounds _cs_narrow(_cs_bounds bounds, size_t address, size_t size)
 {
     const size_t offset = address - bounds.base - bounds.start;
@@ -229,7 +231,8 @@ _CS_INLINE _cs_bounds _cs_find(
 }
 
 // A branch after each access would keep the compiler from issuing loads together. So where it can,
-// a check only counts its faults, and they are reported after the statement or the loop.
+// a check only counts its faults in one of these, and they are reported after the statement or
+// loop.
 typedef struct {
     uint count, fault, object;
     ulong offset, detail;

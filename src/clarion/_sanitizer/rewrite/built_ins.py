@@ -1,4 +1,4 @@
-"""The built-in functions that touch memory or wait for other work-items."""
+"""Rewriting calls of the built-in functions that access memory or wait for other work-items."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _READ = Use.READ | Use.NEEDS_ALL
 
 
 class Expressions(Protocol):
-    """What rewrites a call's arguments."""
+    """The part of the expression rewriter that a call needs for its arguments."""
 
     work: Workspace
 
@@ -35,7 +35,7 @@ class Expressions(Protocol):
 
 
 def call(expressions: Expressions, node: Node) -> Value | None:
-    """None for a function that needs nothing but its arguments rewritten."""
+    """Rewrite a call of a built-in function. Return None if only its arguments need rewriting."""
     work, name = expressions.work, node.operator
     for pattern, rewrite in _REWRITES:
         if match := pattern.fullmatch(name):
@@ -55,7 +55,7 @@ class _Call:
         self.values: list[Value] = []
 
     def evaluate(self) -> list[str]:
-        """Put each argument in a variable."""
+        """Put each argument in a variable, and return their names."""
         self.values = [self.expressions.value(each) for each in self.arguments]
         self.names = [
             self.work.let(self.statements, argument, value.text)
@@ -75,7 +75,7 @@ class _Call:
         alignment: int = 0,
         parts: Parts | None = None,
     ) -> Access:
-        """To ``size`` bytes, or one element, ``offset`` bytes from where an argument points."""
+        """Return an access to ``size`` bytes, or one element, ``offset`` past an argument."""
         target, value = self.pointee(number), self.values[number]
         type = Type("integer", size, 1, target.space, runs=((0, size),)) if size else target
         sources = value.sources | ({RECAST} if alignment > target.alignment else set())
@@ -84,7 +84,10 @@ class _Call:
         return Access(self.work, place, self.node, use, parts)
 
     def guarded(self, accesses: list[Access], after: Callable[[str], str]) -> Value:
-        """The call if every access is allowed, else zero. ``after`` is told its result's name."""
+        """Make the call if every access is allowed, or else give zero.
+
+        ``after`` takes the name of the result, and returns the statements that follow the call.
+        """
         self.statements += [statement for access in accesses for statement in access.setup]
         return self.only_if(" && ".join(access.allowed for access in accesses), after)
 
@@ -106,7 +109,8 @@ def _vector(call: _Call, match: re.Match[str]) -> Value:
     stride = item * (4 if is_aligned and count == 3 else count)
     request = (f"(size_t){offset} * {stride}", item * count, stride if is_aligned else item)
     access = call.access(number, _READ if verb == "load" else Use.WRITE, *request)
-    # Half precision is hashed before it is narrowed, which covers only some of the lanes.
+    # A value stored as half is hashed before it is narrowed. The hash goes in every lane, since
+    # only the stored size of it is read.
     stored = data[0] if data else None
     if is_half and data and call.work.is_thorough:
         stored = call.work.name("hash")
@@ -172,7 +176,7 @@ def _same_pointer(call: _Call, match: re.Match[str]) -> Value:
 
 
 def _no_access(call: _Call, match: re.Match[str]) -> Value:
-    # A format must stay a literal.
+    # A format string must stay a literal.
     kept = [each for each in call.arguments if each.bare.kind != "string"]
     return Value(call.work.spliced(call.node, [(x, call.expressions.text(x)) for x in kept]))
 
@@ -185,7 +189,7 @@ def _barrier(call: _Call, match: re.Match[str]) -> Value:
 
 
 def _copy(call: _Call, match: re.Match[str]) -> Value:
-    """The work-items copy at once, since an event of the driver's own cannot be examined."""
+    """Rewrite an async copy as a loop that copies at once, since a driver's events are opaque."""
     work, statements = call.work, call.statements
     to, source, count, *stride, event = call.evaluate()
     index, size = work.name("index"), call.pointee(0).size

@@ -1,6 +1,6 @@
 """Numbering the chains of calls that lead from a kernel to each function.
 
-A call adds a constant to its caller's number, so a fault can name its chain at no cost.
+Each call adds a constant to its caller's number, so a finding can name its chain almost for free.
 """
 
 from collections import defaultdict
@@ -33,7 +33,7 @@ class Chains:
 
     def _count(self, function: Function) -> int:
         if function not in self._counts:
-            # This ends a recursion, which OpenCL C forbids.
+            # Stop any recursion here. OpenCL C forbids it, but the parser accepts it.
             self._counts[function] = 0
             count = int(function.is_kernel)
             for caller, node in self._calls[function]:
@@ -46,7 +46,7 @@ class Chains:
         return self._steps.get(call, 0) % _MAX_CHAINS
 
     def callers(self, function: Function, number: int) -> Iterator[tuple[str, Location]]:
-        """Each caller's name and the place of its call, innermost first."""
+        """Yield each caller's name and the place of its call, innermost first."""
         if self._counts.get(function, 0) > _MAX_CHAINS:
             return
         for caller, node in self._calls[function]:

@@ -1,4 +1,4 @@
-"""libclang's types, as much of them as the checks need."""
+"""Converting libclang's types to the sanitizer's."""
 
 import math
 from dataclasses import replace
@@ -6,13 +6,13 @@ from typing import Any
 
 from clarion._sanitizer.rewrite.tree import Runs, Space, Type
 
-# By libclang's numbers. An atomic type counts as an integer.
+# Keyed by libclang's type kinds. An atomic type counts as an integer.
 _KINDS = dict.fromkeys((*range(3, 21), 106), "integer") | {
     2: "void", 21: "float", 22: "float", 31: "float", 32: "float", 101: "pointer", 105: "struct",
     112: "array", 177: "integer", 113: "vector", 114: "array", 176: "vector",
 }  # fmt: skip
 _INVALID, _UNION, _EVENT = 0, 3, 158
-# A struct with more stretches of data than this is treated as a union is.
+# A struct with more runs of data between its padding than this is treated like a union.
 _MAX_RUNS = 32
 _POINTER_SIZE = 8
 
@@ -22,7 +22,7 @@ class Types:
         self._known: dict[int | None, Type] = {None: Type("void", 0, 1, Space.PRIVATE)}
 
     def of(self, type: Any, decay: bool = False) -> Type:
-        """``decay`` is for a parameter, which libclang shows as an array if it was written so."""
+        """Convert a type. ``decay`` turns an array parameter into a pointer."""
         key = None if type._kind_id == _INVALID else type.data[0]
         found = self._known.get(key) or self._convert(key, type)
         if decay and found.kind == "array":
@@ -39,7 +39,7 @@ class Types:
         space = Space(type.get_address_space() or Space.PRIVATE)
         # libclang crashes if it is asked for the size of a built-in function.
         is_data = kind not in ("void", "opaque")
-        # Only the written type has the alignment that a typedef gave it.
+        # The canonical type lacks any alignment that a typedef added, so ask the written one.
         sizes = (max(type.get_size(), 0), max(written.get_align(), 1)) if is_data else (0, 1)
         result = self._known[key] = Type(kind, *sizes, space)
         result.is_volatile = type.is_volatile_qualified()

@@ -28,7 +28,7 @@ class Expressions:
         return self.copied(node, None)
 
     def parts_for(self, node: Node, target: Type) -> Parts | None:
-        """A variable for the parts of a value that is to be copied, if some of it may be unset."""
+        """Return a variable for the unset parts of a copied value, if it may have any."""
         kind, function = node.bare.kind, node.bare.function
         is_returned = kind == "call" and function is not None and function.is_rewritten
         is_named = kind in ("name", "member", "subscript") or node.bare.operator == "*"
@@ -42,7 +42,10 @@ class Expressions:
         return None
 
     def copied(self, node: Node, parts: Parts | None, is_published: bool = False) -> Value:
-        """Evaluate it, and fill ``parts``. ``is_published`` says that it goes to global memory."""
+        """Rewrite an expression, and set ``parts`` to its unset parts.
+
+        ``is_published`` means that the value is written to global memory.
+        """
         bare = node.bare
         own = parts if parts and bare.type.is_composite else None
         if (place := self.place(node)) is not None and place.type.kind != "array":
@@ -58,7 +61,7 @@ class Expressions:
         return value._replace(text=sequenced([parts.all_set()], value.text)) if parts else value
 
     def escaping(self, node: Node) -> str:
-        """For a value that goes where no bounds can follow."""
+        """Rewrite a value that goes where its bounds cannot follow, such as into memory."""
         value = self.value(node)
         self.work.provenance.flow(STORED, value.sources)
         return value.text
@@ -72,9 +75,9 @@ class Expressions:
     # Places
 
     def place(self, node: Node, may_copy: bool = False) -> Place | None:
-        """None, and nothing done, unless the expression names memory.
+        """Return the memory that an expression names, or None, with no effect, if it names none.
 
-        With ``may_copy``, a struct or a vector that is only a value is put in a variable.
+        With ``may_copy``, a struct or vector that is only a value is first put in a variable.
         """
         node = node.bare
         if node.kind == "name" and (variable := node.variable) and variable.type.kind != "opaque":
@@ -102,7 +105,7 @@ class Expressions:
             chosen = [lanes[x] for x in _lanes(name, len(lanes)) if x < len(lanes)]
             return replace(place, whole=outer.span, lanes=tuple(chosen))
         place.alignment = math.gcd(outer.alignment, node.field_offset)
-        # An array of at most one element may be a header's way to say that more follow.
+        # An array of at most one element may be a flexible member, with more elements after it.
         if node.type.kind == "array" and node.type.count > 1 and outer.type.kind == "struct":
             place.member_array = (place.text, node.type.size)
         return place
@@ -165,7 +168,8 @@ class Expressions:
 
     def _load(self, place: Place, node: Node, is_published: bool, parts: Parts | None) -> Value:
         work, needs = self.work, _needs(place)
-        # Unset members or lanes are common, and harmless until the kernel outputs its own.
+        # Unset members or lanes are common. They are reported only if the kernel writes its own to
+        # global memory.
         is_own = place.space is Space.PRIVATE and place.type.runs
         if is_published and is_own and needs is Use.NEEDS_ANY:
             needs = Use.NEEDS_ALL | Use.EXCUSES_COPIED
@@ -174,7 +178,8 @@ class Expressions:
         access = Access(work, place, node, use | needs, parts)
         statements, text = access.setup, place.text
         if place.object and place.indices and not work.is_thorough:
-            # A read that always happens can be merged with its neighbours.
+            # Read unconditionally at a safe index, so that the compiler can merge neighbouring
+            # reads.
             statements.append(f"const bool {(allowed := work.name('allowed'))} = {access.allowed};")
             statements += [f"{x} = (ulong){x} < {extent} ? {x} : 0;" for x, extent in place.indices]
             text = work.let(statements, node, place.text)
@@ -192,7 +197,7 @@ class Expressions:
         return self._unbounded(node, text)
 
     def _unbounded(self, node: Node, text: str) -> Value:
-        """A pointer whose object is looked up at each use."""
+        """Return a pointer without known bounds, whose object is looked up at each use."""
         statements: list[str] = []
         name, bounds = self.work.let(statements, node, text), self.work.spare_bounds()
         statements.append(f"{bounds} = _cs_stored({address_of(name, node.type.inner.space)});")
@@ -220,11 +225,11 @@ class Expressions:
         return value._replace(text=sequenced(statements, name))
 
     def _update(self, node: Node) -> Value:
-        """``a += b``, ``++a`` and the like."""
+        """Rewrite ``a += b``, ``++a`` and the like."""
         work, (target, *operands) = self.work, node.children
         if (place := self.place(target)) is None:
             return self._other(node)
-        # A lane that is unset stays so.
+        # An unset lane stays unset.
         is_followed = are_followed(work, place.type) and place.lanes is None
         parts = Parts.spare(work, place.type) if is_followed else None
         access = Access(work, place, target, Use.READ | Use.WRITE | _needs(place), parts)
@@ -243,7 +248,7 @@ class Expressions:
         return self._read_from(place, node, sequenced(statements, result))
 
     def _evaluated(self, statements: list[str], update: Node, operand: Node) -> str:
-        """A product stays beside its sum, so that the compiler may contract them as before."""
+        """Evaluate an update's operand. A product stays in the sum, to allow an fma."""
         product = operand.bare
         if product.kind == "binary" and product.operator == "*" and update.operator[0] in "+-":
             return " * ".join(
@@ -264,7 +269,7 @@ class Expressions:
         statements.append(f"if ({is_zero}) {{ _cs_divided(_cs, {site}); {name} = {one}; }}")
         return sequenced(statements, name)
 
-    # Each other kind of node
+    # One method for each other kind of node, which `copied` finds by name
 
     def _other(self, node: Node) -> Value:
         text = self.work.spliced(node, [(each, self.escaping(each)) for each in node.children])
@@ -381,7 +386,7 @@ def _needs(place: Place) -> Use:
 
 
 def helper_name(function: Function) -> str:
-    """A kernel that another calls is rewritten twice, and this is the one that is called."""
+    """Return the name by which a function is called. A kernel that is called gets a second copy."""
     return f"_cs_called_{function.name}" if function.is_kernel else function.name
 
 

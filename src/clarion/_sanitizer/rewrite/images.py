@@ -1,4 +1,4 @@
-"""The coordinates of an access to an image that nothing keeps inside it."""
+"""Checking the coordinates of image accesses that no sampler keeps in bounds."""
 
 import re
 from itertools import takewhile
@@ -17,7 +17,7 @@ class Axis(NamedTuple):
 
 
 def unguarded_axes(work: Workspace, image: Node, sampler: Node | None) -> list[Axis]:
-    """A sampler guards every axis, unless the source makes it with ``CLK_ADDRESS_NONE``."""
+    """Return the axes to check. A sampler guards all, unless it has ``CLK_ADDRESS_NONE``."""
     shape = _SHAPE.search(image.type.name)
     settings = _settings(work, sampler) if sampler else set()
     modes = {each for each in settings if each.startswith("CLK_ADDRESS_")}
@@ -30,7 +30,7 @@ def unguarded_axes(work: Workspace, image: Node, sampler: Node | None) -> list[A
 
 
 def _settings(work: Workspace, sampler: Node) -> set[str]:
-    """The constants that make a sampler. There are none if it is a parameter."""
+    """Return the ``CLK_`` constants that define a sampler, or an empty set if they are unknown."""
     tokens = work.tokens[sampler.start : sampler.stop]
     if variable := sampler.bare.variable:
         rest = [] if variable.is_parameter else work.tokens[variable.position + 1 :]
@@ -40,7 +40,7 @@ def _settings(work: Workspace, sampler: Node) -> set[str]:
 
 
 def indices(axes: list[Axis], type: Type, coordinates: str) -> list[tuple[str, str]]:
-    """The index of the pixel along each axis, and the extent of that axis."""
+    """Return the pixel's index along each axis, with the extent of that axis."""
     found = []
     for lane, (extent, is_normalized) in zip("xyz", axes):
         index = f"{coordinates}.{lane}" if type.kind == "vector" else coordinates

@@ -1,7 +1,8 @@
-"""Which parts of a kernel can run between the same two barriers.
+"""Finding which parts of a kernel can run between the same two barriers.
 
 An interval is named by the barrier that begins it, or by the kernel's body. Accesses to local
-memory that share none cannot race. To overlook a barrier is safe, since that only merges intervals.
+memory that share no interval cannot race. It is safe to overlook a barrier, since that only merges
+intervals.
 """
 
 import re
@@ -11,7 +12,7 @@ from clarion._opencl_c.tokens import Token
 from clarion._sanitizer.rewrite.tree import Function, Node
 
 Intervals: TypeAlias = frozenset[Node] | None
-"""None for code that may run in any."""
+"""The intervals in which some code may run, or None if it may run in any."""
 
 BARRIER = re.compile(r"(?:work_group_)?barrier")
 _LOCAL_FENCE = "CLK_LOCAL_MEM_FENCE"
@@ -19,7 +20,7 @@ _IN_FENCES = {_LOCAL_FENCE, "CLK_GLOBAL_MEM_FENCE", "|", "(", ")"}
 
 
 def intervals_in(function: Function, tokens: list[Token]) -> dict[Node, frozenset[Node]]:
-    """For each node of a kernel that no other calls. The nodes of other functions have none."""
+    """Return the intervals of each node. They are known only in a kernel that is never called."""
     body = function.body
     if body is None or function.is_called or any(each.kind == "goto" for each in body.walk()):
         return {}
@@ -35,7 +36,7 @@ class _Flow:
         self.barriers = {each for each in body.walk() if _orders_local_memory(each, tokens)}
 
     def through(self, node: Node, before: frozenset[Node], jumps: set[Node]) -> frozenset[Node]:
-        """The intervals after a statement. ``jumps`` gathers those at a break or a continue."""
+        """Return the intervals after a statement. Those at a break or continue go in ``jumps``."""
         if node in self.barriers:
             return frozenset([node])
         if not any(node.start <= each.start < node.stop for each in self.barriers):
@@ -51,7 +52,7 @@ class _Flow:
             return frozenset().union(*ends, skipped if len(ends) == 1 else ())
         if node.kind in ("for", "while", "do"):
             return self._loop(node, before)
-        # The barriers in a switch, say, are overlooked.
+        # Barriers in any other statement, such as a switch, are overlooked.
         return self._straight(node, before, jumps)
 
     def _loop(self, loop: Node, head: frozenset[Node]) -> frozenset[Node]:

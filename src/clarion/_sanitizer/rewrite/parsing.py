@@ -1,4 +1,4 @@
-"""From tokens to a tree, with libclang."""
+"""Parsing tokens into a tree, with libclang."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ TRUSTED_FILE = "<clarion.h>"
 
 _PRELUDE = Templates(__package__, "prelude.cl")
 _FUNCTION, _VARIABLE, _PARAMETER, _UNEXPOSED = 8, 9, 10, 100
-# By libclang's numbers, since its Python names lag behind them.
+# Keyed by libclang's numbers for cursor kinds, since its Python bindings lack names for new ones.
 _KINDS = {
     9: "variable", 101: "name", 102: "member", 103: "call", 106: "number", 107: "number",
     109: "string", 110: "number", 111: "parentheses", 112: "unary", 113: "subscript",
@@ -91,7 +91,7 @@ def parse(tokens: list[Token], standard: str, has_generic: bool, address_bits: i
         *("-x", "cl", f"-cl-std={standard}", "-cl-no-stdinc", "-w", "-ferror-limit=0"),
         *("-target", "spir64" if address_bits == 64 else "spir", "-fbracket-depth=2048"),
         *("-Xclang", "-fdeclare-opencl-builtins", *(f"-D{name}" for name in features)),
-        # Errors in this clang that the older ones in drivers let pass.
+        # This clang makes these errors, but the older versions in drivers accept them.
         *("-Wno-int-conversion", "-Wno-implicit-int"),
     ]
     if standard == "CL3.0" and not has_generic:
@@ -106,7 +106,7 @@ def parse(tokens: list[Token], standard: str, has_generic: bool, address_bits: i
 
 
 def _for_parser(tokens: list[Token]) -> list[str]:
-    """A word for each token, without what only the driver's compiler knows."""
+    """Return a word for each token, with stand-ins for what only the driver's compiler knows."""
     words, stand_ins = [token.text for token in tokens], _stand_ins()
     defined_by_user = set()
     for position, (kind, text, *_) in enumerate(tokens):
@@ -219,7 +219,7 @@ class _Converter:
                 return inner
             node.kind = "swizzle" if tokens[inner.stop].text in (".", "->") else "other"
         if node.kind in ("binary", "call") and stop - start == 1:
-            # It is the stand-in for a name such as INT_MIN or NAN, and has no tokens of its own.
+            # This is the stand-in for a name such as INT_MIN or NAN, so its parts have no tokens.
             return Node("other", start, stop, node.type, [])
         self._annotate(node, cursor, cursors)
         return node
@@ -244,7 +244,7 @@ class _Converter:
                 self._current.callees.add(node.function)
                 node.function.is_called = True
         elif kind in ("member", "swizzle"):
-            # A member of an anonymous struct has that struct between it and what was written.
+            # Skip the implicit node that clang adds for a member of an anonymous struct.
             while node.children and node.children[0].stop > node.stop - 2:
                 node.children = node.children[0].children
             node.operator = tokens[node.stop - 2].text
@@ -265,7 +265,7 @@ class _Converter:
 
 
 def _is_built_in(function: Any, first_offset: int) -> bool:
-    """Clang declares a built-in function at its first use, with no extent beyond the name."""
+    """Whether a function is built in. Clang declares one where it is used, as a bare name."""
     extent = function.extent
     is_name_only = extent.end.offset - extent.start.offset <= len(function.spelling)
     return bool(is_name_only or extent.start.offset < first_offset)

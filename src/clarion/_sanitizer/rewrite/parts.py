@@ -1,6 +1,7 @@
-"""Following the unset lanes and members of a vector or a struct through its copies.
+"""Tracking the unset lanes and members of a vector or a struct when it is copied.
 
-A value on its way has a variable with a bit for each part, which ``shadows.cl`` fills and empties.
+A value in transit has a variable with a bit for each part. ``shadows.cl`` moves those bits from and
+to the shadows of memory.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ from clarion._sanitizer.rewrite.tree import Space, Type, Variable
 from clarion._sanitizer.rewrite.workspace import Workspace
 
 RETURNED = "_cs->returned_parts"
-# The copy of a value with more counts as set.
+# A copy of a value with more parts than this counts as wholly set.
 _MAX_PARTS = 64
 
 
@@ -22,7 +23,7 @@ def are_followed(work: Workspace, type: Type) -> bool:
 
 
 class Parts(NamedTuple):
-    """Which parts of one value are unset."""
+    """The variable that says which parts of one value are unset."""
 
     name: str
     type: Type
@@ -45,14 +46,14 @@ class Parts(NamedTuple):
         return f"{self.name} = 0;"
 
     def followed(self, memory: str, writes: bool) -> str:
-        """The statement that takes them to or from the memory that was just accessed."""
+        """Return the statement that moves the bits to or from the memory that was just accessed."""
         call = f"_cs_follow(_cs, {memory}, {int(writes)}, {self.name}, {self.shift})"
         runs = self.type.runs or ((0, self.type.size),)
         data = sum((1 << (size >> self.shift)) - 1 << (start >> self.shift) for start, size in runs)
         return f"{call};" if writes else f"{self.name} = _cs_among({call}, {data}UL);"
 
     def starting(self, work: Workspace, variable: Variable) -> str:
-        """The statement, if any is needed, that gives them to a new private variable."""
+        """Return the statement, if any, that copies the bits to a new variable's flags."""
         whole = work.object_of(variable)
         sizes = (self.type.size, self.type.part)
         work.provenance.access(Touch(frozenset([whole]), Space.PRIVATE, *sizes, True, is_copy=True))

@@ -11,7 +11,7 @@ from clarion._sanitizer.rewrite.workspace import Workspace, address_of
 
 
 class Use(enum.IntFlag):
-    """As in ``shadows.cl``."""
+    """How memory is accessed. The values match ``shadows.cl``."""
 
     READ = 1
     WRITE = 2
@@ -22,7 +22,7 @@ class Use(enum.IntFlag):
     """Every byte must have been written before."""
     NEEDS_ANY = 64
     EXCUSES_COPIED = 128
-    """A part that was unset in the memory that it was copied from need not be."""
+    """A part may be unset if it was already unset in the memory that it was copied from."""
     QUIET = 256
 
 
@@ -32,7 +32,7 @@ _NEEDS = Use.NEEDS_ALL | Use.NEEDS_ANY
 
 @dataclass
 class Place:
-    """``text`` has no side effects once ``setup`` has run."""
+    """Memory that an expression names. ``text`` has no side effects once ``setup`` has run."""
 
     text: str
     type: Type
@@ -42,15 +42,15 @@ class Place:
     sources: Sources
     setup: list[str] = field(default_factory=list)
     object: Object | None = None
-    """The variable that it is a part of, if no pointer was followed to it."""
+    """The variable that it is a part of, if it was not reached through a pointer."""
     variable: Variable | None = None
-    """The variable that it is the whole of."""
+    """The variable, if the place is all of one."""
     indices: list[tuple[str, int]] = field(default_factory=list)
     """Each index into an array of declared size, with that size."""
     member_array: tuple[str, int] | None = None
-    """The innermost array in a struct that it lies in, with its size in bytes."""
+    """The innermost array member of a struct that it lies in, with that array's size in bytes."""
     whole: tuple[str, int] | None = None
-    """The address and size to check, where ``text`` has no address: for lanes of a vector."""
+    """The address and size to check if ``text`` has no address, as for lanes of a vector."""
     lanes: tuple[int, ...] | None = None
     """The offsets of those lanes, if they are constant."""
     lane_offset: str = ""
@@ -61,9 +61,9 @@ class Place:
 
 
 class Access:
-    """One access to a place. It may happen, and then be noted, only if ``allowed`` is true.
+    """One access to a place, which may be made and noted only if ``allowed`` evaluates to true.
 
-    ``parts`` are those of the value, if that is being copied.
+    ``parts`` are the unset parts of the value, if that is being copied.
     """
 
     def __init__(
@@ -132,7 +132,7 @@ class Access:
         return conditions
 
     def noted(self, value: str | None = None, use: str | None = None) -> str:
-        """The statements that update the shadows. ``value`` is the variable that is stored."""
+        """Return the statements that update the shadows. ``value`` names what is stored."""
         if not self._is_watched:
             return ""
         place, statements = self._place, []

@@ -22,7 +22,7 @@ from clarion._sanitizer.rewrite.workspace import NO_BOUNDS, Gap, Site, Workspace
 _BOUNDS = Templates(__package__, "bounds.cl")
 _SHADOWS = Templates(__package__, "shadows.cl")
 _INLINE = ("inline", "__inline", "__inline__")
-# A sum of a thousand terms is a tree a thousand deep.
+# A sum of a thousand terms is a tree that is a thousand levels deep.
 _RECURSION_LIMIT = 20_000
 
 
@@ -48,9 +48,9 @@ class RewrittenKernel:
     pointers: list[Pointer]
     local_bytes: int
     local_cells: int
-    """The size of the local variables that it declares, and of their shadow."""
+    """The bytes of the local variables that it declares, and the cells of their shadow."""
     is_blind: bool = False
-    """Whether work-items of a group order their accesses by means that are not followed."""
+    """Whether it has sub-group barriers, which order accesses in a way that is not tracked."""
     gaps: list[Gap] = field(default_factory=list)
     error: str | None = None
 
@@ -99,7 +99,7 @@ class _Rewriter:
             self._complete_plain_calls(body)
 
     def _complete_plain_calls(self, body: Node) -> None:
-        """Where a call is not evaluated, it still needs the hidden arguments."""
+        """Add dummy hidden arguments to each call, for copies of it that are never evaluated."""
         words = self._work.words
         for node in body.walk():
             if node.kind == "call" and (function := node.function) and function.is_rewritten:
@@ -127,7 +127,7 @@ class _Rewriter:
         )
 
     def _assign_slots(self) -> None:
-        """Kernels that no other calls never run together, so theirs share a part of the table."""
+        """Give table slots to stored objects. Kernels that are never called can share theirs."""
         stored = [each for each in self._work.objects.values() if each.is_stored]
         shared = [x for x in stored if not x.owner or not x.owner.is_kernel or x.owner.is_called]
         self._work.slots = {each: slot for slot, each in enumerate(shared)}
@@ -194,7 +194,8 @@ class _Rewriter:
         stop = node.children[0].start if node.children else node.stop
         words = {x: renamed.get(x, work.words[x]) for x in range(node.start, stop)}
         if "static" not in words.values():
-            # With its checks it may not be inlined, and C then has no definition of it.
+            # With its checks it may not be inlined, and a non-static inline function has no
+            # definition to call.
             words = {x: "" if word in _INLINE else word for x, word in words.items()}
         is_empty = work.between(opening + 1, end) in ("", "void")
         words |= dict.fromkeys(range(opening + 1, end) if is_empty else (), "")
@@ -202,7 +203,7 @@ class _Rewriter:
         return " ".join(words.values())
 
     def _hidden(self, function: Function) -> Iterator[tuple[str, str]]:
-        """Each hidden parameter of a helper, and its argument in a call that is not evaluated."""
+        """Yield each hidden parameter of a helper, with a dummy argument for it."""
         work, result = self._work, function.result
         yield "private _cs_context *_cs", "_cs"
         yield "const uint _cs_chain", "0"
@@ -222,7 +223,7 @@ class _Rewriter:
         hidden = [declaration for declaration, _ in self._hidden(function)]
         renamed = {node.name_position: helper_name(function)}
         if function.is_kernel:
-            # What is left of a kernel's attributes would be an error on a function.
+            # Drop the kernel's attributes, which would be errors on a plain function.
             renamed |= dict.fromkeys(range(node.start, node.name_position), "")
             renamed[node.name_position] = f"void {helper_name(function)}"
         signature = self._signature(node, hidden, renamed)

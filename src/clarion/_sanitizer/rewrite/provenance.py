@@ -1,6 +1,6 @@
-"""Which memory each pointer may point into, whatever the order of execution.
+"""A points-to analysis: which objects each pointer may point into, in any order of execution.
 
-Bounds travel with pointers at run time. This only tells which checks and shadows can be left out.
+Bounds travel with pointers at run time, so this only decides which checks and shadows to leave out.
 """
 
 import math
@@ -13,7 +13,7 @@ from clarion._sanitizer.rewrite.intervals import Intervals
 from clarion._sanitizer.rewrite.tree import Function, Space, Variable
 
 Sources: TypeAlias = frozenset[Hashable]
-"""Objects, pointer variables, the results of functions, and the two names below."""
+"""Where a pointer may come from: objects, pointer variables, functions, and the two names below."""
 
 STORED = "a pointer that was kept in memory or in an integer, and so lost its bounds"
 RECAST = "a pointer that may not be aligned for its type"
@@ -31,9 +31,9 @@ class Object:
     owner: Function | None
     variable: Variable | None
     granule: int = 0
-    """Every access to it is a whole number of these bytes. Zero if there is none."""
+    """Every access to it is a multiple of this many bytes. Zero if it is never accessed."""
     part: int = 0
-    """So is each lane and member that is accessed with others."""
+    """Like ``granule``, but counting the single lanes and members within each access."""
     is_written: bool = False
     is_stored: bool = False
     takes_copies: bool = False
@@ -45,12 +45,12 @@ class Object:
 
 
 def shift_of(nbytes: int) -> int:
-    """The logarithm of the largest power of two that divides it."""
+    """Return log2 of the largest power of two that divides a size."""
     return (nbytes & -nbytes or 1).bit_length() - 1
 
 
 class Touch(NamedTuple):
-    """An access, as far as it matters to the objects that it may reach."""
+    """What the analysis needs to know of one access."""
 
     sources: Sources
     space: Space
@@ -58,7 +58,7 @@ class Touch(NamedTuple):
     part: int
     writes: bool
     is_copy: bool = False
-    """Whether it takes the flags of its parts along."""
+    """Whether it copies a value together with the flags of its parts."""
     intervals: Intervals = None
 
 
@@ -77,7 +77,7 @@ class Provenance:
         self._accesses.add(touch)
 
     def solve(self) -> None:
-        """Tell each object how it is used. Until now, every question has had the answer no."""
+        """Record in each object how it is used. Until then, pointers seem to reach nothing."""
         self._is_solved = True
         for each in self.objects(frozenset([STORED])):
             each.is_stored = True

@@ -26,7 +26,7 @@ enum {
     _CS_READ = 1, _CS_WRITE = 2, _CS_ATOMIC_WRITE = 4, _CS_ATOMIC_READ = 8,
     _CS_COPY = 16, _CS_NEEDS_ALL = 32, _CS_NEEDS_ANY = 64, _CS_EXCUSES_COPIED = 128, _CS_QUIET = 256,
 };
-// A private flag. The last is for a part that was unset in the memory that it was copied from.
+// The states of a private flag. The last is for a part that was unset where it was copied from.
 enum { _CS_IS_UNSET, _CS_IS_SET, _CS_COPIED_UNSET };
 enum { _CS_ITEMS = 256, _CS_GROUPS = 512, _CS_BY_COPY = 1024, _CS_SITES = 1023, _CS_STAMP = 21 };
 #define _CS_WRITES (_CS_WRITE | _CS_ATOMIC_WRITE)
@@ -39,7 +39,7 @@ enum { _CS_ITEMS = 256, _CS_GROUPS = 512, _CS_BY_COPY = 1024, _CS_SITES = 1023, 
 #define _CS_SWAP(cell, new) atom_xchg(cell, new)
 #else
 #define _CS_HAS_ATOMICS false
-// An update may be lost, which can hide a race but never invents one.
+// Without atomics an update may be lost, which can hide a race but never invents one.
 #define _CS_SWAP_IF(cell, old, new) \
     ({ *(cell) = new; mem_fence(_CS_FENCES); const ulong now = *(cell); now == new ? old : now; })
 #define _CS_SWAP(cell, new) ({ const ulong old = *(cell); *(cell) = new; mem_fence(_CS_FENCES); \
@@ -92,7 +92,7 @@ _CS_INLINE ushort _cs_fold(ulong hash) { return hash >> 40; }
 
 _CS_INLINE bool _cs_is_set(ulong cell) { return cell >> 4 & _CS_WRITES; }
 
-// One work-item at one moment.
+// The state of one work-item at the time of an access.
 typedef struct {
     ulong stamp, epoch_mask, item_mask;
     uint copies, pending;
@@ -103,7 +103,7 @@ _CS_INLINE bool _cs_is_other_group(_cs_moment now, ulong word)
     return ((word ^ now.stamp) & ~(now.epoch_mask | now.item_mask)) >> _CS_STAMP != 0;
 }
 
-// Once the count of barriers is at its limit, nothing within a group is judged.
+// Once the count of barriers reaches its limit, races within a group are no longer detected.
 _CS_INLINE bool _cs_is_same_epoch(_cs_moment now, ulong word)
 {
     return !((word ^ now.stamp) & now.epoch_mask) && (~now.stamp & now.epoch_mask);
@@ -117,7 +117,8 @@ _CS_INLINE bool _cs_is_pending(_cs_moment now, ulong word)
     return age < 32 ? now.pending >> (number & 31) & 1 : age > mask - 32;
 }
 
-// The cell after an access. Two plain writes are left to the second word, and `are_writes` is set.
+// Returns the cell after an access. For two plain writes it only sets `are_writes`, since the
+// cell's second word decides whether they race.
 _CS_INLINE ulong _cs_step(
     _cs_moment now, ulong cell, uint use, uint site, private bool *is_race, private bool *are_writes)
 {
@@ -141,13 +142,14 @@ _CS_INLINE ulong _cs_step(
         : now.stamp;
     if (!is_joined)
         return stamp | (ulong)site << 11 | (ever | kinds) << 4 | kinds;
-    // A write is the more telling half of a later report.
+    // Keep the write's site and stamp, since a later report is more useful if it names the write.
     if ((kinds & _CS_WRITES) && !((is_apart ? ever : cell) & _CS_WRITES))
         next = stamp | (ulong)site << 11 | (next & (_CS_BY_COPY - 1));
     return next;
 }
 
-// Gives a word that tells of the other access of a race, or zero, and whether the granules are set.
+// Defines a function that records an access. It returns the cell of a racing access or zero, and
+// how many of the granules are set.
 #define _CS_DEFINE_WATCH(name, space, is_first_likely) \
 _CS_APART ulong2 name( \
     volatile space ulong *cells, uint count, _cs_moment now, uint use, uint site, ulong hash) \
@@ -227,12 +229,13 @@ _CS_OFTEN void _cs_touch_local(private _cs_context *context, _cs_site site, uint
     const uint count = size >> shift;
     volatile _CS_LOCAL_SHADOW ulong *const first = context->local_cells + 2 * (cells + (offset >> shift));
     if ((use & (15 | _CS_COPY)) == _CS_READ && count == 1) {
-        // Most reads find that several work-items have already read what an earlier epoch wrote.
+        // A fast path: most reads find that several work-items have already read what an earlier
+        // epoch wrote.
         const ulong usual = context->local_stamp | _CS_ITEMS | _CS_WRITE << 4 | _CS_READ;
         const ulong telling = context->epoch_mask | _CS_BY_COPY | _CS_ITEMS | _CS_WRITE << 4 | 15;
         ulong cell = *first;
         while ((cell ^ usual) & telling) {
-            // The next most usual find no reader yet, or one. It is what _cs_step would do.
+            // The next most common cases are no reader yet, or one. This does what _cs_step would.
             const bool is_recent = !((cell ^ usual) & context->epoch_mask);
             if ((cell & (_CS_BY_COPY | _CS_WRITE << 4)) != _CS_WRITE << 4 || (is_recent && (cell & 15) != _CS_READ))
                 break;
@@ -253,7 +256,7 @@ _CS_OFTEN void _cs_touch_local(private _cs_context *context, _cs_site site, uint
     _cs_judge(context, site, object, offset, use, count, found.y);
 }
 
-// No write can come between the barriers around this read, so it cannot race and leaves no mark.
+// Checks a read that no write can share an interval with. It cannot race, so it is not recorded.
 _CS_INLINE void _cs_read_quietly(
     private _cs_context *context, _cs_site site, _cs_bounds bounds, size_t offset, uint size, uint use)
 {
@@ -287,9 +290,10 @@ _CS_INLINE void _cs_touch(private _cs_context *context, _cs_site site, _cs_bound
     }
 }
 
-// While a struct or a vector is copied, its parts have a bit for each 1 << part_shift bytes: in x if
-// they are unset, and in y too if they were so in global or local memory. Arrays would serve larger
-// values, but a CPU's driver keeps each array once for every work-item, on the stack.
+// The unset parts of a struct or vector that is being copied, with a bit for each 1 << part_shift
+// bytes. x has the unset parts, and y those that were already unset in global or local memory.
+// Arrays would serve larger values, but a CPU driver keeps each array on the stack once for every
+// work-item.
 typedef ulong2 _cs_parts;
 
 #define _CS_PART(granule, shift) ((ulong)1 << ((granule) << (shift) >> part_shift))
@@ -311,7 +315,8 @@ _CS_INLINE void _cs_set_own_parts(private uchar *flags, uint count, uint shift, 
             : parts.x & _CS_PART(each, shift) ? _CS_IS_UNSET : _CS_IS_SET;
 }
 
-// Unsets these parts in global or local memory, and gives those that are unset there.
+// Marks the parts `to_unset` as unset in global or local memory, and returns all that are unset
+// there.
 _CS_APART ulong _cs_shared_parts(global uchar *flags, _CS_LOCAL_SHADOW ulong *cells, bool is_local,
                                  ulong first, uint count, uint shift, ulong to_unset, uint part_shift)
 {
@@ -327,7 +332,8 @@ _CS_APART ulong _cs_shared_parts(global uchar *flags, _CS_LOCAL_SHADOW ulong *ce
     return unset;
 }
 
-// After a read it gives the parts. After a write, which has set them all, it takes them.
+// After a read, returns the parts that were unset. After a write, which has set them all, unsets
+// `parts`.
 _CS_INLINE _cs_parts _cs_follow(private _cs_context *context, _cs_bounds bounds, uint space, size_t address,
                                 uint size, bool writes, _cs_parts parts, uint part_shift)
 {
@@ -350,7 +356,8 @@ _CS_INLINE _cs_parts _cs_follow(private _cs_context *context, _cs_bounds bounds,
                             size >> shift, shift, parts.x, part_shift);
 }
 
-// Padding counts as set. So does a value that is wholly unset, since its read has been reported.
+// Keeps only the parts in `data`, since padding counts as set. So does a wholly unset value, whose
+// read has been reported already.
 _CS_INLINE _cs_parts _cs_among(_cs_parts parts, ulong data)
 {
     return (parts.x & data) == data ? (_cs_parts)0 : parts & data;
@@ -376,7 +383,7 @@ _CS_INLINE void _cs_barrier(private _cs_context *context, uint flags)
     _cs_join();
 }
 
-// Gives every work-item the first one's value. Two ballots take turns, so one barrier is enough.
+// Returns the first work-item's value to all. Two ballots alternate, so one barrier is enough.
 _CS_INLINE ulong _cs_vote(private _cs_context *context, _cs_site site, ulong value)
 {
     volatile local ulong *const ballot = context->votes + (context->turn ^= 1);

@@ -20,7 +20,7 @@ _STATEMENTS = ("block", "if", "switch", "label", "declaration", "asm", *_LOOPS, 
 
 
 class Statements:
-    """``leaving`` runs before each return."""
+    """Rewrites a function's body. ``leaving`` is code to run before each return."""
 
     def __init__(self, work: Workspace, barriers: Barriers, body: Node, leaving: str) -> None:
         self._work, self._barriers, self._body, self._leaving = work, barriers, body, leaving
@@ -32,11 +32,11 @@ class Statements:
                 work.function, self._parents, lambda x: bool(barriers.first_in([x]))
             )
             barriers.is_uniform = uniformity.holds
-        # Jumps that stop for a vote first: the code of each, and the label of the vote.
+        # For each jump that goes to a vote first: its code, and the label of the vote.
         self._detours: dict[Node, tuple[int, str]] = {}
 
     def body(self) -> str:
-        """Without its braces, since local variables must be in a kernel's outermost scope."""
+        """Return the body without braces, since local variables must be in the outermost scope."""
         text = self._inside(self._body)
         if self._has_barrier:
             has_result = "_cs_result" in self._work.hoisted
@@ -44,7 +44,7 @@ class Statements:
         return text + self._leaving
 
     def _stop(self, node: Node) -> int:
-        """Clang leaves the semicolon out of most statements."""
+        """Return the end of a statement with its semicolon, which clang usually leaves out."""
         tokens = self._work.tokens
         is_closed = tokens[node.stop - 1].text == ";" or self._last(node).kind == "block"
         return node.stop + (not is_closed and tokens[node.stop].text == ";")
@@ -54,7 +54,7 @@ class Statements:
         return self._last(node.children[-1]) if is_nested else node
 
     def _is_marked(self, node: Node) -> bool:
-        """Whether it is a statement with an attribute in front."""
+        """Whether a node is a loop with an attribute in front."""
         return node.kind == "other" and bool(node.children) and node.children[-1].kind in _LOOPS
 
     def _inside(self, block: Node) -> str:
@@ -100,7 +100,7 @@ class Statements:
         return f"{before} {text} if (_CS_RARELY({counts})) {{ {flushes} }}\n"
 
     def _runs_to_its_end(self, node: Node) -> bool:
-        """Whether it is a simple statement or an innermost loop, with no other way out."""
+        """Whether a node is a simple statement or an innermost loop, and has only one way out."""
         is_loop = node.kind in _LOOPS
         if not is_loop and node.kind in _STATEMENTS and node.kind != "declaration":
             return False
@@ -109,7 +109,7 @@ class Statements:
         return not (any(each.kind in exits for each in inner) or self._barriers.first_in([node]))
 
     def _nested(self, node: Node) -> str:
-        """The body of another statement, with the pragmas that stand before it."""
+        """Rewrite the body of another statement, with the pragmas that come before it."""
         return f"{{ {self._sequence([node], self._start(node))} }}"
 
     def _start(self, node: Node) -> int:
@@ -209,7 +209,8 @@ class Statements:
                 continue
             name = Node("name", variable.position, variable.position + 1, variable.type)
             if not declarator.children:
-                # A compiler may assume that an unset value is never used, and drop the checks.
+                # Initialise it, or a compiler may assume that the unset value is never used, and
+                # drop the checks.
                 is_simple = (
                     variable.type.kind in ("integer", "float", "pointer")
                     and name.stop == declarator.stop
@@ -269,9 +270,9 @@ class Statements:
         return f"{self._leaving} return;" if is_void else "return _cs_result;"
 
     def _vote_on_jumps(self, run: list[Node]) -> str:
-        """For statements without a barrier, from which a jump may go past one.
+        """Return the vote for a run of barrier-free statements whose jumps may skip a barrier.
 
-        The vote comes after them, so the conditions that lead to the jump may differ freely.
+        The vote comes after the run, so the conditions that lead to a jump may differ freely.
         """
         if not (self._work.is_thorough and self._barriers.first_in([self._parents[run[0]]])):
             return ""
@@ -282,7 +283,7 @@ class Statements:
             return ""
         work, codes = self._work, dict[str, int]()
         label, own = work.name("vote"), work.name("own")
-        # Those that skip a barrier have the low codes, and only they are voted on.
+        # Jumps that skip a barrier get the low codes, and only they are voted on.
         for jump in sorted(jumps, key=lambda jump: skipped[jump] is None):
             self._detours[jump] = (codes.setdefault(self._taken(jump), len(codes) + 1), label)
         voted = max(self._detours[jump][0] for jump in jumps if skipped[jump])
@@ -319,7 +320,7 @@ class Statements:
         return self._enclosing(jump, _LOOPS if jump.kind == "continue" else (*_LOOPS, "switch"))[0]
 
     def _skipped(self, jump: Node, end_of_run: int) -> Node | None:
-        """A barrier that a work-item would miss by jumping, or reach once more."""
+        """Return a barrier that a work-item would miss by jumping, or would reach one more time."""
         barriers, target = self._barriers, self._target(jump)
         loops = [each for each in self._enclosing(jump, _LOOPS) if each.start > target.start]
         start, stop = jump.start, target.stop
@@ -337,7 +338,7 @@ class Statements:
 
 
 def marking(work: Workspace, variable: Variable) -> str:
-    """The statement, if any is needed, that gives a variable's flags their first state."""
+    """Return the statement, if any is needed, that initialises a variable's flags."""
     flags = work.flags_of(work.object_of(variable))
     state = "_CS_IS_UNSET" if variable.starts_unset else "_CS_IS_SET"
     return f"_cs_mark({flags}, sizeof {flags}, {state});" if flags else ""

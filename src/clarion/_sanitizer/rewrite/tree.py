@@ -1,4 +1,4 @@
-"""A program's syntax and types, over the positions of its tokens."""
+"""A program's syntax tree and types. Nodes refer to the source by the positions of its tokens."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from typing import TypeAlias
 from clarion._opencl_c.tokens import Token
 
 Runs: TypeAlias = tuple[tuple[int, int], ...]
-"""The offset and size of each stretch of bytes that holds data."""
+"""The offset and size of each run of bytes that holds data rather than padding."""
 
 
 class Space(enum.IntEnum):
-    """Numbered as in clang and in ``bounds.cl``."""
+    """An address space, numbered as in clang and in ``bounds.cl``."""
 
     GLOBAL = 1
     LOCAL = 2
@@ -31,13 +31,13 @@ class Type:
     alignment: int
     space: Space
     element: Type | None = None
-    """Of a vector or an array, or what a pointer points to."""
+    """The element of a vector or an array, or what a pointer points to."""
     count: int = 0
     runs: Runs = ()
     """Empty for a union, where any of the bytes may be unused."""
     is_volatile: bool = False
     part: int = 0
-    """Its lanes and members, and the gaps between them, are whole numbers of these bytes."""
+    """The size of each lane, member and gap in it is a multiple of this many bytes."""
     name: str = ""
     """As clang spells it, with its qualifiers."""
 
@@ -72,7 +72,7 @@ class Variable:
 
     @property
     def has_bounds(self) -> bool:
-        """Whether it is a pointer whose bounds can travel beside it, in a variable of their own."""
+        """Whether it is a pointer whose bounds can be kept in a second variable."""
         return self.type.kind == "pointer" and self.is_private and not self.is_addressed
 
     @property
@@ -87,7 +87,7 @@ class Function:
     is_kernel: bool = False
     is_called: bool = False
     is_trusted: bool = False
-    """It is Clarion's own, and stays as it is."""
+    """Whether it is from Clarion's own header, and so is not rewritten."""
     parameters: list[Variable] = field(default_factory=list)
     body: Node | None = None
     callees: set[Function] = field(default_factory=set)
@@ -109,7 +109,7 @@ class Function:
 
 @dataclass(eq=False)
 class Node:
-    """Covers the tokens from ``start`` up to ``stop``. Implicit casts are left out."""
+    """A node that covers the tokens from ``start`` up to ``stop``. Implicit casts have no nodes."""
 
     kind: str
     start: int
@@ -120,7 +120,7 @@ class Node:
     variable: Variable | None = None
     function: Function | None = None
     constant: int | None = None
-    """Known only for divisors and indices."""
+    """Its value if it is a constant divisor or index."""
     field_offset: int = 0
     name_position: int = 0
     converted: Type | None = None
@@ -128,7 +128,7 @@ class Node:
 
     @property
     def bare(self) -> Node:
-        """Without parentheses."""
+        """The node inside any parentheses."""
         return self.children[0].bare if self.kind == "parentheses" else self
 
     def walk(self) -> Iterator[Node]:
@@ -142,7 +142,7 @@ class Node:
 class Unit:
     tokens: list[Token]
     declarations: list[Node]
-    """Of functions: prototypes and definitions, in order."""
+    """The prototypes and definitions of functions, in order."""
 
     @property
     def functions(self) -> list[Function]:

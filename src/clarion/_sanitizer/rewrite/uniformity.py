@@ -1,4 +1,4 @@
-"""Which conditions are sure to be the same across a work-group, and so need no vote."""
+"""Finding the conditions that are the same across a work-group, and so need no vote."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -11,9 +11,10 @@ _BRANCHING = ("if", "for", "while", "do")
 
 
 class Uniformity:
-    """A variable is uniform if the whole group gives it uniform values at the same places.
+    """Which variables of a function are uniform, that is, equal across the group.
 
-    A statement with a barrier is such a place, since the group agrees on the way there.
+    A variable is uniform if it is only given uniform values, at places that the whole group
+    reaches. A statement with a barrier is such a place, since the group votes on the way there.
     """
 
     def __init__(

@@ -11,9 +11,9 @@ from clarion._sanitizer.rewrite.provenance import Object, Provenance, Sources
 from clarion._sanitizer.rewrite.tree import Function, Node, Space, Type, Unit, Variable
 
 ASSEMBLY = "inline assembly"
-"""The reason of a gap, for assembly that works on registers alone."""
+"""The reason for a gap, if it is assembly that uses only registers."""
 NO_BOUNDS = "_cs_null()"
-# Each takes a few registers.
+# The most deferred reports in one statement. Each takes a few registers.
 _MAX_MISSES = 16
 _EVENT_TYPE = "event_t"
 
@@ -33,7 +33,7 @@ class Site(NamedTuple):
 
 
 class Value(NamedTuple):
-    """An expression. For a pointer, ``bounds`` is right just after ``text`` has been evaluated."""
+    """A rewritten expression. A pointer's ``bounds`` are valid just after ``text`` has run."""
 
     text: str
     bounds: str = NO_BOUNDS
@@ -49,7 +49,7 @@ class Gap(NamedTuple):
 
 
 class Workspace:
-    """The program is rewritten twice. The first time only teaches ``provenance``."""
+    """The rewriter's state. It makes two passes, and the first only fills ``provenance``."""
 
     def __init__(self, unit: Unit, is_thorough: bool) -> None:
         self.tokens = unit.tokens
@@ -61,7 +61,7 @@ class Workspace:
             self.intervals |= intervals_in(function, unit.tokens)
         self.objects: dict[object, Object] = {}
         self.slots: dict[Object, int] = {}
-        """For each object to which a pointer may be stored, its place in a work-item's table."""
+        """The slot in a work-item's table of each object whose address may be stored."""
         self.words = [self._word(token.kind, token.text) for token in unit.tokens]
         self.function = Function("", Type("void", 0, 1, Space.PRIVATE))
         self.restart()
@@ -72,12 +72,12 @@ class Workspace:
         self.hoisted: dict[str, str] = {}
         """Declarations for the top of the current function, by name."""
         self.misses: list[tuple[str, str]] | None = None
-        """While reports are put off, the variable that counts each site's faults until then."""
+        """While reports are deferred: each site, and the variable that counts its faults."""
         self._names = 0
 
     def _word(self, kind: str, text: str) -> str:
         if kind == "directive":
-            # Unrolled, the heavier checks take minutes to compile.
+            # Drop hints such as `unroll`: unrolled, the heavier checks take minutes to compile.
             is_hint = text.startswith("#pragma") and not text.startswith("#pragma OPENCL")
             return "" if self.is_thorough and is_hint else f"\n{text}\n"
         return {_EVENT_TYPE: "_cs_event", ";": ";\n"}.get(text, text)
@@ -88,11 +88,11 @@ class Workspace:
         return " ".join(self.words[start:stop])
 
     def plain(self, node: Node) -> str:
-        """Without checks, for where it is not evaluated."""
+        """Return a node's text without checks, for places where it is not evaluated."""
         return self.between(node.start, node.stop)
 
     def type_of(self, node: Node) -> str:
-        """The type of its value: without qualifiers, and a pointer in place of an array."""
+        """Return the type of a node's value, without qualifiers and with arrays as pointers."""
         return f"__typeof__(((void)0, ({self.plain(node)})))"
 
     def zero_like(self, node: Node) -> str:
@@ -147,7 +147,7 @@ class Workspace:
         return f"_CS_SITE({len(self.sites) - 1})"
 
     def miss_for(self, site: str) -> str:
-        """Where a check notes a fault: null, if it is to report at once."""
+        """Return a pointer to a variable that defers a site's report, or null to report at once."""
         if self.misses is None or len(self.misses) >= _MAX_MISSES:
             return "0"
         self.misses.append((name := self.name("miss"), site))
@@ -179,7 +179,7 @@ class Workspace:
         return self.objects[key]
 
     def flags_of(self, object: Object) -> str | None:
-        """The array that says which parts of a private variable are set, if it has one."""
+        """Return the name of the array that flags a private variable's set parts, if it has one."""
         variable = object.variable
         if not (
             self.is_thorough
@@ -195,7 +195,7 @@ class Workspace:
         return name
 
     def bounds_at(self, object: Object, address: str) -> str:
-        """The bounds of an object of known size."""
+        """Return an expression for the bounds of an object of known size."""
         text = f"_cs_object({address}, {object.size}, {object.number}, {object.space})"
         if flags := self.flags_of(object):
             return f"_cs_with_flags({text}, {flags}, {object.shift})"
@@ -204,7 +204,7 @@ class Workspace:
         return text
 
     def remembered(self, object: Object, bounds: str) -> list[str]:
-        """The statement, if any is needed, that lets a stored pointer find this object."""
+        """Return the statement, if any is needed, that lets a stored pointer find this object."""
         return [f"_cs->table[{self.slots[object]}] = {bounds};"] if object in self.slots else []
 
 
@@ -213,6 +213,6 @@ def address_of(pointer: str, space: Space) -> str:
 
 
 def sequenced(statements: Iterable[str], result: str) -> str:
-    """One expression that runs the statements first."""
+    """Return one expression that runs the statements and then gives the result."""
     before = " ".join(statements)
     return f"(({{ {before} {result}; }}))" if before else f"({result})"

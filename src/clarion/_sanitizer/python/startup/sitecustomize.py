@@ -25,7 +25,7 @@ def _finish() -> None:
 def _prepare() -> None:
     from _clarion_imports import Watcher
 
-    # The first handler runs last, after any of the program's that launch kernels.
+    # Exit handlers run in reverse, so this runs after any of the program's that launch kernels.
     atexit.register(_finish)
     watcher = Watcher()
     watcher.after_import("clarion", _start)
