@@ -9,10 +9,12 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
-from support import MIB, finish, held_back, same, start_python, twin
+from rich.cells import cell_len
+from support import MIB, finish, held_back, output_of, same, start_python, twin
 
 import clarion as xp
 from clarion._profiler import recording
+from clarion._runtime import bundling
 from clarion._runtime.driver import waiting
 
 pytestmark = pytest.mark.any_schedule
@@ -62,18 +64,21 @@ def test_kernels_have_their_line_their_queue_and_their_work(fused, tmp_path, mon
     xp.compute(x * 5)
     events = events_of(profile, tmp_path)
     tracks = {x["tid"]: x["args"]["name"] for x in events if x["name"] == "thread_name"}
-    found = Counter((tracks[x["tid"]], *x["args"].values()) for x in bars(events, "kernel"))
+    found = Counter(
+        (tracks[x["tid"]], x["name"], *map(x["args"].get, ("line", "bytes", "flops")))
+        for x in bars(events, "kernel")
+    )
     size = 63 * 64
     assert found == {
-        ("stream 0", line, 4 * (64 * 64 + size), 2 * size): 9,
-        ("stream 1", other_line, 4 * (size + 1), size): 1,
+        ("stream 0", "multiply, add", line, 4 * (64 * 64 + size), 2 * size): 9,
+        ("stream 1", "sum", other_line, 4 * (size + 1), size): 1,
     }
     *earlier, last = sorted(bars(events, "kernel"), key=lambda each: each["ts"])
     assert last["args"]["line"] == other_line
     assert all(each["dur"] > 0 for each in earlier)
     assert max(x["args"]["bytes in use"] for x in events if x["ph"] == "C") >= 3 * 4 * size
     table = profile.table()
-    assert re.search(r"map_\w+ +9 .*% +multiply, add", table)
+    assert re.search(rf"multiply, add +test_profiler.py:{line.rpartition(':')[2]} +9 ", table)
     assert "10 kernel launches" in table
     assert "and 1 more" in profile.table(rows=1)
     same(total, np.float32(2 * size))
@@ -91,7 +96,7 @@ def test_brief_kernels_in_a_loop_are_sampled_but_all_counted(exact, fresh, tmp_p
     events = events_of(profile, tmp_path)
     timed, estimated = bars(events, "kernel"), bars(events, "estimated kernel")
     assert (len(timed), len(estimated)) == ((600, 0) if exact else (8, 592))
-    assert ("592 brief ones are estimated" in profile.table()) is not exact
+    assert ("592 of them were brief" in profile.table()) is not exact
     ordered = sorted(timed + estimated, key=lambda each: each["ts"])
     assert all(a["ts"] + a["dur"] <= b["ts"] + 1e-3 for a, b in itertools.pairwise(ordered))
     same(x, np.arange(3) * np.int64(3) ** np.full(3, 600))
@@ -130,6 +135,130 @@ def test_a_forced_wait_is_listed_and_timing_keeps_the_order_of_work(fresh, tmp_p
         monkeypatch.undo()
     assert values.tolist() == [0, 9, 18]
     assert [x["args"]["line"] for x in bars(events_of(profile, tmp_path), "wait")][:1] == [line]
+
+
+def test_pocls_compile_at_a_first_launch_is_not_the_kernels_time_nor_a_wait(tmp_path):
+    if "Portable Computing Language" not in xp.get_device().platform:
+        pytest.skip("other drivers have finished compiling before a launch")
+    output_of(
+        f"""
+import numpy as np, clarion as xp
+from clarion._profiler import peaks, summary
+summary.peaks_of = lambda device: peaks.Peaks(1e9, 1e9, 1e9)
+x = xp.asarray(np.arange(3))
+with xp.profile(exact=True) as profile:
+    for _ in range(3):
+        x *= 3; xp.synchronize()
+profile.save({str(tmp_path / "trace.json")!r})
+open({str(tmp_path / "table")!r}, "w", encoding="utf-8").write(profile.table())
+""",
+        CLARION_CACHE_DIR=tmp_path,
+        POCL_CACHE_DIR=tmp_path / "pocl",
+        POCL_WORK_GROUP_SPECIALIZATION=1,
+        CLARION_INTERPRET=0,
+    )
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    build, at_launch = sorted(bars(events, "compile"), key=lambda each: each["ts"])
+    assert (build["name"], at_launch["name"]) == ("compile: multiply",) * 2
+    assert at_launch["args"]["line"] == "<string>:9"
+    first, *later = sorted(bars(events, "kernel"), key=lambda each: each["ts"])
+    assert first["ts"] == pytest.approx(at_launch["ts"] + at_launch["dur"], abs=0.01)
+    assert first["dur"] <= min(each["dur"] for each in later)
+    # The table's wait is what the trace's waits leave, once that compile is taken out.
+    waits = [(x["ts"], x["ts"] + x["dur"]) for x in bars(events, "wait")]
+    left = sum(b - a - max(min(b, first["ts"]) - max(a, at_launch["ts"]), 0) for a, b in waits)
+    number, unit = re.search(
+        r"wait +<string>:9 +\d +([\d.]+) (\S+)", (tmp_path / "table").read_text("utf-8")
+    ).groups()
+    assert float(number) * {"µs": 1, "ms": 1e3, "s": 1e6}[unit] == pytest.approx(left, rel=0.01)
+
+
+def test_interpreted_work_is_shared_among_its_lines(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "120")
+    with twin(interpret=True):
+        x = xp.asarray(np.ones(4))
+        with xp.profile() as profile:
+            for _ in range(5):
+                y, one = x * 2, here()
+                x, three = (y + x) * y - x, here()
+    table = profile.table()
+    assert "1 of them interpreted 20 small operations" in table
+    assert "interpreted: multiply, add, subtract" in table
+    for line, share in ((one, "25%"), (three, "75%")):
+        assert re.search(
+            rf"^test_profiler.py:{line.rpartition(':')[2]} +1 .* {share} ", table, re.M
+        )
+
+
+def test_a_loop_in_one_launch_is_named_and_shared_among_its_lines(fused, monkeypatch):
+    monkeypatch.setattr(bundling, "_HOT_RUNS", 1)
+    monkeypatch.setattr(bundling, "_HOT_LAUNCHES", 1)
+    a, b = xp.asarray(np.ones(8)), xp.asarray(np.ones(8))
+
+    def loop():
+        for _ in range(6):
+            a[1:-1], first = b[2:] + b[:-2], here()
+            b[1:-1], second = a[2:] + a[:-2], here()
+        xp.synchronize()
+        return first, second
+
+    loop()
+    bundling.wait()
+    with xp.profile() as profile:
+        lines = loop()
+    table = profile.table()
+    assert re.search(r"(\d) kernel launch.*\n +\1 of them ran loops, with 12 steps", table)
+    assert "loop: add " in table
+    for line in lines:
+        assert re.search(rf"^test_profiler.py:{line.rpartition(':')[2]} +\d .*% ", table, re.M)
+
+
+def test_each_library_call_on_a_cpus_memory_is_listed_once(tmp_path):
+    if xp.get_device().kind != "cpu":
+        pytest.skip("a GPU has kernels for these")
+    with twin(schedule="cpu"):
+        x = xp.asarray(np.eye(200))
+        with xp.profile() as profile:
+            _, blas = x @ x, here()
+            _, lapack = xp.linalg.solve(x, x), here()
+            _, sort = xp.sort(x), here()
+            _, fft = xp.fft.rfft(x), here()
+            _, mapped = xp.linalg.lstsq(x, x), here()
+    found = [(x["name"], x["args"]["line"]) for x in bars(events_of(profile, tmp_path), "library")]
+    names = [f"library: {name}" for name in ("BLAS", "LAPACK", "sort", "FFT", "LAPACK")]
+    assert found == list(zip(names, (blas, lapack, sort, fft, mapped)))
+    assert re.search(r"^BLAS +test_profiler.py:\d+ +1 ", profile.table(), re.M)
+
+
+def test_lines_that_stay_in_numpy_are_listed_with_their_reason(tmp_path):
+    (tmp_path / "job.py").write_text(
+        "import time, numpy as np\n"
+        "x = np.ones(100_000)\n"
+        "for _ in range(3):\n"
+        "    y = x + x\n"
+        "time.sleep(0.2)\n"
+    )
+    command = ("-m", "clarion", "profile", "--bind-numpy", "--output", tmp_path / "out")
+    result = finish(start_python(*command, tmp_path / "job.py", CLARION_PLACEMENT="auto"))
+    assert re.search(r"^job.py:4 +3 .*too few repeats +y = x \+ x", result.stderr, re.M)
+    events = json.loads((tmp_path / "out.json").read_text())["traceEvents"]
+    assert "time.sleep(0.2)" in [each["name"] for each in bars(events, "python")]
+
+
+def test_tables_fit_80_columns_with_long_paths(fused, tmp_path, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    x, long = xp.asarray(np.ones((64, 64), "float32")), "a_name_that_goes_on" * 6
+    paths = [tmp_path / long / name for name in ("a/job.py", "b/job.py", f"{long}_end.py")]
+    with xp.profile() as profile:
+        for path in paths:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(f"xp.compute(x[1:] * x[:-1] + 1)  # {'長' * 90}", "utf-8")
+            exec(compile(path.read_text("utf-8"), str(path), "exec"), {"xp": xp, "x": x})
+    table = profile.table()
+    assert max(map(cell_len, table.splitlines())) <= 80
+    for name in ("a/job.py:1", "b/job.py:1", "…\\w+_end.py:1"):
+        assert re.search(rf"^multiply, add +{name} +1 +[\d.]+ .?s +\d+%", table, re.M)
+        assert re.search(rf"^{name} +1 .* xp.compute\(x.*…$", table, re.M)
 
 
 def test_names_and_source_stay_text(fresh, tmp_path):

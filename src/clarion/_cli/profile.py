@@ -17,7 +17,7 @@ from clarion._profiler.profile import Profile
 def run_profiled(
     command: Sequence[str], binds_numpy: bool, exact: bool, output: Path, rows: int
 ) -> int:
-    # The program may change its folder, and a long run must not be lost for want of one.
+    # Check the folder first, so that a long run is not lost. The program may change directory.
     output = output.absolute()
     if not os.access(output.parent, os.W_OK) or not output.parent.is_dir():
         raise SettingError(f"cannot write to the folder {output.parent}")
@@ -29,7 +29,7 @@ def run_profiled(
     profile._title = " ".join(command)
     console, summary = Console(stderr=True, highlight=False), profile._summary()
     terminal.show(console, summary, rows)
-    if not (summary.kernels or binds_numpy):
+    if not (summary.kernels or summary.spans or binds_numpy):
         console.print("No kernel ran. If the program is written for NumPy, add --bind-numpy.")
     for suffix in (".html", ".json"):
         profile.save(f"{stem}{suffix}")

@@ -18,12 +18,13 @@ from numpy.typing import NDArray
 
 from _clarion_imports import Watcher
 from clarion._core import dtypes, settings
-from clarion._core.activity import tell
+from clarion._core.activity import HostRuns, placers, tell
 from clarion._core.errors import ClarionError, NoDeviceError, Unsupported
 from clarion._core.ownership import owner_of
 from clarion._drop_in import compilers, costs, functions, moves, owners
+from clarion._drop_in.advice import ADVICE
 from clarion._native import drop_in
-from clarion._native.drop_in import Account, Content, Function, Guarded, Proxy, state_of
+from clarion._native.drop_in import Account, Content, Function, Guarded, Proxy, Reason, state_of
 from clarion._numpy import dispatch, fallback
 from clarion._numpy.array import Array
 from clarion._numpy.recording import DEVICE_NUMBERS
@@ -131,6 +132,14 @@ class Placement(drop_in.Placement):
             self._are_warnings_wanted = _are_warnings_wanted()
         modes = np.geterr().values()
         return not _UNCHECKED.issuperset(modes) or (self._are_warnings_wanted and "warn" in modes)
+
+    def host_runs(self) -> dict[object, HostRuns]:
+        return {
+            x: HostRuns(
+                f"{x.code.co_filename}:{x.line}", x.host_runs, ADVICE[Reason(x.reason)].label
+            )
+            for x in list(self.accounts.values())
+        }
 
     # The device
 
@@ -285,6 +294,7 @@ def start(is_forced: bool | None = None) -> Placement:
             Placement(settings.placement() == "device" if is_forced is None else is_forced)
         ]
         _current[0].activate()
+        placers[:] = _current
         for name in ("ndimage", "signal", "sparse", "sparse.linalg", "special"):
             _watcher().after_import(f"scipy.{name}", _add_scipys)
     return _current[0]

@@ -5,6 +5,7 @@ const data = JSON.parse(byId("data").textContent), canvas = byId("chart"), tip =
 const COLOURS = {
   kernel: "#3b82d6", upload: "#2fa36b", download: "#17a2b2", compile: "#e08a1e",
   fallback: "#d9434e", spill: "#a05cd6", wait: "#9aa0a8", "estimated kernel": "#8fb4e0",
+  library: "#b5578f", numpy: "#8a7a3c", python: "#5f7480",
 };
 const LEFT = 190, AXIS = 22, HEADING = 22, TRACK = 24, MEMORY = 90, SHORTEST_VIEW = 1000;
 const whole = Math.max(data.length, SHORTEST_VIEW);

@@ -3,6 +3,7 @@
 import json
 from html import escape
 from importlib import resources
+from itertools import zip_longest
 from string import Template
 
 from clarion._profiler import timeline
@@ -20,16 +21,17 @@ def page(summary: Summary, title: str) -> str:
         holders = summary.holders(device)
         heading = f"{holders.title}, on {timeline.owner_of(summary, device)}"
         tables.append(holders._replace(title=heading, rows=holders.rows[:_MOST_HOLDERS]))
-    ranked = sorted(summary.kernels, key=lambda name: -summary.kernels[name].nanoseconds)
+    ranked = dict.fromkeys(name for each in tables for name in each.kernels)
     sources = [
-        f'<details id="source-{escape(name)}"><summary>{escape(name)}</summary>'
-        f"<pre>{escape(summary.sources[name])}</pre></details>"
+        f'<details id="source-{escape(name)}">'
+        f"<summary>{escape(summary.sources[name].label)} ({escape(name)})</summary>"
+        f"<pre>{escape(summary.sources[name].source)}</pre></details>"
         for name in ranked
     ]
     return Template(resource("page.html")).substitute(
         title=escape(title),
         headline=headline(summary),
-        tables="\n".join(table(each, links=each.headings[0] == "kernel") for each in tables),
+        tables="\n".join(table(each, links=True) for each in tables),
         sources="\n".join(sources) or "<p>No kernel was launched.</p>",
         # Inside a script element, only "<" can end it or change how it is parsed.
         data=json.dumps(_data(summary), separators=(",", ":")).replace("<", "\\u003c"),
@@ -38,24 +40,26 @@ def page(summary: Summary, title: str) -> str:
 
 
 def headline(summary: Summary) -> str:
-    return "".join(f"<p>{escape(line)}</p>" for line in summary.headline())
+    return "<pre>" + escape("\n".join(summary.headline())) + "</pre>"
 
 
 def table(content: Table, links: bool = False) -> str:
-    def row(cells: tuple[str, ...], tag: str) -> str:
+    def row(cells: tuple[str, ...], tag: str, kernel: str = "") -> str:
         texts = list(map(escape, cells))
-        if links and tag == "td":
-            texts[0] = f'<a href="#source-{texts[0]}">{texts[0]}</a>'
-        sides = ["left" if n in content.text_columns else "right" for n in range(len(cells))]
+        if links and kernel:
+            texts[0] = f'<a href="#source-{escape(kernel)}">{texts[0]}</a>'
+        sides = ["left" if content.is_text(each) else "right" for each in content.headings]
         inner = (f'<{tag} style="text-align:{side}">{x}</{tag}>' for side, x in zip(sides, texts))
         return f"<tr>{''.join(inner)}</tr>"
 
-    body = "\n".join(row(cells, "td") for cells in content.rows)
+    body = "\n".join(
+        row(x, "td", kernel) for x, kernel in zip_longest(content.rows, content.kernels)
+    )
     return f"<h2>{escape(content.title)}</h2><table>{row(content.headings, 'th')}\n{body}</table>"
 
 
 def _data(summary: Summary) -> dict[str, object]:
-    """A bar is its start, its duration and its label's number, which keeps a long run small."""
+    """Return the timeline for the page's script. Bars share labels, to keep a long run small."""
     labels: dict[tuple[str, str, str, int], int] = {}
     tracks = [
         {

@@ -14,7 +14,7 @@ from clarion._runtime.driver.queue import Queue
 from clarion._runtime.runtime import runtime_of
 
 _FILE = Templates(__package__, "peaks.cl")
-# Three of these are far more than any cache holds.
+# Three arrays of this size are far more than any cache holds.
 _ARRAY_BYTES = 256 << 20
 _LEAST_ARRAY_BYTES = 1 << 16
 _BATCH_SECONDS, _BATCHES = 0.02, 4
@@ -33,7 +33,7 @@ _measured: weakref.WeakKeyDictionary[Device, Peaks] = weakref.WeakKeyDictionary(
 
 
 def peaks_of(device: Device) -> Peaks:
-    """Measured once in a process."""
+    """Return a device's peaks, which are measured once in a process."""
     if device not in _measured:
         double = _flops(device, "double") if device.capabilities.fp64 else 0.0
         _measured[device] = Peaks(bandwidth(device), _flops(device, "float"), double)
@@ -41,7 +41,10 @@ def peaks_of(device: Device) -> Peaks:
 
 
 def bandwidth(device: Device, array_bytes: int = _ARRAY_BYTES) -> float:
-    """The arrays are not the pool's, so nothing is spilled for them, but they fit in its budget."""
+    """Measure the bytes per second of adding two arrays.
+
+    The arrays bypass the pool, so that nothing is spilled for them, but they keep within its limit.
+    """
     pool = runtime_of(device).pool
     stats = pool.stats()
     spare = (stats.limit - stats.in_use - stats.cached - stats.staging) // 3
@@ -67,7 +70,7 @@ def _flops(device: Device, real: str) -> float:
 def _launcher(
     device: Device, name: str, text: str, sizes: Sequence[int]
 ) -> Callable[[int, int], float]:
-    """A function of the work-items and the kernel's number, which gives the best time."""
+    """Build a kernel, and return a function that times it for a grid and an integer argument."""
     (kernel,) = device._build([KernelSource(name, text, len(sizes))])
     queue, buffers = Queue(device.context, "peaks"), [Buffer(nbytes) for nbytes in sizes]
     for buffer in buffers:

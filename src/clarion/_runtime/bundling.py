@@ -10,9 +10,9 @@ from clarion._compiler.plan import Step
 from clarion._compiler.planner.expressions import Fused
 from clarion._compiler.schedule.kernel import KernelSource
 from clarion._compiler.schedule.launches import Launch
-from clarion._core.activity import Cost
+from clarion._core.activity import Background, Batch, Cost, Described
 from clarion._core.errors import DriverError
-from clarion._native import CompiledKernel, core
+from clarion._native import Arguments, CompiledKernel, core
 from clarion._runtime.executable import Executable
 from clarion._runtime.kernels import KernelCache
 
@@ -36,18 +36,21 @@ class Bundle(core.Bundle):
         self.source, self.sizes = source, sizes
 
     def _watched_launch(self, steps: Sequence[Step]) -> Launch:
-        return _WatchedLaunch(self.source, [step.launch.work for step in steps])
+        return _WatchedLaunch(self.source, steps)
 
 
 class _WatchedLaunch(Launch):
-    """The native core gives it its grid and its table."""
+    """A bundle's launch that a profile can describe. The native core sets its grid and table."""
 
-    def __init__(self, source: KernelSource, parts: Sequence[Fused | Cost]) -> None:
+    def __init__(self, source: KernelSource, steps: Sequence[Step]) -> None:
         super().__init__(source, 1, 1, [], 0, [], Cost())
-        self._parts = parts
+        self._steps = steps
+
+    def described(self, arguments: Arguments) -> Described:
+        return Batch(super().described(arguments), "loop", [x.position for x in self._steps])
 
     def parts(self) -> Sequence[Fused | Cost]:
-        return self._parts
+        return [step.launch.work for step in self._steps]
 
 
 class Bundles:
@@ -103,7 +106,7 @@ def wait() -> None:
 
 
 def _in_background(work: Callable[[], None]) -> None:
-    _building[:] = [thread := threading.Thread(target=work, name="clarion-bundles", daemon=False)]
+    _building[:] = [thread := Background(target=work, name="clarion-bundles", daemon=False)]
     # None can be started while the interpreter exits.
     with suppress(RuntimeError):
         thread.start()

@@ -1,6 +1,7 @@
 """Where the host meets the tape: new memory, uploads, downloads, waits and their errors."""
 
 import threading
+import time
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clarion._core.activity import tell, watchers
 from clarion._core.callsite import caller
 from clarion._core.counters import count
 from clarion._core.dtypes import DType
@@ -96,6 +98,11 @@ def exposed(runtime: Runtime, block: Block) -> Storage:
 def mapped(
     storage: Storage, offset: int, nbytes: int, reads: bool, writes: bool, bars: bool
 ) -> Iterator[Bytes]:
+    """Map part of a storage into the host's memory.
+
+    The program's own map ``bars`` other uses of the storage. A map without that holds an input
+    of a library routine, such as LAPACK's, so a profile counts its time as that routine's.
+    """
     _write_back(storage)
     try:
         storage.exposures += 1
@@ -108,7 +115,10 @@ def mapped(
         pool = storage.runtime.pool
         with mapping.mapped(pool, storage.block, offset, nbytes, reads, writes, bars) as memory:
             has_waited()
+            began = time.perf_counter_ns() if watchers and not bars else 0
             yield memory
+            if began:
+                tell("library", began)
     finally:
         storage.exposures -= 1
         if bars and storage.block is not None and not storage.block.allocation.maps:

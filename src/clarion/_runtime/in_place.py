@@ -1,18 +1,23 @@
 """Calling a NumPy function on arrays' own memory, where the device is the host."""
 
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from clarion._core.activity import tell, watchers
 from clarion._runtime import host
 from clarion._runtime.driver import in_place
 from clarion._runtime.tape import Handle
 
 
 def call_in_place(function: Callable[..., object], arrays: Sequence[Handle]) -> bool:
-    """The first array is new, and is the only one written. Return False if they need maps."""
+    """Call ``function`` on NumPy's views of arrays, or return False if they must be mapped.
+
+    The first array must be new, and is the only one that may be written.
+    """
     runtime, blocks, allocations = arrays[0]._storage.runtime, [], []
     if not in_place.is_possible(runtime.device):
         return False
@@ -43,7 +48,10 @@ def call_in_place(function: Callable[..., object], arrays: Sequence[Handle]) -> 
             views.append(
                 np.ndarray(layout.shape, layout.dtype, memory, each._offset, layout.strides)
             )
+        began = time.perf_counter_ns() if watchers else 0
         function(*views)
+        if began:
+            tell("library", began)
     finally:
         pool.leases.pop(key, None)
     return True

@@ -5,8 +5,14 @@ from collections.abc import Collection
 from clarion._compiler import interpreter
 from clarion._compiler.instructions import Target
 from clarion._compiler.schedule.launches import Field, Launch
-from clarion._core.activity import Cost
-from clarion._native import INTERPRETER_BUFFERS, INTERPRETER_INLINE_WORDS, Interpreter, Tariff
+from clarion._core.activity import Batch, Cost, Described
+from clarion._native import (
+    INTERPRETER_BUFFERS,
+    INTERPRETER_INLINE_WORDS,
+    Arguments,
+    Interpreter,
+    Tariff,
+)
 from clarion._runtime.kernels import KernelCache
 
 # `launch` is how much longer the interpreter takes to start than a fused kernel.
@@ -73,9 +79,12 @@ class Interpreters:
             target = target.within(limit)
 
 
+class _InterpreterLaunch(Launch):
+    def described(self, arguments: Arguments) -> Described:
+        return Batch(super().described(arguments), "interpreted")
+
+
 def launch_of(built: Interpreter) -> Launch:
-    """The native core fills its struct for each tape."""
+    """Return an interpreter's launch. The native core fills its struct for each tape."""
     fields: list[Field] = [(8, 0)] * _WORDS
-    return Launch(
-        built.source, 1, built.group_size, [], 0, fields, Cost(operations=("small work",))
-    )
+    return _InterpreterLaunch(built.source, 1, built.group_size, [], 0, fields, Cost())

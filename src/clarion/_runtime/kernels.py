@@ -1,6 +1,7 @@
 """Clarion's own kernels on one device: what they are compiled for, and the cache of them."""
 
 import threading
+import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Sequence
 
@@ -9,6 +10,7 @@ from clarion._compiler.primitives.kernels import Primitive
 from clarion._compiler.schedule.kernel import KernelSource
 from clarion._compiler.schedule.launches import Launch
 from clarion._core import settings
+from clarion._core.activity import tell
 from clarion._native import Interpreter, core
 from clarion._runtime.driver.device import Device
 from clarion._runtime.driver.programs import CompiledKernel
@@ -109,7 +111,10 @@ class KernelCache:
 
     def rehearse(self, kernel: CompiledKernel, group_size: int, buffers: int, nbytes: int) -> None:
         """Launch one group on null pointers and zeros, since PoCL compiles at a first launch."""
+        began = time.perf_counter_ns()
         self._pool.device._connect().compiler.rehearse(kernel, group_size, buffers, nbytes)
+        if kernel.before_launch is not None:
+            tell("compile", began, kernel.handle.function_name)
 
     def _build(self, sources: Sequence[KernelSource]) -> list[CompiledKernel]:
         if self._checked_build is not None:
