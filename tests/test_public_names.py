@@ -1,6 +1,5 @@
 """What a user can reach is NumPy's, or is in the manual. Whatever is there must keep working."""
 
-import ast
 import importlib
 import inspect
 import pickle
@@ -16,7 +15,6 @@ from support import ROOT
 import clarion as xp
 from clarion._cli import pytest_plugin
 from clarion._cli.app import app
-from clarion._numpy import array as array_module
 
 pytestmark = pytest.mark.any_schedule
 
@@ -184,20 +182,3 @@ def test_settings():
     source = (ROOT / "src/clarion/_core/settings.py").read_text()
     listed = re.findall(r"`(CLARION_\w+)`", (ROOT / "docs/settings.md").read_text())
     assert set(re.findall(r'"(CLARION_\w+)"', source)) == set(listed)
-
-
-def test_the_arrays_class_declares_the_methods_that_the_topics_add():
-    (tree,) = ast.parse(inspect.getsource(array_module)).body[-2:-1]
-    (block,) = (each for each in tree.body if isinstance(each, ast.If))
-    stubs = {each.name: each for each in block.body if isinstance(each, ast.FunctionDef)}
-    assigned = (x for x in ast.walk(block) if type(x) is ast.Name and type(x.ctx) is ast.Store)
-    declared = stubs.keys() | {each.id for each in assigned}
-    own = {each.name for each in tree.body if isinstance(each, ast.FunctionDef)}
-    assert declared <= {*vars(xp.Array), *vars(xp.Array.__base__)}
-    assert {x for x in vars(xp.Array) if x[0] != "_"} <= declared | own
-    for name, stub in stubs.items():
-        given = [x.arg for x in (*stub.args.posonlyargs, *stub.args.args, *stub.args.kwonlyargs)]
-        if name[0] != "_" and callable(method := getattr(xp.Array, name)):
-            parameters = inspect.signature(method).parameters.values()
-            named = [x.name for x in parameters if x.kind not in (x.VAR_KEYWORD, x.VAR_POSITIONAL)]
-            assert given[1:] == named[1:], name

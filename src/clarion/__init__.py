@@ -1,9 +1,21 @@
 """Clarion: plain NumPy code as fused OpenCL kernels, on any GPU or CPU.
 
-import clarion as xp
+Use it as you would use NumPy. Operations are recorded, and run on the device when a result is
+needed. The examples in all docstrings assume the first two lines of this one.
 
-a = xp.asarray(host_array)
-total = float(xp.exp(a[1:] - a[:-1]).sum())
+>>> import numpy as np
+>>> import clarion as xp
+>>> a = xp.asarray(np.array([1.0, 2.0, 4.0]))
+>>> float(((a[1:] - a[:-1]) ** 2).sum())
+5.0
+
+Every name of NumPy's is here, and ``help`` says where each one runs. What the device lacks goes
+through the *host fallback*: the arrays are downloaded, NumPy does the work, and the results are
+uploaded. :func:`counters` counts such calls, and ``CLARION_FALLBACK=error`` forbids them.
+
+Where NumPy returns a scalar, Clarion returns an immutable 0-d array. Overflow and division by zero
+give NumPy's values, but no ``RuntimeWarning``. On a device without float64, the default dtypes are
+float32 and complex64.
 """
 
 from numpy import (

@@ -8,13 +8,33 @@ from clarion._native import launches
 
 @dataclass(frozen=True, kw_only=True)
 class Counters:
-    """Totals for the process at one moment. Subtract two to count what happened between."""
+    """Totals for the process at one moment, from :func:`counters`.
+
+    Subtract an earlier one to count what happened in between.
+
+    Attributes
+    ----------
+    kernels_launched : int
+        Launches on all devices.
+    programs_built : int
+        Programs compiled from source. One that comes from the kernel cache does not count.
+    bytes_uploaded, bytes_downloaded : int
+        Bytes copied to devices, and back to the host.
+    host_fallbacks : int
+        Calls that NumPy or SciPy served on the host.
+
+    Examples
+    --------
+    >>> before = xp.counters()
+    >>> a = xp.asarray(np.ones(100_000, "float32"))
+    >>> (xp.counters() - before).bytes_uploaded
+    400000
+    """
 
     __module__ = "clarion"
 
     kernels_launched: int = 0
     programs_built: int = 0
-    """Compiled from source. A program that comes from the binary cache does not count."""
     bytes_uploaded: int = 0
     bytes_downloaded: int = 0
     host_fallbacks: int = 0
@@ -35,6 +55,22 @@ def count(name: str, amount: int = 1) -> None:
 
 
 def counters() -> Counters:
-    """Return the totals for this process. Pending work is not started."""
+    """Return the totals of launches, builds, transfers and fallbacks in this process.
+
+    Pending work is not started, and so is not counted yet.
+
+    Returns
+    -------
+    Counters
+        The totals now. They do not change afterwards.
+
+    Examples
+    --------
+    >>> before = xp.counters()
+    >>> int(xp.asarray([1, 2, 3]).sum())
+    6
+    >>> (xp.counters() - before).host_fallbacks
+    0
+    """
     with _lock:
         return Counters(**_totals | {"kernels_launched": launches()})

@@ -27,7 +27,7 @@ Devices: TypeAlias = Sequence[Device | int | str] | None
 
 
 def _names(devices: Devices) -> list[int | str] | None:
-    """As another process can find them."""
+    """Turn devices into indices and names, by which another process can find them."""
     if devices is None:
         return None
     if isinstance(devices, Device | int | str):
@@ -42,7 +42,7 @@ def _names(devices: Devices) -> list[int | str] | None:
 
 
 def _best() -> list[int | str]:
-    """The GPUs are not tried out here, since that would take memory on each."""
+    """The default devices: every GPU, else the CPU. None is tried, which would take its memory."""
     wanted = settings.device()
     gpus: list[int | str] = [n for n, x in enumerate(discovery.devices()) if x.kind == "gpu"]
     if gpus and (wanted or "gpu").lower() == "gpu":
@@ -52,7 +52,7 @@ def _best() -> list[int | str]:
 
 @contextmanager
 def _place_on_machine(group: str) -> Iterator[int]:
-    """The lowest number that no other worker here has. The system frees a dead worker's."""
+    """Hold the lowest number that no other worker on this machine has. A dead worker's is freed."""
     for place in itertools.count():
         name = f"clarion-{group}-{socket.gethostname()}-{place}.lock"
         path = os.path.join(tempfile.gettempdir(), name)
@@ -69,12 +69,40 @@ def _place_on_machine(group: str) -> Iterator[int]:
 
 
 class DevicePlugin(WorkerPlugin):
-    """Gives each worker process a device, and runs each task on a stream of its own.
+    """A Dask plugin that gives each worker a device, and runs each task on a stream of its own.
 
-    The workers of a machine take ``devices`` in turn. These are indices or names as for
-    :func:`clarion.get_device`, looked up on that machine; by default its GPUs, or else its best
-    CPU driver. ``device_memory_limit`` is each worker's budget, as for
-    :func:`clarion.memory.set_limit`. By default the entries for one device share its budget.
+    Use it for a cluster that is already running, and register it before you make any chunks.
+
+    Parameters
+    ----------
+    devices : list of Device, int or str, optional
+        The workers of each machine take these in turn. They are looked up on that machine, as by
+        :func:`clarion.get_device`. The default is what ``CLARION_DEVICE`` names, else every GPU,
+        else the best CPU driver.
+    device_memory_limit : int or str, optional
+        Each worker's budget, as for :func:`clarion.memory.set_limit`. By default, the entries for
+        one device share that device's usual budget.
+
+    Attributes
+    ----------
+    name : str
+        ``"clarion"``, under which Dask registers it.
+
+    Raises
+    ------
+    TypeError, ValueError
+        If ``devices`` is not a list of devices, or is empty.
+    SettingError
+        If the limit is not a size.
+
+    Examples
+    --------
+    >>> from distributed import Client
+    >>> from clarion.dask import DevicePlugin
+    >>> with Client(n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as client:
+    ...     _ = client.register_plugin(DevicePlugin(device_memory_limit="64MiB"))
+    ...     client.submit(xp.memory.stats).result().limit
+    67108864
     """
 
     __module__ = "clarion.dask"
@@ -129,10 +157,43 @@ def local_cluster(
     threads_per_worker: int = 2,
     **options: Any,
 ) -> LocalCluster:
-    """Start a cluster on this machine, with a worker process for each entry of ``devices``.
+    """Start a Dask cluster on this machine, with a worker process for each device.
 
-    See :class:`DevicePlugin` for those and the limit. ``options`` are ``LocalCluster``'s. There is
-    no dashboard unless they give a ``dashboard_address``.
+    Workers are spawned, so a script must call this under ``if __name__ == "__main__":``.
+
+    Parameters
+    ----------
+    devices : list of Device, int or str, optional
+        An entry for each worker: ``[0, 0]`` is two workers on one device. The default is what
+        ``CLARION_DEVICE`` names, else every GPU, else the best CPU driver.
+    device_memory_limit : int or str, optional
+        Each worker's budget, as for :class:`DevicePlugin`.
+    threads_per_worker : int
+        With two, one task's transfers can overlap another's kernels.
+    **options
+        For ``distributed.LocalCluster``. There is no dashboard without a ``dashboard_address``.
+
+    Returns
+    -------
+    distributed.LocalCluster
+        The running cluster, on loopback.
+
+    Raises
+    ------
+    TypeError
+        If ``devices`` is not a list, or the options have ``n_workers`` or ``processes``.
+    ValueError
+        If ``devices`` is empty, or Dask is set to fork its workers.
+    NoDeviceError
+        If an entry matches no device.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> from clarion.dask import local_cluster
+    >>> with local_cluster([0]) as cluster, cluster.get_client():
+    ...     int(da.ones(8, dtype="int64", chunks=4).to_backend("clarion").sum().compute())
+    8
     """
     if fixed := sorted(options.keys() & {"n_workers", "processes"}):
         raise TypeError(f"there is one process for each entry of devices, so {fixed[0]} is not set")

@@ -28,12 +28,36 @@ from clarion._runtime.tape import Runtime
 
 @dataclass(frozen=True)
 class LocalMemory:
-    """The argument for a ``local`` pointer: this many bytes for each work-group."""
+    """The argument for a kernel's ``local`` pointer: scratch memory that each work-group gets.
+
+    Parameters
+    ----------
+    nbytes : int
+        The size for one work-group.
+
+    Raises
+    ------
+    ValueError
+        If ``nbytes`` is not positive.
+
+    Examples
+    --------
+    >>> program = xp.Program('''
+    ...     kernel void swap_pairs(global int *x, local int *pair) {
+    ...         pair[get_local_id(0)] = x[get_global_id(0)];
+    ...         barrier(CLK_LOCAL_MEM_FENCE);
+    ...         x[get_global_id(0)] = pair[1 - get_local_id(0)];
+    ...     }
+    ... ''')
+    >>> x = xp.asarray([1, 2, 3, 4], "int32")
+    >>> program.swap_pairs(4, 2, x, xp.LocalMemory(2 * x.itemsize))
+    >>> x.tolist()
+    [2, 1, 4, 3]
+    """
 
     __module__ = "clarion"
 
     nbytes: int
-    """More than zero."""
 
     def __post_init__(self) -> None:
         if operator.index(self.nbytes) <= 0:
@@ -41,7 +65,7 @@ class LocalMemory:
 
 
 class Pointed(NamedTuple):
-    """An array that a pointer is given."""
+    """An array that is passed for a pointer parameter."""
 
     array: Array
     writes: bool
@@ -49,7 +73,7 @@ class Pointed(NamedTuple):
 
 
 class Freed(NamedTuple):
-    """A buffer that the sanitizer is to report."""
+    """A freed buffer that was passed to a checked kernel. The sanitizer reports it."""
 
     nbytes: int
     remark: str
@@ -67,7 +91,7 @@ class Foreign(NamedTuple):
 def checked_sizes(
     global_size: Any, local_size: Any, offset: Any, required: tuple[int, ...], is_uniform: bool
 ) -> Sizes:
-    """``required`` is the kernel's ``reqd_work_group_size``, or zeros."""
+    """Check a launch's sizes. ``required`` is the kernel's ``reqd_work_group_size``, or zeros."""
     size = integers(global_size, "the global size")
     if not 1 <= len(size) <= 3 or min(size) < 0:
         raise ValueError(f"the global size needs one to three extents, none negative: {size}")
@@ -88,7 +112,11 @@ def checked_sizes(
 def converter(
     runtime: Runtime, parameter: Parameter, type: CType, is_checked: bool
 ) -> Callable[[Any], Any]:
-    """Gives bytes, None, or one of this module's classes. The usual arguments take a short way."""
+    """Return the function that checks and converts one parameter's argument.
+
+    That function gives bytes, None or one of this module's classes. It has a fast path for plain
+    arrays and numbers.
+    """
     in_full = partial(_converted, runtime, parameter, type, is_checked=is_checked)
     dtype, writes = type.dtype, not parameter.is_const
     if parameter.space in ("global", "constant") and dtype is not None:

@@ -29,17 +29,52 @@ _PARAMETER = re.compile(r"\s*(?:const\s+)?(?:(\w+)\s+)?([A-Za-z_]\w*)\s*")
 def elementwise(
     parameters: str, expression: str, dtype: DTypeLike | None = None, *, preamble: str = ""
 ) -> ElementwiseFunction:
-    """A function of arrays from an expression in OpenCL C. It broadcasts and fuses as ``exp`` does.
+    """Make a function of arrays from a scalar expression in OpenCL C.
 
-    ``parameters`` are names with or without a type: ``"x, y, int n"``. Those without one are
-    promoted together, to the type ``T``. The result has that type unless ``dtype`` is given.
-    ``preamble`` may define macros and functions, in which ``T`` can be used too.
+    The function broadcasts its operands and fuses with the work around it, as :func:`exp` does.
+    Complex numbers are not supported, and ``half`` is computed as ``float``.
+
+    Parameters
+    ----------
+    parameters : str
+        The operands' names, each with or without a C type: ``"x, y, int n"``. Those without one
+        are promoted together, to a type that the code can call ``T``.
+    expression : str
+        The value of one element of the result.
+    dtype : dtype, optional
+        The result's dtype. The default is ``T``.
+    preamble : str, optional
+        Macros and functions for the expression. They can use ``T`` too.
+
+    Returns
+    -------
+    ElementwiseFunction
+        It is compiled at its first call, which is where a mistake in the code raises.
+
+    Raises
+    ------
+    ValueError
+        If ``parameters`` repeats a name, or has a type that is not a scalar.
+
+    Examples
+    --------
+    >>> leaky = xp.elementwise("x, float slope", "x > 0 ? x : slope * x")
+    >>> leaky(xp.asarray([-2, 3], "float32"), 0.5).tolist()
+    [-1.0, 3.0]
     """
     return ElementwiseFunction(parameters, expression, dtype, preamble)
 
 
 class ElementwiseFunction:
-    """A function of arrays, which only :func:`elementwise` makes."""
+    """A function of arrays that :func:`elementwise` made from OpenCL C.
+
+    Examples
+    --------
+    >>> leaky = xp.elementwise("x, float slope", "x > 0 ? x : slope * x")
+    >>> x = xp.asarray([-2, 3], "float32")
+    >>> leaky(x, 0.5, out=x).tolist()
+    [-1.0, 3.0]
+    """
 
     __module__ = "clarion"
 
@@ -64,7 +99,27 @@ class ElementwiseFunction:
         self._operations: dict[tuple[Runtime, tuple[OperandType, ...]], Operation] = {}
 
     def __call__(self, *operands: Any, out: Array | None = None) -> Array:
-        """Apply it to arrays and numbers, which broadcast. ``out`` takes the result."""
+        """Apply the expression to each element.
+
+        Parameters
+        ----------
+        *operands : array_like
+            An array or a number for each parameter. They broadcast together.
+        out : Array, optional
+            Where to store the result.
+
+        Returns
+        -------
+        Array
+            The result, which is ``out`` if that was given.
+
+        Raises
+        ------
+        TypeError
+            If the number of operands is wrong, or one is complex or does not suit its C type.
+        BuildError
+            If the expression or the preamble does not compile.
+        """
         if len(operands) != len(self._declared):
             raise TypeError(f"{self!r} takes {len(self._declared)} operands, not {len(operands)}")
         arrays = [each for each in (out, *operands) if isinstance(each, Array)]

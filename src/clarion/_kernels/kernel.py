@@ -1,4 +1,4 @@
-"""Launching a user's kernel in order with the engine's own work."""
+"""Launching a user's kernel, in order with the array operations around it."""
 
 from __future__ import annotations
 
@@ -29,7 +29,16 @@ def _is_contiguous(layout: Layout) -> bool:
 
 
 class Kernel:
-    """One kernel of a :class:`Program`, which alone makes them. Call it to launch it."""
+    """One kernel of a :class:`Program`. Call it to launch it.
+
+    Examples
+    --------
+    >>> program = xp.Program("kernel void fill(global int *x) { x[get_global_id(0)] = 7; }")
+    >>> kernel, x = program["fill"], xp.zeros(4, "int32")
+    >>> kernel(2, None, x, global_offset=1)
+    >>> kernel.name, x.tolist()
+    ('fill', [0, 7, 7, 0])
+    """
 
     __module__ = "clarion"
 
@@ -59,10 +68,37 @@ class Kernel:
         *arguments: Any,
         global_offset: int | Sequence[int] | None = None,
     ) -> None:
-        """Launch it on the current stream. A ``local_size`` of None is the driver's to choose.
+        """Launch the kernel on the current stream.
 
-        It sees all earlier work on its arrays, and later work sees what it writes through every
-        pointer that is not ``const``.
+        It sees all earlier work on its arrays, and later work sees what it writes through any
+        pointer that is not ``const``. The call does not wait for the kernel, unless that is checked
+        by the sanitizer, calls the host, or uses memory from outside Clarion.
+
+        Parameters
+        ----------
+        global_size : int or sequence of int
+            The number of work-items, in one to three dimensions.
+        local_size : int, sequence of int, or None
+            The size of a work-group. With None, the driver chooses.
+        *arguments
+            One for each parameter but a ``clarion_host``. A ``global`` or ``constant`` pointer
+            takes an array, a :class:`clarion.memory.Buffer`, PyOpenCL's memory or None. A ``local``
+            pointer takes a :class:`LocalMemory`, a vector a sequence, and a struct a NumPy record
+            or bytes.
+        global_offset : int or sequence of int, optional
+            The global id of the first work-item.
+
+        Raises
+        ------
+        TypeError
+            If the number of arguments is wrong, or one does not suit its parameter.
+        ValueError
+            If the sizes or the local memory do not suit the kernel or the device, or if an array is
+            on another device, or is read-only and its pointer is not ``const``.
+        OverflowError
+            If a number does not fit its parameter.
+        SanitizerError, KernelAssertionError, HostCallError
+            If a check, an assertion or a call to the host fails.
         """
         build, sizes = self._build, self._sizes(global_size, local_size, global_offset)
         values = self._converted(arguments)
@@ -109,7 +145,7 @@ class Kernel:
         return sizes
 
     def _fits_group(self, sizes: Sizes, has_offsets: bool) -> bool:
-        """The build that takes offsets is another kernel to the driver, with a limit of its own."""
+        """Whether the driver allows this local size. The build with offsets has its own limit."""
         kernel, device = self._build.kernel(self._name, has_offsets), self._build.runtime.device
         items = math.prod(sizes[1] or ())
         return programs.fits_group(kernel.max_group_size, items, device.capabilities.inline_ptx)
@@ -140,7 +176,10 @@ class Kernel:
         return values
 
     def _substitute_copies(self, values: list[Any], sizes: Sizes) -> list[tuple[Array, Array]]:
-        """Where a kernel cannot be given an array's own memory. Return those to copy back."""
+        """Replace each array that cannot be passed in place by a contiguous copy.
+
+        Return the pairs of original and copy that must be copied back after the launch.
+        """
         made: dict[object, Array] = {}
         written: dict[object, tuple[Array, Array]] = {}
         for position, each in enumerate(values):

@@ -1,4 +1,4 @@
-"""Users' programs."""
+"""Programs that users write in OpenCL C."""
 
 from __future__ import annotations
 
@@ -28,15 +28,44 @@ _Path: TypeAlias = str | os.PathLike[str]
 
 
 class Program:
-    """OpenCL C of your own, built for one device. Its kernels are its attributes and items.
+    """Your own OpenCL C, built for one device.
 
-    ``options`` are the compiler's, ``defines`` are macros, and ``include_dirs`` are searched after
-    the including file's own folder. ``handlers`` are the functions that kernels may call by name.
-    ``device`` is as for :func:`get_device`; the default is this thread's.
+    Each :class:`Kernel` is an item, ``program["name"]``, and also an attribute, ``program.name``.
 
-    ``sanitize`` is ``"bounds"``, ``"all"`` or False; the default is ``CLARION_SANITIZE``. A checked
-    launch waits for its kernel, and raises :class:`SanitizerError` if that has a fault.
-    ``suppress`` has rules for the findings to ignore, and paths to files of such rules.
+    Parameters
+    ----------
+    source : str or bytes
+        The code. For a file, use :meth:`from_file`.
+    options : str or sequence of str, optional
+        Options for the compiler, such as ``"-cl-std=CL2.0"``.
+    defines : mapping, optional
+        Macros by name. A dtype as a value becomes its C type.
+    include_dirs : path or iterable of paths, optional
+        Folders to search for an ``#include``, after the folder of the file that has it.
+    handlers : mapping of str to callable, optional
+        The functions that kernels may call through ``clarion_send`` and ``clarion_call``.
+    sanitize : {"bounds", "all", False}, optional
+        Check each launch, which then waits for its kernel and raises :class:`SanitizerError` at a
+        fault. The default is the value of ``CLARION_SANITIZE``.
+    suppress : str, path or iterable of them, optional
+        Rules for the sanitizer's findings to ignore, and files of such rules.
+    device : Device, int or str, optional
+        As for :func:`get_device`. The default is this thread's device.
+
+    Raises
+    ------
+    BuildError
+        If the source does not compile.
+    ValueError
+        If ``sanitize`` is none of its choices.
+
+    Examples
+    --------
+    >>> program = xp.Program("kernel void fill(global int *x) { x[get_global_id(0)] = 7; }")
+    >>> x = xp.zeros(3, "int32")
+    >>> program.fill(x.size, None, x)  # global size, local size, arguments
+    >>> (x + 1).tolist()
+    [8, 8, 8]
     """
 
     __module__ = "clarion"
@@ -71,7 +100,36 @@ class Program:
 
     @classmethod
     def from_file(cls, path: _Path, options: str | Sequence[str] = (), **settings: Any) -> Program:
-        """Build the source in a file. The other arguments are those of :class:`Program`."""
+        """Build the source in a file.
+
+        Parameters
+        ----------
+        path : str or path-like
+            A file in UTF-8, UTF-16 or Latin-1, with any line ending.
+        options : str or sequence of str, optional
+            Options for the compiler.
+        **settings
+            The keyword arguments of :class:`Program`.
+
+        Returns
+        -------
+        Program
+            Its errors and findings name the file.
+
+        Raises
+        ------
+        OSError
+            If the file cannot be read.
+        BuildError
+            If the source does not compile.
+
+        Examples
+        --------
+        >>> with open("fill.cl", "w") as file:
+        ...     print("kernel void fill(global int *x) { x[get_global_id(0)] = 7; }", file=file)
+        >>> xp.Program.from_file("fill.cl").kernel_names
+        ('fill',)
+        """
         return cls(read_source(path), options, **settings)  # type: ignore[arg-type]
 
     @property
@@ -112,9 +170,29 @@ class Program:
         return [*super().__dir__(), *self.kernel_names]
 
     def symbol(self, name: str, dtype: DTypeLike | None = None) -> NDArray[Any]:
-        """A copy of a program-scope variable, as it is after the launches so far.
+        """Copy a program-scope variable to the host, as it is after the launches so far.
 
-        A vector's lanes are a last axis. So are a struct's bytes, unless ``dtype`` describes it.
+        Parameters
+        ----------
+        name : str
+            The variable's name in the source.
+        dtype : dtype, optional
+            How to read its bytes. A struct needs this.
+
+        Returns
+        -------
+        numpy.ndarray
+            A vector's lanes are a last axis. Without ``dtype``, so are a struct's bytes.
+
+        Raises
+        ------
+        KeyError
+            If the program has no such variable.
+
+        Examples
+        --------
+        >>> xp.Program("constant short primes[] = {2, 3, 5};").symbol("primes")
+        array([2, 3, 5], dtype=int16)
         """
         found = symbols.variables(self._build.tokens)
         if name not in found:

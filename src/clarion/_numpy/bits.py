@@ -30,12 +30,14 @@ def _common_divisor(first: Array, second: Array) -> Array:
     return apply(operation, (first, second))
 
 
+@ew.public_binary
 def gcd(x1: Any, x2: Any, /) -> Array:
     """The greatest common divisor of each pair of integers."""
     first, second = as_arrays(*in_loop_dtypes(np.gcd, x1, x2))
     return scalar_if_0d(_common_divisor(_magnitude(first), _magnitude(second)).astype(first.dtype))
 
 
+@ew.public_binary
 def lcm(x1: Any, x2: Any, /) -> Array:
     """The least common multiple of each pair of integers."""
     given = as_arrays(*in_loop_dtypes(np.lcm, x1, x2))
@@ -43,12 +45,14 @@ def lcm(x1: Any, x2: Any, /) -> Array:
     return scalar_if_0d((first // _common_divisor(first, second) * second).astype(given[0].dtype))
 
 
+@ew.public_unary
 def bitwise_count(x: Any, /) -> Array:
     """How many bits of each integer's magnitude are set."""
     magnitude = _magnitude(*in_loop_dtypes(np.bitwise_count, x))
     return apply(formula(FORMULAS, "set_bits", UINT64, UINT64, UINT8), (magnitude,))
 
 
+@ew.public_unary
 def frexp(x: Any, /) -> tuple[Array, Array]:
     """Fractions of a size from 0.5 up to 1, and the exponents of two that give ``x``."""
     wide = widened(array := in_loop_dtypes(np.frexp, x)[0])
@@ -57,6 +61,7 @@ def frexp(x: Any, /) -> tuple[Array, Array]:
     return scalar_if_0d(fractions.astype(array.dtype)), scalar_if_0d(exponents.astype(INT32))
 
 
+@ew.public_binary
 def ldexp(x1: Any, x2: Any, /) -> Array:
     """``x1 * 2**x2``, with one rounding at most."""
     array, exponents = as_arrays(*in_loop_dtypes(np.ldexp, x1, x2))
@@ -64,12 +69,14 @@ def ldexp(x1: Any, x2: Any, /) -> Array:
     return scalar_if_0d(result.astype(array.dtype, copy=False))
 
 
+@ew.public_unary
 def modf(x: Any, /) -> tuple[Array, Array]:
     """The fractional and the whole parts, both with the sign of ``x``."""
     whole = ew.trunc(array := in_loop_dtypes(np.modf, x)[0])
     return ew.copysign(ew.where(ew.isinf(array), 0, array - whole), array), whole
 
 
+@ew.public_unary
 def spacing(x: Any, /) -> Array:
     """The step to the next number away from zero. In float16, as in NumPy, it is upwards."""
     (array,) = in_loop_dtypes(np.spacing, x)

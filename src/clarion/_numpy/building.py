@@ -1,5 +1,7 @@
 """Arrays put together from pieces or rules: blocks, edits and index sets."""
 
+from __future__ import annotations
+
 import math
 import operator
 from typing import Any
@@ -20,7 +22,11 @@ from clarion._numpy.ranges import arange, as_whole, linspace, tril
 
 
 class _Joiner:
-    """Index it with arrays, numbers and slices, to join them."""
+    """Index it with arrays, numbers and slices, to join them on the device.
+
+    ``r_`` joins along the first axis, and ``c_`` joins columns. A string directive, such as
+    ``"r"``, sends the call through the host fallback.
+    """
 
     def __init__(self, name: str) -> None:
         self._name = name

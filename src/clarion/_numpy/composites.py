@@ -39,11 +39,13 @@ def _times_ratio(x: Array, numerator: float, denominator: float) -> Array:
     return ew.multiply(wide, ratio).astype(x.dtype, copy=False)
 
 
+@ew.public_unary
 def deg2rad(x: Any, /) -> Array:
     """Degrees as radians."""
     return _times_ratio(in_loop_dtypes(np.deg2rad, x)[0], math.pi, 180)
 
 
+@ew.public_unary
 def rad2deg(x: Any, /) -> Array:
     """Radians as degrees."""
     return _times_ratio(in_loop_dtypes(np.rad2deg, x)[0], 180, math.pi)
@@ -52,26 +54,31 @@ def rad2deg(x: Any, /) -> Array:
 radians, degrees = deg2rad, rad2deg
 
 
+@ew.public_unary
 def fabs(x: Any, /) -> Array:
     """The magnitude of real numbers, as floats."""
     return ew.copysign(in_loop_dtypes(np.fabs, x)[0], 1)
 
 
+@ew.public_binary
 def float_power(x1: Any, x2: Any, /) -> Array:
     """``x1 ** x2``, in at least double precision."""
     return ew.power(*in_loop_dtypes(np.float_power, x1, x2))
 
 
+@ew.public_binary
 def fmax(x1: Any, x2: Any, /) -> Array:
     """The greater of each pair, or whichever is not NaN."""
     return _where(ew.isnan(x2), x1, ew.where(ew.isnan(x1), x2, ew.maximum(x1, x2)))
 
 
+@ew.public_binary
 def fmin(x1: Any, x2: Any, /) -> Array:
     """The lesser of each pair, or whichever is not NaN."""
     return _where(ew.isnan(x2), x1, ew.where(ew.isnan(x1), x2, ew.minimum(x1, x2)))
 
 
+@ew.public_binary
 def fmod(x1: Any, x2: Any, /) -> Array:
     """The remainder that has the sign of ``x1``."""
     first, second = in_loop_dtypes(np.fmod, x1, x2)
@@ -81,11 +88,13 @@ def fmod(x1: Any, x2: Any, /) -> Array:
     return _where((rest != 0) & ((rest < 0) != (first < 0)), rest - second, rest)
 
 
+@ew.public_binary
 def divmod(x1: Any, x2: Any, /) -> tuple[Array, Array]:
     """``x1 // x2`` and ``x1 % x2``."""
     return ew.floor_divide(x1, x2), ew.remainder(x1, x2)
 
 
+@ew.public_binary
 def logaddexp2(x1: Any, x2: Any, /) -> Array:
     """``log2(2**x1 + 2**x2)``, without overflow on the way."""
     given = as_arrays(*in_loop_dtypes(np.logaddexp2, x1, x2))
@@ -94,6 +103,7 @@ def logaddexp2(x1: Any, x2: Any, /) -> Array:
     return scalar_if_0d(ew.where(x == y, x + 1, general).astype(given[0].dtype, copy=False))
 
 
+@ew.public_binary
 def heaviside(x1: Any, x2: Any, /) -> Array:
     """0 below zero, 1 above it, and ``x2`` at zero."""
     x, at_zero = in_loop_dtypes(np.heaviside, x1, x2)

@@ -22,17 +22,12 @@ from clarion._runtime.stream import Stream
 
 
 def _get(self: Array, *, out: NDArray[Any] | None = None, blocking: bool = True) -> NDArray[Any]:
-    """Run what is needed, and copy the elements to ``out`` or to a new NumPy array.
-
-    With ``blocking=False`` the result must not be touched before the next ``synchronize``.
-    """
     return copies.to_host(self, out, blocking)
 
 
 def _to_device(
     self: Array, device: Device | int | str, /, *, stream: Stream | None = None
 ) -> Array:
-    """This array if it is on ``device``, and otherwise a copy there, made on ``stream``."""
     if not isinstance(stream, Stream | None):
         raise TypeError(f"stream must be a clarion.Stream, not {type(stream).__name__}")
     runtime = runtime_of(device)
@@ -43,7 +38,6 @@ def _to_device(
 
 
 def _tobytes(self: Array, order: Any = "C") -> bytes:
-    """The elements as bytes."""
     return self.get().tobytes(order)
 
 
@@ -53,12 +47,10 @@ def _bytes(self: Array) -> bytes:
 
 
 def _tofile(self: Array, file: Any, sep: str = "", format: str = "%s") -> None:
-    """Write the elements to a file, as bytes or as text."""
     self.get().tofile(file, sep, format)
 
 
 def _tolist(self: Array) -> Any:
-    """The elements as nested lists of Python numbers."""
     return self.get().tolist()
 
 
@@ -157,17 +149,14 @@ def _trunc(self: Array) -> int:
 
 
 def _is_integer(self: Array) -> bool:
-    """Whether a number is whole."""
     return float(self).is_integer()
 
 
 def _as_integer_ratio(self: Array) -> tuple[int, int]:
-    """A number as an exact fraction."""
     return _number(self).as_integer_ratio()  # type: ignore[no-any-return]
 
 
 def _bit_count(self: Array) -> int:
-    """The ones in the magnitude of an integer."""
     return operator.index(self).bit_count()
 
 

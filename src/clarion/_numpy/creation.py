@@ -1,5 +1,7 @@
 """Making arrays. Fills and ranges take no memory unless they must be stored."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import reduce
 from typing import Any, TypeAlias
@@ -53,12 +55,42 @@ def asarray(
     kind: Kind | None = None,
     blocking: bool = True,
 ) -> Array:
-    """Make an array of anything that NumPy would. Host data is taken as it is at this call.
+    """Convert to an array on a device. Host data is uploaded as it is at this call.
 
-    A Clarion array is returned itself if it will do and ``copy`` is not true. With
-    ``copy=False``, a NumPy or PyOpenCL array's own memory is used, and what needs a copy is a
-    ValueError. ``kind`` makes a copy in that kind of memory. With ``blocking=False``, the host's
-    data must not change before the next ``synchronize``.
+    Parameters
+    ----------
+    obj : array_like
+        Anything that NumPy makes an array of, or a PyOpenCL array.
+    dtype : dtype, optional
+        The default is the dtype that NumPy would choose.
+    order : {"K", "C", "F", "A"}, optional
+        The layout in memory.
+    device : Device, int or str, optional
+        The default is the device of ``obj``, else this thread's.
+    copy : bool, optional
+        By default a suitable Clarion array is returned itself, and anything else is copied. True
+        always copies. False never does: it uses a NumPy or PyOpenCL array's own memory.
+    kind : {"device", "host", "shared"}, optional
+        Make a copy in this kind of memory. See :func:`clarion.memory.allocate`.
+    blocking : bool
+        If false, do not wait for the upload. ``obj`` must then stay unchanged until the next
+        :func:`synchronize`.
+
+    Returns
+    -------
+    Array
+        Unlike in NumPy, writing to it does not change a NumPy ``obj``, unless ``copy=False``.
+
+    Raises
+    ------
+    ValueError
+        If ``copy=False`` and a copy is needed.
+
+    Examples
+    --------
+    >>> xp.asarray([[1, 2], [3, 4]], "float32")
+    Array([[1., 2.],
+           [3., 4.]], dtype=float32)
     """
     if type(obj) is Array and dtype is order is device is copy is None and kind is None:
         return copies.copy(obj) if obj._layout.is_scalar else obj
@@ -210,7 +242,10 @@ def array(
     ndmin: int = 0,
     device: DeviceLike = None,
 ) -> Array:
-    """Like :func:`asarray`, but a copy by default, with at least ``ndmin`` axes."""
+    """Like :func:`asarray`, but a copy by default, with at least ``ndmin`` axes.
+
+    ``device`` is Clarion's own, and says where the array goes, as for :func:`get_device`.
+    """
     check_dimensions(ndmin)
     result = asarray(object, dtype, order, device=device, copy=copy)
     return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
@@ -307,9 +342,10 @@ def _filled(runtime: Runtime, layout: Layout, value: Any) -> Array:
 
 
 def blank(like: Array, shape: Shape | None = None, dtype: DType | None = None) -> Array:
-    """For the caller to set every element of. Until that runs it takes no memory, as `empty` would.
+    """Return an uninitialised array. The caller must write every element.
 
-    Without a ``shape``, it lies in memory as ``like`` does.
+    Unlike :func:`empty`, it takes no memory until those writes run. Without a ``shape``, it has the
+    layout of ``like``.
     """
     dtype = like.dtype if dtype is None else dtype
     layout = layout_like(like._layout, dtype, "K") if shape is None else dense_layout(shape, dtype)
@@ -328,7 +364,11 @@ def empty(
     device: DeviceLike = None,
     kind: Kind = "device",
 ) -> Array:
-    """An array whose elements have not been set, in device, host or shared memory."""
+    """An array whose elements are uninitialised.
+
+    ``kind`` is Clarion's own: ``"device"``, ``"host"`` or ``"shared"`` memory, as for
+    :func:`clarion.memory.allocate`.
+    """
     runtime = runtime_of(device)
     return copies.allocate(runtime, _layout(shape, chosen_dtype(runtime, dtype), order), kind)
 
@@ -422,7 +462,6 @@ def as_array(x: Any) -> Array:
 
 
 def _copy(self: Array, order: str = "C") -> Array:
-    """A copy, which costs nothing unless it must be stored."""
     return copies.copy(self, None, order or "C", self._layout.is_scalar)
 
 
@@ -431,7 +470,6 @@ def _deepcopy(self: Array, memo: object) -> Array:
 
 
 def _fill(self: Array, value: Any) -> None:
-    """Set every element to one value."""
     if np.ndim(value):
         raise ValueError(f"fill takes one value, not an array of shape {np.shape(value)}")
     self[...] = value

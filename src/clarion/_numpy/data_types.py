@@ -1,5 +1,7 @@
 """Casts, views as another dtype, and questions about dtypes, which NumPy answers."""
 
+from __future__ import annotations
+
 import inspect
 from typing import Any, Literal
 
@@ -58,12 +60,23 @@ class FloatInfo:
 
 
 def finfo(dtype: Any) -> FloatInfo:
-    """The limits of a floating-point dtype, or of an array's."""
+    """The limits of a floating-point dtype, or of an array's.
+
+    Notes
+    -----
+    Nothing runs on the device. Unlike NumPy's, it is a function and not a class, and the limits are
+    Python floats, as the array API standard asks.
+    """
     return FloatInfo(_dtype_of(dtype))
 
 
-def iinfo(int_type: Any) -> "np.iinfo[Any]":
-    """The limits of an integer dtype, or of an array's."""
+def iinfo(int_type: Any) -> np.iinfo[Any]:
+    """The limits of an integer dtype, or of an array's.
+
+    Notes
+    -----
+    Nothing runs on the device. Unlike NumPy's, it is a function and not a class.
+    """
     return np.iinfo(_dtype_of(int_type))
 
 
@@ -75,7 +88,6 @@ def _astype(
     subok: bool = True,
     copy: bool = True,
 ) -> Array:
-    """The elements as another dtype. With ``copy=False``, this array if it will do."""
     target, order = as_device_dtype(self._storage.runtime, dtype), order or "K"
     if casting != "unsafe" and not np.can_cast(self.dtype, target, casting):
         raise TypeError(f"Cannot cast from {self.dtype} to {target} under the rule {casting!r}")
@@ -102,7 +114,6 @@ def _reinterpreted(x: Array, dtype: DType) -> Array:
 
 
 def _view(self: Array, dtype: DTypeLike | None = None, type: Any = None) -> Array:
-    """The same memory, as another dtype if one is given."""
     if type is None and inspect.isclass(dtype) and issubclass(dtype, np.ndarray):
         dtype, type = None, dtype
     if type is not None and type.__name__ != "ndarray":

@@ -148,16 +148,16 @@ def as_method(theirs: _Function) -> _Function:
     def method(self: Array, /, *arguments: Any, **options: Any) -> Any:
         return call(theirs, (self, *arguments), options)
 
-    method.__doc__ = f"See :func:`clarion.{theirs.__name__}`."
     return method
 
 
 def numpys_method(name: str) -> _Function:
+    """The method that calls NumPy's method of this name, through the host fallback."""
+
     def function(array: Any, /, *rest: Any, **named: Any) -> Any:
         return getattr(array, name)(*rest, **named)
 
     def method(self: Array, /, *arguments: Any, **options: Any) -> Any:
-        """NumPy's method, through the host fallback."""
         return fallback.on_host(f"ndarray.{name}", function, (self, *arguments), options)
 
     return method

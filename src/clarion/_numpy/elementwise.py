@@ -1,14 +1,18 @@
 """The elementwise functions, under the standard's names and NumPy's. They broadcast and fuse."""
 
+from __future__ import annotations
+
+import inspect
 from collections.abc import Callable, Sequence
-from functools import partial, wraps
-from typing import Any, Protocol, overload
+from functools import cache, partial, wraps
+from typing import Any, Protocol, TypeVar, cast, overload
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from clarion._compiler.operations import CAST, UFUNCS, WHERE
 from clarion._core import dtypes
-from clarion._core.layout import dense_layout, layout_of
+from clarion._core.layout import Axes, dense_layout, layout_of
 from clarion._native import record_plain
 from clarion._numpy import dispatch, fallback, selections
 from clarion._numpy.arguments import is_weak, promoted
@@ -20,6 +24,7 @@ from clarion._numpy.manipulation import broadcast_to
 from clarion._numpy.recording import DEVICE_NUMBERS, apply, as_operand, dtype_of
 from clarion._numpy.recording import ufunc as _ufunc
 
+_Result = TypeVar("_Result", covariant=True)
 _ABSENT: Any = object()
 _PLAIN = DEVICE_NUMBERS | {Array}
 _ATTRIBUTES = ("identity", "nargs", "nin", "nout", "ntypes", "resolve_dtypes", "signature", "types")
@@ -34,28 +39,90 @@ _PARAMETERS = {
 
 
 class _Ufunc(Protocol):
-    """``where=`` and ``dtype=`` are among the options."""
+    """The methods of a ufunc, as type checkers, editors and ``help()`` see them."""
 
-    reduce: Callable[..., Array]
-    accumulate: Callable[..., Array]
-    reduceat: Callable[..., Array]
-    outer: Callable[..., Array]
-    at: Callable[..., None]
+    def reduce(
+        self,
+        array: Any,
+        axis: Axes = 0,
+        dtype: DTypeLike | None = None,
+        out: Array | None = None,
+        keepdims: bool = False,
+        initial: Any = ...,
+        where: Any = True,
+    ) -> Array:
+        """Combine the elements along an axis.
+
+        It runs on the device for ``add``, ``multiply``, ``minimum``, ``maximum``, ``fmin``,
+        ``fmax``, ``logical_and`` and ``logical_or``, and otherwise through the host fallback.
+        """
+
+    def accumulate(
+        self, array: Any, axis: int = 0, dtype: DTypeLike | None = None, out: Array | None = None
+    ) -> Array:
+        """The running results along an axis, on the device or else through the host fallback."""
+
+    def reduceat(
+        self,
+        array: Any,
+        indices: Any,
+        axis: int = 0,
+        dtype: DTypeLike | None = None,
+        out: Array | None = None,
+    ) -> Array:
+        """Combine each run of elements that starts at one of the indices.
+
+        It runs on the device for ``add``, ``multiply``, ``minimum`` and ``maximum`` with ascending
+        indices and no ``dtype`` or ``out``, and otherwise through the host fallback.
+        """
+
+    def outer(self, A: Any, B: Any, /, **options: Any) -> Array:
+        """Apply the function to every pair of elements from ``A`` and ``B``, on the device."""
+
+    def at(self, a: Any, indices: Any, b: Any = ..., /) -> None:
+        """Update ``a[indices]`` in place, once for each time that an index occurs.
+
+        It runs on the device where it can, as for ``add``, and otherwise through the host fallback.
+        """
 
 
-class _Unary(_Ufunc, Protocol):
-    def __call__(self, x: Any, /, out: Array | None = None, **options: Any) -> Array: ...
+class Unary(_Ufunc, Protocol[_Result]):
+    def __call__(self, x: Any, /, out: Any = None, **options: Any) -> _Result:
+        """Apply the function to each element. ``where=`` and ``dtype=`` are among the options."""
 
 
-class _Binary(_Ufunc, Protocol):
-    def __call__(self, x1: Any, x2: Any, /, out: Array | None = None, **options: Any) -> Array: ...
+class Binary(_Ufunc, Protocol[_Result]):
+    def __call__(self, x1: Any, x2: Any, /, out: Any = None, **options: Any) -> _Result:
+        """Apply the function to ``x1`` and ``x2``, which broadcast. It takes a ufunc's options."""
+
+
+def public_unary(function: Callable[[Any], _Result]) -> Unary[_Result]:
+    """Give a function the type of its public form, which :func:`composite` makes.
+
+    The function itself is unchanged, so code inside Clarion must pass it only its operands.
+    """
+    return cast(Unary[_Result], function)
+
+
+def public_binary(function: Callable[[Any, Any], _Result]) -> Binary[_Result]:
+    """As :func:`public_unary`, for a function of two operands."""
+    return cast(Binary[_Result], function)
+
+
+@cache
+def _signature_of(method: str) -> inspect.Signature:
+    return inspect.signature(partial(getattr(_Ufunc, method), None))
 
 
 def like_ufunc(function: Any, ufunc: np.ufunc) -> Any:
     """Give a function the methods and attributes of a ufunc."""
     function.__name__ = function.__qualname__ = ufunc.__name__
-    for method in _PARAMETERS:
-        setattr(function, method, partial(_method, ufunc, method))
+    for name in _PARAMETERS:
+        method = partial(_method, ufunc, name)
+        vars(method).update(
+            __doc__=getattr(_Ufunc, name).__doc__, __signature__=_signature_of(name)
+        )
+        setattr(function, name, method)
     for name in _ATTRIBUTES:
         setattr(function, name, getattr(ufunc, name))
     return function
@@ -77,6 +144,11 @@ def composite(ufunc: np.ufunc, ours: Callable[..., Any]) -> Any:
             options["out"] = outs if ufunc.nout > 1 else outs[0]
         return _dispatched(ufunc, "__call__", arguments[: ufunc.nin], options)
 
+    own = inspect.signature(ours)
+    out = inspect.Parameter("out", inspect.Parameter.POSITIONAL_OR_KEYWORD, default=None)
+    rest = inspect.Parameter("options", inspect.Parameter.VAR_KEYWORD)
+    parameters = sorted([*own.parameters.values(), out, rest], key=lambda each: each.kind)
+    vars(function)["__signature__"] = own.replace(parameters=parameters)
     return like_ufunc(function, ufunc)
 
 
@@ -131,7 +203,7 @@ def _general(name: str) -> Callable[..., Any]:
     return function
 
 
-def _unary(name: str, doc: str) -> _Unary:
+def _unary(name: str, doc: str) -> Unary[Array]:
     general = _general(name)
 
     def function(x: Any, /, out: Array | None = None, **options: Any) -> Any:
@@ -140,7 +212,7 @@ def _unary(name: str, doc: str) -> _Unary:
     return _described(function, name, doc)  # type: ignore[no-any-return]
 
 
-def _binary(name: str, doc: str) -> _Binary:
+def _binary(name: str, doc: str) -> Binary[Array]:
     general = _general(name)
 
     def function(x1: Any, x2: Any, /, out: Array | None = None, **options: Any) -> Any:
@@ -250,7 +322,6 @@ def where(condition: Any, x1: Any = _ABSENT, x2: Any = _ABSENT, /) -> Array | tu
 
 
 def _clip(x: Array, /, min: Any = None, max: Any = None, out: Array | None = None) -> Array:
-    """Limit the elements to a range. Either bound may be None."""
     lowest, highest = min, max
     dtype = x._layout.dtype
     if dtype.kind in "iu":
@@ -318,7 +389,6 @@ def _part(x: Array, is_imaginary: bool) -> Array:
 
 
 def _conjugate(self: Array) -> Array:
-    """The complex conjugate. As in NumPy, an array that is not complex is returned itself."""
     return conjugate(self) if self.dtype.kind == "c" else self
 
 

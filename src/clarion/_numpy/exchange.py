@@ -65,7 +65,6 @@ def over_pyopencl(runtime: Runtime, array: Any) -> Array:
 
 
 def _to_pyopencl(self: Array, queue: Any, /) -> Any:
-    """A ``pyopencl.array.Array`` over the same memory. The queue is on ``device.context``."""
     layout = self._layout
     foreign_objects.check_queue(queue, self._storage.runtime.device.context)
     if layout.is_scalar or not layout.writeable:

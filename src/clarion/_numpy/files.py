@@ -17,7 +17,11 @@ def load(
     *,
     device: DeviceLike = None,
 ) -> Array:
-    """The array in a ``.npy`` file of any size. With ``mmap_mode``, the file is its memory."""
+    """Read the array in a ``.npy`` file, which may be larger than the device's memory.
+
+    With ``mmap_mode`` the file is the array's memory, and streams through the device at each use.
+    ``device`` is Clarion's own, and says where the array goes, as for :func:`get_device`.
+    """
     if mmap_mode not in (None, "r", "r+", "c"):
         raise ValueError(f"mmap_mode must be None, 'r', 'r+' or 'c', not {mmap_mode!r}")
     if not isinstance(file, str | os.PathLike) or _is_archive(file):

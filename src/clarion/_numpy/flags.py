@@ -85,7 +85,6 @@ class Flags:
 def _setflags(
     self: Array, write: bool | None = None, align: bool | None = None, uic: bool | None = None
 ) -> None:
-    """Set ``flags.writeable``. An array is always aligned, and never writes back."""
     if uic or not (align or align is None):
         raise ValueError("only the flag writeable can be changed")
     if write is not None:
@@ -94,5 +93,5 @@ def _setflags(
 
 add_methods(
     setflags=_setflags,
-    flags=property(Flags, doc="Whether it is contiguous, and writeable."),
+    flags=property(Flags),
 )

@@ -17,7 +17,11 @@ from clarion._runtime.runtime import runtime_of
 
 
 class _Grid:
-    """Index it with slices. A step that is imaginary is a count of points, with both ends."""
+    """Index it with one slice for each axis, to make coordinate arrays on the device.
+
+    ``mgrid`` gives full grids, stacked, and ``ogrid`` gives arrays that broadcast to them. An
+    imaginary step, as in ``mgrid[0:1:5j]``, is a number of points that includes both ends.
+    """
 
     def __init__(self, is_sparse: bool) -> None:
         self._is_sparse = is_sparse

@@ -28,7 +28,6 @@ from clarion._numpy.splitting import diagonal
 
 
 def _item(self: Array, *index: Any) -> Any:
-    """One element as a Python number: the only one, or that at a flat or full index."""
     if not index:
         return only_element(self, ValueError).item()
     key = index[0] if len(index) == 1 else index
@@ -269,12 +268,10 @@ def unravel_index(indices: Any, shape: Any) -> tuple[Array, ...]:
 def _compress(
     self: Array, condition: Any, axis: int | None = None, out: Array | None = None
 ) -> Any:
-    """See :func:`clarion.compress`."""
     return dispatch.call(np.compress, (condition, self, axis, out), {})
 
 
 def _put(self: Array, indices: Any, values: Any, mode: str = "raise") -> None:
-    """See :func:`clarion.put`."""
     dispatch.call(np.put, (self, indices, values, mode), {})
 
 
@@ -287,7 +284,7 @@ add_methods(
     item=_item,
     compress=_compress,
     put=_put,
-    flat=property(Flat, _set_flat, doc="The elements in C order, to iterate, read or assign."),
+    flat=property(Flat, _set_flat),
     choose=as_method(np.choose),
     nonzero=as_method(np.nonzero),
     take=as_method(np.take),

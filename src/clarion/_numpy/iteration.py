@@ -14,7 +14,13 @@ _BUFFERING = {"buffered", "delay_bufalloc"}
 
 
 def nditer(op: Any, flags: Any = None, op_flags: Any = None, *more: Any, **options: Any) -> Any:
-    """NumPy's iterator. For an array of Clarion's that may be written, it gives views."""
+    """Iterate over the elements of arrays, with the arguments of ``numpy.nditer``.
+
+    Notes
+    -----
+    It runs in NumPy, through the host fallback. For a Clarion array that may be written, it
+    gives views on the device, and raises TypeError if it would have to cast what is written.
+    """
     operands = list(op) if isinstance(op, list | tuple) else [op]
     listed = list(op_flags or [])
     listed = [listed] * len(operands) if listed and isinstance(listed[0], str) else listed

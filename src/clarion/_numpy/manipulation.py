@@ -81,10 +81,6 @@ def _raveled(x: Array, order: str | None, must_copy: bool) -> Array:
 
 
 def _resize(x: Array, /, *extents: Any, refcheck: bool = True) -> None:
-    """Change the shape and the size in place. New elements are zero.
-
-    Views would keep the old memory, so they are an error unless ``refcheck`` is false.
-    """
     shape = as_shape(extents[0] if len(extents) == 1 else extents) if extents else x.shape
     layout, axes = x._layout, range(len(shape))
     order = axis_order(layout, "A")
@@ -212,7 +208,6 @@ def _set_shape(self: Array, shape: ShapeLike) -> None:
 
 
 def _reshape(self: Array, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
-    """The same elements in another shape: a view wherever NumPy's would be one."""
     if not shape:
         raise TypeError("reshape() needs a shape")
     extents: ShapeLike = shape[0] if len(shape) == 1 else shape
@@ -220,13 +215,11 @@ def _reshape(self: Array, *shape: Any, order: str = "C", copy: bool | None = Non
 
 
 def _transpose(self: Array, *axes: Any) -> Array:
-    """A view with the axes in the order given, or reversed."""
     order: Sequence[int] | None = axes[0] if len(axes) == 1 else axes or None
     return transpose(self, order)
 
 
 def _flatten(self: Array, order: str = "C") -> Array:
-    """A copy of the elements along one axis."""
     return _raveled(self, order, must_copy=True)
 
 
@@ -238,7 +231,7 @@ add_methods(
     ravel=ravel,
     squeeze=squeeze,
     swapaxes=swapaxes,
-    T=property(transpose, doc="A view with the axes reversed."),
+    T=property(transpose),
     mT=property(matrix_transpose),
-    shape=property(attrgetter("_layout.shape"), _set_shape, doc="The extent of each axis."),
+    shape=property(attrgetter("_layout.shape"), _set_shape),
 )

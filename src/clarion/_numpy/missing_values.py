@@ -1,5 +1,7 @@
 """Passing over NaN, or replacing it."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Every name of NumPy's that Clarion lacks, and the table by which NumPy finds Clarion's."""
+"""Building the public modules: register Clarion's functions, and fill in NumPy's other names."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ import numpy as np
 from numpy.lib import stride_tricks
 
 from clarion._core.errors import Unsupported
-from clarion._numpy import dispatch, elementwise, fallback, splitting
+from clarion._numpy import dispatch, elementwise, fallback, notes, splitting
 from clarion._numpy.array import Array
 from clarion._numpy.dispatch import takes
 from clarion._numpy.random.numpys_draws import OF_STATE
@@ -46,23 +46,29 @@ class _EitherArray(type):
 
 
 class ndarray(np.ndarray, metaclass=_EitherArray):  # type: ignore[type-arg,unused-ignore]
-    """For ``isinstance``, which is true of Clarion's arrays and of NumPy's."""
+    """The type for ``isinstance``, which matches both Clarion's arrays and NumPy's.
+
+    Calling it with a shape makes an uninitialised array on the device, as :func:`empty` does.
+    """
 
     __module__ = "clarion"
 
 
 def on_host(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap one of NumPy's functions, so that every call goes through the fallback."""
+
     @functools.wraps(function)
     def wrapper(*arguments: Any, **options: Any) -> Any:
         return fallback.on_host(name, function, arguments, options)
 
+    wrapper.__doc__ = notes.on_host(function.__doc__)
     return elementwise.like_ufunc(wrapper, function) if isinstance(function, np.ufunc) else wrapper
 
 
 def _random_state(kind: type) -> type:
-    """A subclass that draws on the device, or else through the fallback.
+    """Subclass ``RandomState`` to draw on the device, or else through the fallback.
 
-    NumPy's own shuffle would swap our views.
+    No method is inherited as it is: NumPy's ``shuffle`` would swap views, and so lose rows.
     """
     inside = ContextVar("inside", default=False)
 
@@ -85,6 +91,11 @@ def _random_state(kind: type) -> type:
             finally:
                 inside.reset(token)
 
+        function.__doc__ = (
+            notes.on_device(OF_STATE[name].__doc__, f"random.{name}")
+            if name in OF_STATE
+            else counted.__doc__
+        )
         return function
 
     names = [x for x in vars(kind) if not x.startswith("_") and callable(getattr(kind, x))]
@@ -95,8 +106,8 @@ def _random_state(kind: type) -> type:
 def publish(theirs: str, ours: dict[str, Any]) -> Callable[[str], Any]:
     """Register a public module's functions as NumPy's, and return that module's ``__getattr__``.
 
-    Only the public names are replaced: within Clarion, a function refuses what it cannot do, so
-    that the fallback is of the call that the user made.
+    Only the public names get the fallback. Inside Clarion a function raises ``Unsupported``, so
+    that what falls back is the user's own call, and not some step of it.
     """
     module = importlib.import_module(theirs)
     for name in ours["__all__"]:
@@ -128,13 +139,14 @@ def publish(theirs: str, ours: dict[str, Any]) -> Callable[[str], Any]:
 
 
 def _public(theirs: Any, ours: Any, module: str, name: str) -> Any:
+    """Register ``ours`` for NumPy's function, and return it with the fallback and the notes."""
     are_plain = (dispatch.PLAIN | {Array}).issuperset
 
     def function(*arguments: Any, **options: Any) -> Any:
         given = (*arguments, *options.values()) if options else arguments
         if not (are_plain(map(type, given)) and takes(ours, len(arguments), *options)):
             return dispatch.call(theirs, arguments, options)
-        # The usual call is spared a frame.
+        # The fast path, which saves the frame of `dispatch.call`.
         try:
             return ours(*arguments, **options)
         except Unsupported:
@@ -143,23 +155,32 @@ def _public(theirs: Any, ours: Any, module: str, name: str) -> Any:
 
     if theirs not in published:
         dispatch.OURS[theirs] = ours
-        if not isinstance(theirs, np.ufunc):
+        is_ufunc = isinstance(theirs, np.ufunc)
+        if not is_ufunc:
             public = functools.wraps(ours)(function)
+            public.__name__ = theirs.__name__
         else:
             # The plain elementwise functions take every argument already.
             public = ours if hasattr(ours, "reduce") else elementwise.composite(theirs, ours)
+        key = f"{module}.{name}".removeprefix("clarion.")
+        # An alias, such as `abs`, has the notes of NumPy's main name.
+        key = theirs.__name__ if "." not in key else key
+        public.__doc__ = notes.on_device(ours.__doc__, key, is_ufunc and not theirs.signature)
         published[theirs] = _named(public, module, name)
     return published[theirs]
 
 
 def _named(function: Any, module: str, name: str) -> Any:
-    """Pickle finds a function by these."""
+    """Set the module and the name by which pickle looks a function up."""
     function.__module__, function.__qualname__ = module, name
     return function
 
 
 def _downloading(assertion: Callable[..., None]) -> Callable[..., None]:
-    """These tell a scalar from an array by its type. Like printing, they are no fallback."""
+    """Wrap one of ``numpy.testing``'s assertions, so that it gets NumPy's arrays and scalars.
+
+    They tell a scalar from an array by its type. Like printing, this is not counted as a fallback.
+    """
 
     def on_host(x: Any) -> Any:
         if not isinstance(x, Array):
@@ -176,6 +197,7 @@ def _downloading(assertion: Callable[..., None]) -> Callable[..., None]:
 
 
 def _standing_for(theirs: ModuleType, **ours: Any) -> ModuleType:
+    """Make a proxy for one of NumPy's modules, with some of its names replaced."""
     module = ModuleType(theirs.__name__, theirs.__doc__)
     vars(module).update(ours, __getattr__=functools.partial(getattr, theirs))
     return module

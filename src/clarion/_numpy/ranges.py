@@ -1,5 +1,7 @@
 """Arrays whose elements follow from their positions. They are computed where they are used."""
 
+from __future__ import annotations
+
 import math
 import operator
 from typing import Any

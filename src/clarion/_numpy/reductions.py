@@ -1,5 +1,7 @@
 """Sums, statistics, searches and truth tests over any axes, with NumPy's dtypes."""
 
+from __future__ import annotations
+
 import builtins
 import math
 import operator

@@ -48,7 +48,7 @@ def borrowed(runtime: Runtime, values: NDArray[Any]) -> Array:
     return wrap(storage, layout, offset)
 
 
-def _memmap_attribute(name: str, doc: str) -> property:
+def _memmap_attribute(name: str) -> property:
     """A member of ``numpy.memmap``, which only an array in a mapped file has."""
 
     def attribute(x: Array) -> Any:
@@ -56,7 +56,7 @@ def _memmap_attribute(name: str, doc: str) -> property:
             raise AttributeError(f"only an array in a mapped file has the attribute {name!r}")
         return getattr(x._storage.memmap, name)
 
-    return property(attribute, doc=doc)
+    return property(attribute)
 
 
 def _check_aligned(dtype: DType, *distances: int) -> None:
@@ -89,14 +89,13 @@ def mapped(x: Array, mode: str, bars: bool = True) -> Iterator[NDArray[Any]]:
 
 
 def _map(self: Array, mode: str = "rw") -> AbstractContextManager[NDArray[Any]]:
-    """Lend the elements to the host as a NumPy array. See :meth:`clarion.memory.Buffer.map`."""
     return mapped(self, mode)
 
 
 add_methods(
     map=_map,
-    flush=_memmap_attribute("flush", "Call it to write a mapped file's changes to disk."),
-    filename=_memmap_attribute("filename", "The path of a mapped file."),
-    mode=_memmap_attribute("mode", "How a file is mapped: 'r', 'r+', 'w+' or 'c'."),
-    offset=_memmap_attribute("offset", "Where in a mapped file the map starts, in bytes."),
+    flush=_memmap_attribute("flush"),
+    filename=_memmap_attribute("filename"),
+    mode=_memmap_attribute("mode"),
+    offset=_memmap_attribute("offset"),
 )

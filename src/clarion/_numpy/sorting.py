@@ -197,7 +197,6 @@ def _sort(
     stable: bool | None = None,
     descending: bool | None = None,
 ) -> None:
-    """Sort in place, along one axis."""
     arguments = (self, operator.index(axis), kind)
     options = {"stable": stable} | ({} if order is None else {"order": order})
     options |= {} if descending is None else {"descending": descending}
@@ -207,7 +206,6 @@ def _sort(
 def _partition(
     self: Array, kth: Any, axis: int = -1, kind: str = "introselect", order: Any = None
 ) -> None:
-    """In place. See :func:`clarion.partition`."""
     arguments = (self, kth, operator.index(axis), kind, order)
     assign(self, dispatch.call(np.partition, arguments, {}))
 

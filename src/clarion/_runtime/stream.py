@@ -13,9 +13,32 @@ from clarion._runtime.tape import Tape
 
 
 class Stream:
-    """Another queue of a device. ``with stream:`` sends this thread's operations to it.
+    """An independent queue of work on one device.
 
-    Arrays may be shared between streams: reads and writes are ordered as the program made them.
+    ``with stream:`` sends this thread's operations on that device's arrays to it, so that they hold
+    up no other stream. Streams may share arrays: reads and writes keep the program's order.
+
+    Parameters
+    ----------
+    device : Device, int or str, optional
+        As for :func:`get_device`. The default is this thread's device.
+
+    Raises
+    ------
+    NoDeviceError
+        If no working device matches.
+
+    Examples
+    --------
+    >>> first, second = xp.Stream(), xp.Stream()
+    >>> with first:
+    ...     a = xp.asarray([1, 2, 3]) * 2
+    >>> second.wait_for(first.record())
+    >>> with second:
+    ...     b = a + 1
+    >>> second.synchronize()
+    >>> b.tolist()
+    [3, 5, 7]
     """
 
     __module__ = "clarion"
@@ -31,17 +54,39 @@ class Stream:
         return self._tape.runtime.device
 
     def synchronize(self) -> None:
-        """Start this stream's pending work, and wait for all of its work and transfers."""
+        """Start this stream's pending work, and wait for all of its kernels and transfers.
+
+        Raises
+        ------
+        IndexError, ValueError
+            If the device found such an error in this stream's work, and no read has raised it.
+        """
         host.wait_for([self._tape], any_thread=True)
 
     def record(self) -> Event:
-        """Start this stream's pending work, and return the event of its end."""
+        """Start this stream's pending work, and mark its end.
+
+        Returns
+        -------
+        Event
+            Done once all of the stream's work so far is done.
+        """
         return Event(self)
 
     def wait_for(self, event: Event) -> None:
-        """Hold this stream's later kernels until an event, without holding up the host.
+        """Make this stream's later kernels wait for an event. The host does not wait.
 
-        Work on arrays is ordered without this.
+        Work on arrays is kept in order without this.
+
+        Parameters
+        ----------
+        event : Event
+            From any stream of the same device.
+
+        Raises
+        ------
+        ValueError
+            If the event belongs to another device.
         """
         _check_pair(self.device, event)
         self._tape.flush()
@@ -62,9 +107,30 @@ class Stream:
 
 
 class Event:
-    """The moment when a stream's work and transfers so far are done. It starts that work.
+    """A mark in a stream, which is done once the kernels and transfers before it are done.
 
-    The default is this thread's stream on the default device.
+    Making one starts the stream's pending work.
+
+    Parameters
+    ----------
+    stream : Stream, optional
+        The default is this thread's stream on the default device.
+
+    Raises
+    ------
+    TypeError
+        If ``stream`` is not a :class:`Stream`.
+
+    Examples
+    --------
+    >>> start = xp.Event()
+    >>> a = xp.asarray([1, 2, 3]) * 2
+    >>> end = xp.Event()
+    >>> end.wait()
+    >>> end.is_done()
+    True
+    >>> end.seconds_since(start) >= 0
+    True
     """
 
     __module__ = "clarion"
@@ -82,16 +148,38 @@ class Event:
         return self._tape.runtime.device
 
     def is_done(self) -> bool:
-        """Whether the moment has come. This does not wait."""
+        """Ask whether the work before the event is done, without waiting.
+
+        Returns
+        -------
+        bool
+            True once it is done.
+        """
         return self._tape.queue.is_over(self._mark)
 
     def wait(self) -> None:
-        """Wait for the moment. Other threads run meanwhile, and Ctrl-C is answered."""
+        """Wait until the event is done. Other threads run meanwhile, and Ctrl-C ends the wait."""
         self._tape.queue.wait(self._mark)
         host.has_waited()
 
     def seconds_since(self, earlier: Event) -> float:
-        """Wait for both events, and return the time between them by the device's clock."""
+        """Wait for two events, and measure the time between them.
+
+        Parameters
+        ----------
+        earlier : Event
+            The start of the interval, on the same device.
+
+        Returns
+        -------
+        float
+            Seconds, by the device's clock.
+
+        Raises
+        ------
+        ValueError
+            If the events belong to different devices.
+        """
         _check_pair(self.device, earlier)
         earlier.wait()
         self.wait()

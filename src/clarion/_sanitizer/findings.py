@@ -37,41 +37,77 @@ KINDS = (
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
-    """A fault at one place in the source. The details are those of its first occurrence."""
+    """One kind of fault at one place in the source. ``print`` it for the sanitizer's text.
+
+    The details are those of its first occurrence. One that does not apply is None or empty.
+
+    Attributes
+    ----------
+    kind : str
+        One of :data:`KINDS`.
+    kernel : str or None
+        None for a fault in a copy that the host asked for.
+    file : str
+        The source file, or the host's program for a mistake of the host's.
+    line, column : int
+        The place in that file.
+    source : str
+        The text of that line.
+    message : str
+        What happened.
+    notes : tuple of str
+        Further details.
+    work_item : tuple of int, or None
+        The global id. None if the fault was found on the host.
+    count : int
+        How often it happened.
+    argument : str or None
+        The argument or variable whose memory was accessed.
+    offset, size : int or None
+        Where in that memory the access was, and the size of that memory, in bytes.
+    allocated_at, launched_at : str or None
+        The ``file:line`` in the host's program that made the memory, and that launched the kernel.
+    calls : tuple of str
+        The calls in the kernel that led here, innermost first, as ``file:line:column in caller``.
+    stack : tuple of str
+        The host's frames, as ``file:line in function``: your own first, then its callers.
+    through : tuple of str
+        The frames of libraries between your own and OpenCL, outermost first.
+    saved_as : str or None
+        For source that came from no file, the path of a copy.
+
+    Examples
+    --------
+    >>> source = "kernel void fill(global int *x) { x[get_global_id(0)] = 7; }"
+    >>> try:
+    ...     xp.Program(source, sanitize="bounds").fill(3, None, xp.zeros(2, "int32"))
+    ... except xp.SanitizerError as error:
+    ...     (finding,) = error.findings
+    >>> finding.argument, finding.offset, finding.size, finding.work_item
+    ('x', 8, 8, (2, 0, 0))
+    """
 
     __module__ = "clarion.sanitizer"
 
     kind: str
-    """One of :data:`KINDS`."""
     kernel: str | None
-    """None for a copy that the host asked for. The place is then in the host's program."""
     file: str
     line: int
     column: int
     work_item: tuple[int, int, int] | None
-    """The global id. None if it was found on the host."""
     count: int
-    """How often it happened."""
     message: str
     source: str
-    """The line itself."""
     argument: str | None = None
-    """The name of the argument or variable whose memory was accessed."""
     offset: int | None = None
     size: int | None = None
-    """Of that memory. Both are in bytes."""
     notes: tuple[str, ...] = ()
     allocated_at: str | None = None
     launched_at: str | None = None
-    """Like ``allocated_at``, a ``file:line`` of the host's program."""
     calls: tuple[str, ...] = ()
-    """The calls in the kernel that led here, innermost first, as ``file:line:column in caller``."""
     stack: tuple[str, ...] = ()
-    """The host's frames, as ``file:line in function``: the user's own first, then its callers."""
     through: tuple[str, ...] = ()
-    """The frames of libraries between the user's own and OpenCL, outermost first."""
     saved_as: str | None = None
-    """For source that came from no file, the path of a copy."""
 
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}:{self.column}" if self.line else self.file
@@ -98,7 +134,34 @@ class Finding:
 
 @dataclass(frozen=True, kw_only=True)
 class Unchecked:
-    """A kernel, or a part of one, that ran without checks, and why. The place may be unknown."""
+    """A kernel, or a part of one, that ran without checks.
+
+    :attr:`clarion.Program.unchecked` and :attr:`Report.unchecked` list these.
+
+    Attributes
+    ----------
+    kernel : str
+        The kernel's name.
+    reason : str
+        Why it could not be checked.
+    file : str or None
+        The source file, if it is known.
+    line : int or None
+        The line in that file.
+    is_whole : bool
+        Whether nothing in the kernel was checked.
+
+    Examples
+    --------
+    >>> report = xp.sanitizer.Report.from_json('''{
+    ...     "format": "clarion sanitizer report", "version": 2, "checks": "bounds", "launches": 1,
+    ...     "unchecked_launches": 0, "skipped_launches": 0, "suppressed": 0, "findings": [],
+    ...     "leaks": [],
+    ...     "unchecked": [{"kernel": "mix", "reason": "inline assembly", "file": "a.cl", "line": 4}]
+    ... }''')
+    >>> print(report.unchecked[0])
+    a.cl:4: unchecked in mix: inline assembly
+    """
 
     __module__ = "clarion.sanitizer"
 
@@ -107,7 +170,6 @@ class Unchecked:
     file: str | None = None
     line: int | None = None
     is_whole: bool = False
-    """Whether nothing in the kernel was checked."""
 
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}: " if self.file else ""
@@ -116,15 +178,36 @@ class Unchecked:
 
 @dataclass(frozen=True, kw_only=True)
 class Leak:
-    """The OpenCL objects that one line created, and that were not released by the exit."""
+    """The OpenCL objects that one line created, and that the program never released.
+
+    Attributes
+    ----------
+    type : str
+        The kind of object, such as ``"buffer"`` or ``"event"``.
+    count : int
+        How many there were.
+    size : int
+        Their memory in bytes, or zero.
+    created_at : str
+        The ``file:line`` that created them.
+
+    Examples
+    --------
+    >>> report = xp.sanitizer.Report.from_json('''{
+    ...     "format": "clarion sanitizer report", "version": 2, "checks": "bounds", "launches": 1,
+    ...     "unchecked_launches": 0, "skipped_launches": 0, "suppressed": 0, "findings": [],
+    ...     "unchecked": [],
+    ...     "leaks": [{"type": "buffer", "count": 2, "size": 64, "created_at": "main.c:20"}]
+    ... }''')
+    >>> print(report.leaks[0])
+    main.c:20: never released: 2 buffers of 64 bytes
+    """
 
     __module__ = "clarion.sanitizer"
 
     type: str
-    """Such as ``"buffer"`` or ``"event"``."""
     count: int
     size: int
-    """Their memory in bytes, or zero."""
     created_at: str
 
     def __str__(self) -> str:
@@ -139,22 +222,47 @@ def _counted(count: int, noun: str) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
-    """All that one run found. ``print`` it for the text."""
+    """Everything that one run of the sanitizer found. ``print`` it for the text.
+
+    ``clarion sanitize --json`` writes one, and :meth:`from_json` reads it.
+
+    Attributes
+    ----------
+    findings : tuple of Finding
+        The faults.
+    unchecked : tuple of Unchecked
+        What ran without checks.
+    leaks : tuple of Leak
+        The objects that were never released.
+    checks : str
+        The level: ``"bounds"`` or ``"all"``.
+    launches, unchecked_launches, skipped_launches : int
+        How many launches were checked, ran wholly unchecked, and were left out by ``--kernel``.
+    suppressed : int
+        How many findings and unchecked places the suppressions left out.
+
+    Examples
+    --------
+    >>> report = xp.sanitizer.Report.from_json('''{
+    ...     "format": "clarion sanitizer report", "version": 2, "checks": "all", "launches": 12,
+    ...     "unchecked_launches": 0, "skipped_launches": 0, "suppressed": 0, "findings": [],
+    ...     "unchecked": [], "leaks": []
+    ... }''')
+    >>> print(report)
+    0 findings in 12 checked launches (checks: all), 0 unchecked launches
+    >>> xp.sanitizer.Report.from_json(report.to_json()) == report
+    True
+    """
 
     __module__ = "clarion.sanitizer"
 
     findings: tuple[Finding, ...]
     unchecked: tuple[Unchecked, ...]
     checks: str
-    """``"bounds"`` or ``"all"``."""
     launches: int
-    """How many ran with checks."""
     suppressed: int
-    """How many more findings, and entries of ``unchecked``, there would have been."""
     unchecked_launches: int = 0
-    """How many ran without any."""
     skipped_launches: int = 0
-    """How many a filter by kernel left out."""
     leaks: tuple[Leak, ...] = ()
 
     def __str__(self) -> str:
@@ -162,13 +270,35 @@ class Report:
         return "\n\n".join([*map(str, self.findings), listed])
 
     def to_json(self) -> str:
-        """The report as text that :meth:`from_json` of this and every later release reads."""
+        """Write the report as JSON.
+
+        Returns
+        -------
+        str
+            Text that :meth:`from_json` reads, in this and every later release.
+        """
         fields = {"format": _FORMAT, "version": _VERSION, **dataclasses.asdict(self)}
         return json.dumps(fields, indent=2)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
-        """Read what :meth:`to_json` or ``clarion sanitize --json`` wrote."""
+        """Read a report from JSON.
+
+        Parameters
+        ----------
+        text : str or bytes
+            What :meth:`to_json` or ``clarion sanitize --json`` wrote.
+
+        Returns
+        -------
+        Report
+            Equal to the one that was written.
+
+        Raises
+        ------
+        ValueError
+            If the text is not a report, is damaged, or has a newer version of the format.
+        """
         with read_document(text, _FORMAT, _VERSION) as fields:
             if fields["version"] == 1:
                 fields = _from_version_1(fields)
@@ -187,14 +317,16 @@ def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_version_1(fields: dict[str, Any]) -> dict[str, Any]:
-    """It gave no place for a whole kernel, and did not count its launches. There was one."""
+    """Upgrade a report. Version 1 gave no place for a wholly unchecked kernel, and did not count
+    its launches, so each counts as one.
+    """
     unchecked = [{**each, "is_whole": each["file"] is None} for each in fields["unchecked"]]
     counts = {"unchecked_launches": sum(x["is_whole"] for x in unchecked), "skipped_launches": 0}
     return {**fields, **counts, "unchecked": unchecked, "leaks": []}
 
 
 def counts_of(report: Report) -> str:
-    """The last line of its text."""
+    """The line of totals that ends a report's text."""
     counts = [
         f"{_counted(len(report.findings), 'finding')} in "
         f"{_counted(report.launches, 'checked launch')} (checks: {report.checks})",
@@ -206,7 +338,7 @@ def counts_of(report: Report) -> str:
 
 
 def site_of(finding: Finding) -> tuple[object, ...]:
-    """What the occurrences of one finding have in common."""
+    """The key that all occurrences of one finding share."""
     return finding.kind, finding.kernel, finding.file, finding.line, finding.column, finding.source
 
 

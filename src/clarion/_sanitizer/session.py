@@ -16,7 +16,7 @@ from clarion._sanitizer.runtime_checks import Generated
 
 @contextmanager
 def checking_everything(ledger: Ledger) -> Iterator[Batches]:
-    """The ledger is complete only once the batches have been finished."""
+    """Check every launch during the block. The ledger is complete once the batches are finished."""
     if ProcessWide.ledger is not None:
         raise SettingError(
             "every launch is checked already: use clarion sanitize or its pytest plugin, not both"

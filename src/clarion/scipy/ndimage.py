@@ -39,6 +39,7 @@ from clarion._scipy.ndimage.ranks import (
     rank_filter,
 )
 from clarion._scipy.ndimage.splines import spline_filter, spline_filter1d
+from clarion.scipy import _notes
 
 __all__ = [
     "affine_transform",
@@ -83,4 +84,4 @@ __all__ = [
     "zoom",
 ]
 
-__getattr__ = _namespace.publish(globals())
+__getattr__ = _notes.documented(globals(), _namespace.publish(globals()))

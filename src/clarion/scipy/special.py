@@ -20,6 +20,7 @@ from clarion._scipy.special import (
     softmax,
     xlogy,
 )
+from clarion.scipy import _notes
 
 __all__ = [
     "digamma",
@@ -41,4 +42,4 @@ __all__ = [
     "xlogy",
 ]
 
-__getattr__ = _namespace.publish(globals())
+__getattr__ = _notes.documented(globals(), _namespace.publish(globals()))

@@ -16,7 +16,7 @@ from clarion._compiler.templates import Templates
 from clarion._core.callsite import warn
 from clarion._core.dtypes import FLOAT32, FLOAT64, INT64, UINT64, DType, is_supported
 from clarion._core.layout import Shape
-from clarion._numpy import dispatch, fallback
+from clarion._numpy import dispatch, fallback, notes
 from clarion._numpy import elementwise as ew
 from clarion._numpy.advanced_indexing import take_in_range
 from clarion._numpy.arguments import (
@@ -63,6 +63,9 @@ _HELPERS = {
     "poisson": "reals attempts counts",
     "binomial": "reals attempts counts",
 }
+_OWN_STREAM = "From :func:`default_rng`, it runs on the device, and its numbers are not NumPy's."
+_SAME_STREAM = "With NumPy's ``PCG64`` or ``MT19937``, it gives NumPy's numbers on the device."
+_STREAM_ON_HOST = "With NumPy's ``PCG64`` or ``MT19937``, it runs in NumPy, as a host fallback."
 _LARGEST_MEAN = 2.0**63 - 10 * 2.0**31.5
 
 
@@ -400,7 +403,14 @@ def _with_fallback(name: str) -> Any:
         source = self if name == "spawn" else np.random.Generator(self.bit_generator)
         return dispatch.call(by_stream, (source, *arguments), options)
 
-    return update_wrapper(method, own or by_counters)
+    update_wrapper(method, own or by_counters)
+    method.__qualname__, method.__module__ = f"Generator.{name}", Generator.__module__
+    if own is None:
+        method.__doc__ = notes.on_host(by_counters.__doc__)
+    elif name != "spawn":
+        stream = _SAME_STREAM if name in OF_GENERATOR else _STREAM_ON_HOST
+        method.__doc__ = notes.with_notes(own.__doc__, _OWN_STREAM, stream)
+    return method
 
 
 for _name, _theirs in vars(np.random.Generator).items():

@@ -27,9 +27,9 @@ entered = _Entered()
 
 
 class Connection(NamedTuple):
-    """What is opened at a device's first use. Compute queues belong to streams.
+    """What is opened at a device's first use. Each stream opens its own queue for kernels.
 
-    No command in these two waits for a kernel, so that no stream holds up another's copies.
+    Nothing in the two transfer queues waits for a kernel, so no stream delays another's copies.
     """
 
     context: cl.Context
@@ -39,9 +39,26 @@ class Connection(NamedTuple):
 
 
 class Device:
-    """A device that arrays live on. Get one from :func:`devices` or :func:`get_device`.
+    """An OpenCL device that arrays live on. Get one from :func:`devices` or :func:`get_device`.
 
-    ``with device:`` makes it the default for new arrays in this thread.
+    ``with device:`` makes it this thread's default for new arrays.
+
+    Attributes
+    ----------
+    name, platform, driver_version : str
+        As the driver reports them.
+    kind : str
+        ``"gpu"``, ``"cpu"`` or ``"accelerator"``.
+    capabilities : Capabilities
+        Its limits and optional features, such as ``global_memory`` and ``fp64``.
+
+    Examples
+    --------
+    >>> device = xp.get_device()
+    >>> with device:
+    ...     a = xp.zeros(3, "float64" if device.capabilities.fp64 else "float32")
+    >>> a.device is device
+    True
     """
 
     __module__ = "clarion"
@@ -50,7 +67,6 @@ class Device:
     platform: str
     driver_version: str
     kind: str
-    """``"gpu"``, ``"cpu"`` or ``"accelerator"``."""
     capabilities: Capabilities
 
     def __init__(self, handle: cl.Device) -> None:

@@ -27,7 +27,7 @@ class _Held:
 
 
 class _Loan:
-    """Lives on the buffer that the caller was given, and returns the memory when that goes."""
+    """An attribute of the buffer that the caller got. When it dies, the memory is released."""
 
     def __init__(self, held: _Held, allocator: Allocator) -> None:
         self._held: _Held | None = held
@@ -50,11 +50,39 @@ class _Loan:
 
 
 class Allocator:
-    """Drops in for ``pyopencl.tools.MemoryPool``, on the context of the caller's ``queue``.
+    """A replacement for ``pyopencl.tools.MemoryPool`` that shares Clarion's memory budget.
 
-    It shares the device's budget with Clarion's arrays, and gives its cache up when they need room.
-    Name every other queue that uses its buffers, here or with :meth:`add_queue`: a buffer is then
-    reused only after all that those queues held when it was released.
+    Clarion's arrays spill to make room for it, and it frees its cache when they need room.
+
+    Parameters
+    ----------
+    queue : pyopencl.CommandQueue
+        A queue on your own context.
+    *more_queues : pyopencl.CommandQueue
+        Every other queue that uses the buffers. A released buffer is reused only after the commands
+        that all these queues held at its release.
+
+    Raises
+    ------
+    ValueError
+        If the queues belong to different contexts.
+
+    Examples
+    --------
+    >>> import pyopencl as cl
+    >>> context = xp.get_device().context
+    >>> allocator = xp.memory.Allocator(cl.CommandQueue(context))
+    >>> allocator.add_queue(cl.CommandQueue(context))
+    >>> buffer = allocator.allocate(1000)  # or give `allocator=allocator` to pyopencl.array
+    >>> buffer.size == allocator.alloc_size(allocator.bin_number(1000))
+    True
+    >>> del buffer
+    >>> allocator.active_blocks, allocator.held_blocks
+    (0, 1)
+    >>> allocator.free_held()
+    >>> allocator.managed_bytes
+    0
+    >>> allocator.stop_holding()
     """
 
     __module__ = "clarion.memory"
@@ -73,14 +101,43 @@ class Allocator:
         weakref.finalize(self, self._pool.clients.remove, client)
 
     def add_queue(self, queue: CommandQueue) -> None:
-        """Say that buffers are also used on this queue, before they are."""
+        """Declare another queue that uses the buffers. Do so before it uses any.
+
+        Parameters
+        ----------
+        queue : pyopencl.CommandQueue
+            A queue on the allocator's context.
+
+        Raises
+        ------
+        ValueError
+            If the queue belongs to another context.
+        """
         with self._lock:
             # What is cached, or has been reused, was ordered against the earlier queues alone.
             if self._queues.add(queue):
                 self._queues.finish()
 
     def allocate(self, size: int) -> Any:
-        """A ``pyopencl.Buffer`` of at least ``size`` bytes, or None for zero."""
+        """Take a buffer from the cache, or from the driver. Calling the allocator does the same.
+
+        Parameters
+        ----------
+        size : int
+            The least number of bytes.
+
+        Returns
+        -------
+        pyopencl.Buffer or None
+            None if ``size`` is zero. A buffer returns to the cache when it is dropped or released.
+
+        Raises
+        ------
+        ValueError
+            If ``size`` is negative.
+        DeviceMemoryError
+            If no room can be made.
+        """
         if (size := operator.index(size)) <= 0:
             if size:
                 raise ValueError(f"cannot allocate a negative number of bytes: {size}")
@@ -121,12 +178,34 @@ class Allocator:
 
     @staticmethod
     def bin_number(size: int) -> int:
-        """The number of the size class that serves ``size``."""
+        """Find the size class that serves a request.
+
+        Parameters
+        ----------
+        size : int
+            The bytes requested.
+
+        Returns
+        -------
+        int
+            The number of the class, for :meth:`alloc_size`.
+        """
         return size_class(size)
 
     @staticmethod
     def alloc_size(bin_number: int) -> int:
-        """The bytes in a buffer of that class."""
+        """Find the size of the buffers in a size class.
+
+        Parameters
+        ----------
+        bin_number : int
+            A result of :meth:`bin_number`.
+
+        Returns
+        -------
+        int
+            The size in bytes.
+        """
         return bin_number
 
     @property
@@ -178,7 +257,7 @@ class Allocator:
 
 
 class _Client:
-    """An allocator's place in the budget, which does not keep it alive."""
+    """Counts an allocator in the device's budget, without keeping the allocator alive."""
 
     name = "PyOpenCL allocator"
     priority = 0

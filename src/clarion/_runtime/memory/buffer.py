@@ -25,9 +25,20 @@ from clarion._runtime.memory.pool import Pool, pool_of, pools
 
 @final
 class Buffer:
-    """A handle on some bytes. Get one from :func:`allocate` or :func:`wrap`.
+    """A handle on raw bytes that a device can use. Get one from :func:`allocate` or :func:`wrap`.
 
-    The memory lives until its last handle, view and array have been freed or dropped.
+    Pass it to a kernel, or make an array over it with :func:`clarion.frombuffer`. The memory lives
+    until its last handle and its last array have been freed or dropped.
+
+    Examples
+    --------
+    >>> buffer = xp.memory.allocate(16)
+    >>> with buffer.map("w") as memory:
+    ...     memory.view("int32")[:] = [1, 2, 3, 4]
+    >>> whole, tail = buffer.clone(), buffer.view(8)
+    >>> buffer.free()  # the other handles keep the memory
+    >>> whole.nbytes, xp.frombuffer(tail, "int32").tolist()
+    (16, [3, 4])
     """
 
     __module__ = "clarion.memory"
@@ -52,7 +63,7 @@ class Buffer:
 
     @property
     def nbytes(self) -> int:
-        """The size."""
+        """The size in bytes."""
         return self._nbytes
 
     @property
@@ -62,13 +73,15 @@ class Buffer:
 
     @property
     def kind(self) -> Kind:
-        """``"device"``, ``"host"`` or ``"shared"``."""
+        """The kind of memory: ``"device"``, ``"host"`` or ``"shared"``."""
         return self._kind
 
     @property
     def mechanism(self) -> Mechanism:
-        """What it got: ``"buffer"``, ``"host buffer"``, ``"coarse SVM"``, ``"fine SVM"``,
-        ``"host USM"``, ``"shared USM"``, or ``"caller's"`` from :func:`wrap`.
+        """The OpenCL feature that provides the memory.
+
+        One of ``"buffer"``, ``"host buffer"``, ``"coarse SVM"``, ``"fine SVM"``, ``"host USM"`` and
+        ``"shared USM"``, or ``"caller's"`` for a buffer from :func:`wrap`.
         """
         block = self._usable()
         if block is not None and block.allocation.is_borrowed:
@@ -82,10 +95,27 @@ class Buffer:
 
     @contextmanager
     def map(self, mode: str = "rw") -> Iterator[Bytes]:
-        """Wait for the device, and lend the bytes to the host as a NumPy array.
+        """Wait for the device, and lend the bytes to the host for a ``with`` block.
 
-        ``mode`` is ``"r"``, ``"rw"``, or ``"w"``, which must set every byte. The device cannot use
-        the memory meanwhile, and the array must not be used afterwards.
+        The device cannot use the memory during the block, and the host must not use it afterwards.
+
+        Parameters
+        ----------
+        mode : {"rw", "r", "w"}
+            Whether the block reads, writes or does both. With ``"w"`` it must set every byte.
+
+        Returns
+        -------
+        context manager
+            It gives a NumPy array of uint8: the memory itself if :attr:`host_accessible`, and
+            otherwise a copy, which is written back unless the block raises.
+
+        Raises
+        ------
+        ValueError
+            If the mode is unknown, or writes to read-only memory.
+        MemoryUseError
+            If the handle was freed, or if two maps overlap and one of them writes.
         """
         block, (reads, writes) = self._usable(), mapping.parse_mode(mode)
         if block is None or not self._nbytes:
@@ -100,7 +130,27 @@ class Buffer:
                 view.flags.writeable = False
 
     def view(self, offset: int, nbytes: int | None = None) -> Buffer:
-        """A handle on ``nbytes`` from ``offset``, or on the rest."""
+        """Make a handle on a part of the memory.
+
+        Parameters
+        ----------
+        offset : int
+            Where the part starts, in bytes.
+        nbytes : int, optional
+            Its size. The default is all the rest.
+
+        Returns
+        -------
+        Buffer
+            It shares the memory, and keeps it alive.
+
+        Raises
+        ------
+        ValueError
+            If the part does not lie within this buffer.
+        MemoryUseError
+            If this handle was freed.
+        """
         block, offset = self._usable(), operator.index(offset)
         nbytes = self._nbytes - offset if nbytes is None else operator.index(nbytes)
         if min(offset, nbytes) < 0 or offset + nbytes > self._nbytes:
@@ -110,11 +160,28 @@ class Buffer:
         return Buffer(self._pool, block, self._kind, self._offset + offset, nbytes, self._writeable)
 
     def clone(self) -> Buffer:
-        """A second handle on the same memory."""
+        """Make a second handle on all of the memory. No bytes are copied.
+
+        Returns
+        -------
+        Buffer
+            It stays valid when this handle is freed.
+
+        Raises
+        ------
+        MemoryUseError
+            If this handle was freed.
+        """
         return self.view(0)
 
     def free(self) -> None:
-        """Let go of this handle. Its views, clones and arrays stay valid."""
+        """Give up this handle. Views, clones and arrays that were made from it stay valid.
+
+        Raises
+        ------
+        MemoryUseError
+            If it was freed already and ``CLARION_MEMORY_DEBUG=1`` is set.
+        """
         if self._freed_at is not None:
             if self._pool.debugger:
                 raise MemoryUseError(f"double free: first freed at {describe(*self._freed_at)}")
@@ -145,11 +212,37 @@ def allocate(
     pool: bool = True,
     device: Device | int | str | None = None,
 ) -> Buffer:
-    """Return ``nbytes`` whose contents are not set. They count against the limit, and never spill.
+    """Allocate raw bytes, which count against the device's budget and never spill.
 
-    ``kind`` is ``"device"``, ``"host"`` (the host's memory, which the device can use) or
-    ``"shared"`` (the driver moves it to whoever uses it). With ``pool=False`` the memory comes from
-    the driver and goes back to it.
+    Parameters
+    ----------
+    nbytes : int
+        The size.
+    kind : {"device", "host", "shared"}
+        The device's own memory, host memory that the device can use, or memory that the driver
+        moves to whichever side uses it.
+    pool : bool
+        If false, the memory comes straight from the driver and goes back to it.
+    device : Device, int or str, optional
+        As for :func:`clarion.get_device`.
+
+    Returns
+    -------
+    Buffer
+        Its contents are uninitialised.
+
+    Raises
+    ------
+    ValueError
+        If ``nbytes`` is negative, or ``kind`` is unknown.
+    DeviceMemoryError
+        If no room can be made.
+
+    Examples
+    --------
+    >>> buffer = xp.memory.allocate(1024, "shared")
+    >>> buffer.nbytes, buffer.host_accessible
+    (1024, True)
     """
     if type(nbytes) is not int:
         nbytes = operator.index(nbytes)
@@ -179,9 +272,34 @@ _wrapped: weakref.WeakValueDictionary[tuple[Pool, int, int], Block] = weakref.We
 
 
 def wrap(memory: Any, *, device: Device | int | str | None = None) -> Buffer:
-    """A buffer over the caller's own contiguous memory: a NumPy array, ``bytearray``, ``mmap``...
+    """Make a buffer over your own host memory, without a copy.
 
-    The contents stay there, and stream through the device when they are used.
+    The contents stay where they are, and stream through the device at each use.
+
+    Parameters
+    ----------
+    memory : numpy.ndarray or bytes-like
+        Contiguous memory, such as a ``bytearray`` or an ``mmap``. The buffer keeps it alive.
+    device : Device, int or str, optional
+        As for :func:`clarion.get_device`.
+
+    Returns
+    -------
+    Buffer
+        It is read-only if ``memory`` is.
+
+    Raises
+    ------
+    ValueError
+        If the memory is not contiguous, or holds Python objects.
+
+    Examples
+    --------
+    >>> data = bytearray([1, 2, 3])
+    >>> x = xp.frombuffer(xp.memory.wrap(data), "uint8")
+    >>> x[0] = 9
+    >>> list(data)
+    [9, 2, 3]
     """
     array = memory if isinstance(memory, np.ndarray) else np.asarray(memoryview(memory))
     if not (array.flags.c_contiguous or array.flags.f_contiguous) or array.dtype.hasobject:
@@ -194,9 +312,9 @@ def wrap(memory: Any, *, device: Device | int | str | None = None) -> Buffer:
 
 
 def borrow(pool: Pool, array: NDArray[Any]) -> tuple[Block, int]:
-    """The block over an array that is not empty, and the offset of the array's first element.
+    """Return a block over a non-empty NumPy array, and the offset of the array's first element.
 
-    Views of one array share a block, so that their overlaps are seen.
+    Views of one array share a block, so that their overlaps are detected.
     """
     whole = _whole_of(array)
     low, high = byte_bounds(whole)
@@ -233,7 +351,7 @@ def _borrowed(pool: Pool, array: NDArray[Any]) -> Block:
 
 
 def may_change(block: Block) -> bool:
-    """Whether the caller can change a borrowed block's memory without our knowing."""
+    """Whether the caller can change a borrowed block's memory without Clarion noticing."""
     owner = block.allocation.home.base.owner.base
     is_constant = isinstance(owner, memoryview) and type(owner.obj) is bytes
     return not (is_constant or mapped_files.is_protected(block))

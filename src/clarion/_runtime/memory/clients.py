@@ -10,39 +10,106 @@ from clarion._core.errors import ClientWarning
 
 
 class Severity(enum.IntEnum):
-    """How badly memory is needed."""
+    """How badly memory is needed, as :meth:`Client.release` is told.
+
+    Attributes
+    ----------
+    LOW
+        Give up what is only cached.
+    HIGH
+        Also give up what can be computed or loaded again. Arrays are spilled next.
+    CRITICAL
+        Give up everything possible. This is the last request.
+
+    Examples
+    --------
+    >>> xp.memory.Severity.LOW < xp.memory.Severity.HIGH < xp.memory.Severity.CRITICAL
+    True
+    """
 
     __module__ = "clarion.memory"
 
     LOW = 1
-    """Give up what is merely cached."""
     HIGH = 2
-    """Also what can be computed or loaded again. Arrays are spilled next."""
     CRITICAL = 3
-    """Everything possible. The request fails next."""
 
 
 class Client(Protocol):
-    """A holder of device memory. Those with a lower ``priority`` are asked first."""
+    """The protocol for other holders of device memory that share Clarion's budget.
+
+    Any object with these four members will do. Pass it to :func:`register_client`. If one of its
+    methods raises, Clarion gives a :class:`clarion.ClientWarning` and goes on without it.
+
+    Examples
+    --------
+    >>> class Textures:
+    ...     name, priority, cached = "textures", 10, 6 << 20
+    ...
+    ...     def usage(self):
+    ...         return 0, self.cached
+    ...
+    ...     def release(self, nbytes, severity):
+    ...         self.cached = 0
+    >>> xp.memory.set_limit("8MiB")
+    >>> xp.memory.register_client(textures := Textures())
+    >>> buffer = xp.memory.allocate(4 << 20)
+    >>> textures.cached
+    0
+    """
 
     @property
     def name(self) -> str:
-        """What reports call it."""
+        """The client's name in reports and errors."""
 
     @property
     def priority(self) -> float:
-        """Its place in the order of asking."""
+        """Clients with a lower number are asked for memory first."""
 
     def usage(self) -> tuple[int, int]:
-        """The bytes in use and the bytes cached, apart from any that came from Clarion."""
+        """Report the memory held. This is called often, from any thread, and must not block.
+
+        Returns
+        -------
+        in_use, cached : int
+            Bytes, not counting Clarion's own arrays and buffers.
+        """
 
     def release(self, nbytes: int, severity: Severity) -> object:
-        """Free about ``nbytes``, if that can be done at this severity."""
+        """Free some memory. This may drop arrays and allocate, but must not compute.
+
+        Parameters
+        ----------
+        nbytes : int
+            About how much is needed.
+        severity : Severity
+            How much is worth giving up for it.
+
+        Returns
+        -------
+        object
+            Ignored. Clarion calls :meth:`usage` to see what was freed.
+        """
 
 
 @dataclass(frozen=True, kw_only=True)
 class ClientUsage:
-    """What a client held at the moment of a snapshot, in bytes."""
+    """What one :class:`Client` held when a :class:`Snapshot` was taken.
+
+    Attributes
+    ----------
+    name : str
+        The client's name.
+    in_use, cached : int
+        The bytes that it reported.
+
+    Examples
+    --------
+    >>> import types
+    >>> mine = types.SimpleNamespace(name="mine", priority=0, usage=lambda: (64, 0), release=print)
+    >>> xp.memory.register_client(mine)
+    >>> [each for each in xp.memory.snapshot().clients if each.name == "mine"]
+    [ClientUsage(name='mine', in_use=64, cached=0)]
+    """
 
     __module__ = "clarion.memory"
 
@@ -60,7 +127,7 @@ asking = _Asking()
 
 
 class Clients:
-    """``release`` is called with no lock held. What a client raises is only reported."""
+    """A device's clients. They are called with no lock held, and their errors become warnings."""
 
     def __init__(self) -> None:
         # Replaced, never changed, so that any thread may iterate it.

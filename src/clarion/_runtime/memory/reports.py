@@ -21,28 +21,50 @@ _BLOCKS_SHOWN = 20
 
 @dataclass(frozen=True, kw_only=True)
 class MemoryStats:
-    """A pool at one moment. Sizes are in bytes. ``print`` it for a report."""
+    """A device's memory figures at one moment, from :func:`stats`. ``print`` it for a report.
+
+    Attributes
+    ----------
+    in_use : int
+        Bytes that arrays and buffers hold on the device.
+    cached : int
+        Bytes that were released, and are kept for reuse.
+    spilled : int
+        Bytes of arrays that were moved to the host or to disk.
+    staging : int
+        Bytes of pinned host memory that large transfers pass through.
+    peak : int
+        The most that was ever in use.
+    limit : int
+        The budget.
+    hits, misses : int
+        How many requests the cache served, and how many went to the driver.
+    spills : int
+        How often an array was moved off the device.
+    pinning_failures : int
+        How often pageable memory had to be used in place of pinned memory.
+
+    Examples
+    --------
+    >>> print(xp.memory.stats())
+    in use   ... of ..., peak ...
+    cached   ...; ... hits, ... misses
+    spilled  ...; ... spills
+    staging  ...; ... failures to pin
+    """
 
     __module__ = "clarion.memory"
 
     in_use: int
     cached: int
-    """Released by arrays and kept for reuse."""
     spilled: int
-    """Arrays that are on the host or on disk."""
     staging: int
-    """The ring of pinned chunks that large transfers pass through."""
     peak: int
-    """The most that was ever in use."""
     limit: int
     hits: int
-    """Requests served from the cache."""
     misses: int
-    """Requests that went to the driver."""
     spills: int
-    """How often an array was moved off the device."""
     pinning_failures: int
-    """How often pageable memory had to serve in place of pinned."""
 
     def _rows(self) -> dict[str, str]:
         used = f"{format_size(self.in_use)} of {format_size(self.limit)}"
@@ -63,21 +85,56 @@ class MemoryStats:
 
 @dataclass(frozen=True, kw_only=True)
 class BlockInfo:
-    """One live block."""
+    """One live block of memory in a :class:`Snapshot`.
+
+    Attributes
+    ----------
+    nbytes : int
+        The size that was asked for.
+    kind : str
+        ``"device"``, ``"host"`` or ``"shared"``.
+    state : str
+        ``"resident"`` on the device, ``"mapped"`` by the host, ``"spilled"`` to RAM or disk,
+        ``"borrowed"`` from the caller, or ``"reserved"`` and given no memory yet.
+    site : str
+        The ``file:line`` that asked for it.
+
+    Examples
+    --------
+    >>> buffer = xp.memory.allocate(1234)
+    >>> [block for block in xp.memory.snapshot().blocks if block.nbytes == 1234]
+    [BlockInfo(nbytes=1234, kind='device', state='resident', site='...')]
+    """
 
     __module__ = "clarion.memory"
 
     nbytes: int
     kind: str
     state: str
-    """``"resident"``, ``"mapped"``, ``"spilled"``, ``"borrowed"`` or ``"reserved"``."""
     site: str
-    """The ``file:line`` that asked for it."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Snapshot:
-    """Every live block of a device, largest first. ``print`` it for a table."""
+    """Everything that holds a device's memory, from :func:`snapshot`. ``print`` it for a table.
+
+    Attributes
+    ----------
+    device : str
+        The device's name.
+    stats : MemoryStats
+        The totals.
+    clients : tuple of ClientUsage
+        What each registered client held.
+    blocks : tuple of BlockInfo
+        The live blocks, largest first.
+
+    Examples
+    --------
+    >>> snapshot = xp.memory.snapshot()
+    >>> xp.memory.Snapshot.from_json(snapshot.to_json()) == snapshot
+    True
+    """
 
     __module__ = "clarion.memory"
 
@@ -106,13 +163,35 @@ class Snapshot:
         return f"<p>{escape(self.device)}</p>{self.stats._repr_html_()}{_html_table(rows)}{more}"
 
     def to_json(self) -> str:
-        """The snapshot as text that :meth:`from_json` of this and every later release reads."""
+        """Write the snapshot as JSON.
+
+        Returns
+        -------
+        str
+            Text that :meth:`from_json` reads, in this and every later release.
+        """
         fields = dataclasses.asdict(self)
         return json.dumps({"format": _FORMAT, "version": _VERSION, **fields}, indent=2)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
-        """Read what :meth:`to_json` wrote."""
+        """Read a snapshot from JSON.
+
+        Parameters
+        ----------
+        text : str or bytes
+            What :meth:`to_json` wrote.
+
+        Returns
+        -------
+        Snapshot
+            Equal to the one that was written.
+
+        Raises
+        ------
+        ValueError
+            If the text is not a snapshot, is damaged, or has a newer version of the format.
+        """
         with read_document(text, _FORMAT, _VERSION) as fields:
             return cls(
                 device=fields["device"],
