@@ -59,6 +59,13 @@ def test_bench_checks_every_result_and_saves_its_figures(tmp_path):
     assert 31 * 31 * 4 <= saved["rows"][0]["timings"]["Clarion"]["peak_bytes"] <= 4096
 
 
+def test_a_chart_without_matplotlib_is_refused_before_anything_is_timed(tmp_path):
+    hidden = "import sys; sys.modules['matplotlib'] = None; import clarion._cli.app as a; a.main()"
+    result = finish(start_python("-c", hidden, "bench", "--chart", tmp_path / "chart.svg"))
+    assert (result.returncode, result.stdout) == (1, "")
+    assert result.stderr == "clarion: --chart needs matplotlib: pip install 'clarion[chart]'\n"
+
+
 @pytest.mark.long
 def test_bench_runs_a_part_of_every_other_section(tmp_path):
     saved, _ = bench(tmp_path, "sort", "fft", "scholes", "wave 3-D, large", "startup", "scaling")

@@ -1,92 +1,113 @@
-"""Clarion's speed relative to each peer, as a bar chart in one SVG file."""
+"""Clarion's speed relative to each peer, as a bar chart in SVG. It needs matplotlib."""
 
-import math
+from __future__ import annotations
+
+import io
 from collections.abc import Iterator
-from html import escape
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from clarion._bench.results import Results
 from clarion._bench.tables import three_digits
+from clarion._core.errors import SettingError
 
-_MARGIN, _LABELS, _PANEL, _GAP, _LINE = 20, 210, 250, 24, 18
-_LEAST_WIDTH = 760
-# Room for a figure beside the longest bar.
-_FIGURE = 40
-_STYLE = """
-text { font: 12px system-ui, sans-serif; fill: #24292f; }
-.title { font-size: 17px; } .title, .strong { font-weight: 600; }
-.quiet { fill: #656d76; font-size: 11px; } .mid { text-anchor: middle; }
-.faster { fill: #2a78c2; } .slower { fill: #dd7a2e; } .band { fill: #f4f6f8; }
-.grid { stroke: #dde1e6; } .one { stroke: #24292f; }
-"""
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
-_Line = tuple[str, dict[str, float], bool]
-"""A label, the ratio for each peer, and whether it is a mean."""
+# In inches: the room for labels, a peer's panel, a bar, a section's heading and the title.
+_LABELS, _PANEL, _BAR, _HEADING, _TITLE = 2.6, 2.8, 0.17, 0.6, 0.8
+_LEAST_WIDTH = 7.6
+_FASTER, _SLOWER, _QUIET, _GRID = "#2a78c2", "#dd7a2e", "#656d76", "#dde1e6"
+_STYLE: dict[Any, Any] = {
+    "font.size": 9,
+    "font.sans-serif": ["DejaVu Sans", "Verdana"],
+    "text.parse_math": False,
+    # Text stays text, which keeps the file small, and equal figures give equal files.
+    "svg.fonttype": "none",
+    "svg.hashsalt": "clarion",
+}
+
+
+class _Line(NamedTuple):
+    label: str
+    ratios: dict[str, float]
+    """By peer."""
+    weight: str = "normal"
+
+
+def require_matplotlib() -> None:
+    if find_spec("matplotlib") is None:
+        raise SettingError("--chart needs matplotlib: pip install 'clarion[chart]'")
+
+
+def svg(results: Results) -> str:
+    """Draw a row of panels for each section, with a panel for each peer."""
+    from matplotlib import style
+    from matplotlib.figure import Figure
+
+    rows = [row for row in results.rows if row.section != "scaling"]
+    peers, names = results.peers_in(rows), dict.fromkeys(row.section for row in rows)
+    sections = {name: lines for name in names if (lines := list(_lines(results, name, peers)))}
+    ratios = [x for lines in sections.values() for line in lines for x in line.ratios.values()]
+    # The longest bar needs room for its figure.
+    limits = min([1, *ratios]) / 1.5, max([1, *ratios]) * 2.5
+    width = max(_LABELS + _PANEL * len(peers), _LEAST_WIDTH)
+    height = _TITLE + sum(_HEADING + _BAR * len(lines) for lines in sections.values()) + 0.1
+    with style.context(["default", _STYLE]):
+        figure = Figure(figsize=(width, height))
+
+        def heading(down: float, text: str, **options: Any) -> None:
+            figure.text(0.15 / width, 1 - down / height, text, **options)
+
+        title = "Clarion's speed over each peer's, warm: above 1 it is faster"
+        heading(0.3, title, size=12, weight="bold")
+        heading(0.52, results.device.strip("<>").partition(": ")[2], color=_QUIET)
+        heading(0.7, ", ".join(map(" ".join, results.versions.items())), color=_QUIET)
+        down, panel = _TITLE, (width - _LABELS) / max(len(peers), 1)
+        for name, lines in sections.items():
+            heading(down + _HEADING - 0.1, name[0].upper() + name[1:], size=11, weight="bold")
+            down += _HEADING + _BAR * len(lines)
+            for number, peer in enumerate(peers):
+                left, bottom = (_LABELS + number * panel) / width, 1 - down / height
+                box = left, bottom, (panel - 0.2) / width, _BAR * len(lines) / height
+                axes = figure.add_axes(
+                    box, xscale="log", xlim=limits, ylim=(len(lines) - 0.5, -0.5)
+                )
+                _draw_panel(axes, peer, lines, has_labels=not number)
+        figure.savefig(
+            text := io.StringIO(), format="svg", metadata={"Date": None, "Creator": None}
+        )
+    return text.getvalue()
 
 
 def _lines(results: Results, section: str, peers: list[str]) -> Iterator[_Line]:
     for row in results.rows_of(section):
         if ratios := {peer: ratio for peer in peers if (ratio := row.speed_over(peer))}:
-            yield row.name, ratios, False
+            yield _Line(row.name, ratios)
     means = [mean for mean in results.means if mean.section == section]
     for group in dict.fromkeys(mean.group for mean in means):
-        yield f"geometric mean, {group}", {x.peer: x.ratio for x in means if x.group == group}, True
+        ratios = {mean.peer: mean.ratio for mean in means if mean.group == group}
+        yield _Line(f"geometric mean, {group}", ratios, "bold")
 
 
-def _text(x: float, y: float, content: str, style: str = "") -> str:
-    return f'<text x="{x:.1f}" y="{y}" class="{style}">{escape(content)}</text>'
-
-
-def _box(x: float, y: float, width: float, height: float, style: str) -> str:
-    return f'<rect x="{x:.1f}" y="{y}" width="{width:.1f}" height="{height}" class="{style}"/>'
-
-
-def _panel(peer: str, lines: list[_Line], left: int, top: int, span: range) -> Iterator[str]:
-    """Bars from a ratio of one, on a scale that covers these powers of ten."""
-
-    def place(ratio: float) -> float:
-        share = (math.log10(ratio) - span[0]) / (len(span) - 1)
-        return left + _FIGURE / 2 + share * (_PANEL - _FIGURE)
-
-    yield _text(place(1), top - 22, f"over {peer}", "strong mid")
-    for power in span:
-        x, bottom = place(10**power), top + _LINE * len(lines)
-        yield f'<path d="M{x:.1f} {top}V{bottom}" class="{"grid" if power else "one"}"/>'
-        yield _text(x, top - 6, f"{10**power:g}", "quiet mid")
-    for number, (_, ratios, is_mean) in enumerate(lines):
-        if ratio := ratios.get(peer):
-            y, (start, end) = top + number * _LINE, sorted((place(1), place(ratio)))
-            yield _box(start, y + 3, end - start, _LINE - 6, "faster" if ratio >= 1 else "slower")
-            yield _text(end + 4, y + 13, three_digits(ratio), "strong" if is_mean else "")
-
-
-def svg(results: Results) -> str:
-    peers = results.peers_in([row for row in results.rows if row.section != "scaling"])
-    names = dict.fromkeys(row.section for row in results.rows if row.section != "scaling")
-    sections = {name: lines for name in names if (lines := list(_lines(results, name, peers)))}
-    powers = [math.log10(x) for each in sections.values() for _, r, _ in each for x in r.values()]
-    span = range(math.floor(min([0, *powers])), math.ceil(max([1, *powers])) + 1)
-    width = max(2 * _MARGIN + _LABELS + len(peers) * (_PANEL + _GAP), _LEAST_WIDTH)
-    parts = [
-        _text(_MARGIN, 32, "Clarion's speed over each peer's, warm: above 1 it is faster", "title"),
-        _text(_MARGIN, 52, results.device.strip("<>").partition(": ")[2], "quiet"),
-        _text(_MARGIN, 68, ", ".join(map(" ".join, results.versions.items())), "quiet"),
-    ]
-    top = 120
-    for name, lines in sections.items():
-        parts.append(_text(_MARGIN, top - 8, name[0].upper() + name[1:], "title"))
-        for number, (label, _, is_mean) in enumerate(lines):
-            y = top + number * _LINE
-            parts += [_box(_MARGIN, y, width - 2 * _MARGIN, _LINE, "band")] * (number % 2 == 0)
-            parts.append(_text(_MARGIN + 4, y + 13, label, "strong" if is_mean else ""))
-        for number, peer in enumerate(peers):
-            if any(peer in ratios for _, ratios, _ in lines):
-                parts += _panel(
-                    peer, lines, _MARGIN + _LABELS + number * (_PANEL + _GAP), top, span
-                )
-        top += _LINE * len(lines) + 56
-    height = top - 36
-    return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
-        f'viewBox="0 0 {width} {height}">\n<style>{_STYLE}</style>\n'
-        '<rect width="100%" height="100%" fill="white"/>\n' + "\n".join(parts) + "\n</svg>\n"
-    )
+def _draw_panel(axes: Axes, peer: str, lines: list[_Line], has_labels: bool) -> None:
+    """Each bar starts at a ratio of one."""
+    axes.set(frame_on=False, yticks=[], axisbelow=True)
+    axes.minorticks_off()
+    for y, line in enumerate(lines if has_labels else ()):
+        place = {"transform": axes.get_yaxis_transform(), "ha": "right", "va": "center"}
+        axes.text(-0.01, y, line.label, place, weight=line.weight)
+    bars = {y: line.ratios[peer] for y, line in enumerate(lines) if peer in line.ratios}
+    if not bars:
+        axes.set_xticks([])
+        return
+    axes.set_title(f"over {peer}", size=9, weight="bold", y=1, pad=18)
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.tick_params(labeltop=True, labelbottom=False, length=0, labelcolor=_QUIET)
+    axes.grid(axis="x", color=_GRID)
+    axes.axvline(1, color="black", linewidth=0.8)
+    colours = [_FASTER if ratio >= 1 else _SLOWER for ratio in bars.values()]
+    axes.hlines(list(bars), 1, list(bars.values()), colours, linewidth=0.7 * 72 * _BAR)
+    for y, ratio in bars.items():
+        options: dict[str, Any] = {"textcoords": "offset points", "weight": lines[y].weight}
+        axes.annotate(three_digits(ratio), (max(ratio, 1), y), (3, 0), va="center", **options)

@@ -9,6 +9,7 @@ import typer
 from rich.console import Console
 
 from clarion._bench import checked, npbench, overlap, processes, report, suite, transfers
+from clarion._bench.chart import require_matplotlib
 from clarion._bench.command import run_npbench, run_sections, save_json
 from clarion._bench.peers import PEERS
 from clarion._cli.devices import show_devices
@@ -106,7 +107,8 @@ def bench(
     ] = "S",
     json_path: Annotated[Path | None, typer.Option("--json", help="Also save the figures.")] = None,
     chart: Annotated[
-        Path | None, typer.Option(metavar="FILE.svg", help="Also save a chart of the speeds.")
+        Path | None,
+        typer.Option(metavar="FILE.svg", help="Also save a chart. It needs matplotlib."),
     ] = None,
 ) -> None:
     """Time Clarion beside NumPy and whichever other array libraries are installed."""
@@ -118,6 +120,8 @@ def bench(
     if preset not in npbench.PRESETS:
         raise typer.BadParameter(f"--preset {preset!r} is not one of: {', '.join(npbench.PRESETS)}")
     if not separate:
+        if chart is not None:
+            require_matplotlib()
         names = _peer_names(peers)
         with get_device(device) as chosen:
             if checkout is None:
