@@ -191,7 +191,7 @@ def profile(
         bool, typer.Option("--bind-numpy", help="Place the script's NumPy work as `run` does.")
     ] = False,
     exact: Annotated[
-        bool, typer.Option("--exact", help="Time every launch, where brief ones would be sampled.")
+        bool, typer.Option("--exact", help="Time every launch, not a sample of the brief ones.")
     ] = False,
     output: Annotated[
         Path, typer.Option(metavar="NAME", help="Save NAME.html and NAME.json.")

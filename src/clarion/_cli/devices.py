@@ -10,7 +10,7 @@ from clarion._runtime.driver.device import Device
 
 
 def show_devices(console: Console) -> None:
-    """Raises after the list if there is no default device, to say why."""
+    """List the devices. If there is no default device, then raise the error that says why."""
     survey = discovery.survey()
     for number, device in enumerate(survey.devices):
         console.print(Text(f"{number}: {device.name}", style="bold"))

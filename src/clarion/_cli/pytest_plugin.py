@@ -16,7 +16,7 @@ from clarion._sanitizer.findings import Report, counts_of, merged
 from clarion._sanitizer.ledger import Ledger, Scope, complaint_about, status_of
 from clarion._sanitizer.suppressions import rules_of, shipped_rules
 
-# An attribute of pytest's reports, which xdist's workers send along with them.
+# Findings travel in this attribute of pytest's reports, which xdist's workers pass on.
 _CARRIED = "clarion_report"
 
 
@@ -53,7 +53,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests() -> None:
-    """Under ``clarion run -m pytest``, test modules get its hooks as well as pytest's."""
+    """Under ``clarion run -m pytest``, keep Clarion's import hook ahead of pytest's."""
     if (imports := sys.modules.get("clarion._drop_in.imports")) is not None:
         imports.stay_first()
 
@@ -118,7 +118,7 @@ class _Checker:
         complaint = complaint_about(report, self._scope)
         self._outputs.save(report, complaint)
         session.exitstatus = session.exitstatus or status_of(report, complaint)
-        # The other findings stand with their tests.
+        # The other findings have been shown with their tests.
         lines = [*last.findings, *report.unchecked, *filter(None, [complaint]), counts_of(report)]
         self._summary = list(map(str, lines))
 

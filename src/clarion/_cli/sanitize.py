@@ -30,7 +30,7 @@ def run_checked(
     json_path: Path | None,
     sarif_path: Path | None,
 ) -> int:
-    """The exit status: the program's own, unless that is zero."""
+    """Run a program with checks. Return its exit status, or the sanitizer's if it succeeded."""
     from clarion._sanitizer import runs
     from clarion._sanitizer.outputs import Outputs
 
@@ -53,7 +53,7 @@ def run_checked(
 
 
 def _command(words: Sequence[str]) -> list[str]:
-    """Python's scripts and modules run in this Python."""
+    """Return the command line to start. A Python script or module gets this interpreter."""
     from clarion._sanitizer.layer import loaders
 
     first, follows_dashes = words[0], sys.argv[-len(words) - 1 :][0] == "--"
@@ -64,6 +64,7 @@ def _command(words: Sequence[str]) -> list[str]:
         or zipfile.is_zipfile(first)
     )
     if is_python or not (follows_dashes or _is_binary(first)):
+        # This raises if the script does not exist.
         runner(words)
         return [sys.executable, *words]
     if (path := shutil.which(first if follows_dashes else os.path.abspath(first))) is None:

@@ -44,7 +44,7 @@ def runner(
 
 
 def _run_module(name: str, sets_argv: bool = True) -> None:
-    # What `python -m` itself calls. runpy's public functions take __main__ away again afterwards.
+    # `python -m` calls this too. runpy's public functions would remove __main__ when they return.
     vars(runpy)["_run_module_as_main"](name, sets_argv)
 
 
@@ -82,7 +82,7 @@ def _run(argv: Sequence[str], folder: str, main: Callable[[], object]) -> int:
 
 
 def flush_output() -> None:
-    """So that what follows comes after the program's own, whatever it has done to its streams."""
+    """Flush the program's output and undo any redirection, so that a report can follow it."""
     with suppress(ValueError, OSError, AttributeError):
         sys.stdout.flush()
     sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__

@@ -6,17 +6,17 @@ from typing import NamedTuple
 from clarion._opencl_c.tokens import Token, closing
 
 _ATTRIBUTES = ("__attribute__", "__attribute")
-_TAGS = ("struct", "union", "enum")
+TAGS = ("struct", "union", "enum")
 
 
 class Declaration(NamedTuple):
     name: str
     words: frozenset[str]
-    """The names and stars before it: its qualifiers and its type."""
+    """The qualifiers, type names and ``*`` that come before the name."""
     rank: int = 0
     """How many pairs of square brackets follow the name."""
     parameters: int | None = None
-    """For a function, the position of the parenthesis that opens them."""
+    """For a function, the position of the parenthesis that opens its parameter list."""
     body: int | None = None
     """For a function's definition, the position of its brace."""
 
@@ -52,7 +52,7 @@ def declarations(tokens: Sequence[Token]) -> Iterator[Declaration]:
             is_initializer = True
         elif (kind == "name" or text == "*") and not is_initializer and parameters is None:
             words += [name] if name else []
-            is_word = text == "*" or text in _TAGS or (bool(words) and words[-1] in _TAGS)
+            is_word = text == "*" or text in TAGS or (bool(words) and words[-1] in TAGS)
             words += [text] if is_word else []
             name = "" if is_word else text
         position += 1

@@ -13,7 +13,7 @@ UNNAMED = "<source>"
 
 
 class SourceFile(NamedTuple):
-    """``name`` is a path, or something in angle brackets. Lines end in a line feed."""
+    """Source whose lines end in line feeds. ``name`` is a path, or a label such as <source>."""
 
     name: str
     text: str
@@ -43,7 +43,10 @@ def _decoded(content: bytes) -> str:
 
 
 class Options(NamedTuple):
-    """Macros and folders never reach a driver, since each driver has its own rules of quoting."""
+    """Build options. Only ``flags`` go to the driver.
+
+    Clarion applies macros and include folders itself, since each driver quotes them differently.
+    """
 
     directives: tuple[str, ...] = ()
     include_dirs: tuple[str, ...] = ()

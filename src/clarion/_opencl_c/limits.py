@@ -8,7 +8,7 @@ MAX_INCLUDE_DEPTH = 64
 MAX_INCLUDES = 10_000
 MAX_MACRO_DEPTH = 256
 MAX_EXPANDED_TOKENS = 1_000_000
-"""Over a whole program, counting every step of each expansion."""
+"""For a whole program. The tokens of every intermediate expansion count too."""
 
 
 class LimitError(BuildError):

@@ -3,16 +3,17 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from clarion._opencl_c.declarations import declarations
+from clarion._opencl_c.declarations import TAGS, declarations
 from clarion._opencl_c.tokens import Token, closing
 
-_TAGS = ("struct", "union", "enum")
 _INLINE = {"inline", "__inline", "__inline__"}
 
 
 def linked(units: Sequence[list[Token]]) -> list[Token]:
-    """A type that an earlier unit has too is left out. A name that is a unit's own gets a suffix,
-    if another unit uses it.
+    """Return the tokens of one source that holds all of these translation units.
+
+    A type that an earlier unit has already defined is left out. A name with internal linkage gets
+    a suffix if another unit uses the same name.
     """
     if len(units) == 1:
         return units[0]
@@ -42,7 +43,7 @@ def _texts(tokens: Sequence[Token]) -> tuple[str, ...]:
 
 
 def _items(tokens: list[Token]) -> Iterator[list[Token]]:
-    """The declarations, definitions and directives at file scope."""
+    """Split a unit into its declarations, definitions and directives at file scope."""
     bodies = {each.body for each in declarations(tokens)}
     start = position = 0
     while position < len(tokens):
@@ -55,7 +56,7 @@ def _items(tokens: list[Token]) -> Iterator[list[Token]]:
 
 
 def _internal_names(item: list[Token]) -> Iterator[str]:
-    """Of the functions and variables that no other unit can reach."""
+    """Yield the names of the functions and variables that no other unit can refer to."""
     for each in declarations(item):
         is_inline = bool(each.words & _INLINE) and each.words.isdisjoint(
             ("extern", "kernel", "__kernel")
@@ -65,14 +66,14 @@ def _internal_names(item: list[Token]) -> Iterator[str]:
 
 
 def _type_names(item: list[Token]) -> set[str]:
-    """The typedefs, tags and enumerators that it defines, if it defines nothing else."""
+    """Return an item's typedefs, tags and enumerators, or none if it defines anything else."""
     declared = list(declarations(item))
     if any("typedef" not in each.words for each in declared):
         return set()
     found = {each.name for each in declared}
     for position in [x for x, each in enumerate(item) if each.text == "{"]:
         before = _texts(item[max(position - 2, 0) : position])
-        found |= {before[1]} if len(before) == 2 and before[0] in _TAGS else set()
+        found |= {before[1]} if len(before) == 2 and before[0] in TAGS else set()
         if "enum" in before:
             pairs = pairwise(item[position : closing(item, position)])
             found |= {b.text for a, b in pairs if a.text in "{," and b.kind == "name"}
@@ -80,7 +81,7 @@ def _type_names(item: list[Token]) -> set[str]:
 
 
 def _with_suffix(item: list[Token], names: set[str], number: int) -> list[Token]:
-    """Members keep their names, since their struct may be another unit's."""
+    """Rename these names in an item, but not members, whose struct another unit may define."""
     result, members_end = item[:], 0
     for position, token in enumerate(item):
         before = _texts(item[max(position - 2, 0) : position])

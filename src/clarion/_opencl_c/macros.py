@@ -7,8 +7,8 @@ from typing import NamedTuple
 from clarion._opencl_c.limits import MAX_EXPANDED_TOKENS, MAX_MACRO_DEPTH, LimitError
 from clarion._opencl_c.tokens import TOKEN, Token, source_error, spelled
 
-_EVERYTHING_ELSE = "__VA_ARGS__"
-# With # and ##, one token can double in length at every step.
+_VARIADIC = "__VA_ARGS__"
+# With # and ##, a token can double in length at every step, so a long one counts as several.
 _CHARACTERS_PER_TOKEN = 8
 
 
@@ -28,7 +28,7 @@ def parse_definition(name: Token, rest: Sequence[Token]) -> Macro:
     parameters = [text for text in texts[1:end] if text not in (",", "...")]
     is_variadic = texts[end - 1] == "..."
     if is_variadic and texts[end - 2] in ("(", ","):
-        parameters.append(_EVERYTHING_ELSE)
+        parameters.append(_VARIADIC)
     return Macro(tuple(parameters), is_variadic, rest[end + 1 :])
 
 
@@ -42,7 +42,7 @@ class _Input:
 
 
 class Expander:
-    """Each token carries the macros that made it, which may not expand it again."""
+    """Expands macros. Each token carries the macros that made it, so that none of them recurses."""
 
     def __init__(self) -> None:
         self.macros: dict[str, Macro] = {}
@@ -86,7 +86,7 @@ class Expander:
         if len(use.macros) >= MAX_MACRO_DEPTH:
             message = f"macros nest more than {MAX_MACRO_DEPTH} deep"
             raise source_error(use.location, message, LimitError)
-        self._spend(use, 1 + len(macro.body) + sum(map(len, arguments.values())))
+        self._count_tokens(use, 1 + len(macro.body) + sum(map(len, arguments.values())))
         hidden = _with_name(hidden, use.text)
         body, position = macro.body, 0
         expanded: dict[str, list[Token]] = {}
@@ -105,7 +105,7 @@ class Expander:
             if token.text == "#" and following in arguments:
                 piece = [piece[0]._replace(kind="string", text=_quoted(arguments[following]))]
                 position += 1
-                self._spend(use, len(piece[0].text) // _CHARACTERS_PER_TOKEN)
+                self._count_tokens(use, len(piece[0].text) // _CHARACTERS_PER_TOKEN)
             elif token.text in arguments:
                 piece = arguments[token.text]
                 if not is_pasted and following != "##":
@@ -113,7 +113,7 @@ class Expander:
                         expanded[token.text] = list(self.expand(piece))
                     piece = expanded[token.text]
                 piece = _spaced(piece, token.follows_space)
-                self._spend(use, len(piece))
+                self._count_tokens(use, len(piece))
             if not (is_pasted and left and result):
                 result += piece
             elif left[-1].text == "," and macro.is_variadic and token.text in arguments:
@@ -121,12 +121,12 @@ class Expander:
                 result[-1:] = [left[-1], *piece] if piece else []
             elif piece:
                 result[-1:] = [_joined(result[-1], piece[0]), *piece[1:]]
-                self._spend(use, len(result[-len(piece)].text) // _CHARACTERS_PER_TOKEN)
+                self._count_tokens(use, len(result[-len(piece)].text) // _CHARACTERS_PER_TOKEN)
             left, is_pasted = piece or (left if is_pasted else []), False
         result = _spaced(result, use.follows_space)
         return [Token(*x[:5], x.hidden | hidden if x.hidden else hidden) for x in result]
 
-    def _spend(self, use: Token, tokens: int) -> None:
+    def _count_tokens(self, use: Token, tokens: int) -> None:
         self._produced += tokens
         if self._produced > MAX_EXPANDED_TOKENS:
             message = f"macros expand to more than {MAX_EXPANDED_TOKENS:,} tokens"
@@ -135,12 +135,12 @@ class Expander:
 
 @lru_cache(maxsize=1024)
 def _with_name(names: frozenset[str], name: str) -> frozenset[str]:
-    """Tokens share these, which are many times their own size."""
+    """Add a name to a set. The cache lets tokens share sets, which are far larger than a token."""
     return names | {name}
 
 
 def _arguments(use: Token, macro: Macro, source: _Input) -> tuple[dict[str, list[Token]], Token]:
-    """Each parameter's tokens, and the closing parenthesis."""
+    """Read a macro call's arguments. Return each parameter's tokens, and the closing ``)``."""
     names = macro.parameters or ()
     found: list[list[Token]] = [[]]
     depth = 0

@@ -1,6 +1,7 @@
-"""The C preprocessor, for a device whose own macros are known only by asking it.
+"""The C preprocessor, for source that is meant for a certain device.
 
-Those are looked up in conditions. In code they stay as they are, for the driver to expand.
+Only the device's compiler knows its predefined macros. Where a condition uses one, the compiler is
+asked for its value. Elsewhere such a macro is left for the driver to expand.
 """
 
 import os
@@ -23,7 +24,7 @@ Ask: TypeAlias = Callable[[Collection[str]], Answers]
 _ALWAYS_DEFINED = ("__LINE__", "__FILE__", "__COUNTER__", "__has_include")
 _FILE_LABEL = re.compile(r"clarion-file-(\d+)")
 _LINE_MARK = re.compile(r'\s*#\s*(?:line)?\s*(\d+)\s*(?:"(.*?)")?')
-# NVIDIA's compiler pays no heed to #line in its messages.
+# NVIDIA's compiler ignores #line in its messages.
 _UNMARKED = re.compile(r"<kernel>:(\d+)")
 _CONDITION = re.compile(r"^[ \t]*#[ \t]*(?:if|ifdef|ifndef|elif)\b(.*)", re.MULTILINE)
 
@@ -38,7 +39,7 @@ class Preprocessed:
     """In ``flat`` a file is named by its number here, since drivers mangle unusual paths."""
 
     def located(self, tokens: Sequence[Token]) -> str:
-        """Source for these tokens that keeps their lines, and their columns where it can."""
+        """Return source for these tokens that keeps their lines, and their columns if it can."""
         lines, line, place = [], "", None
         for kind, text, _, (file, row, column, _), *_ in tokens:
             if (file, row) != place or kind == "directive":
@@ -50,7 +51,7 @@ class Preprocessed:
         return "\n".join([*lines, line, ""])
 
     def blamed(self, error: BuildError, built: str) -> BuildError:
-        """The driver's error for the text that was built, with the user's files and lines."""
+        """Rewrite a driver's error for the text ``built`` to name the user's files and lines."""
         lines = built.split("\n")
 
         def marked(match: re.Match[str]) -> str:
@@ -70,7 +71,11 @@ class Preprocessed:
 def preprocess(
     source: SourceFile, options: Options, ask: Ask, headers: Mapping[str, str], expand: bool
 ) -> Preprocessed:
-    """``headers`` are built-in files, by the name that includes them."""
+    """Resolve includes, and with ``expand`` macros too. ``headers`` are built-in files, by name.
+
+    A pass treats each device macro that it has not asked about as undefined. If there were any,
+    the device is asked and the pass is repeated.
+    """
     if not expand and not re.search(r"\binclude\b", source.text):
         lines = [*options.directives, '#line 1 "clarion-file-0"', source.text, ""]
         return Preprocessed([], "\n".join(lines), [source.name])
@@ -84,17 +89,18 @@ def preprocess(
         except LimitError:
             raise
         except BuildError:
-            # It may have come from a wrong guess at an answer.
+            # The error may come from a device macro that was wrongly taken to be undefined.
             if not attempt.unanswered:
                 raise
-        # Each question costs a compile, so it takes in the conditions that were skipped.
+        # Asking costs a compile, so also ask about the names in conditions that were skipped.
         answers |= ask(sorted((attempt.unanswered | attempt.mentioned) - answers.keys()))
 
 
 def check_expansion(read: Preprocessed) -> None:
-    """Raise if macros that are left to the driver go beyond the limits, for a driver has none.
+    """Raise if the macros that the driver will expand exceed the limits. Drivers have no limits.
 
-    The device is taken to have no macros, which saves a compile. So other errors mean nothing.
+    To save a compile, this assumes that the device defines no macros. Other errors may follow from
+    that assumption, so they are ignored.
     """
     try:
         _Preprocessor(Options(), {}, {}).run(SourceFile(UNNAMED, read.flat), expand=True)
@@ -109,6 +115,7 @@ class _Branch:
     opening: Token
     is_active: bool
     is_settled: bool
+    """No later branch of this ``#if`` can be taken."""
 
 
 class _Preprocessor:
@@ -148,7 +155,7 @@ class _Preprocessor:
             if not tokens or tokens[0].text != "#":
                 yield from tokens if is_active else ()
             elif len(tokens) > 1 and not self._branch(tokens[1], tokens[2:], branches, source):
-                yield from self._obey(line, lexer, source, depth) if is_active else ()
+                yield from self._run_directive(line, lexer, source, depth) if is_active else ()
         if branches:
             raise source_error(branches[-1].opening.location, "this condition has no #endif")
 
@@ -160,7 +167,7 @@ class _Preprocessor:
     def _branch(
         self, name: Token, rest: list[Token], branches: list[_Branch], source: SourceFile
     ) -> bool:
-        """Follow a directive, and return True, if it is a conditional one."""
+        """Handle a conditional directive. Return False for any other directive."""
         if name.text in ("if", "ifdef", "ifndef"):
             branches.append(_Branch(name, False, bool(branches) and not branches[-1].is_active))
         elif name.text not in ("elif", "else", "endif"):
@@ -209,7 +216,9 @@ class _Preprocessor:
             self.unanswered.add(question)
         return self._answers.get(question)
 
-    def _obey(self, line: Line, lexer: Lexer, source: SourceFile, depth: int) -> Iterator[Token]:
+    def _run_directive(
+        self, line: Line, lexer: Lexer, source: SourceFile, depth: int
+    ) -> Iterator[Token]:
         _, name, *rest = line.tokens
         if name.text == "define":
             key = _macro_name(name, rest)

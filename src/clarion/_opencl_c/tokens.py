@@ -45,7 +45,7 @@ class Token(NamedTuple):
     location: Location
     """For a token from a macro's body, where the outermost macro was used."""
     macros: tuple[tuple[str, Location], ...] = ()
-    """The macros whose bodies it came through, outermost first, with its place in each."""
+    """The macros that produced it, outermost first, each with its place in that macro's body."""
     hidden: frozenset[str] = frozenset()
     """The macros that may not expand it again."""
 
@@ -67,7 +67,10 @@ def source_error(
 
 
 class Lexer:
-    """``#line`` sets ``name`` and ``shift`` between one line and the next."""
+    """Splits a file into lines of tokens.
+
+    To obey ``#line``, the caller changes ``name`` and ``shift``, the offset of line numbers.
+    """
 
     def __init__(self, name: str, text: str) -> None:
         self.name = name
@@ -99,17 +102,17 @@ class Lexer:
 
 
 def spelled(tokens: Sequence[Token]) -> str:
-    """The tokens with the spaces that they were written with."""
+    """Join tokens into text, with a space wherever the source had white space."""
     return "".join([" " * token.follows_space + token.text for token in tokens]).lstrip()
 
 
 def as_text(tokens: Sequence[Token]) -> str:
-    """Source that a compiler reads as these tokens."""
+    """Return source that a compiler reads as these tokens."""
     return " ".join([f"\n{x.text}\n" if x.kind == "directive" else x.text for x in tokens])
 
 
 def closing(tokens: Sequence[Token], opening: int) -> int:
-    """The position of the bracket that closes this one."""
+    """Return the position of the bracket that closes the one at ``opening``."""
     opener, depth = tokens[opening].text, 0
     for position in range(opening, len(tokens)):
         text = tokens[position].text
