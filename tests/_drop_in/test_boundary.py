@@ -18,7 +18,7 @@ PROGRAMS = {
     "scipy sparse": """
         from scipy import sparse
         from scipy.sparse.linalg import splu
-        A = sparse.csr_matrix(large() / 50 + np.eye(20))
+        A = sparse.csr_matrix(large() / 64 + np.eye(20))
         A.data = np.where(A.data < 0.1, 0, A.data)
         A.eliminate_zeros()
         A.data *= large(A.nnz)

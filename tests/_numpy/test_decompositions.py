@@ -145,8 +145,14 @@ def test_hard_matrices_without_float64(n, dtype):
         check_eigh(hard_hermitian_matrices(n, dtype))
 
 
+@pytest.mark.parametrize(("n", "dtype"), [(2, "float64"), (3, "float64"), (4, "complex128")])
+def test_hard_matrices_that_fit_in_registers(gpu, n, dtype):
+    check_eigh(hard_hermitian_matrices(n, dtype))
+    check_eigh((stack := gaussian((300, n, n), dtype)) + stack.conj().mT)
+
+
 def test_several_groups_share_a_tall_panel(gpu, monkeypatch):
-    monkeypatch.setattr(reflections, "_ROWS_FOR_ONE_GROUP", 16)
+    monkeypatch.setattr(reflections, "_MOST_ROWS_HELD", 0)
     monkeypatch.setattr(reflections, "_LEAST_SPAN", 3)
     check_qr(hard_matrices(60, 9, "float64")[[0, 13]])
 

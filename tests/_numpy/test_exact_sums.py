@@ -7,14 +7,14 @@ import pytest
 from support import same, twin, whole_numbers
 
 import clarion as xp
-from clarion._numpy.routines import convolutions, moves, sorts
+from clarion._numpy.routines import convolutions, exact_sums, sorts
 
 pytestmark = pytest.mark.any_schedule
 
 
 @pytest.fixture
 def gpu(monkeypatch):
-    monkeypatch.setattr(moves, "_LEAST_ADDED_EXACTLY", 1)
+    monkeypatch.setattr(exact_sums, "_LEAST_TERMS", 1)
     monkeypatch.setattr(convolutions, "_LEAST_SUMS", 1)
     with twin(schedule="gpu", interpret=True):
         yield
@@ -22,6 +22,8 @@ def gpu(monkeypatch):
 
 @pytest.fixture
 def no_sort(gpu, monkeypatch):
+    if not xp.zeros(0).device.capabilities.int64_atomics:
+        pytest.skip("without 64-bit atomics, floats are sorted by place")
     monkeypatch.delattr(sorts, "sorted_with_order")
 
 
@@ -71,3 +73,24 @@ def test_long_convolutions(gpu, length, taps):
         for mode in ("full", "same", "valid"):
             got = xp.convolve(signal, kernel, mode).get()
             np.testing.assert_array_equal(got, np.convolve(signal, kernel, mode), strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_sums_round_to_even_and_cancel(no_sort, dtype):
+    half, least = np.finfo(dtype).eps / 2, np.finfo(dtype).eps ** 1.5
+    rows = [[1, half, 0], [1, half, least], [1 + 2 * half, half, 0], [-1, -half, -least]]
+    rows += [[1, -1, least], [1, -half / 2, -least], [least, -least, 0], [-1, least, 0]]
+    values = np.array(rows, dtype)
+    np.add.at(totals := xp.zeros(8, dtype), np.arange(24) // 3, values.ravel())
+    same(totals, np.array([math.fsum(row) for row in values], dtype))
+
+
+@pytest.mark.parametrize("bad", [4, -5, -(2**63)])
+def test_indices_count_from_the_end_and_a_bad_one_writes_nothing(no_sort, bad):
+    totals, values = xp.asarray([0.1, -0.0, 3, 4]), xp.arange(5.0)
+    np.add.at(totals, xp.asarray([-1, 3, -2, 2, -1]), values)
+    same(totals, wanted := np.array([0.1, -0.0, 8, 9]))
+    with pytest.raises(IndexError):
+        np.add.at(totals, xp.asarray([0, 1, bad, 2, 3]), values)
+        totals.get()
+    same(totals, wanted)

@@ -7,7 +7,7 @@ import pytest
 from support import Counted, close, same, twin
 
 import clarion as xp
-from clarion._numpy.random import sampling
+from clarion._numpy.random import mersenne, sampling
 
 pytestmark = pytest.mark.any_schedule
 SOURCES = ["RandomState", "PCG64", "MT19937"]
@@ -75,6 +75,11 @@ def test_short_draws_and_draws_of_many_rounds(gpu, name, monkeypatch):
     compare(name, *mixed(0), *mixed(1), *mixed(2), *mixed(311), *mixed(312))
     monkeypatch.setattr(sampling, "_MOST_ATTEMPTS", 96)
     compare(name, *mixed(700), ("integers", [0, 5, 901, "uint8"], 0))
+
+
+def test_groups_jump_ahead_in_the_twister(gpu, monkeypatch):
+    monkeypatch.setattr(mersenne, "_SPAN", 3)
+    compare("RandomState", *[("random", [312 * blocks], 0) for blocks in (4, 7, 13, 35)])
 
 
 RANGES = {

@@ -153,6 +153,19 @@ def test_solvers_take_scipys_steps(name, factor):
     assert (info, bool(x.any())) == (0, False)
 
 
+@pytest.mark.any_schedule
+def test_cg_stops_at_the_same_step_when_it_works_ahead(monkeypatch):
+    found = []
+    with twin(schedule="gpu", interpret=True):
+        for least in (1, 50):
+            monkeypatch.setattr("clarion._scipy.sparse.solvers._LEAST_AHEAD", least)
+            steps, matrix = [], sparse.csr_array(poisson(7, 0))
+            x, info = linalg.cg(matrix, np.arange(49.0), callback=steps.append)
+            found.append((x.get(), info, len(steps)))
+    np.testing.assert_allclose(found[0][0], found[1][0], 1e-13)
+    assert found[0][1:] == found[1][1:] and found[0][1] == 0
+
+
 def test_operators_compose():
     class Doubling(linalg.LinearOperator):
         def _matvec(self, x):

@@ -70,6 +70,10 @@ def test_dtypes_scalars_and_out():
     with quiet():
         near(special.xlogy(x, y), scipy.special.xlogy(x, y), 4)
         near(special.xlogy(2.0, y), scipy.special.xlogy(2.0, y), 4)
+    for name in ("erf", "logit", "ndtri"):
+        for dtype in ("int8", "int32", "float16"):
+            wanted = getattr(scipy.special, name)(small := np.ones(1, dtype)).dtype
+            assert getattr(special, name)(small).dtype == wanted, (name, dtype)
     assert special.expit(0) == 0.5
     assert special.expit(0, out := xp.zeros(2)) is out and out.tolist() == [0.5, 0.5]
 

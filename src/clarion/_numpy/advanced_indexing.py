@@ -18,8 +18,8 @@ from clarion._numpy import copies, selections
 from clarion._numpy.array import Array
 from clarion._numpy.copies import assign, is_borrowed, on_device_of, scalar_if_0d, view, wrap
 from clarion._numpy.recording import positions, ufunc, where
-from clarion._numpy.routines import counting, moves
-from clarion._numpy.routines.basics import dense, reachable
+from clarion._numpy.routines import counting, exact_sums, moves
+from clarion._numpy.routines.basics import dense, reachable, unaliased
 from clarion._numpy.routines.moves import Selection
 from clarion._runtime import host
 
@@ -285,6 +285,27 @@ def update(x: Array, key: Any, write: Callable[[Selection, bool], None]) -> None
     assign(x, target)
     if is_bad is not None:
         host.raise_later_if(is_bad, _out_of_bounds(x), x, spoils=False)
+
+
+def added_exactly(x: Array, key: Any, value: Any) -> bool:
+    """Do ``add.at`` for a vector and as many indices as values. Return False if it is not done.
+
+    The kernel reads the indices as they are, which saves a pass that would make places of them.
+    """
+    is_plain = type(key) is type(value) is Array and key.dtype.kind in "iu"
+    is_plain = is_plain and x.ndim == 1 and x.size > 0 and key.shape == value.shape
+    if not (is_plain and exact_sums.suits(x, key.size) and x._layout.writeable) or is_borrowed(x):
+        return False
+    indices, values = unaliased(key, x), unaliased(values_for(x, value, key.ndim), x)
+    host.check_update(x, values, indices)
+    terms = exact_sums.Terms(x, values)
+    # The device checks the indices while the host waits for the terms' range.
+    is_bad = (_apply("if_outside", indices, x.size) == 0).any()
+    host.start(is_bad._storage)
+    if not terms.add(indices, is_bad):
+        return False
+    host.raise_later_if(is_bad, _out_of_bounds(x), x, spoils=False)
+    return True
 
 
 def has_arrays(key: Any) -> bool:

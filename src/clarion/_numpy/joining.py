@@ -228,20 +228,27 @@ def pad(
         as_shape(each) for each in np.broadcast_to(np.asarray(pad_width), (x.ndim, 2)).tolist()
     ]
     values = _constants(0 if constant_values is _NOT_GIVEN else constant_values, x)
+    return padded(x, widths, mode, values)
+
+
+def padded(x: Array, widths: Sequence[Sequence[int]], mode: str, values: Any) -> Array:
+    """``pad`` without its checks. ``values`` has a pair of constants for each axis."""
     result = blank(x, tuple([n + sum(w) for n, w in zip(x.shape, widths)]))
     middle = [slice(before, before + n) for n, (before, _) in zip(x.shape, widths)]
     result[tuple(middle)] = x
     for axis, (extent, (before, after)) in enumerate(zip(x.shape, widths)):
-        filled = result[(*[slice(None)] * (axis + 1), *middle[axis + 1 :])]
+        whole, rest = (slice(None),) * axis, middle[axis + 1 :]
         for side, (start, stop) in enumerate([(-before, 0), (extent, extent + after)]):
-            place = on_axis(axis, slice(before + start, before + stop))
+            if start == stop:
+                continue
+            place = (*whole, slice(before + start, before + stop), *rest)
             if mode == "constant":
-                filled[place] = values[axis, side]
-            elif start < stop and (mirror := _as_slice(start, stop, extent, mode)):
-                filled[place] = filled[on_axis(axis, middle[axis])][on_axis(axis, mirror)]
-            elif start < stop:
+                result[place] = values[axis][side]
+            elif mirror := _as_slice(start, stop, extent, mode):
+                result[place] = result[(*whole, *middle[axis:])][(*whole, mirror)]
+            else:
                 sources = _folded_back(arange(start, stop, device=x.device), extent, mode)
-                filled[place] = filled[on_axis(axis, sources + before)]
+                result[place] = result[(*whole, slice(None), *rest)][(*whole, sources + before)]
     return result
 
 

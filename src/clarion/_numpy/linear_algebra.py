@@ -15,7 +15,7 @@ from clarion._numpy import elementwise as ew
 from clarion._numpy import products, splitting
 from clarion._numpy.arguments import as_axis
 from clarion._numpy.array import Array
-from clarion._numpy.copies import scalar_if_0d
+from clarion._numpy.copies import as_dtype, scalar_if_0d
 from clarion._numpy.creation import as_arrays, asarray, empty
 from clarion._numpy.manipulation import broadcast_to, moveaxis
 from clarion._numpy.matrices import as_square, as_stack, identities, result_dtype
@@ -79,6 +79,12 @@ def solve(x1: Any, x2: Any, /) -> Array:
 def inv(x: Any, /) -> Array:
     """The inverse."""
     dtype = result_dtype(matrix := as_square(x))
+    is_small = matrix.size and matrix.shape[-1] <= factors.MOST_HELD
+    # Without float64, a solution may need refinement.
+    if is_small and matrix._storage.runtime.fp64 and not is_host_the_device(matrix):
+        if (inverses := factors.small_inverses(matrix)) is None:
+            raise LinAlgError("Singular matrix")
+        return as_dtype(inverses, dtype)
     return solve(matrix, eye(matrix.shape[-1], dtype=dtype, device=matrix.device))
 
 

@@ -16,7 +16,6 @@ from clarion._numpy.copies import scalar_if_0d
 from clarion._numpy.creation import as_arrays, zeros
 from clarion._numpy.manipulation import flip
 from clarion._numpy.recording import ufunc
-from clarion._numpy.routines.basics import is_host_the_device
 from clarion._scipy.stencils import Neighbours, extended
 
 _BOUNDARIES = {
@@ -27,8 +26,6 @@ _BOUNDARIES = {
 _MOST_WEIGHTS = 100
 # Sums of integers up to this size come out of FFTs in float64 well within a half.
 _EXACT_IN_FFTS = 2.0**42
-# On a GPU a longer line is padded to a power of two, since it no longer fits one pass.
-_LONGEST_MIXED = 4096
 
 
 def _pair(in1: Any, in2: Any) -> list[Array]:
@@ -77,11 +74,10 @@ def _by_sums(
     return sums.astype(dtype, "C", copy=False)
 
 
-def _fast_length(x: Array, least: int) -> int:
+def _fast_length(least: int) -> int:
     """A length whose only prime factors are 2, 3 and 5."""
-    odd = [3**i * 5**j for i in range(5) for j in range(4)]
-    factors = odd if least <= _LONGEST_MIXED or is_host_the_device(x) else [1]
-    return min(each << ((least - 1) // each).bit_length() for each in factors)
+    odd: list[int] = [3**i * 5**j for i in range(5) for j in range(4)]
+    return min(each << ((least - 1) // each).bit_length() for each in odd)
 
 
 def fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Any = None) -> Array:
@@ -103,7 +99,7 @@ def fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Any = None) -> Arr
     region = _region(a.shape, b.shape, mode, axes)
     if not axes:
         return (a * b)[tuple(region)].copy()
-    lengths = [_fast_length(a, a.shape[k] + b.shape[k] - 1) for k in axes]
+    lengths = [_fast_length(a.shape[k] + b.shape[k] - 1) for k in axes]
     is_complex = "c" in (a.dtype.kind, b.dtype.kind)
     there, back = (fourier.fftn, fourier.ifftn) if is_complex else (fourier.rfftn, fourier.irfftn)
     whole = back(there(a, lengths, axes) * there(b, lengths, axes), lengths, axes)

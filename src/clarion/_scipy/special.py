@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
+from numpy.lib import NumpyVersion
 
 from clarion._compiler.templates import Templates
 from clarion._core.dtypes import FLOAT32, FLOAT64, DType
 from clarion._core.errors import Unsupported
 from clarion._numpy import elementwise as ew
-from clarion._numpy.arguments import promoted
+from clarion._numpy.arguments import is_weak, promoted
 from clarion._numpy.array import Array
 from clarion._numpy.copies import scalar_if_0d
 from clarion._numpy.creation import as_arrays, asarray, with_common_dtype
@@ -21,14 +23,26 @@ from clarion._numpy.recording import apply, ufunc, where
 _FILE = Templates(__package__, "special.cl")
 
 
-def _as_reals(*values: Any, least: DType = FLOAT64) -> list[Array]:
-    """In float32 if all are, and else in a dtype that holds ``least``."""
+@cache
+def _least_dtype() -> DType:
+    """What small integers and float16 become. It is float32 since SciPy 1.18, or without SciPy."""
+    from importlib import metadata
+
+    versions = [each.version for each in metadata.distributions(name="scipy")]
+    return FLOAT64 if versions and NumpyVersion(versions[0]) < "1.18.0.dev0" else FLOAT32
+
+
+def _as_reals(*values: Any, least: DType | None = None) -> list[Array]:
+    """In float32 if all are, and else in a dtype that holds ``least``, or SciPy's usual one."""
     arrays = as_arrays(*values)
-    common = np.result_type(*(each.dtype for each in arrays))
-    if common.kind == "c":
+    if any(each.dtype.kind == "c" for each in arrays):
         raise Unsupported("the device has special functions of real numbers only")
-    is_single = all(each.dtype is FLOAT32 for each in arrays)
-    dtype = FLOAT32 if is_single else promoted(arrays[0]._storage.runtime, common, least)
+    if all(each.dtype is FLOAT32 for each in arrays):
+        return arrays
+    common = np.result_type(*(x if is_weak(x) else y.dtype for x, y in zip(values, arrays)))
+    if least is None:
+        least = FLOAT64 if common == FLOAT64 else _least_dtype()
+    dtype = promoted(arrays[0]._storage.runtime, common, least)
     return [each.astype(dtype, copy=False) for each in arrays]
 
 
@@ -42,7 +56,7 @@ def _put(result: Array, out: Any) -> Array:
 
 
 def _in_c(
-    sections: str, description: str, least: DType = FLOAT64, file: Templates = _FILE
+    sections: str, description: str, least: DType | None = None, file: Templates = _FILE
 ) -> Callable[..., Array]:
     def function(x: Any, /, out: Any = None) -> Array:
         dtype = (operands := _as_reals(x, least=least))[0].dtype
@@ -60,7 +74,7 @@ ndtri = _in_c("inverse_erf ndtri", "The inverse of :func:`ndtr`.", FLOAT32)
 gamma = _in_c("gamma", "The gamma function.")
 gammaln = _in_c("gammaln", "The logarithm of the magnitude of the gamma function.")
 digamma = _in_c("digamma", "The derivative of the logarithm of the gamma function.")
-logit = _in_c("logit", "The logarithm of ``x / (1 - x)``.")
+logit = _in_c("logit", "The logarithm of ``x / (1 - x)``.", FLOAT64)
 j0 = _in_c("bessel_j j0", "The Bessel function of the first kind and order 0.")
 j1 = _in_c("bessel_j j1", "The Bessel function of the first kind and order 1.")
 i0 = _in_c("bessel_i0", "The modified Bessel function of order 0.", file=FORMULAS)
@@ -92,7 +106,8 @@ def logsumexp(
     With ``return_sign``, that of its magnitude, and its sign.
     """
     given, dtype = with_common_dtype([a] if b is None else [a, b])
-    a, *factors = broadcast_arrays(*_as_reals(*(x.astype(dtype, copy=False) for x in given)))
+    reals = _as_reals(*(x.astype(dtype, copy=False) for x in given), least=FLOAT64)
+    a, *factors = broadcast_arrays(*reals)
     if not a.ndim:
         raise Unsupported("a single number has no axis to sum along")
     a = where(factors[0] == 0, -math.inf, a) if factors else a

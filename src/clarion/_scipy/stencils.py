@@ -3,6 +3,7 @@
 So a filter is a stencil like any other, and fuses with the work that reads its result.
 """
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -11,9 +12,10 @@ from numpy.typing import NDArray
 
 from clarion._core.layout import Shape
 from clarion._numpy.array import Array
+from clarion._numpy.copies import as_dtype
 from clarion._numpy.creation import asarray, zeros
 from clarion._numpy.execution import compute
-from clarion._numpy.joining import pad
+from clarion._numpy.joining import padded
 from clarion._numpy.splitting import sliding_window_view
 
 # A longer series is launched in parts, which all have one kernel.
@@ -23,10 +25,10 @@ LARGE = 1 << 14
 
 
 def extended(x: Array, widths: Sequence[tuple[int, int]], mode: str, fill: Any = 0) -> Array:
-    """``mode`` is one of NumPy's ``pad``."""
+    """``mode`` is one of NumPy's ``pad``. The dtype of ``x`` can hold ``fill``."""
     if not any(map(any, widths)):
         return x
-    result = pad(x, widths, mode, **{"constant_values": fill} if mode == "constant" else {})
+    result = padded(x, widths, mode, [(fill, fill)] * x.ndim)
     # Read in place, its border would be cut into a part for each shift, each with a kernel.
     if result.size >= LARGE:
         compute(result)
@@ -44,8 +46,13 @@ class Neighbours:
         view: Array = self.padded[(*(slice(k, k + n) for k, n in zip(place, self.shape)), ...)]
         return view
 
+    def __iter__(self) -> Iterator[Array]:
+        """In C's order of the window."""
+        cuts = [[slice(k, k + n) for k in range(size)] for size, n in zip(self.window, self.shape)]
+        return map(self.padded.__getitem__, itertools.product(*cuts, [...]))
+
     def within(self, footprint: NDArray[np.bool]) -> Iterator[Array]:
-        return map(self.at, np.argwhere(footprint).tolist())
+        return itertools.compress(self, footprint.ravel().tolist())
 
     def weighted_sum(self, weights: NDArray[Any], footprint: NDArray[np.bool]) -> Array:
         """In the dtype of the weights, and in C's order of the window unless that is inexact."""
@@ -58,7 +65,7 @@ class Neighbours:
             total: Array = terms.sum(axes, dtype, where=asarray(footprint, device=device))
             return total
         pairs = zip(self.within(footprint), weights[footprint])
-        return folded(Array.__add__, (x.astype(dtype, copy=False) * weight for x, weight in pairs))
+        return folded(Array.__add__, (as_dtype(x, dtype) * weight for x, weight in pairs))
 
 
 def folded(combine: Callable[[Array, Array], Array], terms: Iterable[Array]) -> Array:

@@ -380,20 +380,14 @@ if (column < columns) {
     }
 }
 
-//// solve_small
-// A work-item has a whole matrix of order N in registers, and one column of what is given.
-$arithmetic
-enum { N = $order };
-const long which = id / max(columns, 1L), column = id - which * max(columns, 1L);
-if (which >= count)
-    return;
-number rows[N][N + 1];
+//// eliminate_small
+// A work-item has a whole matrix of order N in registers, and one `column` of what is given, which is
+// in `rows[i][N]` and becomes the solution.
 #pragma unroll
 for (int i = 0; i < N; ++i) {
     #pragma unroll
     for (int j = 0; j < N; ++j)
         rows[i][j] = matrix[(which * N + i) * N + j];
-    rows[i][N] = columns ? given[(which * N + i) * columns + column] : (number)0;
 }
 int swapped = 0;
 #pragma unroll
@@ -431,6 +425,21 @@ for (int i = N - 1; i >= 0; --i) {
     for (int j = N - 1; j > i; --j)
         rows[i][N] = LESS(rows[i][N], rows[i][j], rows[j][N]);
     rows[i][N] = OVER(rows[i][N], rows[i][i]);
+}
+
+//// solve_small
+$arithmetic
+enum { N = $order };
+const long which = id / max(columns, 1L), column = id - which * max(columns, 1L);
+if (which >= count)
+    return;
+number rows[N][N + 1];
+#pragma unroll
+for (int i = 0; i < N; ++i)
+    rows[i][N] = columns ? given[(which * N + i) * columns + column] : (number)0;
+$eliminate
+#pragma unroll
+for (int i = 0; i < N; ++i) {
     if (columns)
         out[(which * N + i) * columns + column] = rows[i][N];
     if (!column)
@@ -438,3 +447,21 @@ for (int i = N - 1; i >= 0; --i) {
 }
 if (!column)
     swaps[which] = swapped;
+
+//// invert_small
+$arithmetic
+enum { N = $order };
+const long which = id / N, column = id % N;
+if (which >= count)
+    return;
+number rows[N][N + 1];
+#pragma unroll
+for (int i = 0; i < N; ++i)
+    rows[i][N] = FROM_REAL(i == column);
+$eliminate
+#pragma unroll
+for (int i = 0; i < N; ++i) {
+    out[(which * N + i) * N + column] = rows[i][N];
+    if (SIZE(rows[i][i]) == 0)
+        *flag = raised;
+}

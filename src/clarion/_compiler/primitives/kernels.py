@@ -23,7 +23,8 @@ def _file(name: str) -> Templates:
 COUNTING, MOVES, SCANS, SORTS = map(_file, ("counting", "moves", "scans", "sorts"))
 FACTORS, REFLECTIONS, TRIDIAGONAL = map(_file, ("factors", "reflections", "tridiagonal"))
 CONVOLUTIONS, STREAMS, TRANSFORMS = map(_file, ("convolutions", "streams", "transforms"))
-COMPONENTS, SPARSE = map(_file, ("components", "sparse"))
+COMPONENTS, HALF_PRODUCTS, SPARSE = map(_file, ("components", "half_products", "sparse"))
+ROTATIONS = _file("rotations")
 _KERNEL, _NUMBERS = map(_file, ("kernel", "numbers"))
 
 
@@ -56,7 +57,10 @@ class Signature(NamedTuple):
 
 
 class Primitive(Operation):
-    """Such a kernel for arrays of certain dtypes. ``fields`` fill its section."""
+    """Such a kernel for arrays of certain dtypes. ``fields`` fill its section.
+
+    The field ``extension`` names an extension of OpenCL that the section needs.
+    """
 
     def __init__(
         self, signature: Signature, types: Sequence[DType], group_size: int, fields: dict[str, Any]
@@ -76,9 +80,10 @@ class Primitive(Operation):
             start.append(f"typedef {c_type(memory_type(dtype), part_count(dtype))} {name}_t;")
             start.append(f"{space} {name}_t *{name} = ({space} {name}_t *)({first});")
         start += [f"const long {name} = args.{name};" for name in signature.numbers]
+        extensions = ["cl_khr_fp64"] * self.is_double + fields.get("extension", "").split()
         text = _KERNEL.fill(
             "kernel",
-            extensions=["#pragma OPENCL EXTENSION cl_khr_fp64 : enable"] * self.is_double,
+            extensions=[f"#pragma OPENCL EXTENSION {name} : enable" for name in extensions],
             fields=", ".join([*(f"{x}_base, {x}_at" for x in names), *signature.numbers]),
             group_size=self.group_size,
             buffers=buffers,

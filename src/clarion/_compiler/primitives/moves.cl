@@ -29,62 +29,74 @@ for (long each = first; each < stop && keys[each] == key; ++each) {
 }
 *target = a;
 
-//// add_words
-// Adds `size` at the word `first` of an integer of `length` words, or subtracts it. A word's old
-// value tells whether it carries, so the sum is right in any order.
-for (int word = first; word < length && (size.x | size.y); ++word) {
-    const uint part = size.x;
-    const uint old = !part ? 0 : is_negative ? atomic_sub(words + word, part) : atomic_add(words + word, part);
-    size = (ulong2)(size.x >> 32 | size.y << 32, size.y >> 32);
-    size.x += is_negative ? old < part : old + part < old;
-    size.y += !size.x && (is_negative ? old < part : old + part < old);
-}
-
 //// add_integers
+// A word's old value tells whether it carries into the next, so the sum is right in any order.
 if (id >= count || places[id] == LONG_MIN)
     return;
 global uint *const words = (global uint *)(target + places[id]);
-const int first = 0, length = sizeof(target_t) / 4;
-const bool is_negative = (long)values[id] < 0;
-ulong2 size = (ulong2)(is_negative ? -(ulong)values[id] : (ulong)values[id], 0);
-$add_words
+const uint low = values[id], old = atomic_add(words, low);
+const uint high = ((ulong)values[id] >> 32) + (old + low < old);
+if (sizeof(target_t) == 8 && high)
+    atomic_add(words + 1, high);
 
 //// add_reals
-// Each sum is an integer of 128 bits, in units of two to the power `unit`. The target's own elements
-// follow the values as terms. A term that is no whole number of units sets `is_inexact`.
-const long place = id < count ? places[id] : id - count;
-if (id >= count + span || place == LONG_MIN)
-    return;
-const values_t value = id < count ? values[id] : target[place];
-if (value == 0)
-    return;
-int exponent;
-const ulong digits = isfinite(value) ? ldexp(fabs(frexp(value, &exponent)), $digits) : 0;
-const int zeros = popcount((digits - 1) & ~digits);
-const long shift = digits ? exponent - $digits + zeros - unit[0] : -1;
-if (shift < 0 || shift > 127) {
-    atomic_or(is_inexact, 1);
-    return;
+// Each sum is an integer in units of two to the power `unit`. It has 2 * `pairs` digits of `width`
+// bits. Each digit has a word of 64 bits, whose spare bits collect its carries, so no addition waits
+// for another. Two neighbouring work-items share a term, and add to neighbouring words.
+// The target's own elements follow the values as terms. A negative place counts from the end.
+enum { FRACTION = $fraction_bits, SIGN = 8 * sizeof(values_t) - 1, EACH = $each };
+const int lane = id & 1, digit_bits = width;
+long found[EACH];
+ulong terms[EACH];
+#pragma unroll
+for (int k = 0; k < EACH; ++k) {
+    const long term = id / 2 + k * (long)(get_global_size(0) / 2);
+    const long place = term < count ? places[term] : term - count;
+    const bool is_used = term < count ? place != LONG_MIN && !($is_refused) : place < span;
+    found[k] = !is_used ? -1 : place < 0 ? place + span : place;
+    terms[k] = $as_bits(*(term < count ? values + term : target + min(term - count, span - 1)));
 }
-global uint *const words = sums + 4 * place;
-const int first = shift / 32, length = 4;
-const bool is_negative = value < 0;
-ulong2 size = (ulong2)(digits >> zeros << shift % 32, digits >> zeros >> 32 >> (32 - shift % 32));
-$add_words
+#pragma unroll
+for (int k = 0; k < EACH; ++k) {
+    const int exponent = (terms[k] & (1UL << SIGN) - 1) >> FRACTION;
+    const ulong mantissa = (terms[k] & (1UL << FRACTION) - 1) | (ulong)(exponent != 0) << FRACTION;
+    const int lowest = max(exponent, 1) - $bias - FRACTION - (int)unit;
+    #pragma unroll
+    for (int pair = 0; pair < $pairs; ++pair) {
+        const int shift = (2 * pair + lane) * digit_bits - lowest;
+        if (found[k] < 0 || shift <= -digit_bits || shift > FRACTION)
+            continue;
+        const long digit = (shift < 0 ? mantissa << -shift : mantissa >> shift) & (1UL << digit_bits) - 1;
+        if (digit)
+            atom_add(sums + 2 * (pair * span + found[k]) + lane, terms[k] >> SIGN ? -digit : digit);
+    }
+}
 
 //// round_sums
+#undef WORD
+#define WORD(k) sums[2 * ((k) / 2 * span + id) + (k) % 2]
 if (id >= span)
     return;
-const uint4 words = vload4(id, sums);
-const bool is_negative = words.w >> 31;
-ulong low = upsample(words.y, words.x), high = upsample(words.w, words.z);
-if (is_negative) {
-    high = ~high + !low;
-    low = -low;
+long carry = 0;
+for (int k = 0; k < 2 * pairs; ++k)
+    carry = (WORD(k) + carry) >> width;
+const bool is_negative = carry < 0;
+// Going up through the digits of the magnitude, keep those from the highest that is not zero.
+// The last of these 64 bits stands for all that follow, so they round as the whole does.
+ulong leading = 0;
+int top = 0;
+carry = 0;
+for (int k = 0; k <= 2 * pairs; ++k) {
+    carry += k == 2 * pairs ? 0 : is_negative ? -WORD(k) : WORD(k);
+    const ulong digit = k == 2 * pairs ? carry : carry & (1UL << width) - 1;
+    carry >>= width;
+    if (digit) {
+        const int new_top = k * width + 64 - clz(digit), shift = new_top - top;
+        const ulong kept = shift < 64 ? leading >> shift : 0;
+        leading = digit << clz(digit) | kept | (shift < 64 ? kept << shift != leading : leading != 0);
+        top = new_top;
+    }
 }
-// The leading 64 bits, of which the last stands for all that follow, round as the whole does.
-const int dropped = 64 - clz(high);
-const ulong leading = dropped ? high << (64 - dropped) | low >> dropped | (low << (64 - dropped) != 0) : low;
-const target_t size = ldexp((target_t)leading, (int)unit[0] + dropped);
+const target_t size = ldexp((target_t)leading, (int)unit + top - 64);
 if (leading || target[id] != 0)
     target[id] = is_negative ? -size : size;

@@ -23,11 +23,114 @@ const number lead = is_needed ? head - FROM_REAL(beta) : FROM_REAL(1);
 const number tau = is_needed ? -lead / beta : (number)0;
 const number scale = is_needed ? CONJUGATE(lead) / SQUARE(lead) : (number)0;
 
+//// reflect_in_registers
+// The QR factors of the lines from `first` to `stop`, by one group. It takes a strip of them at a
+// time into registers, reflects that by the earlier lines, and then by its own. Each of these is
+// shifted out once it is done, so that the next is always the strip's first.
+$start
+enum { PANEL = $panel, EACH = $each, STRIP = $strip, LANES = GROUP < 16 ? GROUP : 16 };
+local number parts[STRIP][GROUP], subtotals[STRIP][LANES + 1], heads[STRIP], tops[STRIP], dots[STRIP], earlier[PANEL];
+const int width = stop - first, height = length - first;
+matrix += (which * lines + first) * length + first;
+vectors += (which * reflections + first) * length + first;
+number held[EACH][STRIP];
+int strip = 0, step = 0;
+do {
+    const bool is_own = step >= strip;
+    number x[EACH], sums[STRIP];
+    if (!step) {
+        #pragma unroll
+        for (int c = 0; c < STRIP; ++c) {
+            #pragma unroll
+            for (int k = 0; k < EACH; ++k)
+                held[k][c] = item + k * GROUP < height && strip + c < width ? matrix[(strip + c) * length + item + k * GROUP] : (number)0;
+        }
+    }
+    #pragma unroll
+    for (int k = 0; k < EACH; ++k) {
+        const int at = item + k * GROUP;
+        x[k] = is_own ? held[k][0] : at < height ? vectors[step * length + at] : (number)0;
+    }
+    #pragma unroll
+    for (int c = 0; c < STRIP; ++c)
+        sums[c] = 0;
+    #pragma unroll
+    for (int k = 0; k < EACH; ++k) {
+        const int at = item + k * GROUP;
+        #pragma unroll
+        for (int c = 0; c < STRIP; ++c) {
+            if (k * GROUP < PANEL && at == step)
+                heads[c] = held[k][c];
+            if (k * GROUP >= PANEL || at > step)
+                sums[c] = is_own && !c ? sums[c] + COUNTED(x[k]) : LESS(sums[c], -CONJUGATE(x[k]), held[k][c]);
+        }
+    }
+    #pragma unroll
+    for (int c = 0; c < STRIP; ++c)
+        parts[c][item] = sums[c];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int task = item; task < STRIP * LANES; task += GROUP) {
+        number total = 0;
+        for (int at = 0; at < GROUP; at += LANES)
+            total += parts[task / LANES][at + task % LANES];
+        subtotals[task / LANES][task % LANES] = total;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int c = item; c < STRIP; c += GROUP) {
+        number total = 0;
+        for (int lane = 0; lane < LANES; ++lane)
+            total += subtotals[c][lane];
+        dots[c] = total;
+        tops[c] = heads[c];
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    number weight = is_own ? (number)0 : earlier[step], to_v = FROM_REAL(1);
+    if (is_own) {
+        const number head = tops[0];
+        const real rest = REAL(dots[0]);
+        $reflection
+        weight = tau;
+        to_v = scale;
+        if (!item)
+            earlier[step] = taus[which * reflections + first + step] = tau;
+        #pragma unroll
+        for (int k = 0; k < EACH; ++k) {
+            const int at = item + k * GROUP;
+            x[k] = at == step ? FROM_REAL(1) : at < height ? TIMES(x[k], scale) : (number)0;
+            if (at >= step && at < height)
+                vectors[step * length + at] = x[k];
+            if (at < height)
+                matrix[step * length + at] = at < step ? held[k][0] : FROM_REAL(at == step ? beta : 0);
+        }
+    }
+    #pragma unroll
+    for (int c = 0; c < STRIP; ++c) {
+        const number share = tops[c] + TIMES(CONJUGATE(to_v), dots[c]), factor = TIMES(CONJUGATE(weight), share);
+        #pragma unroll
+        for (int k = 0; k < EACH; ++k) {
+            const int at = item + k * GROUP;
+            if (SIZE(weight) != 0 && at >= step && at < height)
+                held[k][c] = LESS(held[k][c], x[k], factor);
+        }
+    }
+    if (is_own) {
+        #pragma unroll
+        for (int k = 0; k < EACH; ++k) {
+            #pragma unroll
+            for (int c = 1; c < STRIP; ++c)
+                held[k][c - 1] = held[k][c];
+        }
+    }
+    if (++step == min(strip + STRIP, width)) {
+        strip += STRIP;
+        step = 0;
+    }
+} while (strip < width);
+
 //// reflect_panel
-// The QR factors of the lines from `first` to `stop`. Each group has `span` of their elements.
-// A step reflects by the previous line, and sums the products of its own line with the later ones.
-// `sums` carries each group's to the next step, and after them the heads of the lines. So one group
-// can take all steps in one launch, and several groups take one in each.
+// One step of the same, for longer lines. Each group has `span` of their elements. A step reflects
+// by the previous line, and sums the products of its own line with the later ones. `sums` carries
+// each group's to the next step, and after them the heads of the lines.
 $start
 enum { PANEL = $panel, TEAMS = GROUP < PANEL ? GROUP : PANEL, LANES = GROUP / TEAMS };
 local number parts[PANEL][LANES + 1], dots[PANEL];
@@ -36,81 +139,77 @@ const long low = first + group * span, high = min(low + span, length), plane = (
 matrix += (which * lines + first) * length;
 vectors += (which * reflections + first) * length;
 sums += which * 2 * plane;
-int step = begin;
-do {
-    const int done = max(step - 1, 0);
-    global const number *const before = sums + (step & 1) * plane;
-    global number *const after = sums + (~step & 1) * plane;
-    for (int line = team; line < width; line += TEAMS) {
-        number part = 0;
-        for (long each = lane; step && line >= done && each < groups; each += LANES)
-            part += before[each * PANEL + line];
-        parts[line][lane] = part;
+const int done = max(step - 1, 0L);
+global const number *const before = sums + (step & 1) * plane;
+global number *const after = sums + (~step & 1) * plane;
+for (int line = team; line < width; line += TEAMS) {
+    number part = 0;
+    for (long each = lane; step && line >= done && each < groups; each += LANES)
+        part += before[each * PANEL + line];
+    parts[line][lane] = part;
+}
+barrier(CLK_LOCAL_MEM_FENCE);
+for (int line = item; line < width; line += GROUP) {
+    number total = 0;
+    for (int each = 0; each < LANES; ++each)
+        total += parts[line][each];
+    dots[line] = total;
+}
+barrier(CLK_LOCAL_MEM_FENCE);
+const number head = step ? before[groups * PANEL + done] : (number)0;
+const real rest = REAL(dots[done]);
+$reflection
+#undef FACTOR
+#define FACTOR(line) TIMES(CONJUGATE(tau), before[groups * PANEL + (line)] + TIMES(CONJUGATE(scale), dots[line]))
+const long top = first + done;
+global number *const v = vectors + done * length, *const own = matrix + min(step, width - 1L) * length;
+if (step) {
+    const number factor = step < width ? FACTOR(step) : (number)0;
+    for (long at = max(low, top) + item; at < high; at += GROUP) {
+        const number x = matrix[done * length + at], y = own[at];
+        const number element = at == top ? FROM_REAL(1) : TIMES(x, scale);
+        v[at] = element;
+        matrix[done * length + at] = FROM_REAL(at == top ? beta : 0);
+        if (step < width && is_needed)
+            own[at] = LESS(y, element, factor);
     }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    for (int line = item; line < width; line += GROUP) {
-        number total = 0;
-        for (int each = 0; each < LANES; ++each)
-            total += parts[line][each];
-        dots[line] = total;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    const number head = step ? before[groups * PANEL + done] : (number)0;
-    const real rest = REAL(dots[done]);
-    $reflection
-    #undef FACTOR
-    #define FACTOR(line) TIMES(CONJUGATE(tau), before[groups * PANEL + (line)] + TIMES(CONJUGATE(scale), dots[line]))
-    const long top = first + done;
-    global number *const v = vectors + done * length, *const own = matrix + min(step, width - 1) * length;
-    if (step) {
-        const number factor = step < width ? FACTOR(step) : (number)0;
-        for (long at = max(low, top) + item; at < high; at += GROUP) {
-            const number x = matrix[done * length + at], y = own[at];
-            const number element = at == top ? FROM_REAL(1) : TIMES(x, scale);
-            v[at] = element;
-            matrix[done * length + at] = FROM_REAL(at == top ? beta : 0);
-            if (step < width && is_needed)
-                own[at] = LESS(y, element, factor);
+    if (!item && !group)
+        taus[which * reflections + top] = tau;
+}
+barrier(CLK_GLOBAL_MEM_FENCE);
+for (int line = step + team; line < width; line += TEAMS) {
+    global number *const elements = matrix + line * length;
+    const bool is_changed = is_needed && line > step;
+    const number factor = is_changed ? FACTOR(line) : (number)0;
+    number part = 0;
+    for (long start = max(low, top) + lane; start < high; start += BATCH * LANES) {
+        number values[BATCH], others[BATCH];
+        #pragma unroll
+        for (int k = 0; k < BATCH; ++k) {
+            const long at = start + k * LANES < high ? start + k * LANES : start;
+            values[k] = is_changed ? LESS(elements[at], v[at], factor) : elements[at];
+            others[k] = CONJUGATE(own[at]);
         }
-        if (!item && !group)
-            taus[which * reflections + top] = tau;
-    }
-    barrier(CLK_GLOBAL_MEM_FENCE);
-    for (int line = step + team; line < width; line += TEAMS) {
-        global number *const elements = matrix + line * length;
-        const bool is_changed = is_needed && line > step;
-        const number factor = is_changed ? FACTOR(line) : (number)0;
-        number part = 0;
-        for (long start = max(low, top) + lane; start < high; start += BATCH * LANES) {
-            number values[BATCH], others[BATCH];
-            #pragma unroll
-            for (int k = 0; k < BATCH; ++k) {
-                const long at = start + k * LANES < high ? start + k * LANES : start;
-                values[k] = is_changed ? LESS(elements[at], v[at], factor) : elements[at];
-                others[k] = CONJUGATE(own[at]);
-            }
-            #pragma unroll
-            for (int k = 0; k < BATCH; ++k) {
-                const long at = start + k * LANES;
-                if (at < high && is_changed)
-                    elements[at] = values[k];
-                if (at < high && at == first + step)
-                    after[groups * PANEL + line] = values[k];
-                if (at < high && at > first + step)
-                    part += line == step ? COUNTED(values[k]) : TIMES(others[k], values[k]);
-            }
+        #pragma unroll
+        for (int k = 0; k < BATCH; ++k) {
+            const long at = start + k * LANES;
+            if (at < high && is_changed)
+                elements[at] = values[k];
+            if (at < high && at == first + step)
+                after[groups * PANEL + line] = values[k];
+            if (at < high && at > first + step)
+                part += line == step ? COUNTED(values[k]) : TIMES(others[k], values[k]);
         }
-        parts[line][lane] = part;
     }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    for (int line = step + item; line < width; line += GROUP) {
-        number total = 0;
-        for (int each = 0; each < LANES; ++each)
-            total += parts[line][each];
-        after[group * PANEL + line] = total;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-} while (++step < end);
+    parts[line][lane] = part;
+}
+barrier(CLK_LOCAL_MEM_FENCE);
+for (int line = step + item; line < width; line += GROUP) {
+    number total = 0;
+    for (int each = 0; each < LANES; ++each)
+        total += parts[line][each];
+    after[group * PANEL + line] = total;
+}
 
 //// group_sum
 // Every work-item gets the `total` of all their `part`s.
@@ -217,19 +316,26 @@ do {
 
 //// block_factor
 // The product of `width` reflections is I - V T V*. This writes the transpose of T, from V* V.
-// A work-item has one row of T.
+// A group has one row of T. Once an element is known, its share is taken from all the later ones.
 $arithmetic
-const long which = id / width, row = id % width;
-if (which >= count)
-    return;
+local number sums[$most_width];
+const long which = get_group_id(0) / width, row = get_group_id(0) % width;
+const int item = get_local_id(0);
 gram += which * width * width;
-out += which * width * width + row;
-for (int column = 0; column < width; ++column) {
-    number sum = FROM_REAL(column == row);
-    for (int earlier = row; earlier < column; ++earlier)
-        sum = LESS(sum, out[earlier * width], gram[earlier * width + column]);
-    out[column * width] = TIMES(sum, taus[which * width + column]);
-}
+taus += which * width;
+for (int later = item; later < width; later += GROUP)
+    sums[later] = FROM_REAL(later == row);
+int column = row;
+do {
+    barrier(CLK_LOCAL_MEM_FENCE);
+    const number element = TIMES(sums[column], taus[column]);
+    for (int later = item; later < width; later += GROUP) {
+        if (later > column)
+            sums[later] = LESS(sums[later], element, gram[column * width + later]);
+    }
+} while (++column < width);
+for (int each = item; each < width; each += GROUP)
+    out[(which * width + each) * width + row] = each < row ? (number)0 : TIMES(sums[each], taus[each]);
 
 //// reflect_each
 // A work-item takes one short line through all the reflections, or through their adjoints.

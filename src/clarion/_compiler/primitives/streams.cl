@@ -1,18 +1,21 @@
 // The words of NumPy's bit generators, and its way of making normal and exponential numbers of them.
 
 //// twist
-// Matsumoto and Nishimura's MT19937, before tempering. `words` begins with its state, and one group
-// adds so many more blocks. A word depends on the one 227 before it, so a work-item has three of a block.
+// Matsumoto and Nishimura's MT19937, before tempering. Each group starts from one of the `starts`, and
+// writes the next `span` blocks after those of the group before, up to the block `last`. The first
+// block of `words` is left alone. A word depends on the one 227 before it, so a work-item has three.
 #undef TWISTED
 #define TWISTED(a, b) ((((a) & 0x80000000u) | ((b) & 0x7FFFFFFFu)) >> 1 ^ ((b) & 1) * 0x9908B0DFu)
 local uint states[2][624];
-for (int at = id; at < 624; at += GROUP)
-    states[0][at] = words[at];
-int block = 1;
+const long group = get_group_id(0), blocks = min(span, last - group * span);
+words += group * span * 624;
+for (int at = get_local_id(0); at < 624; at += GROUP)
+    states[0][at] = starts[group * 624 + at];
+long block = 1;
 do {
     barrier(CLK_LOCAL_MEM_FENCE);
     local const uint *const old = states[~block & 1];
-    for (int first = id; first < 227; first += GROUP) {
+    for (int first = get_local_id(0); first < 227; first += GROUP) {
         uint word = old[first + 397], changes[3];
         #pragma unroll
         for (int k = 0; k < 3; ++k) {
@@ -29,6 +32,23 @@ do {
         }
     }
 } while (++block <= blocks);
+
+//// jump
+// The generator is linear over single bits, so a far word is the exclusive or of some near ones:
+// those whose bits are set in `chosen`. Each state that jumps has `span` blocks in `words`, as
+// `twist` wrote them.
+if (id >= states * 624)
+    return;
+const long state = id / 624;
+words += (state * span + 1) * 624 + id % 624;
+uint word = 0;
+for (int each = 0; each < 624; ++each, words += 32) {
+    const uint bits = chosen[each];
+    #pragma unroll
+    for (int bit = 0; bit < 32; ++bit)
+        word ^= bits >> bit & 1 ? words[bit] : 0;
+}
+out[id] = word;
 
 //// permute
 // O'Neill's PCG64. A work-item jumps to its first word, and then by `items` words at a time.

@@ -16,13 +16,14 @@ from clarion._core.dtypes import FLOAT64, UINT32, UINT64
 from clarion._core.errors import Unsupported
 from clarion._numpy.array import Array
 from clarion._numpy.creation import empty
-from clarion._runtime.primitives import Routine, target_for, within_group_limits
+from clarion._numpy.random import mersenne
+from clarion._numpy.random.mersenne import BLOCK
+from clarion._runtime.primitives import Routine, within_group_limits
 
-_twist = Routine(STREAMS, "twist", "", "words", "blocks")
 _permute = Routine(
     STREAMS, "permute", "", "words", "count items state_low state_high step_low step_high"
 )
-_BLOCK, _WORDS_PER_ITEM = 624, 64
+_WORDS_PER_ITEM = 64
 
 
 class Stream(ABC):
@@ -50,23 +51,19 @@ class Stream(ABC):
 class _MersenneTwister(Stream):
     double = "((word >> 37 << 26) + ((uint)word >> 6)) * 0x1p-53"
 
-    @within_group_limits
     def words(self, count: int, width: int) -> Array:
         state = self._bits.state["state"]
         stop = state["pos"] + count * width // 32
-        blocks = max((stop - 1) // _BLOCK, 1)
-        self._raw = raw = empty((blocks + 1) * _BLOCK, UINT32)
-        raw[:_BLOCK] = state["key"]
-        _twist(group := target_for(STREAMS, raw).group_size, (raw,), (blocks,), group=group)
-        raw = raw[state["pos"] : stop]
+        self._raw = mersenne.blocks_from(state["key"], max((stop - 1) // BLOCK, 1))
+        raw = self._raw[state["pos"] : stop]
         if width == 32:
             return _tempered(raw)
         return _tempered(raw[::2]).astype(UINT64) << 32 | _tempered(raw[1::2])
 
     def skip(self, count: int, width: int) -> None:
         state = self._bits.state
-        block, last = divmod(state["state"]["pos"] + count * width // 32 - 1, _BLOCK)
-        key = self._raw[block * _BLOCK :][:_BLOCK].get() if block else state["state"]["key"]
+        block, last = divmod(state["state"]["pos"] + count * width // 32 - 1, BLOCK)
+        key = self._raw[block * BLOCK :][:BLOCK].get() if block else state["state"]["key"]
         self._bits.state = state | {"state": {"key": key, "pos": last + 1}}
 
     def as_doubles(self, words: Array) -> Array:

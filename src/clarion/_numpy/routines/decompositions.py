@@ -9,13 +9,22 @@ from typing import Any
 
 from numpy.linalg import LinAlgError
 
-from clarion._core.dtypes import DType
+from clarion._compiler.primitives.kernels import ROTATIONS, arithmetic
+from clarion._core.dtypes import DType, component
 from clarion._numpy.array import Array
 from clarion._numpy.recording import positions, ufunc, where
 from clarion._numpy.reductions import scaling
 from clarion._numpy.routines import tridiagonal
-from clarion._numpy.routines.basics import empty, working_dtype
+from clarion._numpy.routines.basics import dense, empty, working_dtype
+from clarion._numpy.routines.factors import MOST_HELD
+from clarion._numpy.routines.moves import new_flag
 from clarion._numpy.routines.reflections import Reflections, condensed, triangulated
+from clarion._runtime.primitives import Routine, target_for, within_group_limits
+
+_rotate_small = Routine(ROTATIONS, "rotate_small", "matrix", "values vectors flag", "count raised")
+# Work-items are few and long, so small groups spread them over the most units.
+_SMALL_GROUP = 64
+_NO_EIGENVALUES = "Eigenvalues did not converge"
 
 
 def _normalized(x: Array, axis: Any) -> tuple[Array, Array, Array]:
@@ -53,7 +62,8 @@ def unitary(reflections: Reflections, columns: int, signs: Any = 1) -> Array:
 
 def eigh(stack: Array, has_vectors: bool) -> list[Array]:
     """The eigenvalues, and on request the eigenvectors. Only the lower triangle is read."""
-    n = stack.shape[-1]
+    if (n := stack.shape[-1]) <= MOST_HELD:
+        return _eigh_in_registers(stack)[: 1 + has_vectors]
     above = positions(stack, n) - positions(stack, n)[:, None]
     whole = where(above < 0, stack, where(above > 0, stack.mT.conj(), stack.real))
     lines, exponents, is_finite = _normalized(whole.mT, (1, 2))
@@ -61,15 +71,27 @@ def eigh(stack: Array, has_vectors: bool) -> list[Array]:
     found = []
     if has_vectors:
         values, vectors = tridiagonal.eigensystem(bands, n)
-        vectors = reflections.apply(vectors.mT.astype(lines.dtype, "C")).mT
-        found.append(vectors if n > 2 else where(is_finite, vectors, float("nan")))
+        found.append(reflections.apply(vectors.mT.astype(lines.dtype, "C")).mT)
     else:
         values = tridiagonal.eigenvalues(bands, n)
     values = where(is_finite[:, 0], _scaled(values, exponents[:, 0]), float("nan"))
-    # LAPACK has a formula for the smallest matrices, which passes NaN on.
-    if n > 2 and ufunc("isnan", values).any():
-        raise LinAlgError("Eigenvalues did not converge")
+    if ufunc("isnan", values).any():
+        raise LinAlgError(_NO_EIGENVALUES)
     return [values, *found]
+
+
+@within_group_limits
+def _eigh_in_registers(stack: Array) -> list[Array]:
+    (count, n, _), dtype = stack.shape, working_dtype(stack)
+    found = [empty(stack, (count, n), component(dtype)), empty(stack, stack.shape, dtype)]
+    flag, raised = new_flag(stack)
+    fields: dict[str, Any] = {"arithmetic": arithmetic(dtype), "order": n}
+    fields["group"] = min(_SMALL_GROUP, target_for(ROTATIONS, stack).group_size)
+    _rotate_small(count, (dense(stack, dtype), *found, flag), (count, raised), **fields)
+    # LAPACK has a formula for the smallest matrices, which passes NaN on.
+    if n > 2 and flag.item() == raised:
+        raise LinAlgError(_NO_EIGENVALUES)
+    return found
 
 
 def svd(stack: Array, has_vectors: bool, is_full: bool = False) -> list[Array]:

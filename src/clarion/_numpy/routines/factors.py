@@ -14,6 +14,7 @@ from clarion._core import dtypes
 from clarion._core.dtypes import INT32, DType
 from clarion._numpy.array import Array
 from clarion._numpy.routines.basics import dense, empty, working_dtype
+from clarion._numpy.routines.moves import new_flag
 from clarion._numpy.routines.products import matmul, subtract_product
 from clarion._runtime.primitives import Routine, target_for, within_group_limits
 
@@ -30,8 +31,9 @@ _update = _routine(
     "n width pitch groups height columns read written left_step row_step term_step",
 )
 _solve_small = _routine("solve_small", "matrix given", "out pivots swaps", "count columns")
+_invert_small = _routine("invert_small", "matrix", "out flag", "count raised")
 # A work-item has room in its registers for a matrix of up to this order.
-_MOST_HELD = 4
+MOST_HELD = 4
 _NARROW_PANEL, _ROWS_PER_SOLVE, _BAND = 32, 512, 1024
 # Up to so many elements, a complex update takes longer to record as a real product than to run.
 _MOST_UPDATED = 1 << 21
@@ -104,7 +106,7 @@ def cholesky(stack: Array) -> Array:
 def solve(matrix: Array, given: Array) -> tuple[Array, Array]:
     """The solutions, in any order in memory, and the pivots. ``given`` is (count, n, columns)."""
     count, n, columns = given.shape
-    if matrix.size and n <= _MOST_HELD:
+    if matrix.size and n <= MOST_HELD:
         return _solved_in_registers(matrix, given)[:2]
     # Rows of whole vectors let the matrix products use aligned accesses.
     both = empty(matrix, (count, n, n + columns + -(n + columns) % 4), working_dtype(matrix, given))
@@ -116,7 +118,7 @@ def solve(matrix: Array, given: Array) -> tuple[Array, Array]:
 @within_group_limits
 def pivots(matrix: Array) -> tuple[Array, Array]:
     """The diagonal of U, and how many rows were swapped."""
-    if matrix.size and matrix.shape[1] <= _MOST_HELD:
+    if matrix.size and matrix.shape[1] <= MOST_HELD:
         return _solved_in_registers(matrix, matrix[..., :0])[1:]
     swaps = _eliminate_in_place(upper := matrix.astype(working_dtype(matrix), "C"))
     return upper.diagonal(0, 1, 2), swaps
@@ -133,8 +135,31 @@ def _solved_in_registers(matrix: Array, given: Array) -> tuple[Array, Array, Arr
         (count, columns),
         arithmetic=arithmetic(dtype),
         order=n,
+        eliminate=_eliminate_small(),
     )
     return out[..., :columns], *found
+
+
+@within_group_limits
+def small_inverses(matrix: Array) -> Array | None:
+    """For matrices of an order up to MOST_HELD, in one kernel. Return None if one is singular."""
+    dtype, n = working_dtype(matrix), matrix.shape[-1]
+    out, (flag, raised) = empty(matrix, matrix.shape, dtype), new_flag(matrix)
+    arrays, numbers = (dense(matrix, dtype), out, flag), (matrix.size // (n * n), raised)
+    _invert_small(
+        matrix.size // n,
+        arrays,
+        numbers,
+        arithmetic=arithmetic(dtype),
+        order=n,
+        eliminate=_eliminate_small(),
+    )
+    return None if flag.item() == raised else out
+
+
+@cache
+def _eliminate_small() -> str:
+    return FACTORS.fill("eliminate_small")
 
 
 def _eliminate_in_place(matrix: Array) -> Array:

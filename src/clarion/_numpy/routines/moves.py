@@ -8,19 +8,16 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
-
 from clarion._compiler.operations import GATHER, NOWHERE, SCATTER, Operation
 from clarion._compiler.primitives.kernels import MOVES
 from clarion._core import aliasing
-from clarion._core.dtypes import FLOAT32, FLOAT64, INT32, INT64, UINT32, UINT64
+from clarion._core.dtypes import INT32, INT64, UINT32, UINT64
 from clarion._core.layout import Layout, Shape, dense_layout, reach
 from clarion._numpy.array import Array
 from clarion._numpy.copies import wrap
 from clarion._numpy.manipulation import broadcast_to
 from clarion._numpy.recording import positions, ufunc, where
-from clarion._numpy.reductions import scaling
-from clarion._numpy.routines import sorts
+from clarion._numpy.routines import exact_sums, sorts
 from clarion._numpy.routines.basics import dense, empty, unaliased
 from clarion._numpy.routines.combining import folded
 from clarion._runtime import host
@@ -33,10 +30,6 @@ _fold_sorted = _routine(
     "fold_sorted", "values keys order", "target", "start stop run step lowest span"
 )
 _add_integers = _routine("add_integers", "values places", "target", "count")
-_add_reals = _routine("add_reals", "values places target unit", "sums is_inexact", "count span")
-_round_sums = _routine("round_sums", "sums unit", "target", "span")
-# Fewer floats are sorted by place, which needs no wait and adds them in NumPy's order.
-_LEAST_ADDED_EXACTLY = 1 << 18
 _MAX_COMPETITORS = (1 << 31) - 1
 # One work-item folds all that goes to a place. Past this many values, a launch could last long
 # enough for a display's watchdog.
@@ -102,13 +95,17 @@ def scatter(chosen: Selection, values: Array, may_repeat: bool) -> None:
     _write(origins, places, values)
 
 
+def new_flag(like: Array) -> tuple[Array, int]:
+    """Return a flag, and the value that raises it. No two share a value, so none needs clearing."""
+    return empty(like, (), INT64), next(_flag_values)
+
+
 def flag_if_any(places: Array, shape: Shape) -> tuple[Array, int]:
     """Return a flag, and the value that it gets if any of these places is 0 and not NOWHERE.
 
-    No two flags share a value, so one needs no clearing. The places are broadcast to ``shape``,
-    so that the flag is set by the kernel of the work that has that shape.
+    The places are broadcast to ``shape``, so that the kernel of the work with that shape sets it.
     """
-    flag, raised = empty(places, (), INT64), next(_flag_values)
+    flag, raised = new_flag(places)
     _write(_everywhere(flag, shape), places, raised)
     return flag, raised
 
@@ -187,25 +184,8 @@ def fold_at(name: str, chosen: Selection, values: Array) -> None:
 
 
 def _added_at(base: Array, places: Array, values: Array) -> bool:
-    """Add with atomic operations on integers, whose order cannot matter. Return False if not.
-
-    Floats are summed exactly and rounded once, unless their sizes are too far apart for that.
-    """
-    count, span, add_words = values.size, base.size, MOVES.fill("add_words")
+    """Add with atomic operations on integers, whose order cannot matter. Return False if not."""
     if base.dtype.kind in "iu" and base.itemsize >= 4:
-        _add_integers(count, (values, places, base), (count,), add_words=add_words)
+        _add_integers(values.size, (values, places, base), (values.size,))
         return True
-    is_worthwhile = count >= max(_LEAST_ADDED_EXACTLY, span) and base.flags.forc
-    if base.dtype not in (FLOAT32, FLOAT64) or not is_worthwhile:
-        return False
-    largest = ufunc("maximum", abs(values).max(), abs(base).max())
-    # The sum of all terms, with its sign, must fit in 128 bits.
-    unit = dense(scaling("exponent", largest) + (2 + count.bit_length() - 127))
-    sums, is_inexact = empty(base, (span, 4), UINT32), empty(base, (1,), INT32)
-    sums[...], is_inexact[...] = 0, 0
-    arrays, digits = (values, places, base, unit, sums, is_inexact), np.finfo(base.dtype).nmant + 1
-    _add_reals(count + span, arrays, (count, span), add_words=add_words, digits=digits)
-    if is_inexact:
-        return False
-    _round_sums(span, (sums, unit, base), (span,))
-    return True
+    return exact_sums.suits(base, values.size) and exact_sums.Terms(base, values).add(places)

@@ -18,6 +18,7 @@ from clarion._numpy.array import Array
 from clarion._numpy.copies import as_dtype, wrap
 from clarion._numpy.recording import positions, where
 from clarion._numpy.reductions import sum_or_prod
+from clarion._numpy.routines import half_products
 from clarion._numpy.routines.basics import allocated, empty, is_host_the_device, on_mapped_memory
 
 # With no more multiplications than this in a product, the work before it fuses with it too.
@@ -38,6 +39,10 @@ def matmul(left: Array, right: Array) -> Array:
             f"dimension: {shape[-1]} is not {terms}"
         )
     dtype, working = _dtypes(left._layout.dtype, right._layout.dtype, left._storage.runtime.fp64)
+    if dtype is FLOAT16 and min(len(shape), len(other)) > 1:
+        found = half_products.product(as_dtype(left, dtype), as_dtype(right, dtype))
+        if found is not None:
+            return found
     if not left._layout.dtype is right._layout.dtype is working:
         left, right = (as_dtype(as_dtype(x, dtype), working) for x in (left, right))
     if len(other) == 1 and len(shape) <= 2 and not (shape[1:] and _suits_blas(left)):

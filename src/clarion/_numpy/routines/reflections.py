@@ -10,6 +10,7 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 from clarion._compiler.primitives.kernels import REFLECTIONS, arithmetic
+from clarion._compiler.schedule.gpu_tuning import power_of_two
 from clarion._core.dtypes import DType, component
 from clarion._numpy.array import Array
 from clarion._numpy.routines.basics import dense, empty
@@ -17,14 +18,15 @@ from clarion._numpy.routines.products import matmul, subtract_product
 from clarion._runtime.primitives import Routine, target_for, within_group_limits
 
 _routine = partial(Routine, REFLECTIONS, is_partial=True)
+_PLACE = "lines length reflections first stop"
+_reflect_in_registers = _routine(
+    "reflect_in_registers", "", "matrix vectors taus", f"{_PLACE} groups"
+)
 _reflect_panel = _routine(
-    "reflect_panel",
-    "",
-    "matrix vectors taus sums",
-    "lines length reflections first stop span groups begin end",
+    "reflect_panel", "", "matrix vectors taus sums", f"{_PLACE} span groups step"
 )
 _condense = _routine("condense", "", "matrix vectors taus products bands", "n groups begin end")
-_block_factor = _routine("block_factor", "gram taus", "out", "count width")
+_block_factor = _routine("block_factor", "gram taus", "out", "width")
 _reflect_each = _routine(
     "reflect_each",
     "vectors taus",
@@ -35,8 +37,12 @@ _PANEL, _BLOCK = 32, 64
 # Lines of up to this length are reflected one by one, and longer ones by matrix products.
 _SHORT_LINE = 64
 _SMALL_GROUP, _LARGEST_GROUP = 32, 1024
-# One group takes all the steps of a panel with so few rows, or a matrix with so few lines left.
-_ROWS_FOR_ONE_GROUP, _LINES_FOR_ONE_GROUP = 4096, 64
+# One group takes all the steps of a matrix with so few lines left.
+_LINES_FOR_ONE_GROUP = 64
+# Of a panel, a work-item holds at most so many rows, and a strip so many bytes of each row.
+_MOST_ROWS_HELD, _STRIP_BYTES = 16, 64
+# The bytes of registers that a work-item can spare for a strip, on NVIDIA and elsewhere.
+_ROOM = {True: 512, False: 256}
 _LEAST_SPAN, _LINES_PER_GROUP = 1024, 8
 
 
@@ -75,7 +81,8 @@ class Reflections(NamedTuple):
         conjugates = self.vectors.conj()
         gram = dense(matmul(conjugates, self.vectors.mT))
         factor = empty(lines, gram.shape, gram.dtype)
-        _block_factor(count * width, (gram, taus, factor), (count, width), **fields)
+        items = count * width * fields["group"]
+        _block_factor(items, (gram, taus, factor), (width,), most_width=_BLOCK, **fields)
         shares = matmul(matmul(lines, conjugates.mT), factor.conj().mT if is_adjoint else factor)
         subtract_product(lines, shares, self.vectors)
 
@@ -98,19 +105,23 @@ def triangulated(stack: Array, number: int) -> tuple[Reflections, Array]:
     """Q, of so many reflections, and the lines of Q* times the matrix, which begin with R."""
     (count, lines, length), target = stack.shape, target_for(REFLECTIONS, stack)
     matrix, found = stack.copy(), _blank(stack, number)
+    group = min(target.group_size, _SMALL_GROUP if length <= _SHORT_LINE else _LARGEST_GROUP)
     widest = max(target.group_size, min(target.largest_group_size, _LARGEST_GROUP))
-    group = min(widest, _SMALL_GROUP) if length <= _SHORT_LINE else widest
-    fields = _fields(stack.dtype) | {"panel": _PANEL, "group": group}
+    fields = _fields(stack.dtype) | {"panel": _PANEL}
     for first in range(0, number, _PANEL):
         stop, rows = min(first + _PANEL, number), length - first
-        wanted = 1 if rows <= _ROWS_FOR_ONE_GROUP else -(-2 * target.compute_units // count)
-        span = max(-(-rows // wanted), _LEAST_SPAN)
-        groups, steps = -(-rows // span), stop - first + 1
-        sums = empty(stack, (count, 2, groups + 1, _PANEL), stack.dtype)
-        at_once = steps if rows <= _ROWS_FOR_ONE_GROUP else 1
-        for begin in range(0, steps, at_once):
-            numbers = (lines, length, number, first, stop, span, groups, begin, begin + at_once)
-            _reflect_panel(count * groups * group, (matrix, *found, sums), numbers, **fields)
+        place = (lines, length, number, first, stop)
+        if (each := int(power_of_two(-(-rows // group)))) <= _MOST_ROWS_HELD:
+            row_bytes = min(_STRIP_BYTES, _ROOM[target.has_warps] // each, 8 * stack.itemsize)
+            strips = {"each": each, "strip": row_bytes // stack.itemsize, "group": group}
+            _reflect_in_registers(count * group, (matrix, *found), (*place, 1), **fields, **strips)
+        else:
+            span = max(-(-rows // -(-2 * target.compute_units // count)), _LEAST_SPAN)
+            groups = -(-rows // span)
+            arrays = matrix, *found, empty(stack, (count, 2, groups + 1, _PANEL), stack.dtype)
+            for step in range(stop - first + 1):
+                numbers = (*place, span, groups, step)
+                _reflect_panel(count * groups * widest, arrays, numbers, group=widest, **fields)
         if stop < lines:
             found.part(slice(first, stop), first)._reflect(matrix[:, stop:, first:], True)
     return found, matrix

@@ -12,7 +12,7 @@ from clarion._core.errors import Unsupported
 from clarion._core.layout import Shape
 from clarion._numpy.arguments import as_axis, as_device_dtype, promoted
 from clarion._numpy.array import Array
-from clarion._numpy.copies import deliver
+from clarion._numpy.copies import as_dtype, deliver
 from clarion._numpy.creation import asarray
 from clarion._numpy.execution import asnumpy
 from clarion._numpy.recording import positions, where
@@ -71,7 +71,7 @@ def converted(values: Array, dtype: DType) -> Array:
         raise Unsupported("SciPy leaves whole bytes in the bools that it makes of sums")
     if values.dtype.kind == "f" and dtype.kind == "u":
         values = values.astype(INT64)
-    return values.astype(dtype, copy=False)
+    return as_dtype(values, dtype)
 
 
 class Output(NamedTuple):
@@ -119,12 +119,10 @@ class Window(NamedTuple):
         given, origins = asnumpy(values), per_axis(origin, len(axes), "origin")
         if given.ndim != len(axes) or not given.size:
             raise RuntimeError(f"{name} must have {len(axes)} axes, none empty, not {given.shape}")
-        others = [axis for axis in range(x.ndim) if axis not in axes]
         # As in SciPy, the window's axes are in the image's order, whatever that of `axes`.
-        given, shifts = (
-            np.expand_dims(given, others),
-            dict(zip(axes if others else range(x.ndim), origins)),
-        )
+        extents = iter(given.shape)
+        given = given.reshape([next(extents) if axis in axes else 1 for axis in range(x.ndim)])
+        shifts = dict(zip(axes if len(axes) < x.ndim else range(x.ndim), origins))
         before = [
             n // 2 + operator.index(shifts.get(axis, 0)) for axis, n in enumerate(given.shape)
         ]
@@ -138,7 +136,7 @@ class Window(NamedTuple):
         return Window(np.flip(self.values), after)
 
     def over(self, x: Array, mode: Any, cval: Any) -> Neighbours:
-        widths = list(zip(self.before, self.flipped().before))
+        widths = [(reach, n - 1 - reach) for n, reach in zip(self.values.shape, self.before)]
         if not x.size:
             mode, cval = "constant", 0
         return Neighbours(bordered(x, widths, pad_mode(mode), cval), self.values.shape)
@@ -148,8 +146,10 @@ def bordered(x: Array, widths: Sequence[tuple[int, int]], mode: str, cval: Any) 
     """In the image's own dtype, unless that cannot hold the constant."""
     if np.iscomplexobj(cval) and x.dtype.kind != "c":
         raise ValueError(f"cval is complex, {cval}, and the image is real")
-    if mode == "constant" and in_dtype(cval := asnumpy(cval).item(), x.dtype).item() != cval:
-        x = x.astype(working_dtype(x), copy=False)
+    if mode != "constant":
+        return extended(x, widths, mode)
+    if in_dtype(cval := asnumpy(cval).item(), x.dtype).item() != cval:
+        x = as_dtype(x, working_dtype(x))
     return extended(x, widths, mode, in_dtype(cval, x.dtype))
 
 

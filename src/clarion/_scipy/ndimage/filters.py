@@ -17,6 +17,7 @@ from clarion._core.dtypes import DType
 from clarion._core.errors import Unsupported
 from clarion._numpy.arguments import as_axis, promoted
 from clarion._numpy.array import Array
+from clarion._numpy.copies import as_dtype
 from clarion._numpy.execution import asnumpy
 from clarion._numpy.recording import ufunc
 from clarion._numpy.routines.basics import working_dtype
@@ -30,7 +31,7 @@ from clarion._scipy.ndimage.arguments import (
 )
 from clarion._scipy.stencils import folded
 
-_EPSILON = np.finfo(float).eps
+_EPSILON = float(np.finfo(float).eps)
 Pass = Callable[[Array], Array]
 
 
@@ -49,23 +50,21 @@ def along(x: Array, line: Window, mode: Any, cval: Any) -> Array:
     """The correlation with weights that lie along one axis, in the working dtype."""
     dtype = _dtype_of_sums(x, line)
     weights = line.values.ravel().astype(dtype if line.values.dtype.kind == "c" else float)
-    taps = list(line.over(x, mode, cval).within(np.ones(line.values.shape, bool)))
-    terms = (x * weight for x, weight in _in_order(taps, weights, dtype))
-    return folded(operator.add, terms)
+    terms = _in_order(list(line.over(x, mode, cval)), weights.tolist(), dtype)
+    return folded(operator.add, (x * weight for x, weight in terms))
 
 
-def _in_order(taps: list[Array], weights: NDArray[Any], dtype: DType) -> Iterator[Any]:
+def _in_order(taps: list[Array], weights: list[Any], dtype: DType) -> Iterator[Any]:
     """Each weight with what it multiplies. Two that are equal or opposite share a product."""
     middle, is_odd = divmod(len(taps), 2)
-    head, tail, factors = weights[:middle], weights[:middle:-1], weights.tolist()
-    for combine, opposite in ((operator.add, tail), (operator.sub, -tail)) if is_odd else ():
-        if np.all(abs(head - opposite) <= _EPSILON):
-            yield taps[middle].astype(dtype, copy=False), factors[middle]
+    for combine, sign in ((operator.add, 1), (operator.sub, -1)) if is_odd else ():
+        if all(abs(weights[k] - sign * weights[~k]) <= _EPSILON for k in range(middle)):
+            yield as_dtype(taps[middle], dtype), weights[middle]
             for k in range(middle):
-                yield combine(*(taps[j].astype(dtype, copy=False) for j in (k, ~k))), factors[k]
+                yield combine(as_dtype(taps[k], dtype), as_dtype(taps[~k], dtype)), weights[k]
             return
     for k in range(-1, len(taps) - 1):
-        yield taps[k].astype(dtype, copy=False), factors[k]
+        yield as_dtype(taps[k], dtype), weights[k]
 
 
 def line_pass(weights: Any, x: Array, axis: int, mode: Any, cval: Any, origin: Any = 0) -> Pass:
@@ -180,10 +179,8 @@ def gaussian_filter(
 
 
 def _mean_along(x: Array, line: Window, mode: Any, cval: Any) -> Array:
-    dtype, taps = working_dtype(x), line.over(x, mode, cval).within(line.values)
-    return (
-        folded(operator.add, (each.astype(dtype, copy=False) for each in taps)) / line.values.size
-    )
+    dtype, taps = working_dtype(x), line.over(x, mode, cval)
+    return folded(operator.add, (as_dtype(each, dtype) for each in taps)) / line.values.size
 
 
 def box_line(size: Any, x: Array, axis: int, origin: Any) -> Window:

@@ -28,9 +28,9 @@ from clarion._numpy.running_totals import cumsum
 from clarion._numpy.sorting import argsort, lexsort, searchsorted
 from clarion._runtime.primitives import Routine, target_for, within_group_limits
 
-_sum_segments = Routine(
-    SPARSE, "sum_segments", "starts indices order values x", "out", "first stop width"
-)
+_NAMES = "starts indices order values x", "out", "first stop width"
+_sum_segments = Routine(SPARSE, "sum_segments", *_NAMES)
+_sum_short_segments = Routine(SPARSE, "sum_short_segments", *_NAMES)
 _MOST_LANES, _ENTRIES_PER_LANE = 32, 4
 # A work-item adds at most twice so many entries. A longer row is summed in pieces.
 _PIECE = {"gpu": 32, "cpu": 1 << 14}
@@ -124,10 +124,12 @@ class Segments:
         # The kernel does not read what stands in for an array that it lacks.
         given = (self.starts if x is None else x for x in (self.indices, self.order, values))
         arrays, cells = (self.starts, *given, x, out), len(out) * -(-width // each)
+        is_short = self._schedule == "gpu" and lanes == width == 1
+        routine = _sum_short_segments if is_short else _sum_segments
         launches = -(-self._count * width // (target.launch_budget or 1 << 62))
         for first in range(0, cells, at_once := -(-cells // launches)):
             stop = min(first + at_once, cells)
-            _sum_segments((stop - first) * lanes, arrays, (first, stop, width), **fields)
+            routine((stop - first) * lanes, arrays, (first, stop, width), **fields)
         return out
 
 

@@ -16,11 +16,16 @@ from clarion._core.dtypes import FLOAT64
 from clarion._numpy.arguments import promoted
 from clarion._numpy.array import Array
 from clarion._numpy.creation import asarray, zeros
+from clarion._numpy.execution import compute
 from clarion._numpy.joining import append, stack
 from clarion._numpy.recording import ufunc
+from clarion._numpy.routines.basics import is_host_the_device
+from clarion._scipy.sparse.arrays import sparray
 from clarion._scipy.sparse.operators import aslinearoperator
 
 _Callback = Callable[[Any], object] | None
+# With fewer unknowns, a step takes the host longer than the device.
+_LEAST_AHEAD = 1 << 20
 
 
 def _dot(a: Array, b: Array) -> Array:
@@ -87,8 +92,15 @@ def cg(
     """
     system = _System(A, b, x0, M, rtol, atol, maxiter)
     x, r, p, last = system.x, system.r, None, None
+    # The device can make the next product while the host reads the residual. A caller's own
+    # functions would notice that last, needless call.
+    is_ahead = isinstance(A, sparray) and M is None and r.size >= _LEAST_AHEAD
+    is_ahead = is_ahead and not is_host_the_device(r)
     for _ in range(system.steps):
-        if system.is_solved(_norm(squares := _dot(r, r))):
+        squares = _dot(r, r)
+        if is_ahead:
+            compute(squares)
+        elif system.is_solved(_norm(squares)):
             return x, 0
         z = system.precondition(r)
         rho = _dot(r, z) if system.is_preconditioned else squares
@@ -98,6 +110,10 @@ def cg(
             p[...] = z + p * (rho / last)
         q = system.multiply(p)
         alpha, last = rho / _dot(p, q), rho
+        if is_ahead:
+            compute(alpha)
+            if system.is_solved(_norm(squares)):
+                return x, 0
         x += alpha * p
         r -= alpha * q
         del z, q
