@@ -150,7 +150,7 @@ def test_every_note_reaches_its_function():
     for module, table in tables:
         for name, texts in table.items():
             shown = section(functools.reduce(getattr, name.split("."), module), "Notes")
-            assert all(text in " ".join(shown.split()) for text in texts), name
+            assert all(text in shown for text in texts), name
 
 
 def test_the_import_survives_without_docstrings():

@@ -1,4 +1,4 @@
-"""Discrete Fourier transforms."""
+"""Discrete Fourier transforms on the device, with the names of ``numpy.fft``."""
 
 from clarion._numpy import namespace as _namespace
 from clarion._numpy.fourier import (

@@ -1,4 +1,7 @@
-"""Linear algebra. Only ``eig`` and ``eigvals`` use LAPACK on the host."""
+"""Linear algebra on the device, with the names of ``numpy.linalg``.
+
+``eig`` and ``eigvals`` run in NumPy, through the host fallback.
+"""
 
 from numpy.linalg import LinAlgError
 

@@ -1,4 +1,7 @@
-"""Random numbers. Those of :func:`default_rng` are Clarion's own, and all others are NumPy's."""
+"""Random numbers, with the names of ``numpy.random``.
+
+:func:`default_rng` gives Clarion's own numbers, and is the fastest. All else gives NumPy's.
+"""
 
 from clarion._numpy import namespace as _namespace
 from clarion._numpy.random.generators import Generator, default_rng

@@ -1,6 +1,6 @@
-"""Questions about strided memory that NumPy answers exactly: overlap, and reshaping in place.
+"""Exact answers about strided memory, from NumPy: overlap, and reshaping without a copy.
 
-NumPy is shown arrays at made-up addresses. Nothing may ever read one, so none leaves this file.
+NumPy is given arrays at made-up addresses. Reading one would crash, so none leaves this file.
 """
 
 import operator
@@ -15,7 +15,7 @@ from clarion._native import example, greatest, least
 
 # Far from zero, because offsets may be negative.
 _ORIGIN = 1 << 61
-# Slices of one array take a handful of steps. Beyond this many, assume the worst.
+# NumPy's overlap solver needs a few steps for slices. Past this many, assume an overlap.
 _MAX_OVERLAP_WORK = 1000
 
 
@@ -32,7 +32,7 @@ class Region(NamedTuple):
         return Region(shape, strides, function(self.offset), self.itemsize)
 
     def span(self, axes: Sequence[int]) -> tuple[int, int]:
-        """The first byte and the end of what is covered along these axes."""
+        """The range of bytes that the region covers along these axes, as a start and an end."""
         lowest, highest = reach([self.shape[x] for x in axes], [self.strides[x] for x in axes])
         return self.offset + lowest, self.offset + highest + self.itemsize
 
@@ -57,10 +57,10 @@ def overlap(first: Region, second: Region, max_work: int = _MAX_OVERLAP_WORK) ->
 
 
 def may_overlap(first: Region, second: Region) -> bool:
-    """:func:`overlap` for regions of symbols, with as few guards as will do.
+    """Like :func:`overlap`, for regions whose sizes are symbols. It adds few guards to the plan.
 
-    Yes is always a safe answer. A proof of no is looked for among the symbols' present values, and
-    only the one that works is guarded.
+    True is always a safe answer. Proofs that the regions are disjoint are tried on the symbols'
+    current values, and only the one that succeeds becomes a guard.
     """
     regions = first, second
     examples = first.each(example), second.each(example)
@@ -81,7 +81,7 @@ def _are_apart(*regions: Region) -> bool:
 
 
 def _interleave(first: Region, second: Region, period: int) -> bool:
-    """Whether the two keep to different bytes of each period, as two columns do of each row."""
+    """Whether the two use different bytes of each period, as two columns do of each row."""
     (start, end), (other_start, other_end) = [
         each.span([axis for axis, stride in enumerate(each.strides) if stride % period])
         for each in (first, second)
@@ -102,7 +102,7 @@ def reshaped(layout: Layout, shape: Shape) -> Layout | None:
 
 
 def overlaps_itself(shape: Shape, strides: Shape, itemsize: int) -> bool:
-    """Whether it may: each stride must step over all that the smaller ones cover."""
+    """Whether elements may overlap. They cannot if each stride spans all axes of smaller stride."""
     covered = itemsize
     for step, extent in sorted((abs(s), n) for s, n in zip(strides, shape) if n > 1):
         if step < covered:

@@ -35,7 +35,7 @@ class _Written(NamedTuple):
     keywords: _Expression
 
 
-# By id, since hashing code is slow. An entry keeps its code, so that the id is not used again.
+# Keyed by id, since hashing code is slow. An entry keeps its code alive, so the id stays unique.
 _cache: dict[int, tuple[CodeType, list[int], dict[int, _Written]]] = {}
 
 
@@ -54,7 +54,7 @@ class Call:
         self._frame = frame
 
     def callee(self) -> Any:
-        """None if the frame is at another kind of instruction."""
+        """The function being called, or None if the frame is not at a call."""
         return self._written and _value(self._written.callee, self._frame)
 
     def name(self) -> str | None:
@@ -63,12 +63,12 @@ class Call:
         return str(callee[2]) if callee[0] == "attribute" else None
 
     def arguments(self) -> tuple[Any, ...] | None:
-        """Those given by position, or None if not even their number is known."""
+        """The positional arguments, or None if not even their number is known."""
         found = self._written and _value(self._written.arguments, self._frame)
         return tuple(found) if type(found) in (tuple, list) else None  # type: ignore[arg-type]
 
     def keywords(self) -> Mapping[str, Any] | None:
-        """Those given by name, or None if not even their names are known."""
+        """The keyword arguments, or None if not even their names are known."""
         found = self._written and _value(self._written.keywords, self._frame)
         return found if type(found) is dict else None
 
@@ -105,7 +105,7 @@ def _calls_in(code: CodeType) -> tuple[list[int], dict[int, _Written]]:
 
 
 def _merged(one: list[_Expression] | None, other: list[_Expression] | None) -> list[_Expression]:
-    """The stack where two paths meet. Only its top is known in an exception's handler."""
+    """Merge the stacks of two paths that meet. In an exception handler only the top is known."""
     if one is None or other is None:
         return one or other or []
     return [x if x is y else _OPAQUE for x, y in zip(one[::-1], other[::-1])][::-1]
@@ -163,7 +163,7 @@ def _follow(stack: list[_Expression], each: dis.Instruction) -> None:
 
 
 def _skip(stack: list[_Expression], each: dis.Instruction, jumps: bool) -> None:
-    """For an instruction whose result, if it has one, cannot be looked up."""
+    """Apply the stack effect of an instruction whose result, if any, cannot be looked up."""
     growth = dis.stack_effect(each.opcode, each.arg, jump=jumps)
     replaced = growth <= 0 and not each.opname.startswith(_WITHOUT_RESULT)
     _pop(stack, replaced - growth)
@@ -198,7 +198,7 @@ def _value(expression: _Expression, frame: FrameType) -> Any:
 
 
 def _result(function: Any, arguments: Any, keywords: Any) -> Any:
-    """For the functions that only find or wrap another one."""
+    """Evaluate ``getattr``, ``map`` or ``partial``, which only find or wrap a function."""
     if type(arguments) is not tuple or not arguments or type(keywords) is not dict:
         return UNKNOWN
     if function is getattr:

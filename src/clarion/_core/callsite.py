@@ -14,7 +14,7 @@ Site: TypeAlias = tuple[CodeType, int]
 
 
 def frame_outside(packages: Collection[str], frame: FrameType) -> FrameType:
-    """The innermost frame that is in none of these top-level packages, nor in code they made."""
+    """The innermost frame that is neither in these top-level packages nor in generated code."""
     while frame.f_back and (
         frame.f_globals.get("__name__", "").partition(".")[0] in packages
         or frame.f_code.co_filename.startswith("<generated: ")
@@ -32,7 +32,7 @@ def describe(code: CodeType, instruction: int) -> str:
 
 
 def warn(message: str, category: type[Warning]) -> None:
-    """Warn from the user's line."""
+    """Give a warning that names the user's line, not Clarion's."""
     frame, level = _getframe(1), 2
     while frame.f_globals.get("__package__") in OWN_PACKAGES and frame.f_back is not None:
         frame, level = frame.f_back, level + 1

@@ -1,4 +1,4 @@
-"""What users keep, which names its format and its version."""
+"""Reading the files that users store, each of which names its format and its version."""
 
 import json
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from typing import Any
 
 
 def check_version(noun: str, found: object, version: int) -> None:
-    """``version`` is the latest. Every earlier one is read too."""
+    """Raise ValueError unless ``found`` is from 1 to ``version``, which is the latest."""
     if found not in range(1, version + 1):
         raise ValueError(
             f"this {noun} has version {found}, and this release of Clarion reads "
@@ -17,7 +17,7 @@ def check_version(noun: str, found: object, version: int) -> None:
 
 @contextmanager
 def read_document(text: str | bytes, format: str, version: int) -> Iterator[dict[str, Any]]:
-    """Give the fields. One that the body misses, or cannot use, becomes a ValueError."""
+    """Yield the JSON's fields. A KeyError or TypeError in the block becomes a ValueError."""
     fields, noun = json.loads(text), format.split()[-1]
     if not isinstance(fields, dict) or fields.get("format") != format:
         raise ValueError(f'this JSON lacks "format": "{format}"')

@@ -50,7 +50,7 @@ def needs_fp64(dtype: DType) -> bool:
 
 
 def narrowed(dtype: DType, fp64: bool) -> DType:
-    """What a dtype that nobody asked for by name becomes on a device with or without fp64."""
+    """On a device without fp64, turn a default or promoted dtype into its single-precision form."""
     if fp64 or dtype not in _SINGLE_PRECISION:
         return dtype
     if is_exact.get():

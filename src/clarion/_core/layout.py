@@ -35,6 +35,6 @@ def dense_strides(shape: Shape, itemsize: int, order: Iterable[int] | None = Non
 
 
 def reach(shape: Sequence[int], strides: Sequence[int]) -> tuple[int, int]:
-    """Where the lowest and the highest element start, from the first, in the strides' unit."""
+    """The offsets of the lowest and highest elements from the first one, in the strides' unit."""
     ends = [stride * (extent - 1) for extent, stride in zip(shape, strides)]
     return sum(min(end, 0) for end in ends), sum(max(end, 0) for end in ends)

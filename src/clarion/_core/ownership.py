@@ -24,7 +24,7 @@ def _installed_folders() -> tuple[str, ...]:
 
 @functools.lru_cache(maxsize=8192)
 def owner_of(filename: str) -> Owner:
-    """Whose code has this ``co_filename``. Clarion is a library, and a notebook's cell is not."""
+    """Who owns the code in this file. Clarion counts as a library, a notebook's cell as program."""
     if filename.startswith("<"):
         return "python" if filename.startswith("<frozen ") else "program"
     path = os.path.realpath(filename) + os.sep

@@ -13,7 +13,7 @@ from clarion._numpy.array import Array
 
 
 def _create(name: str, *arguments: Any, meta: Any = None, **options: Any) -> Any:
-    """Dask's own functions make chunks of the type of ``meta``."""
+    """Call Dask's own creation function, with a ``meta`` that makes its chunks Clarion's."""
     create = getattr(array_creation_dispatch.dispatch("numpy"), name)
     return create(*arguments, meta=creation.empty(0, bool) if meta is None else meta, **options)
 

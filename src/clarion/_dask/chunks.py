@@ -1,4 +1,4 @@
-"""What Dask asks of a type of chunk: its size, its token, its functions and its bytes."""
+"""Registering Clarion's array as a Dask chunk: its size, token, functions and serialization."""
 
 import math
 from typing import Any
@@ -20,7 +20,7 @@ from clarion._numpy.array import Array
 
 
 def _distinct(x: Array) -> Array:
-    """Without the repeats of a broadcast, which is what Dask's own fills are."""
+    """A view with each broadcast axis cut to length 1. Dask's constant arrays are broadcasts."""
     if 0 not in x.strides:
         return x
     return x[tuple(slice(None if stride else 1) for stride in x.strides)]
@@ -32,8 +32,8 @@ def register_size(sizeof: Any) -> None:
 
 def register_token(tokenize: Any) -> None:
     def token(x: Array) -> Any:
-        """An array can change through any of its views, so only its contents can name it."""
-        # Dask hashes the memory as it lies, which is the same for a transpose.
+        """Hash the contents. Identity would not do: any view can change the array."""
+        # Dask hashes raw memory, which would give an array and its transpose one token.
         values = np.ascontiguousarray(_distinct(x).get())
         return "clarion", x.shape, tokenize.normalize_token(values)
 
@@ -67,19 +67,19 @@ def _einsum(
     order: str = "K",
     optimize: Any = False,
 ) -> Array:
-    """The order in memory of a chunk means nothing to Dask."""
+    """``einsum`` with Dask's options. ``order`` is ignored: Dask never relies on it."""
     arrays = creation.as_arrays(*operands)
     if dtype is not None:
         arrays = [each.astype(dtype, casting=casting, copy=False) for each in arrays]
     return contractions.einsum(subscripts, *arrays, optimize=optimize)
 
 
-# Dask's variance writes into a count unless that is a number, and a scalar of ours is neither
-# writeable nor a number. So the count of a whole chunk is NumPy's.
+# Dask's variance writes into a count unless it is a number, and Clarion's scalars are neither
+# numbers nor writeable. So the count of a whole chunk is returned as a NumPy scalar.
 
 
 def _count(x: Array, axis: Any = None, keepdims: bool = False, dtype: Any = float) -> Any:
-    """How many elements each result of a reduction stands for."""
+    """The number of elements that go into each result of a reduction."""
     axes = as_axes(axis, x.ndim)
     count = math.prod(x.shape[n] for n in axes)
     shape = [
@@ -107,7 +107,7 @@ def register_serialization(serialize: Any) -> None:
 
 
 def _to_frames(x: Array) -> tuple[dict[str, Any], list[memoryview]]:
-    """The frame is the memory that the download filled."""
+    """Serialize an array. The one frame is the downloaded memory itself, with no further copy."""
     state = pickling.state_of(_distinct(x), protocol=5)
     frame = state.pop("data").raw()
     return {"array": state, "shape": x.shape}, [frame]

@@ -1,4 +1,4 @@
-"""What ``dask.array.random`` draws from. It finds Clarion by the package of these classes."""
+"""The generators for ``dask.array.random``. Dask finds Clarion by these classes' package."""
 
 from functools import cached_property
 from typing import Any
@@ -11,11 +11,11 @@ from clarion._numpy.random.parameters import on_device, real, shape_of
 
 
 class Seeds(np.random.PCG64):
-    """Dask spawns one for each chunk, and hands it to ``clarion.random.default_rng``."""
+    """A source of seeds. Dask spawns one for each chunk, and passes it to ``default_rng``."""
 
 
 class RandomState:
-    """The older interface, behind ``dask.array.random.normal`` and its like."""
+    """NumPy's legacy interface, which functions such as ``dask.array.random.normal`` use."""
 
     def __init__(self, seed: Any = None) -> None:
         self._seed = seed

@@ -1,7 +1,7 @@
-"""Running a task on a stream of its own, which has finished when the task returns.
+"""Running each task on a stream of its own, and waiting for that stream before it returns.
 
-On one shared stream, tasks would cut each other's kernels at places that change from run to run,
-and one task would get another's errors.
+On a shared stream, one task would split another's kernels at points that vary from run to run, and
+would receive another's errors.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from clarion._runtime.stream import Stream
 
 @contextmanager
 def _own_stream(device: Device) -> Iterator[None]:
-    # The queue of a stream that was dropped serves the next one.
+    # This is cheap, since a new stream reuses the queue of one that was dropped.
     with (stream := Stream(device=device)):
         try:
             yield
@@ -33,7 +33,7 @@ def _own_stream(device: Device) -> Iterator[None]:
 
 
 class Scoped(GraphNode):
-    """Stands for a task in Dask's graph."""
+    """Wraps a task in Dask's graph, to run it on its own streams and with a default device."""
 
     def __init__(self, task: GraphNode, default: Device | None = None) -> None:
         self.key, self._dependencies = task.key, task.dependencies
@@ -51,12 +51,12 @@ class Scoped(GraphNode):
         return repr(self._task)
 
     def __reduce__(self) -> Any:
-        """Another process has other devices."""
+        """Drop the default device, which means nothing in another process."""
         return Scoped, (self._task,)
 
 
 class LocalTasks(Callback):
-    """For the threaded and synchronous schedulers, which call this in the caller's thread."""
+    """Wraps the tasks of Dask's threaded and synchronous schedulers, from the caller's thread."""
 
     def _pretask(self, key: Any, graph: dict[Any, Any], state: Any) -> None:
         if open_runtimes():

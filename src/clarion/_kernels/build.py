@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 
 class Build:
+    """A program's source and its builds: plain, with offsets, checked, and with symbol readers."""
+
     def __init__(
         self,
         runtime: Runtime,
@@ -89,7 +91,8 @@ class Build:
 
     @cached_property
     def _shifted(self) -> Any:
-        # It does not build if one kernel calls another.
+        """The build whose kernels take pointer offsets, or None if there can be none."""
+        # The extra parameter breaks the build if one kernel calls another.
         with suppress(BuildError):
             if not self.has_globals:
                 text = offsets.with_offsets(self.tokens, self.signatures)
@@ -115,6 +118,7 @@ class Build:
             return self._kernels[name, has_offsets]
 
     def with_reader(self, variable: Declaration) -> Build:
+        """Return a build that has the kernel which copies this variable out."""
         if symbols.READER + variable.name in self.signatures:
             return self
         with self._lock:

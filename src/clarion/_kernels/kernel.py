@@ -122,7 +122,7 @@ class Kernel:
             self._reporter.report(launch.outcome)
 
     def _sizes(self, *given: Any) -> Sizes:
-        # Its text tells what a list holds now, and 1.0 from 1.
+        # A repr notices that a list has changed, and tells 1.0 from 1.
         key = repr(given)
         if (last := self._last_sizes) and last[0] == key:
             return last[1]

@@ -22,6 +22,8 @@ from clarion._sanitizer.memory import Local, Memory
 
 
 class _Described(NamedTuple):
+    """What the profiler is told about a launch."""
+
     name: str
     source: str
     nbytes: int
@@ -35,7 +37,7 @@ class _Described(NamedTuple):
 
 
 class UserLaunch:
-    """It runs under the tape's lock, so that the tape's queue has one user at a time."""
+    """One launch. It runs under the tape's lock, so that the queue has one user at a time."""
 
     def __init__(
         self, build: Build, name: str, launcher: Launcher, sizes: Sizes, values: list[Any]
@@ -50,7 +52,7 @@ class UserLaunch:
 
     def run(self, reporter: Reporter) -> None:
         build, queue, pool = self._build, self._queue, self._build.runtime.pool
-        # Others can reach PyOpenCL's objects and program-scope variables, in no order.
+        # No events order the uses of PyOpenCL's objects or of program-scope variables, so wait.
         must_finish = build.runtime.is_eager or build.has_globals
         allocations = []
         for position, each in enumerate(self._values):
@@ -121,6 +123,7 @@ class UserLaunch:
         build.runtime.pool.retrying(self._queue, self._queue.launch, *command)
 
     def _start_checked(self, reporter: Reporter) -> bool:
+        """Enqueue the kernel with checks. Return False if it cannot be checked."""
         from clarion._sanitizer.batches import Batches
         from clarion._sanitizer.program import CannotCheck
         from clarion._sanitizer.runtime_checks import Checks
@@ -128,7 +131,7 @@ class UserLaunch:
         assert self._build.checked and self.outcome
         batches = reporter.batches
         if reporter.raises:
-            # Earlier launches may have set its memory.
+            # Earlier launches may have initialised its memory, so finish checking those first.
             if batches is not None:
                 batches.drain()
             batches = Batches(self.outcome)

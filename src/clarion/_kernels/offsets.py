@@ -21,7 +21,7 @@ def movable(parameters: Sequence[Parameter]) -> list[int]:
 
 
 def with_offsets(tokens: Sequence[Token], signatures: Mapping[str, Sequence[Parameter]]) -> str:
-    """Each kernel takes one more argument: a 64-bit offset in bytes for each such parameter."""
+    """Give each kernel a last argument: a struct with a byte offset for each of its pointers."""
     changed, types = list(tokens), []
     for name, parameters in signatures.items():
         if count := len(movable(parameters)):

@@ -218,7 +218,7 @@ class Program:
 def _definition(item: tuple[str, object]) -> str:
     name, value = item
     if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
-        # NumPy's int16 would be a vector of sixteen.
+        # NumPy's own name would not do: in OpenCL C, int16 is a vector of sixteen ints.
         dtype = dtypes.canonical(value)
         value = "half" if dtype is dtypes.FLOAT16 else c_type(memory_type(dtype), part_count(dtype))
     elif isinstance(value, bool | np.bool_):

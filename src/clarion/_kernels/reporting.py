@@ -12,7 +12,7 @@ from clarion._sanitizer.suppressions import Rule, rules_of
 
 
 class Outcome(Ledger):
-    """Of one launch. No rule applies yet, so that the run's ledger can count what they omit."""
+    """The findings of one launch. Suppressions apply later, so that the run can count them."""
 
     def __init__(self) -> None:
         super().__init__(Scope(""), lambda finding: None)
@@ -27,7 +27,7 @@ class Outcome(Ledger):
 
 
 class Reporter:
-    """A program that asked for checks raises. Under ``clarion sanitize`` all go in its report."""
+    """Raises a program's findings if it asked for checks, and adds them to any run's report."""
 
     def __init__(
         self,
@@ -47,7 +47,8 @@ class Reporter:
     def wants(self, kernel: str, has_globals: bool) -> bool:
         """Whether to check a launch. One that the run's filter leaves out is counted.
 
-        A twin has program-scope variables of its own, so the filter cannot part its kernels.
+        The checked build has its own copy of the program-scope variables. So if there are any, all
+        of the program's kernels must be checked, whatever the filter says.
         """
         if self.raises or self._ledger is None:
             return self.raises

@@ -34,6 +34,7 @@ def is_constant(variable: Declaration) -> bool:
 
 
 def readers(wanted: Iterable[Declaration], capabilities: Capabilities) -> str:
+    """The source of a kernel for each variable, which copies out its size, type and bytes."""
     kernels = []
     for each in wanted:
         parts = [each.name + "[0]" * depth for depth in range(each.rank + 1)]
@@ -53,7 +54,10 @@ def readers(wanted: Iterable[Declaration], capabilities: Capabilities) -> str:
 def read(
     variable: Declaration, dtype: DTypeLike | None, run: Callable[[int, int], NDArray[Any]]
 ) -> NDArray[Any]:
-    """``run`` is given the words that the reader may write, and whether they include the value."""
+    """Read a variable in two launches: first its size and type, then its bytes.
+
+    ``run(words, has_room)`` launches the reader on a buffer of that many words, and returns them.
+    """
     nbytes, number, *extents = run(_HEADER_WORDS, 0).tolist()
     content = run(_HEADER_WORDS - -nbytes // 8, 1)[_HEADER_WORDS:].view(np.uint8)[:nbytes]
     elements, type = content.reshape(*extents[: variable.rank], -1), numbered(number, 0)

@@ -1,4 +1,4 @@
-"""The types of OpenCL C as dtypes, with the compiler's help where a program has named its own."""
+"""OpenCL C's types as dtypes. The compiler is asked about a program's own type names."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -23,7 +23,7 @@ _OBJECTS = ("image", "sampler_t", "pipe", "queue_t")
 
 class CType(NamedTuple):
     dtype: DType | None
-    """Of each lane. None for a struct, or for what a void pointer points to."""
+    """The dtype of each lane. None for a struct, or for what a void pointer points to."""
     lanes: int
     size: int
 
@@ -39,11 +39,12 @@ UNKNOWN = CType(None, 1, 0)
 
 
 def is_object(parameter: Parameter) -> bool:
+    """Whether the parameter is an image, a sampler, a pipe or a queue."""
     return parameter.type_name.startswith(_OBJECTS) and parameter.type_name.endswith("_t")
 
 
 def type_number(type: str, capabilities: Capabilities) -> str:
-    """A constant expression that :func:`numbered` can read."""
+    """A C expression for a type's number among the built-in types, or 0. See :func:`numbered`."""
     absent = ("double",) * (not capabilities.fp64) + ("half",) * (not capabilities.fp16)
     return " + ".join(
         f"{number} * __builtin_types_compatible_p({type}, {name})"
@@ -67,7 +68,7 @@ def resolve(
     options: Options,
     parameters: Iterable[Parameter],
 ) -> dict[str, CType]:
-    """The type of each value and of what each pointer points to, by its name."""
+    """Map each type name that the parameters use, by value or by pointer, to its description."""
     is_value: dict[str, bool] = {}
     for each in parameters:
         name, is_pointer = base_name(each), each.type_name.endswith("*")

@@ -25,7 +25,8 @@ _Result = TypeVar("_Result")
 class Trace:
     def close(self) -> None: ...
 
-# It is no int, which C code could read without a guard, but the planner uses it as one.
+# Declared as an int, since the planner uses it as one. It is no real subclass, because C code
+# could then read its value without adding a guard.
 class Symbol(int):
     register: int
 

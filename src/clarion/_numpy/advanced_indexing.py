@@ -25,7 +25,7 @@ from clarion._runtime import host
 
 
 class _Key:
-    """A key taken apart: a view, and an array of indices for some of that view's axes."""
+    """A parsed key: the view that its slices give, and index arrays for some of its axes."""
 
     def __init__(self, x: Array, key: Any) -> None:
         entries = [_entry(each) for each in (key if type(key) is tuple else (key,))]
@@ -56,7 +56,7 @@ class _Key:
                 basic.append(slice(None))
             axis += spare if entry is Ellipsis else _axes_taken(entry)
         self.view = view(x, *locate(x._layout, (*basic, ...)))
-        # An ellipsis parts two indices even if it stands for no axis.
+        # An ellipsis separates two indices even if it stands for no axis.
         advanced = [n for n, each in enumerate(entries) if hasattr(each, "dtype")]
         self.are_adjacent = advanced[-1] - advanced[0] == len(advanced) - 1
 
@@ -73,7 +73,7 @@ class _Key:
 
 
 def _entry(entry: Any) -> Any:
-    """A slice, None, the ellipsis, or an array of integers or booleans on either side."""
+    """Normalise one part of a key: a slice, None, the ellipsis, or a host or device index array."""
     if entry is None or entry is Ellipsis or type(entry) is slice:
         return entry
     if not isinstance(entry, Array):
@@ -95,7 +95,11 @@ def _axes_taken(entry: Any) -> int:
 
 
 class _Located:
-    """``outside`` is 0 wherever an index that the host cannot see is bad, and else NOWHERE."""
+    """The elements that a key selects, as offsets into the array's memory.
+
+    ``outside`` checks the indices that are on the device: it is 0 where one is out of bounds, and
+    NOWHERE elsewhere. With ``is_proven``, the indices are known to be in range.
+    """
 
     def __init__(self, x: Array, key: Any, is_proven: bool = False) -> None:
         self.key = parts = _Key(x, key)
@@ -149,7 +153,7 @@ def _apply(name: str, index: Array, extent: int) -> Array:
 
 
 def _clamped(index: Array, extent: int) -> Array:
-    """Even an index that is known to be good is clamped: spare work-items compute on filler."""
+    """Clamp an index to its axis. Even valid ones need it: spare work-items compute on padding."""
     return _apply("in_range", index, extent)
 
 
@@ -166,7 +170,10 @@ def _is_leading_mask(key: Any, x: Array) -> bool:
 def _chooser(
     mask: Array, known: dict[Any, Any] | None = None, arrays: int = 1
 ) -> Callable[[Array], Array]:
-    """Count a mask once, for about so many arrays whose leading axes it has."""
+    """Count a mask once, and return a function that gives ``x[mask]`` for any ``x``.
+
+    ``arrays`` is about how often that function will be called.
+    """
     counted = counting.Counted(mask, known)
     # One list of places serves them all, and their gathers fuse with what follows.
     places = counted.chosen() if arrays > 1 and counted.count else None
@@ -188,7 +195,7 @@ def select(x: Array, key: Any) -> Array:
         selected = selections.select(x, key, _chooser)
         return _chooser(key)(x) if selected is None else selected
     if isinstance(key, Array) and key.dtype.kind in "iu" and key.ndim and x.ndim and len(x):
-        # The commonest key needs no taking apart.
+        # The fast path for the commonest key, one array of integers.
         key = key[(..., *[None] * (x.ndim - 1))] if x.ndim > 1 else key
         chosen = _along(x, key, 0)
         outside: Array | None = _apply("if_outside", key, len(x))
@@ -209,7 +216,7 @@ def select(x: Array, key: Any) -> Array:
 
 
 def values_for(x: Array, value: Any, ndim: int) -> Array:
-    """In the dtype of ``x``, without the leading axes of extent 1 that it has too many."""
+    """Convert a value to the dtype of ``x``, and drop surplus leading axes of length 1."""
     if not isinstance(value, Array):
         runtime, value = x._storage.runtime, np.asarray(value, x.dtype)
         if not value.ndim:
@@ -221,7 +228,10 @@ def values_for(x: Array, value: Any, ndim: int) -> Array:
 
 
 def _fuses(x: Array, mask: Array, value: Array) -> bool:
-    """Do ``x[mask] = value`` as one map, if the value is a selection by that mask."""
+    """Record ``x[mask] = value`` as one map, if the value is a selection by the same mask.
+
+    Return whether that was done.
+    """
     layout, own = x._layout, value._selection
     if own is None or not _is_plain_target(layout):
         return False
@@ -270,7 +280,7 @@ def assign_to(x: Array, key: Any, value: Any) -> None:
 
 
 def update(x: Array, key: Any, write: Callable[[Selection, bool], None]) -> None:
-    """If an index is out of bounds, nothing is written."""
+    """Call ``write`` on the elements that a key selects. One bad index cancels the whole write."""
     if not x._layout.writeable:
         raise ValueError("assignment destination is read-only")
     target = copies.copy(x) if is_borrowed(x) else x
@@ -319,7 +329,7 @@ def take_in_range(x: Array, indices: Array, axis: int = 0) -> Array:
 
 
 def _along(x: Array, indices: Array, axis: int) -> Selection:
-    """``indices`` has its own axes, then an extent of 1 for each axis of ``x`` after ``axis``."""
+    """Select along one axis. ``indices`` ends in an axis of length 1 for each later axis."""
     x = reachable(x)
     own, rank = x._layout, indices.ndim - (x.ndim - 1 - axis)
     shape, strides, step = own.shape, own.strides, own.strides[axis] // own.dtype.itemsize

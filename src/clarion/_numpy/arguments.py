@@ -59,7 +59,7 @@ def as_shape(value: Any) -> Shape:
 
 
 def as_axes(axis: Axes, ndim: int) -> Shape:
-    """In the order given, counted from the front. None means all of them."""
+    """Normalise axes to non-negative numbers, in the order given. None means all of them."""
     if axis is None:
         return tuple(range(ndim))
     if type(axis) is int and -ndim <= axis < ndim:
@@ -76,7 +76,7 @@ def _normalized(axes: Shape, ndim: int) -> Shape:
 
 
 def as_axis(axis: Any, ndim: int) -> int:
-    """One axis, counted from the front."""
+    """Normalise one axis to a non-negative number."""
     return normalize_axis_index(operator.index(axis), ndim)
 
 
@@ -86,7 +86,7 @@ def on_axis(axis: int, index: Any) -> tuple[Any, ...]:
 
 
 def as_device_dtype(runtime: Runtime, requested: Any) -> DType:
-    """A dtype that the program names. One that it names for its byte order stays on the host."""
+    """Resolve a dtype that the program asked for. A foreign byte order raises ``Unsupported``."""
     dtype = runtime.dtype(requested)
     if dtype is not requested and not np.dtype(requested).isnative:
         raise Unsupported(f"dtype {np.dtype(requested).str} has not the device's byte order")
@@ -94,17 +94,17 @@ def as_device_dtype(runtime: Runtime, requested: Any) -> DType:
 
 
 def promoted(runtime: Runtime, *operands: Any) -> DType:
-    """NumPy's common dtype of dtypes and Python's numbers, in the precision that a device has."""
+    """Promote dtypes and Python numbers as NumPy does, narrowed if the device lacks float64."""
     return dtypes.narrowed(dtypes.canonical(np.result_type(*operands)), runtime.fp64)
 
 
 def is_weak(value: object) -> bool:
-    """Python's numbers adapt to the dtypes that they meet."""
+    """Whether it is a Python number, which adapts to the dtype of the other operands."""
     return type(value) in (int, float, complex)
 
 
 class Reduce(NamedTuple):
-    """Where a reduction's result goes: a new array without these axes, or with them at 1."""
+    """The axes that a reduction removes, and whether the result keeps them with length 1."""
 
     axes: Shape
     keepdims: bool
@@ -125,7 +125,7 @@ def as_order(order: str, allowed: str) -> str:
 
 
 def means_fortran(layout: Layout, order: str) -> bool:
-    """Order ``A`` is Fortran's for an array that is dense in that order alone."""
+    """Whether ``order`` means Fortran's. "A" does if the layout is dense in that order only."""
     axes = range(len(layout.shape))
     if order == "A":
         return layout.is_dense(reversed(axes)) and not layout.is_dense(axes)
@@ -147,11 +147,11 @@ def layout_like(layout: Layout, dtype: DType, order: str, is_scalar: bool = Fals
 
 
 def lies_in(x: Array, order: str) -> bool:
-    """Whether an array is already as a copy in this order would be."""
+    """Whether an array already has the layout that a copy in this order would have."""
     return order == "K" or x._layout.is_dense(axis_order(x._layout, order))
 
 
 def along(x: Array, axis: int | None) -> tuple[Array, int]:
-    """An axis of None means the flattened array."""
+    """Return the array and a non-negative axis. An axis of None, or a 0-d array, flattens it."""
     x = x.ravel() if axis is None or not x.ndim else x
     return x, 0 if axis is None else as_axis(axis, x.ndim)

@@ -1,4 +1,4 @@
-"""Functions of how numbers are made: their bits, divisors, exponents and fractions."""
+"""Functions of the representation of numbers: bits, divisors, exponents and fractions."""
 
 import math
 import operator
@@ -21,7 +21,7 @@ from clarion._numpy.reductions import scaling, widened
 
 
 def _magnitude(x: Array) -> Array:
-    """Unsigned, so that the most negative integer has one."""
+    """The absolute value as an unsigned integer, so that the most negative integer has one."""
     return abs(x).astype(dtypes.unsigned(x.dtype))
 
 
@@ -54,7 +54,7 @@ def bitwise_count(x: Any, /) -> Array:
 
 @ew.public_unary
 def frexp(x: Any, /) -> tuple[Array, Array]:
-    """Fractions of a size from 0.5 up to 1, and the exponents of two that give ``x``."""
+    """Split ``x`` into ``m`` and ``e`` with ``x == m * 2**e`` and ``0.5 <= abs(m) < 1``."""
     wide = widened(array := in_loop_dtypes(np.frexp, x)[0])
     exponents = ew.where(ew.isfinite(wide) & (wide != 0), scaling("exponent", wide) + 1, 0)
     fractions = scaling("times_power_of_two", wide, -exponents)
@@ -78,7 +78,7 @@ def modf(x: Any, /) -> tuple[Array, Array]:
 
 @ew.public_unary
 def spacing(x: Any, /) -> Array:
-    """The step to the next number away from zero. In float16, as in NumPy, it is upwards."""
+    """The distance to the next float away from zero. In float16, as in NumPy, to the next above."""
     (array,) = in_loop_dtypes(np.spacing, x)
     end = math.inf if array.dtype is FLOAT16 else ew.where(array < 0, array, 1) * math.inf
     return scalar_if_0d(ew.where(ew.isinf(array), math.nan, ew.nextafter(array, end) - array))
@@ -98,7 +98,7 @@ def _resized_rows(rows: Array, length: int) -> Array:
 
 
 def packbits(a: Any, /, axis: int | None = None, bitorder: str = "big") -> Array:
-    """Bytes whose bits say which of each eight elements are not zero."""
+    """Pack each eight elements into a byte, with a set bit for each nonzero one."""
     shifts = _shifts(array := asarray(a), bitorder)
     if array.dtype.kind not in "biu":
         raise TypeError(f"packbits takes integers or bools, not {array.dtype}")
@@ -112,7 +112,7 @@ def packbits(a: Any, /, axis: int | None = None, bitorder: str = "big") -> Array
 def unpackbits(
     a: Any, /, axis: int | None = None, count: int | None = None, bitorder: str = "big"
 ) -> Array:
-    """The bits of bytes. ``count`` is how many to give, or if negative how many to leave out."""
+    """Unpack each byte into eight bits. Keep ``count`` of them, or drop ``-count`` at the end."""
     if (array := asarray(a)).dtype is not UINT8:
         raise TypeError(f"unpackbits takes uint8, not {array.dtype}")
     flat, axis = along(array, axis)

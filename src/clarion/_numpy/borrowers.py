@@ -1,4 +1,4 @@
-"""Who is converting an array to NumPy's: the program, which gets a copy, or a library."""
+"""Deciding what a conversion to NumPy gives: the program gets a copy, and a library a loan."""
 
 import dis
 import functools
@@ -15,16 +15,16 @@ from clarion._core.ownership import owner_of
 from clarion._numpy.array import Array, add_methods
 
 Need: TypeAlias = Literal["copy", "loan", "doubtful loan"]
-"""A loan is doubtful if its borrower may be one of f2py's routines that takes it for a copy."""
+"""A loan is doubtful if the borrower may be an f2py routine that assumes that it got a copy."""
 
 _CONVERSION_KEYWORDS = {"a", "object", "dtype", "order", "copy", "device", "like", "subok", "ndmin"}
-# Their own conversions need no loan, which costs a snapshot. A chunk in Dask is immutable.
+# These packages never write to what they convert, so they need no loan, which costs a snapshot.
 _NEVER_WRITE = ("clarion", "dask")
 _STORE_ITEM = dis.opmap["STORE_SUBSCR"]
 
 
 def need_of(x: Array, frame: FrameType, names_dtype: bool) -> Need:
-    """What to give the code that converts ``x`` in this frame, or in a compiled function below."""
+    """Decide what to give the code that converts ``x``: this frame, or a compiled callee of it."""
     asking = frame
     while _package_of(frame) == "numpy" and frame.f_back is not None:
         frame = frame.f_back
@@ -148,7 +148,7 @@ def _parsed(doc: str) -> tuple[str, list[str], set[str], dict[str, bool]]:
 
 
 def _check_row_move(self: Array) -> None:
-    """Before ``a[i] = a[j]``. NumPy's shuffle swaps views in this way, which loses a row."""
+    """Refuse ``a[i] = a[j]`` from NumPy's shuffle, whose swaps of views would lose rows."""
     frame = sys._getframe(1)
     if frame.f_code.co_code[frame.f_lasti] == _STORE_ITEM:
         return

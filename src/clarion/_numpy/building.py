@@ -81,12 +81,13 @@ def block(arrays: Any) -> Array:
 
 
 def _along(arr: Any, axis: int | None) -> tuple[Array, int]:
+    """Like :func:`arguments.along`, but a 0-d array has no axis 0, as NumPy has it here."""
     x = asarray(arr)
     return (x.ravel(), 0) if axis is None else (x, as_axis(axis, x.ndim))
 
 
 def delete(arr: Any, obj: Any, axis: int | None = None) -> Array:
-    """A copy without the slices along an axis that an index chooses."""
+    """A copy without the slices that ``obj`` selects along an axis."""
     x, axis = _along(arr, axis)
     if not isinstance(obj, slice | Array):
         index = np.asarray(obj)
@@ -100,7 +101,7 @@ def delete(arr: Any, obj: Any, axis: int | None = None) -> Array:
 
 
 def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Array:
-    """A copy with values in front of one index along an axis."""
+    """A copy with values inserted before an index along an axis."""
     if isinstance(obj, slice) or np.ndim(obj) or isinstance(obj, bool):
         raise Unsupported("insert takes one index on the device")
     x, axis = _along(arr, axis)
@@ -145,26 +146,26 @@ def _matrix_shape(arr: Any) -> tuple[int, ...]:
 
 
 def tril_indices_from(arr: Any, k: int = 0) -> tuple[Array, ...]:
-    """:func:`tril_indices` for a matrix."""
+    """The indices at and below diagonal ``k`` of a matrix with the shape of ``arr``."""
     rows, columns = _matrix_shape(arr)
     return tril_indices(rows, k, columns)
 
 
 def triu_indices_from(arr: Any, k: int = 0) -> tuple[Array, ...]:
-    """:func:`triu_indices` for a matrix."""
+    """The indices at and above diagonal ``k`` of a matrix with the shape of ``arr``."""
     rows, columns = _matrix_shape(arr)
     return triu_indices(rows, k, columns)
 
 
 def diag_indices_from(arr: Any) -> tuple[Array, ...]:
-    """:func:`diag_indices` for an array."""
+    """The indices of the main diagonal of ``arr``, whose axes must all have one length."""
     if len(shape := np.shape(arr)) < 2 or len(set(shape)) > 1:
         raise ValueError(f"an array of shape {shape} has no main diagonal")
     return diag_indices(shape[0], len(shape))
 
 
 def ravel_multi_index(multi_index: Any, dims: Any) -> Array:
-    """For an index along each axis of a shape, the index into the flattened array."""
+    """Convert one index array for each axis of the shape ``dims`` into flat indices."""
     indices, shape = as_arrays(*multi_index), as_shape(dims)
     if not shape or len(indices) != len(shape) or any(x.dtype.kind not in "iu" for x in indices):
         raise Unsupported(f"the shape {shape} needs an array of integers for each axis")

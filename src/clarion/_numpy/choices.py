@@ -18,12 +18,12 @@ from clarion._numpy.indexing import copyto
 from clarion._numpy.joining import stack
 from clarion._numpy.manipulation import broadcast_to
 
-# Up to this many choices are all read, which fuses with the work that makes them.
+# With up to this many choices, a chain of `where` reads them all. That fuses, unlike a gather.
 _MOST_READ = 8
 
 
 def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Array:
-    """At each place, the choice of the first condition that holds there."""
+    """For each element, take the value from the choice whose condition is the first to hold."""
     if len(condlist) != len(choicelist) or not len(condlist):
         raise ValueError(
             f"select was given {len(condlist)} conditions and {len(choicelist)} choices"
@@ -42,7 +42,10 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
 
 
 def choose(a: Any, choices: Any, out: Array | None = None, mode: str = "raise") -> Array:
-    """At each place, the choice that ``a`` numbers. A number may also ``"wrap"`` or ``"clip"``."""
+    """Use each element of ``a`` as an index into ``choices``, and take that choice's value there.
+
+    An index that is out of range raises, unless ``mode`` is ``"wrap"`` or ``"clip"``.
+    """
     if mode not in ("raise", "wrap", "clip") or not 0 < len(choices) < 64:
         raise Unsupported("choose takes a mode by its name, and 1 to 63 choices, on the device")
     numbers, *given = as_arrays(a, *(each for each in choices if not is_weak(each)))
@@ -73,9 +76,10 @@ def choose(a: Any, choices: Any, out: Array | None = None, mode: str = "raise") 
 
 
 def piecewise(x: Any, condlist: Any, funclist: Sequence[Any], *args: Any, **kw: Any) -> Array:
-    """Each function, or number, where its condition holds. One more applies where none does.
+    """Apply each function, or assign each number, where its condition holds.
 
-    A function is given a vector of its elements. A later condition overrides an earlier one.
+    An extra last function applies where no condition holds. Each function receives its elements as
+    a vector, and a later condition overrides an earlier one.
     """
     values = asarray(x)
     if not (values.ndim and getattr(condlist, "ndim", 1)):

@@ -1,4 +1,4 @@
-"""NumPy's ufuncs that are made of other operations. Their options come from the protocol."""
+"""Elementwise functions that are made of other operations. Dispatch adds a ufunc's options."""
 
 import math
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 
 from clarion._core.errors import Unsupported
 from clarion._numpy import elementwise as ew
+from clarion._numpy.arguments import is_weak
 from clarion._numpy.array import Array
 from clarion._numpy.copies import scalar_if_0d
 from clarion._numpy.creation import as_arrays, asarray, chosen_dtype
@@ -14,17 +15,17 @@ from clarion._numpy.reductions import widened
 
 
 def in_loop_dtypes(ufunc: np.ufunc, *operands: Any) -> list[Array]:
-    """In the dtypes in which NumPy would compute."""
-    is_weak = [type(x) in (int, float, complex) for x in operands]
-    is_weak = [False] * len(operands) if all(is_weak) else is_weak
-    given = [x if weak else asarray(x) for x, weak in zip(operands, is_weak)]
-    types = [type(x) if weak else x.dtype for x, weak in zip(given, is_weak)]
-    runtime = given[is_weak.index(False)]._storage.runtime
+    """Cast the operands to the dtypes in which NumPy's ufunc would compute."""
+    are_weak = [is_weak(x) for x in operands]
+    are_weak = [False] * len(operands) if all(are_weak) else are_weak
+    given = [x if weak else asarray(x) for x, weak in zip(operands, are_weak)]
+    types = [type(x) if weak else x.dtype for x, weak in zip(given, are_weak)]
+    runtime = given[are_weak.index(False)]._storage.runtime
     loop = ufunc.resolve_dtypes((*types, *[None] * ufunc.nout))
     chosen = [chosen_dtype(runtime, None, each) for each in loop]
     return [
         dtype.type(x) if weak else x.astype(dtype, copy=False)
-        for x, weak, dtype in zip(given, is_weak, chosen)
+        for x, weak, dtype in zip(given, are_weak, chosen)
     ]
 
 
@@ -33,7 +34,7 @@ def _where(condition: Any, first: Any, second: Any) -> Array:
 
 
 def _times_ratio(x: Array, numerator: float, denominator: float) -> Array:
-    """NumPy divides the two in the dtype of its arithmetic, which for float16 is float32."""
+    """Multiply by a ratio, which is rounded as NumPy rounds it: for float16, in float32."""
     wide = widened(x)
     ratio = wide.dtype.type(numerator) / wide.dtype.type(denominator)
     return ew.multiply(wide, ratio).astype(x.dtype, copy=False)
@@ -41,13 +42,13 @@ def _times_ratio(x: Array, numerator: float, denominator: float) -> Array:
 
 @ew.public_unary
 def deg2rad(x: Any, /) -> Array:
-    """Degrees as radians."""
+    """Convert angles from degrees to radians."""
     return _times_ratio(in_loop_dtypes(np.deg2rad, x)[0], math.pi, 180)
 
 
 @ew.public_unary
 def rad2deg(x: Any, /) -> Array:
-    """Radians as degrees."""
+    """Convert angles from radians to degrees."""
     return _times_ratio(in_loop_dtypes(np.rad2deg, x)[0], 180, math.pi)
 
 
@@ -80,7 +81,7 @@ def fmin(x1: Any, x2: Any, /) -> Array:
 
 @ew.public_binary
 def fmod(x1: Any, x2: Any, /) -> Array:
-    """The remainder that has the sign of ``x1``."""
+    """The remainder of ``x1 / x2``, with the sign of ``x1`` as in C."""
     first, second = in_loop_dtypes(np.fmod, x1, x2)
     if first.dtype.kind == "f":
         return ew.copysign(ew.remainder(abs(first), abs(second)), first)
@@ -105,7 +106,7 @@ def logaddexp2(x1: Any, x2: Any, /) -> Array:
 
 @ew.public_binary
 def heaviside(x1: Any, x2: Any, /) -> Array:
-    """0 below zero, 1 above it, and ``x2`` at zero."""
+    """The step function: 0 where ``x1`` is negative, 1 where it is positive, and ``x2`` at zero."""
     x, at_zero = in_loop_dtypes(np.heaviside, x1, x2)
     return _where(x == 0, at_zero, ew.maximum(ew.sign(x), 0))
 
@@ -142,7 +143,10 @@ def iscomplex(x: Any) -> Array:
 
 
 def real_if_close(a: Any, tol: float = 100) -> Array:
-    """The real parts if all imaginary ones are below ``tol``. Above 1, that counts roundings."""
+    """Return the real parts if all imaginary parts are below ``tol``, and else the array itself.
+
+    A ``tol`` above 1 is a multiple of the dtype's machine epsilon.
+    """
     if (array := asarray(a)).dtype.kind != "c":
         return array
     limit = np.finfo(array.dtype).eps * tol if tol > 1 else tol
@@ -150,7 +154,7 @@ def real_if_close(a: Any, tol: float = 100) -> Array:
 
 
 def asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Array:
-    """As :func:`asarray`, for what has no NaN and no infinity."""
+    """Like :func:`asarray`, but raise ValueError if there is a NaN or an infinity."""
     array = asarray(a, dtype, order=order)
     if array.dtype.kind in "fc" and not ew.isfinite(array).all():
         raise ValueError("array must not contain infs or NaNs")

@@ -65,8 +65,10 @@ def _cheapest_cuts(extents: Sequence[int]) -> dict[tuple[int, int], int]:
 def einsum(
     subscripts: str, /, *operands: Any, out: Array | None = None, optimize: Any = False
 ) -> Array:
-    """Einstein's summation. Operands are taken in pairs, as matrix products: from the left, or
-    with ``optimize`` in the order that NumPy would choose.
+    """Einstein summation: multiply and sum over the axes that ``subscripts`` labels.
+
+    Operands are contracted in pairs, as matrix products: from the left, or with ``optimize`` in the
+    order that NumPy would choose.
     """
     if not isinstance(subscripts, str):
         raise Unsupported("einsum takes its subscripts as a string on the device")
@@ -119,7 +121,7 @@ def _in_one_dtype(group: list[_Labelled], needed: set[str], out: Array | None) -
 
 
 def _order(subscripts: str, arrays: Sequence[Array], optimize: Any) -> Sequence[Sequence[int]]:
-    """The places of the operands that each step replaces by their product, which comes last."""
+    """The steps of a contraction. Each lists the operands that it replaces by their product."""
     if optimize is False or (optimize is True and len(arrays) < 3):
         return [range(len(arrays))]
     shapes = [np.broadcast_to(0.0, each.shape) for each in arrays]

@@ -55,7 +55,7 @@ def _tolist(self: Array) -> Any:
 
 
 def _lent(x: Array, frame: FrameType | None, names_dtype: bool) -> NDArray[Any] | None:
-    """A loan, if it is a library that converts the array in this frame."""
+    """Lend the array if the code converting it in ``frame`` is a library's, else give None."""
     if frame is None or x._layout.is_scalar or not x._layout.size:
         return None
     need = borrowers.need_of(x, frame, names_dtype)
@@ -144,10 +144,6 @@ def _ceil(self: Array) -> int:
     return math.ceil(_number(self))  # type: ignore[no-any-return]
 
 
-def _trunc(self: Array) -> int:
-    return int(self)
-
-
 def _is_integer(self: Array) -> bool:
     return float(self).is_integer()
 
@@ -182,7 +178,7 @@ add_methods(
     __round__=_round,
     __floor__=_floor,
     __ceil__=_ceil,
-    __trunc__=_trunc,
+    __trunc__=_int,
     is_integer=_is_integer,
     as_integer_ratio=_as_integer_ratio,
     bit_count=_bit_count,

@@ -90,12 +90,12 @@ def from_host(
 
 
 def on_device_of(like: Array, value: Any) -> Array:
-    """An array as it is, and anything else uploaded to the device of ``like``."""
+    """Return ``value`` if it is an array, and otherwise upload it to the device of ``like``."""
     return value if isinstance(value, Array) else from_host(like._storage.runtime, value)
 
 
 def as_mask(runtime: Runtime, where: Any) -> Array:
-    """NumPy's ``where=``."""
+    """Convert NumPy's ``where=`` argument to a boolean array."""
     where = where if hasattr(where, "dtype") else np.asarray(where, dtypes.BOOL)
     if where.dtype != dtypes.BOOL:
         raise TypeError(f"where must be an array of bool, not of {where.dtype}")
@@ -107,7 +107,7 @@ def layout_on_host(values: NDArray[Any]) -> Layout:
 
 
 def to_host(x: Array, out: NDArray[Any] | None = None, blocking: bool = True) -> NDArray[Any]:
-    """``out``, or a new NumPy array whose axes lie in memory in the order of those of ``x``."""
+    """Download into ``out``, or into a new NumPy array with the same order in memory as ``x``."""
     layout = x._layout
     if layout.size == 1 and out is None:
         element = np.empty(layout.shape, layout.dtype)
@@ -146,7 +146,7 @@ def inverse(permutation: Shape) -> Shape:
 
 
 def scalar_if_0d(x: Array) -> Array:
-    """Where NumPy gives a scalar for a result without axes."""
+    """Turn a 0-d result into an immutable scalar, for functions where NumPy returns a scalar."""
     return x if x._layout.shape or x._layout.is_scalar else copy(x, is_scalar=True)
 
 
@@ -158,7 +158,8 @@ def is_borrowed(x: Array) -> bool:
 def assign(target: Array, value: Any, checks_scalars: bool = False) -> None:
     """``target[...] = value``, with the result that NumPy gives where the two overlap.
 
-    A program's own assignment ``checks_scalars``: one that may not fit a signed integer is read.
+    With ``checks_scalars``, a device scalar that may not fit a signed integer target is downloaded,
+    so that NumPy's error is raised. The program's own assignments ask for that.
     """
     layout, runtime = target._layout, target._storage.runtime
     if checks_scalars and layout.dtype.kind == "i" and _may_not_fit(value, layout.dtype):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -30,12 +30,12 @@ from clarion._numpy.array import Array, add_methods
 from clarion._runtime.driver import foreign_objects
 from clarion._runtime.driver.buffers import Kind
 from clarion._runtime.driver.device import Device
+from clarion._runtime.driver.device import DeviceLike as DeviceLike
 from clarion._runtime.loops import NUMBER_TYPES
 from clarion._runtime.memory.buffer import Buffer
 from clarion._runtime.runtime import runtime_of
 from clarion._runtime.tape import Runtime
 
-DeviceLike: TypeAlias = Device | int | str | None
 _COMPLEX = (complex, np.complexfloating)
 
 _REQUIREMENTS = {
@@ -134,7 +134,7 @@ def asarray(
 
 
 def as_arrays(*values: Any) -> list[Array]:
-    """As arrays on one device: that of the first which is an array already."""
+    """Convert values to arrays. New ones go to the device of the first that is an array already."""
     if set(map(type, values)) == {Array}:
         return list(values)
     device = next((each.device for each in values if isinstance(each, Array)), None)
@@ -160,9 +160,9 @@ def as_integers(values: Any, name: str, casting: Any) -> Any:
 def with_common_dtype(
     values: Sequence[Any], dtype: DTypeLike | None = None, wraps: bool = False
 ) -> tuple[list[Array], DType]:
-    """As :func:`as_arrays`, with the dtype that joins them. Python's numbers adapt to it.
+    """Like :func:`as_arrays`, but also return the common dtype. Python's numbers adapt to it.
 
-    An integer that does not fit is an OverflowError, unless it ``wraps``.
+    An integer that does not fit raises OverflowError, or with ``wraps`` wraps around.
     """
     arrays = as_arrays(*values)
     runtime = arrays[0]._storage.runtime
@@ -199,7 +199,10 @@ def _device_within(items: Sequence[Any]) -> Device | None:
 
 
 def _row(item: Any, dtype: DType | None, runtime: Runtime) -> Any:
-    """Neither a copy nor an upload for each number: a long list would make very wide kernels."""
+    """Convert one item of a nested list. A number stays on the host, and an array is not copied.
+
+    An upload or a copy for each item of a long list would make kernels with very many arguments.
+    """
     if isinstance(item, Array) and item._storage.runtime is runtime:
         return item
     if type(item) in (bool, int, float, complex):
@@ -209,7 +212,7 @@ def _row(item: Any, dtype: DType | None, runtime: Runtime) -> Any:
 
 
 def _stacked(items: Sequence[Any], dtype: DType | None, order: str, device: DeviceLike) -> Array:
-    """Nested arrays are joined on the device."""
+    """Make an array of nested lists that hold Clarion arrays, by joining those on the device."""
     if device is None:
         device = _device_within(items)
     runtime = runtime_of(device)
@@ -252,12 +255,12 @@ def array(
 
 
 def ascontiguousarray(a: Any, dtype: DTypeLike | None = None) -> Array:
-    """An array in C order with at least one axis: ``a`` itself if it is one."""
+    """Convert to a C-contiguous array with at least one axis, copying only if necessary."""
     return array(a, dtype, copy=None, order="C", ndmin=1)
 
 
 def asfortranarray(a: Any, dtype: DTypeLike | None = None) -> Array:
-    """An array in Fortran's order with at least one axis: ``a`` itself if it is one."""
+    """Convert to a Fortran-contiguous array with at least one axis, copying only if necessary."""
     return array(a, dtype, copy=None, order="F", ndmin=1)
 
 
@@ -265,7 +268,7 @@ asanyarray = asarray
 
 
 def require(a: Any, dtype: DTypeLike | None = None, requirements: Any = None) -> Array:
-    """``a`` itself if it has the dtype and the flags, such as "C", "O" and "W", or else a copy."""
+    """Return ``a`` if it has this dtype and these flags, such as "C" and "W", and else a copy."""
     wanted = {_REQUIREMENTS[each.upper()] for each in requirements or ()}
     if wanted >= {"C", "F"}:
         raise ValueError('Cannot specify both "C" and "F" order')
@@ -275,7 +278,7 @@ def require(a: Any, dtype: DTypeLike | None = None, requirements: Any = None) ->
 
 
 def copy(a: Any, order: str = "K") -> Array:
-    """A copy of ``a``."""
+    """A copy of ``a``, which costs nothing unless it must be stored."""
     return array(a, order=order)
 
 
@@ -329,7 +332,7 @@ def _layout_like(
 
 
 def _filled(runtime: Runtime, layout: Layout, value: Any) -> Array:
-    """Unlike an assignment, NumPy's fills cast whatever is not a Python integer."""
+    """Record a fill. As in NumPy, any value but a Python integer is cast without a check."""
     dtype = layout.dtype
     if type(value) not in NUMBER_TYPES:
         values = value if isinstance(value, Array) else np.asarray(value)
@@ -412,7 +415,7 @@ def empty_like(
     shape: ShapeLike | None = None,
     device: DeviceLike = None,
 ) -> Array:
-    """An array like ``x`` whose elements have not been set."""
+    """An uninitialised array with the shape and dtype of ``x``."""
     return copies.allocate(*_layout_like(x, dtype, order, shape, device))
 
 
@@ -426,7 +429,7 @@ def full_like(
     shape: ShapeLike | None = None,
     device: DeviceLike = None,
 ) -> Array:
-    """An array like ``x`` that holds ``fill_value``."""
+    """An array of ``fill_value``, with the shape and dtype of ``x``."""
     return _filled(*_layout_like(x, dtype, order, shape, device), fill_value)
 
 
@@ -439,7 +442,7 @@ def zeros_like(
     shape: ShapeLike | None = None,
     device: DeviceLike = None,
 ) -> Array:
-    """An array like ``x`` that holds zeros."""
+    """An array of zeros, with the shape and dtype of ``x``."""
     return full_like(x, 0, dtype, order, shape=shape, device=device)
 
 
@@ -452,7 +455,7 @@ def ones_like(
     shape: ShapeLike | None = None,
     device: DeviceLike = None,
 ) -> Array:
-    """An array like ``x`` that holds ones."""
+    """An array of ones, with the shape and dtype of ``x``."""
     return full_like(x, 1, dtype, order, shape=shape, device=device)
 
 

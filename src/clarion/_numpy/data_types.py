@@ -24,7 +24,7 @@ def _dtype_of(value: Any) -> Any:
 
 
 def astype(x: Any, dtype: DTypeLike, /, *, copy: bool = True, device: DeviceLike = None) -> Array:
-    """The elements as another dtype. With ``copy=False``, ``x`` itself if it will do."""
+    """The elements as another dtype. With ``copy=False``, ``x`` itself if it is suitable."""
     result = (x if isinstance(x, Array) else asarray(x)).astype(dtype, copy=copy)
     return result if device is None else result.to_device(device)
 

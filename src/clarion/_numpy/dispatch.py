@@ -1,8 +1,8 @@
-"""A call in NumPy's terms: served by our function if that takes it, and by the fallback if not.
+"""Dispatch: a NumPy call goes to Clarion's function if that takes it, and else to the fallback.
 
-Every way in comes here: ``xp.f``, ``np.f`` of a Clarion array, the methods of an array, and
-``ndarray + array``. The signatures decide, before anything runs. Only :class:`Unsupported`, which
-a function raises for a value that the device cannot take, leads to the fallback afterwards.
+Every entry point comes here: ``xp.f``, ``np.f`` of a Clarion array, the methods of an array, and
+``ndarray + array``. The signatures decide, before anything runs. After that, only
+:class:`Unsupported`, which a function raises for a value that the device lacks, falls back.
 """
 
 import functools
@@ -23,10 +23,10 @@ from clarion._runtime.loops import NUMBER_TYPES
 _Function = Callable[..., Any]
 
 OURS: dict[_Function, _Function] = {}
-"""By NumPy's function. Each public module registers its names as it is imported."""
+"""Clarion's function for each of NumPy's. Each public module registers its own on import."""
 
 UFUNC_METHODS: dict[str, Callable[[np.ufunc, Sequence[Any], dict[str, Any]], Any]] = {}
-"""By name. Each gives None, having done nothing, for what the device cannot do."""
+"""The methods of ufuncs, by name. Each returns None, with no effect, if the device cannot."""
 
 # NumPy's default for `keepdims` and others, which libraries pass on.
 _NOT_GIVEN = vars(np)["_NoValue"]
@@ -34,6 +34,7 @@ PLAIN = NUMBER_TYPES | {np.ndarray, np.memmap, tuple, list, str, type, type(None
 _ARRAYS_AND_NUMBERS = NUMBER_TYPES - {np.longdouble, np.clongdouble} | {Array}
 # These make a plain array of anything, in NumPy too.
 _CONVERSIONS = {np.array, np.asarray, np.ascontiguousarray, np.asfortranarray, np.from_dlpack}
+# Options of a ufunc, with the values at which they have no effect.
 _ASK_NOTHING: dict[str, list[Any]] = {
     "casting": ["same_kind"],
     "order": ["K"],
@@ -50,11 +51,12 @@ def has_own_rules(kind: type) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def takes(function: _Function, count: int, *names: str) -> bool:
-    """Whether a function takes so many arguments by position, and these by name."""
+    """Whether a function accepts ``count`` positional arguments and these keywords."""
     return _bound(function, range(count), dict.fromkeys(names)) is not None
 
 
 def call(theirs: _Function, arguments: Sequence[Any], options: Mapping[str, Any]) -> Any:
+    """Serve a call of NumPy's function ``theirs``, on the device if possible."""
     ours = OURS.get(theirs)
     if options:
         options = {name: x for name, x in options.items() if x is not _NOT_GIVEN}
@@ -69,7 +71,7 @@ def call(theirs: _Function, arguments: Sequence[Any], options: Mapping[str, Any]
                 return ours(*arguments, **options)
             bound = _bound(theirs, arguments, options)
             if bound is None and _signature(theirs) is not None:
-                # Neither takes it, and Python says why.
+                # Neither function takes these arguments, so let Python raise its TypeError.
                 return ours(*arguments, **options)
             if bound is not None and (translated := _translated(ours, bound)) is not None:
                 return ours(*translated.args, **translated.kwargs)
@@ -79,7 +81,7 @@ def call(theirs: _Function, arguments: Sequence[Any], options: Mapping[str, Any]
 
 
 def name_of(function: Any) -> str:
-    """What messages call one of NumPy's functions, or a method of a ufunc."""
+    """The name in messages for one of NumPy's functions, or for a method of a ufunc."""
     name = getattr(function, "__name__", type(function).__name__)
     receiver = getattr(function, "__self__", None)
     if isinstance(receiver, np.ufunc):
@@ -97,7 +99,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dic
         and ufunc.__name__ in UFUNCS
         and _ARRAYS_AND_NUMBERS.issuperset(map(type, inputs))
     ):
-        # The usual calls are spared the rest.
+        # Fast paths for the usual calls.
         if method == "__call__" and ufunc in OURS:
             return OURS[ufunc](*inputs)
         if (
@@ -164,7 +166,7 @@ def numpys_method(name: str) -> _Function:
 
 
 def or_on_host(ours: _Function) -> _Function:
-    """A method of ours, and NumPy's method of that name for what ours does not take."""
+    """Wrap a method, so that what it does not take goes to NumPy's method of the same name."""
     name = ours.__name__.lstrip("_")
     theirs = numpys_method(name)
 
@@ -181,7 +183,10 @@ def or_on_host(ours: _Function) -> _Function:
 
 
 def _is_numpys(name: str, arguments: Sequence[Any], options: Mapping[str, Any]) -> bool:
-    """The signatures of NumPy's methods are open or missing, so its functions' come first."""
+    """Whether NumPy's method accepts these arguments.
+
+    The signatures of its methods are vague or missing, so its function of that name is preferred.
+    """
     theirs = getattr(np, name, None) if name != "astype" else None
     theirs = theirs or getattr(np.ndarray, name)
     return _signature(theirs) is None or _bound(theirs, arguments, options) is not None
@@ -206,7 +211,7 @@ def _bound(
 
 
 def _translated(ours: _Function, given: inspect.BoundArguments) -> inspect.BoundArguments | None:
-    """NumPy's arguments as ours, unless one that we lack asks for anything."""
+    """Bind a call of NumPy's function to ours. Return None if it uses a parameter that we lack."""
     own = cast(inspect.Signature, _signature(ours)).parameters
     # The standard's first arguments have no names, and NumPy's do.
     unnamed = sum(each.kind is each.POSITIONAL_ONLY for each in own.values())
@@ -228,7 +233,8 @@ def _translated(ours: _Function, given: inspect.BoundArguments) -> inspect.Bound
 
 
 def _asks_nothing(name: str, value: Any, default: Any) -> bool:
-    # There is no subclass to keep: NumPy is given the calls that have one.
+    """Whether an argument has no effect, as when it has its default value."""
+    # `subok` has no effect, since every call with a subclass goes to NumPy.
     if value is default or (name == "subok" and type(value) is bool):
         return True
     if name == "like":

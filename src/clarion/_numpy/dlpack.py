@@ -1,7 +1,7 @@
-"""DLPack. For OpenCL, a tensor's data is a ``cl_mem``, and its offset is given apart.
+"""DLPack. For OpenCL, a tensor's data is a ``cl_mem``, and its offset is a separate field.
 
-NumPy makes and takes the capsules, and so owns their lifetimes. It is shown arrays whose address is
-that handle. Nothing may ever read one, so none leaves this file.
+NumPy makes and consumes the capsules, and so manages their lifetimes. It is given arrays whose
+address is that handle. Reading one would crash, so none leaves this file.
 """
 
 import ctypes
@@ -39,7 +39,7 @@ class _Tensor(ctypes.Structure):
 
 
 def _opened(capsule: Any) -> tuple[_Tensor, ctypes.c_uint64]:
-    """Its tensor and its flags. A capsule from before DLPack 1.0 has no flags, so they are zero."""
+    """Return a capsule's tensor and flags. Before DLPack 1.0 there are no flags, so they are 0."""
     name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
     pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
     name = name_of(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
@@ -56,6 +56,8 @@ def _is_read_only(x: Array) -> bool:
 
 
 class _Phantom:
+    """An array for NumPy to export, whose address is really a ``cl_mem``."""
+
     def __init__(self, x: Array, buffer: Any) -> None:
         layout, self.buffer = x._layout, buffer
         self.__array_interface__ = {
@@ -75,7 +77,7 @@ def _export(
     dl_device: Any = None,
     copy: bool | None = None,
 ) -> Any:
-    """Its OpenCL buffer, or with ``dl_device=(1, 0)`` a copy on the CPU."""
+    """Export the array's OpenCL buffer, or with ``dl_device=(1, 0)`` a copy on the CPU."""
     wanted = OPENCL if dl_device is None else tuple(map(int, dl_device))
     if stream is not None or wanted not in (CPU, OPENCL) or (wanted == CPU and copy is False):
         raise BufferError(
@@ -137,9 +139,10 @@ def _over_opencl(runtime: Runtime, producer: Any, copy: bool | None) -> Array:
 
 
 def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = None) -> Array:
-    """An array over OpenCL memory of the device's context, or of any that can be had on the CPU.
+    """Import another library's array through DLPack.
 
-    What is on the CPU is copied unless ``copy=False``, which uses the other library's memory.
+    OpenCL memory is shared, and must belong to the device's context. Memory on the CPU is copied,
+    unless ``copy=False``, which uses it in place.
     """
     if isinstance(x, Array):
         if copy is False and device is not None and get_device(device) is not x.device:

@@ -300,7 +300,7 @@ def clip(
     a_min: Any = None,
     a_max: Any = None,
 ) -> Array:
-    """Limit the elements to a range. ``a_min`` and ``a_max`` are NumPy's names for the bounds."""
+    """Limit the elements to a range. ``a_min`` and ``a_max`` are other names for the bounds."""
     if a_min is None and a_max is None:
         return asarray(x).clip(min, max, out)
     if (min is not None and a_min is not None) or max is not None:
@@ -348,7 +348,7 @@ def _clip(x: Array, /, min: Any = None, max: Any = None, out: Array | None = Non
 
 
 def _bounded(name: str, x: Array, bound: Any, out: Array | None = None) -> Array:
-    """In NumPy's clip, a bound's NaN imaginary part counts only if the real parts do not decide."""
+    """Apply one bound of a complex clip. As in NumPy, the real parts decide first, NaN or not."""
     bound = as_dtype(bound, x._layout.dtype) if isinstance(bound, Array) else bound
     is_inside = _ufunc("greater" if name == "maximum" else "less", x.real, bound.real)
     return _ufunc(name, x, apply(WHERE, (is_inside, x, bound)), out=out)

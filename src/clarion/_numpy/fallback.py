@@ -58,7 +58,7 @@ def announce(name: str, policy: str) -> None:
 
 
 def mapped(value: Any, convert: Callable[[Any], Any]) -> Any:
-    """Through plain lists and tuples, and named ones."""
+    """Apply ``convert`` to a value, or to the leaves of nested lists, tuples and named tuples."""
     if type(value) in (list, tuple):
         return type(value)([mapped(each, convert) for each in value])
     if isinstance(value, tuple) and hasattr(value, "_make"):
@@ -67,7 +67,10 @@ def mapped(value: Any, convert: Callable[[Any], Any]) -> Any:
 
 
 def _view_like(array: Array, copy: NDArray[Any], view: NDArray[Any]) -> Array:
-    """What ``view`` is of the copy of an array. A write to it arrives there, or is refused."""
+    """Turn NumPy's ``view`` of a downloaded ``copy`` into the same view of ``array``.
+
+    Where there is no such view, return a read-only upload, so that no write is silently lost.
+    """
     if copy.strides == array._layout.strides and view.dtype == copy.dtype and view.flags.aligned:
         is_safe = not overlaps_itself(view.shape, view.strides, view.itemsize)
         is_safe &= view.flags.writeable
@@ -79,10 +82,12 @@ def _view_like(array: Array, copy: NDArray[Any], view: NDArray[Any]) -> Array:
 
 
 class _Call:
+    """One fallback: it downloads the arguments, writes back changes, and uploads the results."""
+
     def __init__(self, name: str) -> None:
         self._name = name
         self._runtime: Runtime | None = None
-        # By its identity, each array with its copy, and with that copy's bytes before the call.
+        # Keyed by id: each array, its host copy, and that copy's bytes before the call.
         self._copies: dict[int, tuple[Array, NDArray[Any], bytes]] = {}
         self._given: list[Any] = []
 

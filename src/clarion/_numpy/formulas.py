@@ -1,4 +1,4 @@
-"""Elementwise operations written in C, for loops or built-ins. They fuse like any other."""
+"""Elementwise operations that are written in C, since they need a loop or a built-in function."""
 
 from functools import cache
 
@@ -14,7 +14,10 @@ FORMULAS = Templates(__package__, "formulas.cl")
 
 @cache
 def formula(file: Templates, sections: str, real: DType, *loop: DType) -> Operation:
-    """The last of the sections defines it. ``loop`` has its operands' dtypes, then its result's."""
+    """Make an operation from sections of a template file, of which the last defines it.
+
+    ``loop`` has the operands' dtypes, and then the result's.
+    """
     fields = {
         "real": c_type(real),
         "digits": "53" if real is FLOAT64 else "24",
@@ -24,6 +27,6 @@ def formula(file: Templates, sections: str, real: DType, *loop: DType) -> Operat
 
 
 def defined_by(text: str, *loop: DType) -> Operation:
-    """The text defines the function ``formula``."""
+    """Make an operation from C source that defines a function named ``formula``."""
     tokens = [token for line in Lexer("", text).lines() for token in line.tokens]
     return Operation(Formula.of(tokens), COST, lambda _: loop)

@@ -49,7 +49,7 @@ def _numbers_of(key: slice) -> tuple[Any, ...]:
 
 
 def _line(start: Any, stop: Any, step: Any, dtype: DType) -> Any:
-    """In NumPy's arithmetic for grids, whose last bits are not those of a range."""
+    """One axis of a grid, in NumPy's arithmetic for grids, which rounds unlike ``arange``."""
     if np.iscomplexobj(step):
         count = int(abs(step))
         step = 1 if count == 1 else (stop - start) / float(count - 1)
@@ -77,7 +77,7 @@ def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
 
 
 def ix_(*args: Any) -> tuple[Array, ...]:
-    """Indices that choose the cross product of these sequences."""
+    """Turn index vectors into a key that selects every combination of them."""
     lines = as_arrays(*args)
     if any(line.ndim != 1 for line in lines):
         raise ValueError("Cross index must be 1 dimensional")
@@ -86,5 +86,5 @@ def ix_(*args: Any) -> tuple[Array, ...]:
 
 
 def fromfunction(function: Any, shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
-    """What a function gives for the indices of a shape."""
+    """Call a function on one index array for each axis of ``shape``, and return its result."""
     return function(*indices(shape, dtype), **kwargs)

@@ -105,7 +105,7 @@ _MODES = {None: "raise", 0: "clip", 1: "wrap", 2: "raise"}
 
 
 def _by_mode(indices: Any, extent: int, mode: Any) -> Any:
-    """Indices that are on the host stay there, so that a bad one is reported at once."""
+    """Wrap or clip indices. Those on the host stay there, so that a bad one raises at once."""
     if (mode := _MODES.get(mode, mode)) not in ("raise", "wrap", "clip"):
         raise ValueError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
     if mode == "raise" or not extent:
@@ -121,7 +121,7 @@ def take(
     array, axis = along(array, axis)
     chosen = _by_mode(as_integers(indices, "indices", "same_kind"), array.shape[axis], mode)
     if 0 in (before := array.shape[:axis]):
-        # NumPy looks at no index then.
+        # NumPy does not check the indices in this case.
         shape = (*before, *chosen.shape, *array.shape[axis + 1 :])
         return deliver(zeros(shape, array.dtype, device=array.device), out)
     result = array[on_axis(axis, chosen[None])]
@@ -146,7 +146,7 @@ def take_along_axis(x: Any, indices: Any, /, axis: int | None = -1) -> Array:
 
 
 def put_along_axis(arr: Array, indices: Any, values: Any, axis: int | None) -> None:
-    """The inverse of :func:`take_along_axis`."""
+    """For each line along an axis, write values at that line's own indices, in place."""
     check_out(arr)
     chosen = asarray(indices, device=arr.device)
     if axis is None:
@@ -157,7 +157,7 @@ def put_along_axis(arr: Array, indices: Any, values: Any, axis: int | None) -> N
 
 
 def nonzero(x: Any, /) -> tuple[Array, ...]:
-    """For each axis, the indices of the elements that are not zero. It waits for the device."""
+    """For each axis, the indices of the nonzero elements."""
     return counting.nonzero(asarray(x))
 
 
@@ -236,7 +236,7 @@ def copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True) 
 
 
 def putmask(a: Array, /, mask: Any, values: Any) -> None:
-    """Wherever the mask holds, take the element of ``values``, which are repeated as needed."""
+    """Copy ``values``, repeated to the size of ``a``, into ``a`` wherever the mask holds."""
     check_out(a)
     chosen = asarray(mask, BOOL, device=a.device)
     if chosen.size != a.size:
@@ -251,7 +251,7 @@ def putmask(a: Array, /, mask: Any, values: Any) -> None:
 
 
 def unravel_index(indices: Any, shape: Any) -> tuple[Array, ...]:
-    """For indices into a flattened array of this shape, the index along each axis."""
+    """Convert flat indices into one index array for each axis of ``shape``."""
     flat, extents, found = asarray(indices), as_shape(shape), []
     if flat.dtype.kind not in "biu":
         raise TypeError(f"indices must be integers, not {flat.dtype}")

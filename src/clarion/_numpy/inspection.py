@@ -45,7 +45,7 @@ class Info:
         }
 
     def dtypes(self, *, device: DeviceLike = None, kind: Any = None) -> dict[str, DType]:
-        """Those that the standard names."""
+        """The standard's dtypes that the device has, by name."""
         fp64 = discovery.get_device(device).capabilities.fp64
         found = [x for x in dtypes.ALL if x is not FLOAT16 and (fp64 or not dtypes.needs_fp64(x))]
         return {each.name: each for each in found if kind is None or np.isdtype(each, kind)}
@@ -57,7 +57,7 @@ def __array_namespace_info__() -> Info:
 
 
 def _stand_in(x: Any) -> Any:
-    """For an array, one of NumPy's with its shape and dtype, and no memory."""
+    """Replace each array by a NumPy array of the same shape and dtype that takes no memory."""
     if isinstance(x, list | tuple):
         return [_stand_in(each) for each in x]
     return np.broadcast_to(np.empty((), x.dtype), x.shape) if isinstance(x, Array) else x
@@ -89,32 +89,32 @@ def isrealobj(x: Any) -> bool:
 
 
 def isscalar(element: Any) -> bool:
-    """Whether it is a number, or an array that stands for one of NumPy's scalars."""
+    """Whether the value is a scalar. Clarion's immutable 0-d results count as scalars."""
     return element._layout.is_scalar if isinstance(element, Array) else bool(np.isscalar(element))
 
 
 def iterable(y: Any) -> bool:
-    """Whether it can be iterated over."""
+    """Whether the value can be iterated over. An array can, unless it is 0-d."""
     return bool(y.ndim) if isinstance(y, Array) else bool(np.iterable(y))
 
 
 def isfortran(a: Any) -> bool:
-    """Whether it is contiguous in Fortran's order and not in C's."""
+    """Whether an array is Fortran-contiguous and not C-contiguous."""
     return bool(a.flags.fnc)
 
 
 def common_type(*arrays: Any) -> Any:
-    """The type of floating-point number that holds the elements of all."""
+    """The floating-point or complex scalar type that can hold the elements of all the arrays."""
     return np.common_type(*map(_stand_in, arrays))
 
 
 def shares_memory(a: Any, b: Any, /, max_work: int | None = None) -> bool:
-    """Whether two arrays have an element in common, or ``max_work`` is too little to tell."""
+    """Whether two arrays have an element in common. ``max_work`` limits the search."""
     return _overlap(np.shares_memory, a, b, -1 if max_work is None else max_work)
 
 
 def may_share_memory(a: Any, b: Any, /, max_work: int | None = None) -> bool:
-    """Whether the spans of memory of two arrays overlap. ``max_work`` buys a closer look."""
+    """Whether the memory ranges of two arrays overlap. A larger ``max_work`` looks more closely."""
     return _overlap(np.may_share_memory, a, b, max_work or 0)
 
 
@@ -129,11 +129,11 @@ def _overlap(numpys: Callable[..., Any], a: Any, b: Any, max_work: int) -> bool:
 
 
 def _in_host_memory(x: Any) -> Any:
-    """For an array that has borrowed the host's memory or is lent, NumPy's view of it there."""
+    """NumPy's view of an array that borrows host memory or is on loan. Others are unchanged."""
     if isinstance(x, Array) and x.size and (mirror := x._storage.loans) is not None:
         return np.ndarray(x.shape, x.dtype, mirror.memory, x._offset, x.strides)
     block = x._storage.block if isinstance(x, Array) and x.size else None
-    # One without exposures is a copy of a mapped file, which has yet to be made.
+    # A borrowed block without exposures is a lazy copy of a mapped file, and shares nothing.
     if block is None or not (block.allocation.is_borrowed and x._storage.exposures):
         return x
     return np.ndarray(x.shape, x.dtype, block.allocation.home, x._offset, x.strides)

@@ -1,4 +1,4 @@
-"""Iterating over elements as ``numpy.nditer`` does, which alone would write to a host copy."""
+"""A replacement for ``numpy.nditer``, which on its own would write to a host copy."""
 
 from typing import Any, Self
 
@@ -58,7 +58,7 @@ class _StandIn:
         self.array.flags.writeable = x.flags.writeable
 
     def ours(self, part: Any) -> Any:
-        """What ``part`` is of the stand-in, of our array. Anything else is returned as it is."""
+        """Turn a view of the stand-in into the same view of our array. Others are unchanged."""
         if not isinstance(part, np.ndarray) or not np.may_share_memory(part, self._memory):
             return part
         if part is self.array:
@@ -68,7 +68,7 @@ class _StandIn:
 
 
 class _Iterator:
-    """NumPy's iterator runs over the stand-ins, and what it gives of them is translated."""
+    """Runs NumPy's iterator over stand-ins, and yields the matching views of our arrays."""
 
     _iterator: Any
     _stand_ins: list[_StandIn]

@@ -28,7 +28,7 @@ from clarion._runtime.driver.buffers import Bytes, Span
 from clarion._runtime.memory.mapping import claim
 from clarion._runtime.tape import Storage
 
-# So many elements are compared at a time, so that the result stays in the cache.
+# Arrays are compared in pieces of this many elements, so that the result stays in the cache.
 _PIECE = 1 << 17
 # A smaller mirror is cheaper to clear than to map.
 _MIN_MAPPED_BYTES = 1 << 18
@@ -68,7 +68,10 @@ class _Loan:
 
 
 class Mirror:
-    """A storage's ``loans``. Its methods take the elements in question, or else mean all."""
+    """The host copy of a storage that is on loan, which the storage keeps as ``loans``.
+
+    Methods that take a layout and an offset act on those elements, and otherwise on all.
+    """
 
     def __init__(self, storage: Storage, is_sparse: bool) -> None:
         self.memory, self._snapshot = (_zeros(storage.nbytes, is_sparse) for _ in range(2))
@@ -113,7 +116,7 @@ class Mirror:
 
     @contextmanager
     def _copying(self) -> Iterator[Storage]:
-        """Meanwhile this thread's uses of the storage are the mirror's own."""
+        """Lock the mirror. This thread's uses of the storage then trigger no further copies."""
         storage = self._storage()
         assert storage is not None
         with self._lock:
@@ -159,7 +162,7 @@ class Mirror:
             warnings.warn(doubt, RuntimeWarning, stacklevel=1)
 
     def _download(self, part: _Part, storage: Storage) -> None:
-        """Only what the device has changed is stored, which spares a library's own writes."""
+        """Update the mirror where the device has changed. A library's writes elsewhere are kept."""
         fresh, snapshot = copies.to_host(part.on_device(storage)), part.within(self._snapshot)
         changed = _differences(fresh, snapshot)
         np.copyto(part.within(self.memory), fresh, where=changed)
@@ -184,7 +187,7 @@ class Mirror:
                 loan.snapshot[...] = loan.values
 
     def take_back(self, loan: _Loan) -> None:
-        """The collector may call this anywhere, so it takes no lock and launches nothing."""
+        """End a loan, or queue its writes. A finalizer calls this, so it may not lock or launch."""
         if _are_equal(loan.values, loan.snapshot):
             self._end(loan)
         else:
@@ -199,7 +202,7 @@ class Mirror:
 
 
 class _Receipt:
-    """What a library's array and all its views keep alive. The loan ends with it."""
+    """The owner of a lent NumPy array and of all its views. The loan ends when it dies."""
 
     def __init__(self, mirror: Mirror, loan: _Loan) -> None:
         self._memory, self._mirror, self._loan = (
@@ -249,25 +252,28 @@ def lend(x: Array, doubt: str | None = None) -> NDArray[Any]:
 
 
 def _hold_for_buffer(storage: Storage, holds: bool) -> None:
-    """A :class:`Buffer` outlives the arrays over it, and must still get a library's writes."""
+    """Make the block keep its storage alive during a loan.
+
+    A :class:`Buffer` outlives the arrays over it, and must still get a library's writes.
+    """
     if storage.block is not None and storage.block.user is not None:
         storage.block.user = (lambda: storage) if holds else weakref.ref(storage)
 
 
 def _zeros(nbytes: int, is_sparse: bool) -> Bytes:
-    """NumPy would ask for huge pages, which a few elements would make resident."""
+    """Allocate a mirror. A sparse one avoids NumPy's huge pages, which one write makes resident."""
     if not is_sparse or nbytes < _MIN_MAPPED_BYTES:
         return np.zeros(nbytes, UINT8)
     return np.frombuffer(mmap.mmap(-1, nbytes, access=mmap.ACCESS_COPY), UINT8)
 
 
 def _may_overlap(first: NDArray[Any], second: NDArray[Any]) -> bool:
-    """With enough work to tell columns apart."""
+    """Whether two views may overlap, looking closely enough to tell columns apart."""
     return np.may_share_memory(first, second, max_work=100)  # type: ignore[arg-type]
 
 
 def _differences(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.bool]:
-    """By their bits, so that a NaN is itself and the two zeros differ."""
+    """Where two arrays differ in their bits, so that a NaN equals itself and 0.0 is not -0.0."""
     if first.itemsize > 8:
         return _differences(first.real, second.real) | _differences(first.imag, second.imag)
     bits = f"u{first.itemsize}"

@@ -33,7 +33,7 @@ from clarion._numpy.creation import as_array, asarray
 
 
 def reshape(x: Any, /, shape: ShapeLike, order: str = "C", *, copy: bool | None = None) -> Array:
-    """The same elements in another shape, one extent of which may be -1."""
+    """The same elements in another shape, as a view if possible. One length may be -1."""
     return _reshaped(as_array(x), shape, order, copy)
 
 
@@ -66,7 +66,7 @@ def _infer_extent(shape: Shape, size: int) -> Shape:
 
 
 def ravel(x: Any, /, order: str = "C") -> Array:
-    """The elements along one axis: a view if they lie without gaps."""
+    """The elements as a vector: a view if they are contiguous, and otherwise a copy."""
     return _raveled(as_array(x), order, must_copy=False)
 
 
@@ -143,7 +143,7 @@ def _last_axes_swapped(layout: Layout) -> Layout:
 
 
 def squeeze(x: Any, /, axis: Axes = None) -> Array:
-    """A view without these axes of extent 1, or without all such."""
+    """A view without these axes of length 1, or without all such axes."""
     shape = (array := as_array(x)).shape
     axis = None if not shape and axis in (0, -1) else axis
     axes = as_axes(axis, len(shape))
@@ -173,7 +173,7 @@ def moveaxis(x: Any, /, source: ShapeLike, destination: ShapeLike) -> Array:
 
 
 def expand_dims(x: Any, /, axis: ShapeLike = 0) -> Array:
-    """A view with axes of extent 1 at these places of the result."""
+    """A view with new axes of length 1, at these positions in the result."""
     array = asarray(x)
     ndim = array.ndim + len(integers(axis, "axis"))
     added = as_axes(axis, ndim)
@@ -193,7 +193,7 @@ def broadcast_shapes(*shapes: ShapeLike) -> Shape:
 
 
 def broadcast_arrays(*arrays: Any) -> tuple[Array, ...]:
-    """The arrays in their common shape. Those that had to grow are read-only views."""
+    """Broadcast arrays to their common shape. Those that had to grow are read-only views."""
     found = [asarray(each) for each in arrays]
     shape = broadcast_shape([each.shape for each in found])
     return tuple(each if each.shape == shape else broadcast_to(each, shape) for each in found)

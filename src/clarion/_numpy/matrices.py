@@ -31,6 +31,6 @@ def as_stack(x: Array) -> Array:
 
 
 def identities(like: Array, rows: int, columns: int, dtype: DType | None = None) -> Array:
-    """One for each matrix of a stack."""
+    """An identity matrix for each matrix in the stack ``like``."""
     one = eye(rows, columns, dtype=dtype or result_dtype(like), device=like.device)
     return broadcast_to(one, (*like.shape[:-2], rows, columns)).copy()

@@ -1,4 +1,4 @@
-"""Passing over NaN, or replacing it."""
+"""Reductions that skip NaN, and replacing NaN."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def nansum(
     out: Array | None = None,
     keepdims: bool = False,
 ) -> Array:
-    """The sum, with NaN as zero."""
+    """The sum of the elements, treating NaN as zero."""
     return _replaced(asarray(a), 0).sum(axis, dtype, out, keepdims)
 
 
@@ -39,21 +39,21 @@ def nanprod(
     out: Array | None = None,
     keepdims: bool = False,
 ) -> Array:
-    """The product, with NaN as one."""
+    """The product of the elements, treating NaN as one."""
     return _replaced(asarray(a), 1).prod(axis, dtype, out, keepdims)
 
 
 def nancumsum(
     a: Any, axis: int | None = None, dtype: DTypeLike | None = None, out: Array | None = None
 ) -> Any:
-    """The running sums, with NaN as zero."""
+    """The running sums, treating NaN as zero."""
     return _replaced(asarray(a), 0).cumsum(axis, dtype, out)
 
 
 def nancumprod(
     a: Any, axis: int | None = None, dtype: DTypeLike | None = None, out: Array | None = None
 ) -> Any:
-    """The running products, with NaN as one."""
+    """The running products, treating NaN as one."""
     return _replaced(asarray(a), 1).cumprod(axis, dtype, out)
 
 
@@ -97,7 +97,7 @@ def nanargmax(
 
 
 def _numbers_in(x: Array, dtype: Any, out: Array | None) -> Array:
-    """The mask of what is not NaN, for a result that must be able to hold NaN."""
+    """The mask of the elements that are not NaN. ``dtype`` and ``out`` must be able to hold NaN."""
     for name, given in (("dtype", dtype), ("out", getattr(out, "dtype", None))):
         if given is not None and np.dtype(given).kind not in "fc":
             raise TypeError(f"for an array of {x.dtype}, {name} must be inexact, not {given}")
@@ -163,7 +163,7 @@ def nan_to_num(
     posinf: float | None = None,
     neginf: float | None = None,
 ) -> Array:
-    """With numbers for NaN and the infinities: by default, zero and the largest there are."""
+    """Replace NaN and the infinities, by default with zero and the extreme finite values."""
     if not copy and not isinstance(x, Array):
         raise Unsupported("nan_to_num cannot change the host's data from the device")
     array = asarray(x)

@@ -24,7 +24,7 @@ for _topic in ("conversion", "flags", "old_pickles", "pickling", "printing", "uf
     importlib.import_module(f"{__package__}.{_topic}")
 
 published: dict[Any, Any] = {}
-"""Our public function for each of NumPy's."""
+"""The public function for each of NumPy's: Clarion's own, wrapped with the fallback."""
 
 _ASSERTIONS = {f"assert_{x}equal" for x in ("", "almost_", "approx_", "array_", "array_almost_")}
 

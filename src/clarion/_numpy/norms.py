@@ -46,7 +46,7 @@ def vector_norm(
 
 
 def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Array:
-    """The norm of the last two axes. Orders 2, -2 and ``"nuc"`` are of the singular values."""
+    """The norm of the matrices in the last two axes. 2, -2 and ``"nuc"`` use singular values."""
     array = asarray(x)
     if ord in (None, "fro", "f"):
         return vector_norm(array, axis=(-2, -1), keepdims=keepdims)
@@ -78,7 +78,7 @@ def norm(x: Any, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> 
 
 
 def cond(x: Any, p: Any = None) -> Array:
-    """The norm of a matrix times that of its inverse: infinite if it has none."""
+    """The condition number: a matrix's norm times its inverse's, or infinity if it is singular."""
     matrix = asarray(x)
     if 0 in matrix.shape[-2:]:
         raise LinAlgError(f"an empty matrix, of shape {matrix.shape}, has no condition number")

@@ -4,16 +4,14 @@ They are added as the names are registered, so ``help()`` cannot disagree with d
 """
 
 import inspect
-import textwrap
 from collections.abc import Mapping
-from functools import cache
 
 _ON_DEVICE = "Runs on the device."
 _FUSES = "Runs on the device, fused with the work around it."
 _FALLBACK = "An argument or a dtype that the device lacks goes through the host fallback."
 _AS_UFUNC = (
-    "Like a ufunc, it takes ``out=``, ``where=`` and ``dtype=``, and has ``reduce``, ``outer`` and "
-    "the other methods. Floating-point errors give NumPy's values, but no warning."
+    "Like a ufunc, it takes ``out=``, ``where=`` and ``dtype=``, and has ``reduce``, ``outer``\n"
+    "and the other methods. Floating-point errors give NumPy's values, but no warning."
 )
 
 
@@ -59,7 +57,7 @@ PLACES = by_name({
     "allclose array_equal array_equiv":
         "Runs on the device, and waits for the answer.",
     f"sort argsort lexsort partition argpartition {_SCANS} {_FFTS} {_FACTORS} {_SPECTRA}":
-        "Runs on the device without fusing, and its arrays must fit there. A CPU device may use "
+        "Runs on the device without fusing, and its arrays must fit there. A CPU device may use\n"
         "NumPy's own routine on the same memory.",
     "broadcast_shapes can_cast common_type iscomplexobj isdtype isfortran isrealobj isscalar "
     "iterable may_share_memory ndim result_type shape shares_memory size":
@@ -69,7 +67,7 @@ PLACES = by_name({
     "random.default_rng":
         "The generator draws on the device, and its draws fuse with the work around them.",
     _DRAWS:
-        "Runs on the device. A CPU device uses NumPy's own generator, which is faster there, and "
+        "Runs on the device. A CPU device uses NumPy's own generator, which is faster there, and\n"
         "elsewhere a single number comes through the host fallback.",
 })
 
@@ -80,14 +78,14 @@ DIFFERENCES = by_name({
     "power float_power":
         "Real floating-point results are within 16 units in the last place.",
     "power":
-        "An integer to the power of an array with a negative element raises ValueError when the "
+        "An integer to the power of an array with a negative element raises ValueError when the\n"
         "result is read, not at the call.",
     "reciprocal":
         "The reciprocal of the integer 0 is 0.",
     "min max amin amax minimum maximum":
         "Between 0.0 and -0.0, the result may be either.",
     "sum mean var std average nansum nanmean nanvar nanstd":
-        "Floats are added in another order, with compensation, so the last bits differ from "
+        "Floats are added in another order, with compensation, so the last bits differ from\n"
         "NumPy's.",
     f"prod nanprod dot vdot inner matmul matvec vecmat vecdot tensordot einsum linalg.matmul "
     f"linalg.vecdot linalg.tensordot linalg.multi_dot {_SCANS} {_FFTS} {_FACTORS}":
@@ -101,17 +99,17 @@ DIFFERENCES = by_name({
     "nanmean nanvar nanstd nanmin nanmax nanmedian nanquantile nanpercentile":
         "A slice that is all NaN gives no warning.",
     "sort argsort":
-        "The sort is always stable, whatever ``kind`` says. ``descending=True`` is from the array "
+        "The sort is always stable, whatever ``kind`` says. ``descending=True`` is from the array\n"
         "API standard.",
     "partition argpartition":
         "It sorts the whole axis.",
     "fft.fftfreq fft.rfftfreq":
         "``dtype`` is from the array API standard.",
     "take take_along_axis put put_along_axis":
-        "An index on the device that is out of bounds raises IndexError when the result is read, "
+        "An index on the device that is out of bounds raises IndexError when the result is read,\n"
         "not at the call.",
     "astype":
-        "A cast of NaN to an integer gives 0. A float that is out of range saturates in 32 or 64 "
+        "A cast of NaN to an integer gives 0. A float that is out of range saturates in 32 or 64\n"
         "bits, and then wraps to a narrower dtype.",
     "lib.stride_tricks.as_strided lib.stride_tricks.sliding_window_view":
         "A view that overlaps itself is read-only.",
@@ -135,15 +133,10 @@ DIFFERENCES = by_name({
 # fmt: on
 
 
-@cache
-def _filled(text: str) -> str:
-    return textwrap.fill(text, 96)
-
-
 def with_notes(doc: str | None, *notes: str) -> str:
     """Add a section of notes, each on a new line, to a docstring. It goes before any examples."""
     body, heading, examples = inspect.cleandoc(doc or "").partition("\n\nExamples\n")
-    return "\n".join([body, "", "Notes", "-----", *map(_filled, notes)]) + heading + examples
+    return "\n".join([body, "", "Notes", "-----", *notes]) + heading + examples
 
 
 def on_device(doc: str | None, name: str, is_elementwise: bool = False) -> str:
@@ -154,9 +147,9 @@ def on_device(doc: str | None, name: str, is_elementwise: bool = False) -> str:
 
 def on_host(doc: str | None, library: str = "NumPy") -> str:
     """The docstring of a function that the device lacks: a note, and then the library's own."""
-    note = _filled(
-        f"Runs on the host, in {library}. Clarion's arrays are downloaded for it, and the arrays "
-        "that it returns are uploaded. Such a call counts as a host fallback. "
+    note = (
+        f"Runs on the host, in {library}. Clarion's arrays are downloaded for it, and the arrays\n"
+        "that it returns are uploaded. Such a call counts as a host fallback.\n"
         f"{library}'s own documentation follows."
     )
     return f"{note}\n\n{inspect.cleandoc(doc or '')}"

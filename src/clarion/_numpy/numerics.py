@@ -51,7 +51,10 @@ def geomspace(
 
 
 def gradient(f: Any, *varargs: Any, axis: Axes = None, edge_order: int = 1) -> Any:
-    """The derivative along each axis by central differences, for spacings or coordinates."""
+    """The derivative along each axis, by central differences.
+
+    ``varargs`` gives each axis a spacing, or a vector of coordinates.
+    """
     x = asarray(f)
     if x.dtype is BOOL:
         # Only NumPy's formula of second order for uneven coordinates does not subtract.
@@ -76,7 +79,7 @@ def gradient(f: Any, *varargs: Any, axis: Axes = None, edge_order: int = 1) -> A
 
 
 def _even_slopes(y: Array, step: Any, edge_order: int) -> list[Array]:
-    """At the inner points, at the first and at the last."""
+    """The slopes for even spacing: at the inner points, at the first point and at the last."""
     inner = (y[2:] - y[:-2]) / (2.0 * step)
     if edge_order == 1:
         return [inner, (y[1] - y[0]) / step, (y[-1] - y[-2]) / step]
@@ -85,7 +88,7 @@ def _even_slopes(y: Array, step: Any, edge_order: int) -> list[Array]:
 
 
 def _slopes_at(y: Array, places: Array, edge_order: int) -> list[Array]:
-    """The same from the parabola through three neighbours, with NumPy's order of operations."""
+    """The slopes for uneven spacing, from parabolas through three points, in NumPy's arithmetic."""
     if places.shape != y.shape[:1]:
         raise ValueError(f"coordinates of shape {places.shape} do not suit {len(y)} points")
     widths = diff(places.astype(inexact(places)))
@@ -104,13 +107,13 @@ def _slopes_at(y: Array, places: Array, edge_order: int) -> list[Array]:
         first = weighted(0, -(2.0 * left + right), span, -left)
         last = weighted(-1, right, -span, 2.0 * right + left)
     uneven = weighted(..., -right, right - left, left), first, last
-    # With even spacing a point has no say in its own slope, even if it is NaN.
+    # With even spacing, a point's own value is not used for its slope, even if it is NaN.
     is_even, even = (widths == widths[0]).all(), _even_slopes(y, widths[0], edge_order)
     return [ew.where(is_even, *pair) for pair in zip(even, uneven)]
 
 
 def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * math.pi) -> Array:
-    """Angles without the jumps of a whole period between neighbours."""
+    """Remove the jumps between neighbouring angles, by adding multiples of ``period``."""
     angles = asarray(p)
     dtype = promoted(angles._storage.runtime, angles.dtype, getattr(period, "dtype", period))
     if dtype.kind != "f":
@@ -142,7 +145,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:
 
 
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Array:
-    """The line through the points ``xp``, ``fp``, at ``x``."""
+    """Interpolate linearly at ``x`` between points with ascending ``xp`` and the values ``fp``."""
     wanted, places, values = as_arrays(x, xp, fp)
     if not (wanted.size or places.size):
         raise Unsupported("whether interp may have no points at all depends on NumPy's version")
@@ -188,7 +191,7 @@ def _outside(given: Any, default: Array) -> Any:
 
 
 def angle(z: Any, deg: bool = False) -> Array:
-    """The argument of each complex number."""
+    """The phase angle of each complex number, in radians, or with ``deg`` in degrees."""
     array = asarray(z)
     result = ew.arctan2(array.imag if array.dtype.kind == "c" else 0, array.real)
     return result * (180 / math.pi) if deg else result

@@ -14,19 +14,11 @@ from clarion._native import connect_arrays
 from clarion._numpy import fallback, recording
 from clarion._numpy.array import Array, add_methods
 from clarion._numpy.dispatch import has_own_rules
-from clarion._numpy.recording import DEVICE_NUMBERS
-
-_OPERATORS = {
-    "add": "add", "subtract": "sub", "multiply": "mul", "divide": "truediv",
-    "floor_divide": "floordiv", "remainder": "mod", "power": "pow", "bitwise_and": "and_",
-    "bitwise_or": "or_", "bitwise_xor": "xor", "left_shift": "lshift", "right_shift": "rshift",
-    "equal": "eq", "not_equal": "ne", "less": "lt", "less_equal": "le", "greater": "gt",
-    "greater_equal": "ge",
-}  # fmt: skip
+from clarion._numpy.recording import DEVICE_NUMBERS, OPERATORS
 
 
 def _is_foreign(other: Any) -> bool:
-    """Another library's array, such as Dask's or xarray's."""
+    """Whether it is another library's array, such as Dask's or xarray's."""
     return has_own_rules(type(other)) and not isinstance(other, np.ndarray)
 
 
@@ -45,7 +37,7 @@ def _equals_only_itself(other: Any) -> bool:
 
 def _on_host(name: str, operands: tuple[Any, ...], in_place: bool) -> Any:
     # Python's operator and not the ufunc: a matrix has a product of its own.
-    function = getattr(operator, "i" * in_place + _OPERATORS[name].rstrip("_" * in_place))
+    function = getattr(operator, f"__{'i' * in_place}{OPERATORS[name]}__")
     return fallback.on_host(f"numpy.{name}", function, operands, {})
 
 

@@ -18,9 +18,10 @@ _VERSION = 1
 
 
 def state_of(x: Array, protocol: int) -> dict[str, Any]:
-    """``data`` has the axes in the order ``axes``, slowest first.
+    """The state to pickle. ``data`` holds the elements with the axes ordered as ``axes`` says.
 
-    From protocol 5 it may travel out of band, uncopied. Being read-only, it is bytes in band.
+    From protocol 5, ``data`` can travel out of band without a copy. It is read-only, so that in
+    band it is stored as bytes.
     """
     layout = x._layout
     axes = axis_order(layout, "K")

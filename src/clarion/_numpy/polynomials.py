@@ -32,7 +32,7 @@ def _vectors(*polynomials: Any) -> list[Array]:
 
 
 def polyval(p: Any, x: Any) -> Array:
-    """A polynomial at ``x``. Its coefficients come highest first."""
+    """Evaluate a polynomial at ``x``. The coefficients start with that of the highest power."""
     if isinstance(x, np.poly1d):
         raise Unsupported("polyval does not compose polynomials on the device")
     coefficients, at = as_arrays(p, x)
@@ -85,7 +85,7 @@ def _order(m: Any) -> int:
 
 
 def polyder(p: Any, m: int = 1) -> Array:
-    """The derivative of that order."""
+    """The coefficients of a polynomial's derivative of order ``m``."""
     (result,) = _vectors(p)
     for _ in range(_order(m)):
         result = result[:-1] * arange(len(result) - 1, 0, -1, device=result.device)
@@ -93,7 +93,7 @@ def polyder(p: Any, m: int = 1) -> Array:
 
 
 def polyint(p: Any, m: int = 1, k: Any = None) -> Array:
-    """The antiderivative of that order, with the constants ``k``, or zeros."""
+    """A polynomial's antiderivative of order ``m``. The constants are ``k``, or zeros."""
     (result,), order = _vectors(p), _order(m)
     constants = atleast_1d(as_arrays(result, 0.0 if k is None else k)[1])
     if constants.ndim > 1 or (len(constants) != 1 and len(constants) < order):
@@ -105,7 +105,7 @@ def polyint(p: Any, m: int = 1, k: Any = None) -> Array:
 
 
 def poly(seq_of_zeros: Any) -> Array:
-    """The polynomial with these roots and a leading 1. It is real if they come in conjugates."""
+    """The monic polynomial with these roots. It is real if they come in conjugate pairs."""
     (roots,) = _vectors(seq_of_zeros)
     if roots.dtype.kind not in "fc" or roots.itemsize < 4:
         roots = roots.astype(promoted(roots._storage.runtime, float))
@@ -117,7 +117,7 @@ def poly(seq_of_zeros: Any) -> Array:
 
 
 def vander(x: Any, N: int | None = None, increasing: bool = False) -> Array:
-    """A column for each of the first ``N`` powers of a vector, the highest first by default."""
+    """The Vandermonde matrix: ``N`` powers of a vector as columns, the highest first by default."""
     if (values := asarray(x)).ndim != 1:
         raise ValueError(f"vander takes a vector, not the shape {values.shape}")
     count = len(values) if N is None else operator.index(N)
@@ -138,7 +138,7 @@ def polyfit(
     w: Any = None,
     cov: bool | str = False,
 ) -> Any:
-    """The polynomial of that degree that is nearest to the points, in least squares.
+    """Fit a polynomial of degree ``deg`` to the points, by least squares.
 
     ``full`` adds the residuals, rank, singular values and ``rcond``, and ``cov`` the covariances.
     """

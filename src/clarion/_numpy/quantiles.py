@@ -26,7 +26,7 @@ _MOST_COUNTED_IN_FLOAT32 = 1 << 12
 
 
 def _sorted_rows(x: Array, axis: Axes, keepdims: bool) -> tuple[Array, tuple[int, ...]]:
-    """With these axes joined into the last, and the shape that reducing them gives."""
+    """Merge these axes into a last one and sort it. Also return the shape of the reduction."""
     axes = as_axes(axis, x.ndim)
     kept = [extent for each, extent in enumerate(x.shape) if each not in axes]
     rows = moveaxis(x, axes, range(-len(axes), 0)).reshape(
@@ -40,7 +40,7 @@ def _sorted_rows(x: Array, axis: Axes, keepdims: bool) -> tuple[Array, tuple[int
 
 
 def _finished(result: Array, rows: Array, shape: tuple[int, ...], out: Array | None) -> Array:
-    """A NaN is last in its row, and spoils the row's result."""
+    """Shape and deliver a result. A row with a NaN, which sorts last, gives NaN."""
     if rows.dtype.kind == "f":
         result = ew.where(ew.isnan(rows[..., -1]), rows[..., -1], result)
     result = result.reshape(shape)
@@ -57,7 +57,7 @@ def median(
     """The middle element, or the mean of the middle two."""
     rows, shape = _sorted_rows(asarray(a), axis, keepdims)
     count = rows.shape[-1]
-    # The dtype of `out` has a say in that of the sum.
+    # As in NumPy, the dtype of `out` affects that of the sum.
     into = None if out is None else empty(rows.shape[:-1], out.dtype, device=rows.device)
     middle = rows[..., (count - 1) // 2 : count // 2 + 1].mean(-1, out=into)
     return _finished(middle, rows, shape, out)
@@ -101,7 +101,7 @@ def quantile(
     method: str = "linear",
     keepdims: bool = False,
 ) -> Array:
-    """The values below which these shares of the elements lie."""
+    """The values below which the fractions ``q`` of the elements lie. ``q`` is from 0 to 1."""
     shares = _shares(x := asarray(a), q, method)
     rows, shape = _sorted_rows(x, axis, keepdims)
     by_rank, last = moveaxis(rows, -1, 0), rows.shape[-1] - 1
@@ -123,7 +123,7 @@ def quantile(
 
 
 def _interpolated(by_rank: Array, places: NDArray[Any], dtype: DType) -> Array:
-    """The values at fractional places along the first axis, each from its nearer neighbour."""
+    """Interpolate at fractional indices along the first axis, from the nearer neighbour."""
     below, last = np.floor(places), len(by_rank) - 1
     low, high = (
         by_rank[np.where(places >= last, last, each.astype(INT64))] for each in (below, below + 1)
@@ -134,7 +134,7 @@ def _interpolated(by_rank: Array, places: NDArray[Any], dtype: DType) -> Array:
 
 
 def _between(low: Array, high: Array, shares: Array) -> Array:
-    """So far along the gap from ``low``, or if the share is negative, back from ``high``."""
+    """Interpolate: a share of the gap on from ``low``, or a negative share back from ``high``."""
     dtype = shares.dtype
     # NumPy subtracts in the data's dtype. That is its rounding, but it must not overflow.
     gap = high - low
@@ -155,7 +155,7 @@ def percentile(
     method: str = "linear",
     keepdims: bool = False,
 ) -> Array:
-    """As :func:`quantile`, in hundredths."""
+    """The values below which ``q`` percent of the elements lie."""
     return quantile(a, _hundredths(q), axis, out, overwrite_input, method, keepdims)
 
 
@@ -209,5 +209,5 @@ def nanpercentile(
     method: str = "linear",
     keepdims: bool = False,
 ) -> Array:
-    """As :func:`nanquantile`, in hundredths."""
+    """The percentiles of the elements that are not NaN."""
     return nanquantile(a, _hundredths(q), axis, out, overwrite_input, method, keepdims)

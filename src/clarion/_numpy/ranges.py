@@ -22,7 +22,7 @@ from clarion._runtime.tape import Runtime
 
 
 def _number(value: Any, name: str) -> Any:
-    """A Python number or a NumPy scalar, whose own arithmetic NumPy's ranges follow."""
+    """Convert to a Python or NumPy scalar. Its type is kept, since NumPy's ranges compute in it."""
     if isinstance(value, int | float | complex):
         return value
     number = np.asarray(value)
@@ -53,7 +53,10 @@ def arange(
     *,
     device: DeviceLike = None,
 ) -> Array:
-    """The numbers from ``start`` up to ``stop``, ``step`` apart; or from 0 up to one argument."""
+    """The numbers from ``start`` up to but excluding ``stop``, ``step`` apart.
+
+    One argument alone is ``stop``, and the numbers then start at 0.
+    """
     runtime = runtime_of(device)
     start, stop = (0, start) if stop is None else (start, stop)
     start, step = 0 if start is None else start, 1 if step is None else step
@@ -150,7 +153,7 @@ def identity(n: int, dtype: DTypeLike | None = None) -> Array:
 
 
 def as_whole(number: Any) -> int:
-    """An extent or an offset of a triangle. NumPy has its own ways with one that is a float."""
+    """Convert a triangle's size or offset to an int. A float is left to NumPy's own rules."""
     try:
         return operator.index(number)
     except TypeError:

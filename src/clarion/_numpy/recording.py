@@ -20,6 +20,14 @@ from clarion._runtime.tape import Runtime
 
 DEVICE_NUMBERS = NUMBER_TYPES - {np.longdouble, np.clongdouble}
 
+# For each ufunc, the name of Python's operator without its underscores.
+OPERATORS = {
+    "less": "lt", "less_equal": "le", "equal": "eq", "not_equal": "ne", "greater": "gt",
+    "greater_equal": "ge", "add": "add", "subtract": "sub", "multiply": "mul", "divide": "truediv",
+    "floor_divide": "floordiv", "remainder": "mod", "power": "pow", "bitwise_and": "and",
+    "bitwise_or": "or", "bitwise_xor": "xor", "left_shift": "lshift", "right_shift": "rshift",
+    "negative": "neg", "positive": "pos", "absolute": "abs", "invert": "invert",
+}  # fmt: skip
 # NumPy computes these powers with other functions, which are exact as well as fast.
 _SPECIAL_POWERS = {2: "square", 0.5: "sqrt", -1: "reciprocal", 1: "positive"}
 
@@ -54,12 +62,12 @@ def _with_large_integers(operation: Operation, operands: Sequence[Any]) -> Seque
         return None
     if all(type(x) is int for x in operands):
         return [sorted(operands).index(x) for x in operands]
-    # This one is beyond every element.
+    # The integer is outside the dtype's range, so it compares as an infinity does.
     return [(math.inf if x > 0 else -math.inf) if type(x) is int else x for x in operands]
 
 
 def as_operand(runtime: Runtime, value: Any) -> Any:
-    """An array or a number."""
+    """Convert to what the tape takes: a Clarion array or a number."""
     if type(value) in NUMBER_TYPES or isinstance(value, Array):
         return value
     if isinstance(value, np.ndarray):

@@ -105,7 +105,7 @@ def var(
     where: Any = True,
     correction: float | None = None,
 ) -> Array:
-    """The variance. ``ddof``, which the standard calls ``correction``, is taken off the count."""
+    """The variance. ``ddof``, or the standard's ``correction``, is subtracted from the count."""
     array, where = _chosen(x, axis, keepdims, where)
     mask = _mask(array, where)
     return var_or_std("var", array, axis, dtype, out, _one_of(ddof, correction), keepdims, mask)
@@ -138,7 +138,7 @@ def min(
     initial: Any = None,
     where: Any = True,
 ) -> Array:
-    """The least element along ``axis``, or of all. Any NaN makes it NaN."""
+    """The smallest element along ``axis``, or of all. Any NaN makes it NaN."""
     return _extreme("min", as_array(x), axis, out, keepdims, initial, where)
 
 
@@ -151,7 +151,7 @@ def max(
     initial: Any = None,
     where: Any = True,
 ) -> Array:
-    """The greatest element along ``axis``, or of all. Any NaN makes it NaN."""
+    """The largest element along ``axis``, or of all. Any NaN makes it NaN."""
     return _extreme("max", as_array(x), axis, out, keepdims, initial, where)
 
 
@@ -164,7 +164,7 @@ def any(
     *,
     where: Any = True,
 ) -> Array:
-    """Whether any element along ``axis``, or any at all, is not zero."""
+    """Whether any element is nonzero, along ``axis`` or in the whole array."""
     array, where = _chosen(x, axis, keepdims, where)
     return deliver(_any_or_all("max", _masked(array, where, 0), axis, keepdims), out)
 
@@ -178,7 +178,7 @@ def all(
     *,
     where: Any = True,
 ) -> Array:
-    """Whether no element along ``axis``, or none at all, is zero."""
+    """Whether every element is nonzero, along ``axis`` or in the whole array."""
     array, where = _chosen(x, axis, keepdims, where)
     return deliver(_any_or_all("min", _masked(array, where, 1), axis, keepdims), out)
 
@@ -186,14 +186,14 @@ def all(
 def argmin(
     x: Any, /, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False
 ) -> Array:
-    """The index of the first NaN, else of the first least element. Flat without ``axis``."""
+    """The index of the first NaN, else of the first minimum. Without ``axis`` it is flat."""
     return _position("argmin", as_array(x), axis, out, keepdims)
 
 
 def argmax(
     x: Any, /, axis: int | None = None, out: Array | None = None, *, keepdims: bool = False
 ) -> Array:
-    """The index of the first NaN, else of the first greatest element. Flat without ``axis``."""
+    """The index of the first NaN, else of the first maximum. Without ``axis`` it is flat."""
     return _position("argmax", as_array(x), axis, out, keepdims)
 
 
@@ -206,7 +206,7 @@ amin, amax = min, max
 
 
 def _chosen(x: Any, axis: Axes, keepdims: bool, where: Any) -> tuple[Array, Any]:
-    """The array to reduce, and its ``where``. All of ``a[mask]`` is ``a`` under that mask."""
+    """The array to reduce, and its ``where``. A lazy ``a[mask]`` gives ``a`` and ``mask``."""
     if type(x) is not Array:
         return asarray(x), where
     if x._selection is not None and axis is None and where is True and not keepdims:
@@ -225,7 +225,7 @@ def reduce(name: str, x: Array, axis: Axes, keepdims: bool, if_empty: Any = None
         return tape.record(Array, REDUCTIONS[name], (x,), how)
     axes = how.axes
 
-    # Nothing is left to merge.
+    # Each result comes from at most one element, so no reduction is needed.
     if count == 0 and if_empty is None:
         raise ValueError(
             f"zero-size array to reduction operation {name}, which has no identity: "
@@ -244,7 +244,7 @@ def reduce(name: str, x: Array, axis: Axes, keepdims: bool, if_empty: Any = None
 
 @lru_cache(maxsize=4096)
 def _reduction(shape: Shape, axis: int | Shape | None, keepdims: bool) -> tuple[Reduce, int]:
-    """With how many elements go into each result."""
+    """Describe a reduction, and count the elements that go into each result."""
     axes = _sorted_axes(len(shape), axis)
     return Reduce(axes, keepdims), math.prod([shape[each] for each in axes])
 
@@ -282,12 +282,12 @@ def _requested(x: Array, dtype: Any, default: DType) -> DType:
 
 
 def widened(x: Array) -> Array:
-    """float16 is accumulated in float32."""
+    """Cast float16 to float32, in which it is accumulated. Other dtypes stay as they are."""
     return as_dtype(x, FLOAT32) if x._layout.dtype is FLOAT16 else x
 
 
 def dtype_for(x: Array, dtype: Any, out: Array | None) -> Any:
-    """Without a ``dtype``, NumPy accumulates in one that holds both ``x`` and ``out``."""
+    """The accumulator's dtype: ``dtype``, else one that holds both ``x`` and ``out``, else None."""
     if dtype is not None or out is None:
         return dtype
     check_out(out)
@@ -326,7 +326,7 @@ def scaling(name: str, x: Array, *others: Any) -> Array:
 
 
 def _scaled_product(x: Array, axis: Axes, keepdims: bool, start: Any) -> Array:
-    """The factors are taken out of order, which must not make the product overflow."""
+    """A product that keeps its exponent apart, so that reordering the factors cannot overflow."""
     if x._layout.dtype.kind == "f":
         scaled = as_dtype(x, promoted(x._storage.runtime, x._layout.dtype, COMPLEX64))
         return scaling("real_product", reduce("scaled_prod", scaled, axis, keepdims), start)
@@ -358,7 +358,7 @@ def _degrees_of_freedom(mask: Array, axis: Axes, keepdims: bool, ddof: float) ->
 
 
 def _average(x: Array, axis: Axes, keepdims: bool, mask: Array | None, ddof: float = 0) -> Array:
-    """The sum is in the dtype of ``x``, and the quotient in one that is at least as wide."""
+    """Sum in the dtype of ``x``, and divide by the count less ``ddof`` in one at least as wide."""
     total = reduce("sum", masked(x, mask, 0), axis, keepdims, 0)
     if mask is None:
         return _ufunc("divide", total, float(builtins.max(_count(x, axis) - ddof, 0)))
@@ -366,7 +366,7 @@ def _average(x: Array, axis: Axes, keepdims: bool, mask: Array | None, ddof: flo
 
 
 def _checked_count(x: Array, axis: Axes, mask: Array | None) -> int:
-    """Without a mask, NumPy takes no axis for the mean of a 0-d array, though it does for a sum."""
+    """Count each result's elements. Like NumPy's unmasked mean, refuse an axis for a 0-d array."""
     count = _count(x, axis)
     if mask is None and not x._layout.shape:
         as_axes(axis, 0)
@@ -394,7 +394,7 @@ def var_or_std(
     keepdims: bool,
     mask: Array | None,
 ) -> Array:
-    """In two passes, as NumPy does: a sum of squares less a squared sum would cancel."""
+    """The variance or deviation, in two passes as in NumPy. A single pass would lose precision."""
     if _checked_count(x, axis, mask) <= ddof:
         warn("Degrees of freedom <= 0 for slice", RuntimeWarning)
     working = _inexact(x, dtype)

@@ -22,10 +22,9 @@ around = round
 
 
 def _round(x: Array, /, decimals: int = 0, out: Array | None = None) -> Array:
-    """Round to this many decimals, ties to even.
+    """Like NumPy, scale by a power of ten, round, and scale back.
 
-    Like NumPy, this scales by a power of ten, rounds, and scales back. Each of those steps is
-    stored in ``out``, so its dtype decides how they round.
+    Each of those steps is stored in ``out``, so its dtype decides how they round.
     """
     decimals, dtype = operator.index(decimals), x._layout.dtype
     if out is not None:
@@ -54,7 +53,7 @@ def _round(x: Array, /, decimals: int = 0, out: Array | None = None) -> Array:
 
 
 def _power_of_ten(exponent: int) -> float:
-    """By repeated products, as NumPy does. Past 1e22 they round, and past 1e308 overflow."""
+    """Multiply by ten repeatedly, as NumPy does. That rounds past 1e22, and overflows at 1e309."""
     return math.prod([10.0] * min(exponent, 309))
 
 

@@ -69,7 +69,7 @@ def cumulative_prod(
 
 
 def accumulate(name: str, x: Array, axis: int | None, dtype: Any, out: Array | None) -> Array:
-    """``name`` is the ufunc's. An axis of None means the flattened array."""
+    """Scan with the ufunc of this name. An axis of None means the flattened array."""
     x, axis = along(x, reductions.one_axis(axis))
     dtype = reductions.dtype_for(x, dtype, out)
     is_widened = dtype is not None or name in ("add", "multiply")

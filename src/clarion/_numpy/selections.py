@@ -1,8 +1,9 @@
-"""``a[mask]`` without a wait for the device, which alone knows how many elements that has.
+"""Lazy ``a[mask]``, which need not wait for the device to count the mask.
 
-The result is an array with a selection: a recipe, of arrays chosen by one mask and of elementwise
-functions of those. A reduction, or an assignment by the same mask, follows the recipe over the
-whole arrays, and so fuses. Any other use resolves it, which counts the mask and moves the elements.
+The result is an array with a *selection*: a recipe made of arrays indexed by one mask, and of
+elementwise functions of those. A reduction, or an assignment by the same mask, runs the recipe on
+the whole arrays, and so fuses. Any other use *resolves* the selection: it counts the mask and
+gathers the elements.
 """
 
 from __future__ import annotations
@@ -17,21 +18,14 @@ from clarion._core.layout import Layout, Shape, dense_layout
 from clarion._native import computes_alike, is_exact, is_same_view
 from clarion._numpy.array import Array, add_methods
 from clarion._numpy.copies import copy, is_borrowed, wrap
-from clarion._numpy.recording import DEVICE_NUMBERS
+from clarion._numpy.recording import DEVICE_NUMBERS, OPERATORS
 from clarion._runtime.tape import Storage
 
-# Selections keep whole arrays alive, so a stream has only so many masks, with so many arrays each.
+# Selections keep whole arrays alive, so limit a stream's lazy masks, and the arrays of each.
 _MOST_MASKS, _MOST_SOURCES = 2, 8
-# A mask may choose few elements. Much work on those is better done after they have been moved.
+# A mask may choose few elements, so a long or much-used recipe is cheaper after gathering them.
 _MOST_OPERATIONS, _MOST_USES = 48, 3
 
-_OPERATORS = {
-    "less": "lt", "less_equal": "le", "equal": "eq", "not_equal": "ne", "greater": "gt",
-    "greater_equal": "ge", "add": "add", "subtract": "sub", "multiply": "mul", "divide": "truediv",
-    "floor_divide": "floordiv", "remainder": "mod", "power": "pow", "bitwise_and": "and",
-    "bitwise_or": "or", "bitwise_xor": "xor", "left_shift": "lshift", "right_shift": "rshift",
-    "negative": "neg", "positive": "pos", "absolute": "abs", "invert": "invert",
-}  # fmt: skip
 
 _readers_lock = threading.RLock()
 # The layout of an empty result, by its function, and its operands' layouts or types and values.
@@ -44,7 +38,7 @@ function that moves those out of an array."""
 
 
 class _Source:
-    """An array's values as they are now. It takes a copy before anything writes them."""
+    """A copy-on-write snapshot of an array: it is copied only if something is about to write it."""
 
     __slots__ = ("__weakref__", "array", "lock", "uses")
 
@@ -58,7 +52,7 @@ class _Source:
 
 
 class _Readers:
-    """The sources that show one storage, and what is known of it as a mask."""
+    """The snapshots of one storage, and its cached counts if it is a mask."""
 
     __slots__ = ("_storage", "counts", "sources")
 
@@ -68,6 +62,7 @@ class _Readers:
         self.counts: dict[Any, Any] = {}
 
     def detach(self) -> None:
+        """Give each snapshot a copy of its own, since the storage is about to be written."""
         storage, sources = self._storage(), self.sources
         copies: dict[tuple[Layout, int], Array] = {}
         for each in sources:
@@ -171,13 +166,13 @@ class _Selection:
 
 
 def _is_private(x: Array) -> bool:
-    """Whether all that can write it does so through Clarion."""
+    """Whether every write to the array goes through Clarion."""
     storage = x._storage
     return not (storage.exposures or storage.loans is not None or is_borrowed(x))
 
 
 def select(x: Array, mask: Array, chooser: Chooser) -> Array | None:
-    """``mask`` has the leading axes of ``x``. Return None if the elements must be moved now."""
+    """Return a lazy ``x[mask]``, or None if it cannot be lazy. ``mask`` has the leading axes."""
     runtime, layout = x._storage.runtime, x._layout
     is_plain = mask._storage.runtime is runtime and _is_private(x) and _is_private(mask)
     if runtime.is_eager or not (is_plain and layout.size and mask._layout.shape):
@@ -206,7 +201,7 @@ def is_selected(x: Any) -> bool:
 def mapped(
     function: Callable[..., Array], operands: Sequence[Any], is_power: bool = False
 ) -> Array | None:
-    """An elementwise function of selections by one mask, and of scalars. None for any others."""
+    """Map a function lazily over scalars and selections by one mask. For others, return None."""
     selection = _mapped(function, operands, is_power)
     if selection is None:
         return None
@@ -235,7 +230,7 @@ def _mapped(
         elif type(each) in DEVICE_NUMBERS or (type(each) is Array and each._layout.is_scalar):
             recipes.append(each)
             empties.append(each)
-            # An array's device and errors must be looked at each time.
+            # A device scalar never hits the cache, since its device and errors must be checked.
             key += type(each), object() if type(each) is Array else each
         else:
             return None
@@ -260,8 +255,8 @@ def _rest(selection: _Selection) -> Shape:
 
 
 def _operate_selected(self: Array, name: str, operands: Sequence[Any], in_place: bool) -> Any:
-    """An operator. If this returns None, all of its operands have been resolved."""
-    function, old = getattr(operator, f"__{_OPERATORS[name]}__"), self._selection
+    """Apply an operator lazily. If that cannot be done, resolve the operands and return None."""
+    function, old = getattr(operator, f"__{OPERATORS[name]}__"), self._selection
     if not in_place:
         if (result := mapped(function, operands, name == "power")) is not None:
             return result
@@ -276,9 +271,9 @@ def _operate_selected(self: Array, name: str, operands: Sequence[Any], in_place:
 
 
 def spread(x: Array, by: Array | None = None) -> tuple[Array, Array] | None:
-    """A selection's values at every place, chosen or not, and its mask, which broadcasts to those.
+    """Evaluate a selection on the whole arrays. Return those values, and the mask to apply to them.
 
-    Return None if ``x`` has no selection, or none ``by`` that mask, or is better resolved.
+    Return None if ``x`` has no selection, if its mask is not ``by``, or if resolving is cheaper.
     """
     if (selection := x._selection) is None:
         return None

@@ -16,8 +16,9 @@ from clarion._numpy.joining import concatenate, diff
 from clarion._numpy.manipulation import moveaxis
 from clarion._numpy.sorting import argsort, lexsort, searchsorted, sort
 
-# Up to this many, comparing with each is faster than sorting them, and fuses.
+# For `isin` of up to this many values, comparing with each is faster than a sort, and fuses.
 _MOST_COMPARED = 16
+# Slices of up to this many elements are ordered by one sort for each element.
 _MOST_KEYS = 4
 
 
@@ -47,8 +48,9 @@ def unique(
     *,
     equal_nan: bool = True,
 ) -> Any:
-    """The distinct elements, or slices along an axis, in order. On request, also the first index of
-    each, the place of every element among them, and their counts.
+    """The sorted distinct elements, or the distinct slices along an axis.
+
+    The options add the first index of each, the indices that rebuild the input, and the counts.
     """
     array = asarray(ar)
     axis = None if axis is None else as_axis(axis, array.ndim)
@@ -77,7 +79,7 @@ def unique(
 
 
 def _order_of_slices(x: Array) -> Array:
-    """Along the first axis, by the first element in which they differ."""
+    """The indices that sort the slices along the first axis lexicographically."""
     if not x.size or x.dtype.kind == "c":
         raise Unsupported("unique takes slices with real elements on the device")
     columns = x.reshape(len(x), -1).T
@@ -114,12 +116,12 @@ def unique_counts(x: Any, /) -> UniqueCountsResult:
 
 
 def unique_inverse(x: Any, /) -> UniqueInverseResult:
-    """The distinct elements, and the place of every element among them."""
+    """The distinct elements, and the indices into them that rebuild ``x``."""
     return UniqueInverseResult(*unique(x, return_inverse=True, equal_nan=False))
 
 
 def unique_all(x: Any, /) -> UniqueAllResult:
-    """All that :func:`unique` can give."""
+    """The distinct elements, their first indices, the inverse indices and the counts."""
     return UniqueAllResult(*unique(x, True, True, True, equal_nan=False))
 
 
@@ -156,7 +158,7 @@ def union1d(ar1: Any, ar2: Any) -> Array:
 
 
 def intersect1d(ar1: Any, ar2: Any) -> Array:
-    """The distinct elements of both arrays, in order."""
+    """The sorted distinct elements that are in both arrays."""
     both = sort(concatenate([unique(each) for each in as_arrays(ar1, ar2)]))
     return both[:-1][both[1:] == both[:-1]]
 

@@ -49,7 +49,7 @@ def borrowed(runtime: Runtime, values: NDArray[Any]) -> Array:
 
 
 def _memmap_attribute(name: str) -> property:
-    """A member of ``numpy.memmap``, which only an array in a mapped file has."""
+    """A property that forwards to the ``numpy.memmap`` under an array in a mapped file."""
 
     def attribute(x: Array) -> Any:
         if x._storage.memmap is None:

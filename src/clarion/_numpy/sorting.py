@@ -25,7 +25,7 @@ from clarion._runtime import host
 
 
 def _check_method(kind: str | None, stable: bool | None, descending: bool | None) -> None:
-    """A stable sort is what any of them may give. NumPy judges the request, on no elements."""
+    """Check a sort's options, by NumPy's sort of an empty array. A stable sort suits them all."""
     if kind is not None and descending is not None:
         raise ValueError("kind and descending cannot both be given: leave out kind")
     if kind is not None or type(stable) not in (bool, type(None)):
@@ -81,7 +81,7 @@ def _ranks_checked(x: Any, kth: Any, axis: int | None, kind: str) -> Array:
 
 
 def partition(a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect") -> Array:
-    """A copy with the elements of rank ``kth`` in their places. Here all of them are."""
+    """A copy with the elements of rank ``kth`` in their sorted positions."""
     return sort(_ranks_checked(a, kth, axis, kind), axis)
 
 
@@ -91,7 +91,7 @@ def argpartition(a: Any, kth: Any, axis: int | None = -1, kind: str = "introsele
 
 
 def lexsort(keys: Sequence[Any] | Array, axis: int = -1) -> Array:
-    """The indices that sort by several keys, of which the last counts most."""
+    """The indices that sort by several keys. The last key is the primary one."""
     if not (arrays := as_arrays(*keys)):
         raise TypeError("lexsort needs at least one key")
     if len({each.shape for each in arrays}) != 1:
@@ -125,14 +125,14 @@ def _keys_of(x: Array, is_descending: bool = False) -> list[Array]:
     """The real keys that order an array, for :func:`_by_keys`."""
     if x.dtype.kind != "c":
         return [x]
-    # In either direction, NumPy puts those with a NaN last, by which of their parts it is in.
+    # In either direction, NumPy puts numbers with a NaN last, ordered by which part has it.
     real, imaginary = x.real, x.imag
     rank = (real != real) * np.int8(2) + (imaginary != imaginary)
     return [imaginary, real, -rank if is_descending else rank]
 
 
 def _by_keys(keys: list[Array], is_descending: bool = False) -> Array:
-    """The order along the last axis, in which the last key counts most."""
+    """The indices that sort along the last axis by several keys. The last is the primary one."""
     order = sorts.argsort(keys[0], is_descending)
     for key in keys[1:]:
         further = sorts.argsort(take_along(key, order, key.ndim - 1), is_descending)
@@ -141,7 +141,7 @@ def _by_keys(keys: list[Array], is_descending: bool = False) -> Array:
 
 
 def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) -> Array:
-    """Where in the sorted vector ``x1`` each of ``x2`` would go."""
+    """The index in the sorted vector ``x1`` at which each element of ``x2`` would be inserted."""
     ordered = as_arrays(x1, x2)[0]
     if ordered.ndim != 1:
         raise ValueError(f"searchsorted needs a 1-d array, not one of shape {ordered.shape}")
@@ -171,7 +171,7 @@ def _in_order(x: Array, sorter: Array) -> Array:
 
 
 def digitize(x: Any, bins: Any, right: bool = False) -> Array:
-    """The number of the bin that each element falls in. The edges rise or fall."""
+    """The index of the bin that each element falls in. The edges may ascend or descend."""
     array, edges = as_arrays(x, bins)
     if "c" in (array.dtype.kind, edges.dtype.kind):
         raise TypeError("digitize does not take complex numbers")
@@ -179,7 +179,7 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Array:
         raise ValueError(f"bins must be 1-d, not of shape {edges.shape}")
     side, earlier, later = "left" if right else "right", edges[:-1], edges[1:]
     if not (earlier <= later).all():
-        # The first two edges that differ say which way they go. Beside a NaN, NumPy says down.
+        # The first two unequal edges give the direction. With a NaN, NumPy takes it as falling.
         is_rising = bool((earlier < later)[(earlier != later).argmax()])
         if (earlier > later if is_rising else earlier < later).any():
             raise ValueError("bins must be monotonically increasing or decreasing")

@@ -1,4 +1,4 @@
-"""More views: parts of an array, and the array seen from another side."""
+"""More views: splits, flips, diagonals and strided windows."""
 
 import itertools
 import operator
@@ -24,22 +24,22 @@ def _widened(arrays: tuple[Any, ...], keys: list[Any]) -> Any:
 
 
 def atleast_1d(*arys: Any) -> Any:
-    """Each array with at least one axis."""
+    """Convert each argument to an array with at least one axis."""
     return _widened(arys, [None])
 
 
 def atleast_2d(*arys: Any) -> Any:
-    """Each array with at least two axes."""
+    """Convert each argument to an array with at least two axes."""
     return _widened(arys, [(None, None), None])
 
 
 def atleast_3d(*arys: Any) -> Any:
-    """Each array with at least three axes."""
+    """Convert each argument to an array with at least three axes."""
     return _widened(arys, [(None, None, None), (None, ..., None), (..., None)])
 
 
 def unstack(x: Any, /, *, axis: int = 0) -> tuple[Array, ...]:
-    """The views along an axis."""
+    """Split an array into a tuple of views, one for each index along an axis."""
     return tuple(moveaxis(_with_axes(x, 1, "unstack"), axis, 0))
 
 
@@ -48,7 +48,7 @@ def _are_indices(value: Any) -> bool:
 
 
 def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array]:
-    """Views between these indices, or this many that are as equal as can be."""
+    """Split into views at these indices, or into this many views of nearly equal size."""
     array = asarray(ary)
     axis = as_axis(axis, array.ndim)
     if _are_indices(indices_or_sections):
@@ -63,7 +63,7 @@ def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array
 
 
 def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array]:
-    """Views between these indices, or this many of one size."""
+    """Split into views at these indices, or into this many views of equal size."""
     array = asarray(ary)
     if not _are_indices(indices_or_sections):
         extent = array.shape[as_axis(axis, array.ndim)]
@@ -105,7 +105,7 @@ def fliplr(m: Any) -> Array:
 
 
 def rot90(m: Any, k: int = 1, axes: tuple[int, int] = (0, 1)) -> Array:
-    """A view that is turned ``k`` quarters from the first of these axes towards the second."""
+    """A view rotated by ``k`` quarter turns, from the first of these axes towards the second."""
     array = asarray(m)[...]
     first, second = as_axes(axes, array.ndim)
     for _ in range(int(k) % 4):
@@ -162,7 +162,7 @@ def as_strided(
     writeable: bool = True,
     check_bounds: bool | None = None,
 ) -> Array:
-    """A view with any strides within the array's memory. One that overlaps itself is read-only.
+    """A view with any shape and strides that stay within the array's memory.
 
     The bounds are checked whatever ``check_bounds`` says.
     """

@@ -17,10 +17,10 @@ from clarion._numpy.splitting import atleast_2d, diagonal
 
 
 def ptp(a: Any, axis: Axes = None, out: Array | None = None, keepdims: bool = False) -> Array:
-    """The greatest element less the least."""
+    """The range from peak to peak: the maximum minus the minimum."""
     x = asarray(a)
     least = x.min(axis, keepdims=keepdims)
-    # The greatest goes through `out`, so a wide one makes the difference wide.
+    # As in NumPy, the maximum is stored in `out` first, so a wider `out` widens the result.
     return ew.subtract(x.max(axis, out, keepdims), least, out)
 
 
@@ -32,7 +32,7 @@ def average(
     *,
     keepdims: bool = False,
 ) -> Any:
-    """The mean, with weights of the array's shape or of that of its ``axis``."""
+    """The weighted mean. ``weights`` has the shape of the array, or that of its ``axis``."""
     x = asarray(a)
     axes = as_axes(axis, x.ndim)
     if weights is None:
@@ -61,7 +61,7 @@ def average(
 def cov(
     m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: int | None = None
 ) -> Array:
-    """The covariances of variables, which are rows unless ``rowvar`` is false."""
+    """The covariance matrix. Each row is a variable, or each column if ``rowvar`` is false."""
     parts = as_arrays(m) if y is None else as_arrays(m, y)
     if max(each.ndim for each in parts) > 2:
         raise ValueError(f"cov takes at most two dimensions, not {[each.shape for each in parts]}")
@@ -84,7 +84,7 @@ def cov(
 
 
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Array:
-    """The correlation coefficients of variables, as for :func:`cov`."""
+    """The matrix of Pearson's correlation coefficients. The arguments are as for :func:`cov`."""
     covariances = cov(x, y, rowvar)
     if not covariances.ndim:
         return covariances / covariances

@@ -13,7 +13,7 @@ from clarion._numpy.reductions import widened
 
 
 def _window(length: float, *weights: float) -> Array:
-    """A sum of cosines, about the middle."""
+    """A window that is a weighted sum of cosines, centred on its middle."""
     if (length := float(length)) <= 1:
         return ones(int(length == 1))
     angles = math.pi * arange(1.0 - length, length, 2) / (length - 1)
@@ -22,29 +22,29 @@ def _window(length: float, *weights: float) -> Array:
 
 
 def hanning(M: int) -> Array:
-    """Hann's window."""
+    """Hann's window of ``M`` points."""
     return _window(M, 0.5, 0.5)
 
 
 def hamming(M: int) -> Array:
-    """Hamming's window."""
+    """Hamming's window of ``M`` points."""
     return _window(M, 0.54, 0.46)
 
 
 def blackman(M: int) -> Array:
-    """Blackman's window."""
+    """Blackman's window of ``M`` points."""
     return _window(M, 0.42, 0.5, 0.08)
 
 
 def bartlett(M: int) -> Array:
-    """The triangular window."""
+    """The triangular window of ``M`` points."""
     if (length := float(M)) <= 1:
         return ones(int(length == 1))
     return 1 - abs(arange(1.0 - length, length, 2)) / (length - 1)
 
 
 def kaiser(M: int, beta: float) -> Array:
-    """Kaiser's window, which is narrower for a larger ``beta``."""
+    """Kaiser's window of ``M`` points, which is narrower for a larger ``beta``."""
     if (length := float(M)) == 1:
         return ones(1)
     places = (arange(0.0, length) - (middle := (length - 1) / 2)) / middle

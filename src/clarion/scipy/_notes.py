@@ -6,16 +6,16 @@ from typing import Any
 from clarion._numpy import notes
 from clarion._numpy.namespace import is_function
 
-_FALLBACK = "What the device lacks goes to SciPy on the host, through the fallback"
+_FALLBACK = "\nThese go to SciPy, through the host fallback"
 
 # fmt: off
 _PLACES = {
     "ndimage":
-        f"Runs on the device. {_FALLBACK}: a float16 image, or an ``output`` on the host.",
+        f"Runs on the device.{_FALLBACK}: a float16 image, or an ``output`` on the host.",
     "signal":
-        f"Runs on the device. {_FALLBACK}: bools, float16 and empty arrays.",
+        f"Runs on the device.{_FALLBACK}: bools, float16 and empty arrays.",
     "special":
-        f"Runs on the device, fused with the work around it. {_FALLBACK}: complex numbers.",
+        f"Runs on the device, fused with the work around it.{_FALLBACK}: complex numbers.",
     "sparse":
         "Needs no elements, so nothing runs on the device.",
     "sparse.linalg":
@@ -24,28 +24,28 @@ _PLACES = {
 
 DIFFERENCES = notes.by_name({
     "ndimage.uniform_filter ndimage.uniform_filter1d":
-        "The last bits differ from SciPy's. A NaN spreads only as far as the filter reaches, where "
-        "in SciPy it takes the rest of its line.",
+        "The last bits differ from SciPy's. A NaN spreads only as far as the filter reaches,\n"
+        "where in SciPy it takes the rest of its line.",
     "ndimage.minimum_filter ndimage.minimum_filter1d ndimage.maximum_filter "
     "ndimage.maximum_filter1d ndimage.median_filter ndimage.rank_filter ndimage.percentile_filter":
         "The result near a NaN is undefined, as in SciPy, and may differ from SciPy's.",
     "ndimage.affine_transform ndimage.map_coordinates ndimage.rotate ndimage.shift ndimage.zoom":
         "With an ``order`` above 1, the last bits differ from SciPy's.",
     "ndimage.spline_filter ndimage.spline_filter1d":
-        "The modes ``reflect`` and ``nearest`` are exact, where SciPy's have an error on short "
+        "The modes ``reflect`` and ``nearest`` are exact, where SciPy's have an error on short\n"
         "lines. A NaN spreads only as far as the filter reaches.",
     "ndimage.center_of_mass ndimage.label":
         "It waits for the device, since it returns numbers on the host.",
     "ndimage.generate_binary_structure":
         "This small array is made on the host, where the filters read it.",
     "signal.convolve signal.correlate":
-        "``method=\"auto\"`` chooses by Clarion's own rule. An FFT spreads a NaN over the whole "
+        "``method=\"auto\"`` chooses by Clarion's own rule. An FFT spreads a NaN over the whole\n"
         "result.",
     "special.digamma special.erf special.erfc special.erfinv special.gamma special.gammaln "
     "special.i0 special.i1 special.j0 special.j1 special.logit special.ndtr special.ndtri":
         "It is within about 24 units in the last place. float32 is computed in float32.",
     "special.digamma special.gammaln special.j0 special.j1":
-        "Near a zero of the function, those may be units in the last place of 1.",
+        "Near a zero of the function, that bound may be relative to 1 and not to the result.",
     "sparse.linalg.cg sparse.linalg.bicgstab sparse.linalg.gmres":
         "The last bits differ from SciPy's, so it may take a step more or fewer.",
 })

@@ -45,6 +45,8 @@ def headers(device: Device) -> dict[str, str]:
 
 
 class _Channel:
+    """The memory for one launch's calls: a control buffer, and a port for each call in flight."""
+
     def __init__(self, device: Device) -> None:
         connection, capabilities = device._connect(), device.capabilities
         self.shared: NDArray[np.uint64] | None = None
@@ -69,7 +71,7 @@ class _Channel:
 
 
 class _Job:
-    """The server answers the ports that are shared live, and then those that are left over."""
+    """One launch's work for the server: calls while it runs, or deferred ones when it has ended."""
 
     def __init__(self, replies: Replies, shared: NDArray[np.uint64] | None) -> None:
         self._replies, self._shared = replies, shared
@@ -108,7 +110,7 @@ class _Job:
     def _serve_live(self) -> bool:
         if self._shared is None:
             return False
-        # The waiting thread cannot show the pulse while this one keeps the GIL busy.
+        # Raise the heartbeat here too: the waiting thread cannot while this one has the GIL.
         self._shared[0, 1] += 1
         ports = self._shared[1:]
         posted = np.flatnonzero(ports[:, STATE] == _POSTED)
@@ -120,7 +122,7 @@ class _Job:
             if self._is_stopped:
                 break
             ports[number, VALUES] = self._replies.reply(port)
-            # On Arm a lock is what keeps the answer from arriving after its announcement.
+            # A memory fence. Without it, on Arm the kernel may see the flag before the answer.
             with _fence:
                 pass
             with _fence:
@@ -132,6 +134,8 @@ _fence = threading.Lock()
 
 
 class HostCalls:
+    """A program's source with its host calls rewritten, and the channels that serve them."""
+
     def __init__(
         self, runtime: Runtime, tokens: Sequence[Token], handlers: Mapping[str, Callable[..., Any]]
     ) -> None:
@@ -155,7 +159,10 @@ class HostCalls:
 
     @contextmanager
     def serving(self, queue: Queue, receipts: list[Any]) -> Iterator[list[tuple[Any, int]]]:
-        """Gives the hidden arguments with their sizes. It ends when its body's launch has."""
+        """Serve the launch that the block makes, and wait for it to end.
+
+        Yield the kernel's hidden arguments, each with its size.
+        """
         channel = self._idle.pop() if self._idle else _Channel(self._device)
         channel.reset(queue)
         replies = Replies(self._sites, self._handlers)
@@ -198,7 +205,7 @@ class HostCalls:
 
 
 def _wait_with_pulse(queue: Queue, event: Any, shared: NDArray[np.uint64] | None) -> None:
-    """The pulse tells a waiting kernel that the host is alive, however slow a handler is."""
+    """Wait for a kernel, raising a counter that tells it that the host is alive, however slow."""
 
     def pulse() -> None:
         if shared is not None:

@@ -1,4 +1,4 @@
-"""Doing what the ports of one launch ask for. ``header.cl`` has their layout."""
+"""Carrying out the calls that a launch posts. ``header.cl`` has the layout of a port."""
 
 import operator
 import struct

@@ -1,4 +1,4 @@
-"""Turning ``clarion_call`` and its kin into plain OpenCL C, with a number for each place."""
+"""Rewriting ``clarion_call`` and the like into plain OpenCL C, with a number for each site."""
 
 import codecs
 import re
@@ -59,7 +59,7 @@ def _split(tokens: Sequence[Token]) -> list[list[Token]]:
 
 
 def _filled(at: Token, text: str, parts: Mapping[str, Sequence[Token]]) -> list[Token]:
-    """The tokens of a text, which are placed at ``at``, with others in place of some names."""
+    """Tokenize a template at the location of ``at``, replacing the names in ``parts`` by tokens."""
     own = [token for line in Lexer("", text).lines() for token in line.tokens]
     return [x for t in own for x in parts.get(t.text, [at._replace(kind=t.kind, text=t.text)])]
 
@@ -101,7 +101,7 @@ def _check_format(site: Site) -> None:
 
 
 def _give_channel(tokens: list[Token], opening: int, body: int | None) -> None:
-    """A kernel's ``clarion_host`` becomes two buffers, from which its first statement makes it."""
+    """Replace a kernel's ``clarion_host`` parameter by two buffers, and rebuild it in the body."""
     start = opening + 1
     for parameter in _split(tokens[start : closing(tokens, opening)]):
         if "clarion_host" in [token.text for token in parameter]:

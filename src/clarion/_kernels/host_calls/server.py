@@ -12,7 +12,7 @@ from clarion._runtime.tape import handling
 # It polls without a pause for this long after a request, since more are likely.
 _EAGER_SECONDS = 0.002
 _PAUSE_SECONDS = 0.0005
-# However busy it is, it pauses this often, so that Ctrl-C is heard.
+# However busy it is, it pauses this often, so that the main thread can handle Ctrl-C.
 _BUSY_SECONDS = 0.05
 
 

@@ -48,7 +48,7 @@ from clarion._numpy.sets import unique
 from clarion._numpy.sorting import argsort, searchsorted, sort
 from clarion._runtime.runtime import runtime_of
 
-# Its methods give NumPy's arrays and ours do not, so a type checker is not told of the kinship.
+# Typed as Any, since the base's methods return NumPy's arrays and the overrides do not.
 _Base: Any = np.random.Generator
 _FILE = Templates(__package__, "generators.cl")
 # For each distribution, the sections that it needs before its own.
@@ -70,7 +70,7 @@ _LARGEST_MEAN = 2.0**63 - 10 * 2.0**31.5
 
 
 def _operation(name: str, dtype: DType, parameters: int) -> Operation:
-    """``dtype`` is that of the arithmetic."""
+    """The elementwise operation for a distribution, which computes in ``dtype``."""
     loop = [UINT64, UINT64, *[dtype] * parameters, INT64 if "counts" in _HELPERS[name] else dtype]
     if name == "binomial":
         loop[2] = INT64
@@ -85,7 +85,7 @@ def _population(a: Any) -> int:
 
 
 def _as_array(values: Any) -> Any:
-    """Left on the host if it is there. A list gets the dtype that it would have on the device."""
+    """Convert to an array, leaving host data on the host. A list gets the device's dtype."""
     if isinstance(values, Array | np.ndarray):
         return values
     array = np.asarray(values)
@@ -116,7 +116,10 @@ def _square_root(cov: Array, method: str) -> Array:
 
 
 def default_rng(seed: Any = None) -> Generator:
-    """A generator for any seed that NumPy takes. Its numbers are not NumPy's."""
+    """Make a random :class:`Generator`, from any seed that NumPy takes.
+
+    Its numbers are Clarion's own: for the same seed, they differ from NumPy's.
+    """
     if isinstance(seed, Generator):
         return seed
     generator = Generator(seed)
@@ -125,11 +128,13 @@ def default_rng(seed: Any = None) -> Generator:
 
 
 class Generator(_Base):  # type: ignore[misc]
-    """Draws on the current device. Its other methods are NumPy's, through the host fallback.
+    """A random generator that draws on the current device. Make one with :func:`default_rng`.
 
-    Every draw depends on the state of ``bit_generator`` alone, which can be saved and restored.
-    As in NumPy, a bit generator that is given as the seed is shared, not copied. With NumPy's
-    ``PCG64`` or ``MT19937``, the numbers are NumPy's own.
+    ``Generator(numpy.random.PCG64(seed))``, or with ``MT19937``, gives NumPy's own numbers.
+    Each method says whether it runs on the device or through the host fallback.
+
+    Every draw depends only on the state of ``bit_generator``, which can be saved and restored. As
+    in NumPy, a bit generator that is given as the seed is shared, not copied.
     """
 
     __module__ = "clarion.random"
@@ -148,13 +153,14 @@ class Generator(_Base):  # type: ignore[misc]
         return _over, (self.bit_generator, self._given_state)
 
     def spawn(self, n_children: int) -> list[Any]:
-        """Generators that are independent of this one and of each other."""
+        """Make generators that are independent of this one and of each other."""
         if self._has_numpys_stream:
             return [Generator(each) for each in self.bit_generator.spawn(n_children)]
         children = bit_generators.children(self.bit_generator, n_children, self._given_state)
         return [_over(each) for each in children]
 
     def _draw(self, name: str, dtype: DType, shape: Shape, *more: Any) -> Array:
+        """Draw from the named distribution, computing in ``dtype``. ``more`` has its parameters."""
         positions = arange(count := math.prod(shape)).reshape(shape)
         first, key, next_key = bit_generators.reserve(self.bit_generator, count)
         counters = positions + (first if first < 2**63 else first - 2**64)
@@ -179,37 +185,37 @@ class Generator(_Base):  # type: ignore[misc]
     def random(
         self, size: Any = None, dtype: DTypeLike | None = None, out: Array | None = None
     ) -> Array:
-        """Uniform from 0 up to 1."""
+        """Draw floats uniformly from 0 up to but excluding 1."""
         return self._reals("uniform", size, dtype, out)
 
     def standard_normal(
         self, size: Any = None, dtype: DTypeLike | None = None, out: Array | None = None
     ) -> Array:
-        """Normal, with mean 0 and deviation 1."""
+        """Draw from the normal distribution with mean 0 and standard deviation 1."""
         return self._reals("normal", size, dtype, out)
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Array:
-        """Uniform from ``low`` up to ``high``."""
+        """Draw floats uniformly between ``low`` and ``high``."""
         low, span = given.low_and_span(low, high)
         return ew.add(self.random(shape_of(size, low, span)) * on_device(span), on_device(low))
 
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Array:
-        """Normal, with this mean and deviation."""
+        """Draw from the normal distribution with mean ``loc`` and standard deviation ``scale``."""
         loc, scale = given.real(loc), given.scale(scale, "scale")
         draws = self.standard_normal(shape_of(size, loc, scale))
         return ew.add(draws * on_device(scale), on_device(loc))
 
     def exponential(self, scale: Any = 1.0, size: Any = None) -> Array:
-        """Exponential, with this mean."""
+        """Draw from the exponential distribution with mean ``scale``."""
         scale = given.scale(scale, "scale")
         return ew.multiply(self.standard_exponential(shape_of(size, scale)), on_device(scale))
 
     def standard_exponential(self, size: Any = None, dtype: DTypeLike | None = None) -> Array:
-        """Exponential, with mean 1."""
+        """Draw from the exponential distribution with mean 1."""
         return self._reals("exponential", size, dtype, None)
 
     def lognormal(self, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Array:
-        """The exponential of a normal number."""
+        """Draw numbers whose logarithm is normal, with this mean and standard deviation."""
         return ew.exp(self.normal(mean, sigma, size))
 
     def _with_parameters(self, name: str, size: Any, *parameters: Any) -> Array:
@@ -217,29 +223,29 @@ class Generator(_Base):  # type: ignore[misc]
         return self._draw(name, dtype, shape, *map(on_device, parameters))
 
     def standard_gamma(self, shape: Any, size: Any = None) -> Array:
-        """Gamma, with this shape and a scale of 1."""
+        """Draw from the gamma distribution with this shape parameter and a scale of 1."""
         return self._with_parameters("gamma", size, given.scale(shape, "shape"))
 
     def gamma(self, shape: Any, scale: Any = 1.0, size: Any = None) -> Array:
-        """Gamma, with this shape and scale."""
+        """Draw from the gamma distribution with these shape and scale parameters."""
         shape, scale = given.scale(shape, "shape"), given.scale(scale, "scale")
         draws = self._with_parameters("gamma", shape_of(size, shape, scale), shape)
         return ew.multiply(draws, on_device(scale))
 
     def chisquare(self, df: Any, size: Any = None) -> Array:
-        """The sum of ``df`` squares of normal numbers."""
+        """Draw from the chi-square distribution with ``df`` degrees of freedom."""
         return self._with_parameters("gamma", size, given.positive(df, "df") / 2) * 2
 
     def beta(self, a: Any, b: Any, size: Any = None) -> Array:
-        """Beta, from 0 to 1."""
+        """Draw from the beta distribution with the shape parameters ``a`` and ``b``."""
         return self._with_parameters("beta", size, given.positive(a, "a"), given.positive(b, "b"))
 
     def poisson(self, lam: Any = 1.0, size: Any = None) -> Array:
-        """Counts of independent events, with this mean."""
+        """Draw counts from the Poisson distribution with mean ``lam``."""
         return self._with_parameters("poisson", size, given.within(lam, _LARGEST_MEAN, "lam"))
 
     def binomial(self, n: Any, p: Any, size: Any = None) -> Array:
-        """Counts of successes in ``n`` trials, each with the chance ``p``."""
+        """Draw the number of successes in ``n`` trials, each with the probability ``p``."""
         trials, p = as_integers(n, "n", "safe"), given.within(p, 1, "p")
         check(trials < 0, "n < 0")
         shape, dtype = shape_of(size, trials, p), chosen_dtype(runtime_of(), None)
@@ -255,7 +261,7 @@ class Generator(_Base):  # type: ignore[misc]
         *,
         method: str = "svd",
     ) -> Array:
-        """Normal vectors along a last axis, with this mean and matrix of covariances."""
+        """Draw normal vectors, along a last axis, with this mean and covariance matrix."""
         if method not in ("svd", "eigh", "cholesky"):
             raise ValueError(f"method must be 'svd', 'eigh' or 'cholesky', not {method!r}")
         if check_valid not in ("warn", "raise", "ignore"):
@@ -280,7 +286,10 @@ class Generator(_Base):  # type: ignore[misc]
         dtype: DTypeLike = INT64,
         endpoint: bool = False,
     ) -> Array:
-        """Uniform from ``low`` up to ``high``, or from 0 up to ``low``."""
+        """Draw integers uniformly from ``low`` up to ``high``, or from 0 up to ``low``.
+
+        The upper bound is excluded unless ``endpoint`` is true.
+        """
         target = as_device_dtype(runtime_of(), dtype)
         if target.kind not in "biu":
             raise TypeError(f"random integers cannot have the dtype {target}")
@@ -326,9 +335,9 @@ class Generator(_Base):  # type: ignore[misc]
         axis: int = 0,
         shuffle: bool = True,
     ) -> Any:
-        """Samples along an axis, or from ``arange(a)``, with the probabilities ``p``.
+        """Draw samples along an axis of ``a``, or from ``arange(a)``, with probabilities ``p``.
 
-        They come in random order, which ``shuffle=False`` allows but does not need.
+        They always come in random order, even with ``shuffle=False``.
         """
         values, shape = _as_array(a), shape_of(size)
         count, wanted = values.shape[axis] if values.ndim else _population(a), math.prod(shape)
@@ -352,7 +361,7 @@ class Generator(_Base):  # type: ignore[misc]
     def _distinct(self, count: int, wanted: int, p: Array | None) -> Array:
         """``wanted`` different numbers below ``count``, in random order."""
         if p is not None:
-            # The first to arrive in a race. One that is very slow still beats one that never runs.
+            # Take the smallest exponential waiting times. Capping them keeps a tiny p ahead of 0.
             times = ew.minimum(self.exponential(size=count) / p, np.finfo(p.dtype).max)
             return argsort(ew.where(p > 0, times, math.inf))[:wanted]
         if not _is_small_part(wanted, count):
@@ -373,14 +382,14 @@ def _over(bits: np.random.BitGenerator, given_state: Any = None) -> Generator:
 
 
 def _restored(saved: np.random.Philox) -> Generator:
-    """For stored pickles that hold NumPy's own Philox."""
+    """Rebuild a generator from a stored pickle that holds NumPy's own Philox."""
     bits = Philox(saved.seed_seq)  # type: ignore[arg-type]
     bits.state = saved.state
     return _over(bits)
 
 
 def _numpys_method(name: str, ours: Any) -> Any:
-    """What dispatch knows a method by. It calls ``ours`` where that takes the call."""
+    """Wrap NumPy's method of this name for dispatch, and register ``ours`` for it, if any."""
 
     def numpys(self: Any, /, *arguments: Any, **options: Any) -> Any:
         # On a plain generator, since NumPy's methods call each other.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import threading
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from clarion._compiler.schedule.kernel import KernelSource
 from clarion._runtime.driver import programs
@@ -121,3 +121,7 @@ class Device:
 
     def __repr__(self) -> str:
         return f"<Device {self.kind}: {self.name} ({self.platform} {self.driver_version})>"
+
+
+DeviceLike: TypeAlias = Device | int | str | None
+"""Whatever :func:`get_device` takes."""

@@ -1,4 +1,4 @@
-"""What the pool keeps of each allocation."""
+"""The pool's record of one allocation."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from clarion._runtime.driver.queue import Queue
 
 
 class Allocation(Buffer):
-    """Its contents are on the device if it has a handle, else in ``home``, else not yet set."""
+    """Its contents are on the device if it has a handle, else on the host in ``home``, or unset."""
 
     __slots__ = ("first_writer", "is_borrowed", "is_pooled", "kind", "maps", "sharers")
 
@@ -24,10 +24,10 @@ class Allocation(Buffer):
         self.site = site
         # The queue that will write it, if that is not the one that places it.
         self.first_writer: Queue | None = None
-        # Its home is the caller's memory, and its contents never leave there.
+        # Whether `home` is the caller's memory, in which the contents then always stay.
         self.is_borrowed = False
         self.is_pooled = True
-        # If another library can reach it, those of that library's queues that are known.
+        # The known queues of another library that shares it, or None if none does.
         self.sharers: tuple[Any, ...] | None = None
         # The start and end of each open map, and whether it writes.
         self.maps: tuple[tuple[int, int, bool], ...] = ()

@@ -8,7 +8,7 @@ _Item = TypeVar("_Item")
 
 
 class Cache(Generic[_Item]):
-    """Items by key, of which the least recently added go first. The caller holds a lock."""
+    """Items by key, evicted oldest first. The caller must hold a lock."""
 
     def __init__(self) -> None:
         self.nbytes = 0
@@ -24,18 +24,18 @@ class Cache(Generic[_Item]):
         self.nbytes += nbytes
 
     def take(self, key: Hashable) -> _Item | None:
-        """The newest item with this key."""
+        """Remove and return the newest item with this key, if there is one."""
         items = self._by_key.get(key)
         while items:
             item, _ = items.popitem()
-            # A finalizer that ran in the middle of `shrink` may find an item that is on its way.
+            # A finalizer that ran in the middle of `shrink` may find an item half evicted.
             if entry := self._by_age.pop(item, None):
                 self.nbytes -= entry[1]
                 return item
         return None
 
     def with_key(self, key: Hashable) -> list[_Item]:
-        """Oldest first."""
+        """The items with this key, oldest first."""
         return list(self._by_key.get(key, ()))
 
     def remove(self, item: _Item) -> _Item | None:
@@ -46,6 +46,7 @@ class Cache(Generic[_Item]):
         return item
 
     def shrink(self, most: int) -> list[_Item]:
+        """Evict items until at most ``most`` bytes are left, and return them."""
         removed = []
         while self._by_age and self.nbytes > most:
             item, (key, nbytes) = self._by_age.popitem(last=False)

@@ -3,30 +3,28 @@
 from __future__ import annotations
 
 import math
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from clarion._core.sizes import parse_size
-from clarion._runtime.driver.device import Device
+from clarion._runtime.driver.device import DeviceLike
 from clarion._runtime.driver.discovery import get_device
 from clarion._runtime.memory.clients import Client
 from clarion._runtime.memory.pool import Pool, pool_of
 from clarion._runtime.memory.reports import MemoryStats, Snapshot, block_info
 
-_DeviceLike: TypeAlias = Device | int | str | None
 
-
-def _pool(device: _DeviceLike) -> Pool:
+def _pool(device: DeviceLike) -> Pool:
     return pool_of(get_device(device))
 
 
-def _bytes(size: int | str, name: str, device: _DeviceLike) -> int:
+def _bytes(size: int | str, name: str, device: DeviceLike) -> int:
     return parse_size(size, get_device(device).capabilities.global_memory, name)
 
 
-def stats(*, device: _DeviceLike = None) -> MemoryStats:
+def stats(*, device: DeviceLike = None) -> MemoryStats:
     """Report how much of a device's memory is in use, cached and spilled.
 
     Parameters
@@ -49,7 +47,7 @@ def stats(*, device: _DeviceLike = None) -> MemoryStats:
     return _pool(device).stats()
 
 
-def snapshot(*, device: _DeviceLike = None) -> Snapshot:
+def snapshot(*, device: DeviceLike = None) -> Snapshot:
     """List every live block of a device's memory, with the line that asked for it.
 
     Parameters
@@ -78,7 +76,7 @@ def snapshot(*, device: _DeviceLike = None) -> Snapshot:
     )
 
 
-def set_limit(limit: int | str, *, device: _DeviceLike = None) -> None:
+def set_limit(limit: int | str, *, device: DeviceLike = None) -> None:
     """Set a device's memory budget. Arrays that exceed it are spilled to the host now.
 
     Parameters
@@ -103,7 +101,7 @@ def set_limit(limit: int | str, *, device: _DeviceLike = None) -> None:
     _pool(device).set_limit(_bytes(limit, "limit", device))
 
 
-def set_cache_limit(limit: int | str | None, *, device: _DeviceLike = None) -> None:
+def set_cache_limit(limit: int | str | None, *, device: DeviceLike = None) -> None:
     """Limit the released memory that is kept for reuse.
 
     Parameters
@@ -129,7 +127,7 @@ def set_cache_limit(limit: int | str | None, *, device: _DeviceLike = None) -> N
     _pool(device).set_cache_limit(None if limit is None else _bytes(limit, "limit", device))
 
 
-def trim(nbytes: int | str | None = None, *, device: _DeviceLike = None) -> int:
+def trim(nbytes: int | str | None = None, *, device: DeviceLike = None) -> int:
     """Give cached buffers, and then the staging memory for transfers, back to the driver.
 
     Parameters
@@ -158,7 +156,7 @@ def trim(nbytes: int | str | None = None, *, device: _DeviceLike = None) -> int:
     return _pool(device).trim(None if nbytes is None else _bytes(nbytes, "nbytes", device))
 
 
-def register_client(client: Client, *, device: _DeviceLike = None) -> None:
+def register_client(client: Client, *, device: DeviceLike = None) -> None:
     """Count another holder's memory in a device's budget, and ask it for some back when needed.
 
     Parameters
@@ -184,7 +182,7 @@ def register_client(client: Client, *, device: _DeviceLike = None) -> None:
     _pool(device).clients.add(client)
 
 
-def unregister_client(client: Client, *, device: _DeviceLike = None) -> None:
+def unregister_client(client: Client, *, device: DeviceLike = None) -> None:
     """Stop counting a client's memory, and stop asking it for any.
 
     Parameters
@@ -212,7 +210,7 @@ def unregister_client(client: Client, *, device: _DeviceLike = None) -> None:
 
 
 def pinned_empty(
-    shape: Any, dtype: DTypeLike = float, *, device: _DeviceLike = None
+    shape: Any, dtype: DTypeLike = float, *, device: DeviceLike = None
 ) -> NDArray[Any]:
     """Make an uninitialised NumPy array in page-locked host memory, for fast transfers.
 

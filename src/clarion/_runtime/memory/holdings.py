@@ -1,4 +1,4 @@
-"""The account of a pool's allocations: those in use, those cached, and those on their way out."""
+"""A pool's bookkeeping: the allocations in use, those cached, and those being freed."""
 
 import threading
 
@@ -11,9 +11,10 @@ from clarion._runtime.memory.cache import Cache
 from clarion._runtime.memory.debug import Debugger
 
 SMALL_SHARE = 8
-"""The share of the limit that the staging ring may take, and that the cache may always keep."""
+"""The staging ring may take the limit divided by this, and the cache may always keep as much."""
 
-# Enough for an upload, a kernel and a download to run at once, each with the next one waiting.
+# With this many busy buffers of one size cached, wait for one instead of making another. That is
+# enough for an upload, a kernel and a download to run at once, each with the next one waiting.
 _MOST_PASSED_OVER = 6
 
 
@@ -47,7 +48,11 @@ class Holdings(core.Pool):
             return allocation
 
     def _take_for(self, writer: Queue, wanted: Allocation, spare: int) -> Allocation | None:
-        """From the cache, unless all would wait for another queue and there is room to spare."""
+        """Take a cached buffer for ``writer`` to write.
+
+        Return None if there is none, or if each would make it wait for another queue while the
+        budget has room for a new one.
+        """
         key = (wanted.kind, wanted.nbytes)
         if not self.is_overlapping:
             return self._cache.take(key)
@@ -60,7 +65,7 @@ class Holdings(core.Pool):
         return None
 
     def in_use(self) -> int:
-        """Without the lock, so perhaps a moment out of date."""
+        """The bytes in use. This takes no lock, so it may be slightly out of date."""
         return self._in_use - self._released.nbytes
 
     def collect(self) -> None:
@@ -68,6 +73,7 @@ class Holdings(core.Pool):
             self._collect()
 
     def _collect(self) -> None:
+        """Cache or free the allocations that were dropped. The caller holds the lock."""
         for allocation in self._released.drain():
             self._live.discard(allocation)
             allocation.home = None

@@ -51,7 +51,7 @@ _file_of: weakref.WeakKeyDictionary[Block, MappedFile] = weakref.WeakKeyDictiona
 
 
 def memmap_under(array: Any) -> "np.memmap[Any, Any] | None":
-    """The ``numpy.memmap`` whose memory an array shows, if there is one."""
+    """The ``numpy.memmap`` that an array is a view of, if there is one."""
     while isinstance(array, np.ndarray | memoryview):
         if isinstance(array, np.memmap) and array.mode is not None:
             return array
@@ -96,7 +96,7 @@ def _identity(path: Any) -> _Identity | None:
 
 
 def _has_writer(identity: _Identity) -> bool:
-    """Whether a descriptor is open for writing. A writable ``mmap`` keeps one too."""
+    """Whether the process has the file open for writing. A writable ``mmap`` counts too."""
     if sys.platform == "win32":
         # A process cannot list its descriptors there.
         return True

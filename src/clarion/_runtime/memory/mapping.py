@@ -20,7 +20,7 @@ _lock = threading.RLock()
 
 
 def parse_mode(mode: str) -> tuple[bool, bool]:
-    """Whether it reads, and whether it writes."""
+    """Return whether a map with this mode reads, and whether it writes."""
     if mode not in _MODES:
         raise ValueError(f"mode must be 'r', 'w' or 'rw', not {mode!r}")
     return _MODES[mode]
@@ -38,7 +38,7 @@ def _wait_for_sharers(allocation: Allocation) -> None:
 
 
 def claim(allocation: Allocation) -> None:
-    """Before the device uses it: refuse if it is mapped, and wait for others who share it."""
+    """Prepare for a use on the device: wait for other libraries, and refuse mapped memory."""
     _wait_for_sharers(allocation)
     if allocation.maps:
         raise MemoryUseError("this memory is mapped to the host: leave `with ... .map()` first")
@@ -48,7 +48,7 @@ def claim(allocation: Allocation) -> None:
 def mapped(
     pool: Pool, block: Block, start: int, nbytes: int, reads: bool, writes: bool, bars: bool = True
 ) -> Iterator[Bytes]:
-    """``bars`` is whether the device is refused the block meanwhile."""
+    """Yield a host view of some bytes. With ``bars``, the device may not use them meanwhile."""
     allocation, this = block.allocation, (start, start + nbytes, writes)
     user = block.user() if block.user else None
     if user is not None:

@@ -14,16 +14,16 @@ from clarion._runtime.driver.buffers import Bytes
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 THREADS = min(_CORES, 12)
-"""One core copies at about a sixth of the speed of a PCIe 5 link."""
+"""The threads of one copy. One core copies at about a sixth of the speed of a PCIe 5 link."""
 
 PIECE_BYTES = 8 << 20
-"""Each piece costs about 0.1 ms that threads cannot share, which must stay below its own time."""
+"""Each piece costs about 0.1 ms that threads cannot share, so copying it must take longer."""
 
 _workers = ThreadPoolExecutor(THREADS, "clarion-copy")
 
 
 def pieces(array: NDArray[Any], most: int, first: int = 0) -> Iterator[tuple[int, NDArray[Any]]]:
-    """Views of at most ``most`` elements, each with the index in C order of its first."""
+    """Yield views of at most ``most`` elements, each with the flat index of its first element."""
     if array.flags.c_contiguous:
         array = array.reshape(-1)
     inner = array.size // len(array)
@@ -42,7 +42,7 @@ def shaped_like(memory: Bytes, piece: NDArray[Any], dtype: np.dtype[Any]) -> NDA
 def for_each_piece(
     array: NDArray[Any], most: int, work: Callable[[int, NDArray[Any]], object], threads: int
 ) -> None:
-    """No thread touches the array once this has returned or raised."""
+    """Call ``work`` on each piece, on several threads. All have stopped when this ends."""
     todo = list(pieces(array, most))
     remaining = iter(todo)
 

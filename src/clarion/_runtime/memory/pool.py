@@ -30,15 +30,15 @@ _jitter = random.Random()
 
 
 class Pool(Pressure):
-    """Whole buffers in size classes.
+    """One device's allocator. It hands out whole buffers, rounded up to size classes.
 
-    A buffer is reused at once, even while commands still use it. It keeps their events, so
-    whichever queue writes it next waits for them, and its own queue need not.
+    A released buffer is reused at once, even while commands still use it. It keeps their events, so
+    another queue that writes it waits for them, and the same queue does not have to.
     """
 
     def __init__(self, device: Device) -> None:
         super().__init__(device)
-        # The engine's: launches recorded work, and says whether there was any.
+        # Set by the runtime. It launches recorded work, and returns whether there was any.
         self.start_pending_work: Callable[[], bool] = lambda: False
         self._misses = 0
 
@@ -54,7 +54,10 @@ class Pool(Pressure):
         return allocation
 
     def _unless_it_holds_up(self, allocation: Allocation, writer: Queue) -> Allocation | None:
-        """Else it is given back, as it is if the driver fails. Placing chooses among all cached."""
+        """Return a reused allocation if ``writer`` need not wait for it, and else release it.
+
+        It is also released if the driver fails. :meth:`place` then chooses from the whole cache.
+        """
         is_taken = False
         try:
             is_taken = not allocation.would_hold_up(writer)
@@ -70,7 +73,7 @@ class Pool(Pressure):
         return block
 
     def stop_borrowing(self, block: Block) -> None:
-        """Copy the contents of such a block to memory of our own, unless that has been done."""
+        """Copy a borrowed block's contents to the pool's own host memory, unless that is done."""
         with self._lock:
             if block.allocation.home is not None:
                 self.home(block.allocation, writes=True)
@@ -85,7 +88,10 @@ class Pool(Pressure):
         return block
 
     def share(self, allocation: Allocation, queue: Any) -> None:
-        """From now on it stays where it is, and is never reused: others' commands are unknown."""
+        """Share an allocation with another library, whose commands the pool cannot see.
+
+        From now on it is never spilled and never reused.
+        """
         with self.lease(allocation) as leased:
             self.place(leased, self.device._connect().upload)
             allocation.is_fixed, allocation.is_pooled, allocation.reusable_bytes = True, False, 0
@@ -106,7 +112,7 @@ class Pool(Pressure):
                 return
             if asking.is_asking or self._immovable() + self.clients.total() + needed > self.limit:
                 break
-            # Other threads' leases are in the way, as this one may be in theirs.
+            # Other threads' leases take the room. Drop ours for a moment, to avoid a deadlock.
             keys = [key for key, each in self.leases.copy().items() if each is leased]
             self.leases.update(dict.fromkeys(keys, ()))
             time.sleep(POLL_SECONDS * _jitter.random())
@@ -125,14 +131,14 @@ class Pool(Pressure):
             if not allocation.is_fixed:
                 self.home(allocation, writes=True)
                 return None
-            # Recorded work may be all that holds some memory.
+            # Running the recorded work may release memory that only it still needs.
             if asking.is_asking or not self.start_pending_work():
                 raise
         with self.lease(allocation) as leased:
             return self.place(leased, queue)
 
     def _place(self, allocation: Allocation, queue: Queue) -> bool:
-        """Return False if the budget has no room."""
+        """Put one allocation on the device. Return False if the budget has no room."""
         with self._lock:
             if allocation.handle is not None:
                 return True
@@ -158,7 +164,7 @@ class Pool(Pressure):
         return True
 
     def _obtain(self, wanted: Allocation, queue: Queue) -> Allocation | None:
-        """Device memory like ``wanted``, counted as in use: from the cache, or else new."""
+        """Get device memory like ``wanted``, from the cache or new, and count it as in use."""
         size = wanted.nbytes
         for _ in self._remedies(lambda: self._excess(size)):
             others = self.clients.total()

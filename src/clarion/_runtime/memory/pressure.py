@@ -38,12 +38,13 @@ class Pressure(Residence):
                 yield
 
     def _excess(self, nbytes: int) -> int:
+        """By how many bytes the budget would be exceeded if ``nbytes`` more were allocated."""
         others = self.clients.total()
         self.collect()
         return self._in_use + others + nbytes - self.limit
 
     def make_room(self, nbytes: int) -> None:
-        """Bring everyone's usage to ``nbytes`` below the limit, or raise DeviceMemoryError."""
+        """Free memory until ``nbytes`` more fit in the budget, or raise DeviceMemoryError."""
         if nbytes <= self.limit:
             for _ in self._remedies(lambda: self._excess(nbytes)):
                 if (excess := self._excess(nbytes)) <= 0:
@@ -52,7 +53,7 @@ class Pressure(Residence):
         raise self._refusal(nbytes)
 
     def room(self) -> int:
-        """How much could be had by spilling all that can be."""
+        """The bytes that would be free if everything that can be spilled were spilled."""
         return self.limit - self._immovable() - sum(x.in_use for x in self.clients.usages())
 
     def _immovable(self) -> int:
@@ -77,7 +78,7 @@ class Pressure(Residence):
             failure.add_note(largest_holders(self.live(), self.clients.usages()))
             raise failure
         finally:
-            # It leads back to this frame, and that cycle would keep the callers' arrays alive.
+            # Its traceback refers to this frame, and that cycle would keep arrays alive.
             del failure
 
     def _has_room_for_staging(self, added: int, total: int) -> bool:

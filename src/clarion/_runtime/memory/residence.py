@@ -20,9 +20,10 @@ POLL_SECONDS = 2e-3
 
 
 class Residence(Holdings):
-    """Whoever is about to use allocations lists them in ``leases`` and then reads ``is_leaving``.
-    The spiller sets that and then reads the leases. So one of them always sees the other, and a
-    launch needs no lock.
+    """Leases and spills. A lease keeps allocations where they are while they are used.
+
+    A user adds its allocations to ``leases``, and then reads ``is_leaving``. A spill sets that
+    flag, and then reads the leases. So one always sees the other, and a launch needs no lock.
     """
 
     staging: Staging
@@ -35,7 +36,7 @@ class Residence(Holdings):
 
     @contextmanager
     def lease(self, *allocations: Allocation) -> Iterator[Sequence[Allocation]]:
-        """Keep the allocations where they are. The pool can place what this gives."""
+        """Keep the allocations from spilling during the block. Pass the result to ``place``."""
         key = object()
         try:
             self.take_lease(key, allocations)
@@ -44,7 +45,7 @@ class Residence(Holdings):
             self.leases.pop(key, None)
 
     def take_lease(self, key: object, allocations: Collection[Allocation]) -> None:
-        """For where `lease` would cost too much. The caller pops the key from ``leases``."""
+        """A cheaper :meth:`lease` for hot paths. The caller must pop the key from ``leases``."""
         # The lock lets a spill that has begun finish first.
         with self._lock:
             self.leases[key] = allocations

@@ -24,7 +24,7 @@ _ASSUMED_HOST_BYTES = 8 << 30
 
 
 class _File:
-    """It has no name, so the system removes it however the process ends."""
+    """A temporary file that many arrays spill to. Having no name, it goes even after a kill."""
 
     def __init__(self, folder: str, nbytes: int) -> None:
         self._file = tempfile.TemporaryFile(prefix="clarion-", dir=folder)  # noqa: SIM115
@@ -56,7 +56,7 @@ class _File:
         return self._part(start, nbytes)
 
     def _reserve(self, start: int, nbytes: int) -> None:
-        """Writing through the map to a full disk would kill the process."""
+        """Take the disk blocks now: on a full disk, a write through the map kills the process."""
         if hasattr(os, "posix_fallocate"):
             os.posix_fallocate(self._file.fileno(), start, nbytes)
         else:
@@ -83,7 +83,7 @@ class _File:
 
 
 class SpillSpace:
-    """Space is returned by dropping the array that :meth:`take` gave."""
+    """Hands out host memory for spills. Dropping the array from :meth:`take` gives it back."""
 
     def __init__(self, may_use_ram: bool) -> None:
         self._ram_limit = settings.spill_limit(_host_bytes()) if may_use_ram else 0
@@ -122,7 +122,7 @@ class SpillSpace:
         for each in self._files:
             if (part := each.reuse(nbytes)) is not None:
                 return part
-        # Asking first spares other programs a moment with a full disk.
+        # Check first, since a failed reservation would briefly fill the disk for other programs.
         if nbytes > shutil.disk_usage(folder).free:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         file = next((each for each in self._files if each.room >= nbytes), None)

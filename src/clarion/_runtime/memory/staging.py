@@ -55,7 +55,7 @@ class Staging:
         self.failures = 0
 
     def pin(self, nbytes: int) -> Bytes | None:
-        """A buffer that is mapped once, and is only ever the host's side of a copy."""
+        """Allocate pinned memory, or return None. It is a buffer that stays mapped for good."""
         connection, buffer = self._device._connect(), Buffer(nbytes)
         try:
             buffer.create(connection.context, "host buffer")
@@ -67,7 +67,7 @@ class Staging:
 
     @contextmanager
     def transfer(self, nbytes: int) -> Iterator[int]:
-        """Keep the ring for one transfer. Gives the number of chunks, which may be none."""
+        """Grow the ring for a transfer, and keep it meanwhile. Yield its chunk count, maybe 0."""
         with self._lock:
             self._transfers += 1
         try:

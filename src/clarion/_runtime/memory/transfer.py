@@ -1,4 +1,4 @@
-"""Copies between any host array and device memory, each by the fastest way that is open."""
+"""Copies between any host array and device memory, each by the fastest way available."""
 
 from typing import Any
 
@@ -24,10 +24,10 @@ _MIN_STAGED_BYTES = 2 * PIECE_BYTES
 
 
 class Copy:
-    """The device's side holds the elements of ``host`` as ``dtype``, in C order, from ``offset``.
+    """One upload or download. The device's side is ``dtype``, in C order, at ``offset``.
 
     When a blocking copy returns, the host's array is free to use. The end of an upload may still
-    be on its way from the ring, which the buffer's events cover.
+    be in flight from the staging ring, but the buffer's events cover that.
     """
 
     def __init__(
