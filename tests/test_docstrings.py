@@ -26,14 +26,9 @@ pytestmark = pytest.mark.any_schedule
 OF_SCIPY = (scipy.ndimage, scipy.signal, scipy.sparse, scipy.sparse.linalg, scipy.special)
 # Their docstrings have no sections yet.
 UNFINISHED = {
-    "clarion.Profile", "clarion.profile", "clarion.devices", "clarion.get_device",
+    "clarion.devices", "clarion.get_device",
     "clarion.load_ipython_extension", "clarion.unload_ipython_extension",
 }  # fmt: skip
-# Editors cannot see the parameters of these yet.
-OPAQUE = re.compile(
-    r"clarion\.(random\.(?!default_rng)\w+|matmul|matvec|vecmat|vecdot|linalg\.(matmul|vecdot)"
-    r"|scipy\.(special\.\w+|ndimage\.\w+))"
-)
 
 ADDED = {
     f"{module.__name__}.{name}": value
@@ -210,12 +205,18 @@ def test_editors_see_the_true_parameters():
         found |= {f"{module.__name__}.{name}": x for name, x in functions(module).items()}
     project, environment = jedi.Project(ROOT / "src"), jedi.InterpreterEnvironment()
     wrong = []
-    for name in found.keys() - filter(OPAQUE.fullmatch, found):
+    # Editors show `axis`, but not the options that it has as a ufunc, which go to the host.
+    del found["clarion.vecdot"]
+    for name in found:
         # One script for all would meet Jedi's limit on inferences.
         text = f"import clarion.dask, clarion.scipy\n{name}()"
         script = jedi.Script(text, project=project, environment=environment)
-        wanted = [(x.name, x.kind) for x in inspect.signature(found[name]).parameters.values()]
-        shown = script.get_signatures(2, len(name) + 1)
-        if wanted not in [[(x.name, x.kind) for x in each.params] for each in shown]:
+        parameters = inspect.signature(found[name]).parameters.values()
+        wanted = [(x.name, x.kind, x.default is not x.empty) for x in parameters]
+        shown = [
+            [(x.name, x.kind, "=" in x.to_string()) for x in each.params]
+            for each in script.get_signatures(2, len(name) + 1)
+        ]
+        if wanted not in shown:
             wrong.append(name)
     assert sorted(wrong) == []

@@ -5,7 +5,7 @@ needed. The examples in all docstrings assume the first two lines of this one.
 
 >>> import numpy as np
 >>> import clarion as xp
->>> a = xp.asarray(np.array([1.0, 2.0, 4.0]))
+>>> a = xp.asarray(np.array([1, 2, 4], "float32"))
 >>> float(((a[1:] - a[:-1]) ** 2).sum())
 5.0
 
@@ -68,6 +68,7 @@ from clarion._kernels.elementwise import ElementwiseFunction, elementwise
 from clarion._kernels.kernel import Kernel
 from clarion._kernels.program import Program
 from clarion._numpy import namespace as _namespace
+from clarion._numpy import products as _products
 from clarion._numpy.array import Array
 from clarion._numpy.bits import (
     bitwise_count,
@@ -227,6 +228,7 @@ from clarion._numpy.elementwise import (
     trunc,
     where,
 )
+from clarion._numpy.elementwise import public_binary as _public_binary
 from clarion._numpy.execution import asnumpy, compute, explain, synchronize
 from clarion._numpy.files import load, save, savez
 from clarion._numpy.grids import fromfunction, indices, ix_, mgrid, ogrid
@@ -344,13 +346,10 @@ from clarion._numpy.products import (
     dot,
     inner,
     kron,
-    matmul,
-    matvec,
     outer,
     tensordot,
     vdot,
     vecdot,
-    vecmat,
 )
 from clarion._numpy.quantiles import (
     median,
@@ -424,6 +423,11 @@ from clarion._profiler.profile import Profile, profile
 from clarion._runtime.driver.device import Device
 from clarion._runtime.driver.discovery import devices, get_device
 from clarion._runtime.stream import Event, Stream
+
+# Here these are ufuncs, with `out=`. In `linalg`, the same `matmul` is a plain function.
+matmul = _public_binary(_products.matmul)
+matvec = _public_binary(_products.matvec)
+vecmat = _public_binary(_products.vecmat)
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
