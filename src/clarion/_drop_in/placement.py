@@ -1,4 +1,7 @@
-"""The policy that the native hot path calls: opening the device, reviews, moves and refusals."""
+"""Deciding whether work runs in NumPy or on the device. The native hot path calls this policy.
+
+Work is "bought" when it moves to the device, and "sold" when it goes back to NumPy.
+"""
 
 import atexit
 import functools
@@ -34,9 +37,9 @@ from clarion._runtime.runtime import runtime_of
 from clarion._runtime.tape import Runtime
 
 LARGE = 1 << 15
-"""Below so many elements, NumPy finishes an operation in the time that a launch takes."""
+"""Below this many elements, NumPy finishes an operation in the time that a launch takes."""
 
-# Like printing, these only take values out of an array.
+# These functions only read values out of an array, so they do not count as fallbacks.
 _NO_FALLBACKS = ("save", "array2string", "array_repr", "array_str", "share")
 _UNCHECKED = frozenset(["ignore", "warn"])
 
@@ -72,7 +75,10 @@ class Placement(drop_in.Placement):
         return owner_of(code.co_filename) == "library"
 
     def account_at(self, code: CodeType, instruction: int, function: Function | None) -> Account:
-        """A statement's two forms differ in their instructions, but not in their columns."""
+        """Return an operation's account, by its position in the source.
+
+        A statement is compiled in two forms, whose instructions differ but whose positions do not.
+        """
         place = next(itertools.islice(code.co_positions(), max(instruction, 0) // 2, None))
         key = id(code), place, function
         if key not in self.accounts:
@@ -80,7 +86,7 @@ class Placement(drop_in.Placement):
         return self.accounts[key]
 
     def review(self, account: Account, work: float) -> None:
-        """Before an operation that is estimated at ``work``: buy or sell what repeats with it."""
+        """Buy or sell what repeats with an operation that is about to take about ``work`` ns."""
         side = [x for x in self.accounts.values() if x.latest and x.is_bought == account.is_bought]
         found = list(costs.stretches(account, side, self.clock))
         if account.is_bought:
@@ -126,7 +132,7 @@ class Placement(drop_in.Placement):
         return True
 
     def checks_arithmetic(self) -> bool:
-        """Whether the program wants to hear of overflows and the like. The device cannot tell."""
+        """Whether the program asks for floating-point errors, which the device cannot report."""
         if warnings.filters != self._filters:
             self._filters = list(warnings.filters)
             self._are_warnings_wanted = _are_warnings_wanted()
@@ -195,14 +201,17 @@ class Placement(drop_in.Placement):
     verify = staticmethod(deferred.verify)
 
     def is_refusal(self, error: Exception, account: Account) -> bool:
-        """NumPy is given the call next, unless the device failed and may still carry it out."""
+        """Return whether the device lacks a call, which NumPy will then run.
+
+        A failure of the device is raised instead, since the device may yet carry the call out.
+        """
         if isinstance(error, ClarionError):
             raise error
         account.is_refused |= isinstance(error, Unsupported) and not self.is_forced
         return isinstance(error, Unsupported)
 
     def fell_back(self, function: Any) -> None:
-        """An array is about to leave the device, for a function of NumPy's that is not there."""
+        """Count a fallback: an array is leaving the device for a function that only NumPy has."""
         name = function if isinstance(function, str) else dispatch.name_of(function)
         if not any(part in name for part in _NO_FALLBACKS):
             fallback.announce(name, settings.fallback() or ("warn" if self.is_forced else "silent"))
@@ -211,7 +220,7 @@ class Placement(drop_in.Placement):
     def call_clarion(
         self, callee: Callable[..., Any], arguments: Sequence[Any], options: Mapping[str, Any]
     ) -> Any:
-        """Clarion's own names get the device's arrays, so that a kernel can write to them."""
+        """Call one of Clarion's own functions with device arrays, so that it can write to them."""
         given: list[Array] = []
 
         def unwrapped(value: Any) -> Any:
@@ -223,7 +232,7 @@ class Placement(drop_in.Placement):
             return given[-1]
 
         def own(value: Any) -> Any:
-            # The content may leave the device, so no array that the program keeps may show it.
+            # An argument may leave the device later, so the program must not keep a view of it.
             is_view = type(value) is Array and any(value._storage is x._storage for x in given)
             return value.copy("K") if is_view else value
 
@@ -239,7 +248,7 @@ class Placement(drop_in.Placement):
     # Forking and exiting
 
     def before_exit(self) -> None:
-        """Finalizers run after this, when Python can no longer import what the device needs."""
+        """Bring arrays to the host for finalizers, which run too late to use the device."""
         self.is_off = True
         if self.runtime is not None and owners.has_finalizer():
             for content in drop_in.contents():
@@ -279,7 +288,7 @@ def _add_scipys(module: ModuleType) -> None:
 
 
 def start(is_forced: bool | None = None) -> Placement:
-    """The process's placement. It follows ``CLARION_PLACEMENT``, and is by cost without that."""
+    """Return the process's placement. It is by cost, unless ``CLARION_PLACEMENT=device``."""
     if not _current:
         drop_in.operators[:] = functions.operators()
         atexit.register(lambda: _current[0].before_exit())

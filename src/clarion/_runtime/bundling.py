@@ -1,4 +1,7 @@
-"""When a plan gets its bundles. They only save time, so nothing waits for their compile."""
+"""Deciding when a plan gets bundles, which are kernels that run several of its steps in one launch.
+
+Bundles only save time, so they are compiled in the background and nothing waits for them.
+"""
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -16,11 +19,11 @@ from clarion._native import Arguments, CompiledKernel, core
 from clarion._runtime.executable import Executable
 from clarion._runtime.kernels import KernelCache
 
-# Kinds of kernel are bundled once they have run together so often, and in so many launches.
+# A set of kernels is hot, and gets a bundle, after this many runs with this many launches in all.
 _HOT_RUNS, _HOT_LAUNCHES = 3, 256
 _MOST_KEPT, _MOST_COUNTED = 64, 1024
 
-# One at a time, since Python waits for the thread before it exits.
+# The thread that is compiling. There is only one, since Python waits for it before exiting.
 _building: list[threading.Thread] = []
 
 
@@ -54,7 +57,7 @@ class _WatchedLaunch(Launch):
 
 
 class Bundles:
-    """Those of one device. A bundle serves every plan whose kinds of kernel it has."""
+    """One device's bundles. A bundle serves every plan whose kernels it contains."""
 
     def __init__(self, cache: KernelCache) -> None:
         self._cache = cache
@@ -63,7 +66,7 @@ class Bundles:
         self._heat: dict[frozenset[KernelSource], tuple[int, int] | None] = {}
 
     def offer(self, plan: Executable) -> None:
-        """Count a run of a plan that has no bundles yet. Give it those, or start to build them."""
+        """Count a run of a plan. Give it bundles if they exist, or start to build them if hot."""
         sizes, found = bundles.geometry(plan.target), dict[int, tuple[Bundle, int]]()
         wanted: dict[frozenset[KernelSource], tuple[Mapping[KernelSource, int], int]] = {}
         for steps, kinds in plan.stretches * (not self._cache.is_checked):
@@ -107,6 +110,6 @@ def wait() -> None:
 
 def _in_background(work: Callable[[], None]) -> None:
     _building[:] = [thread := Background(target=work, name="clarion-bundles", daemon=False)]
-    # None can be started while the interpreter exits.
+    # No thread can be started while the interpreter exits.
     with suppress(RuntimeError):
         thread.start()

@@ -10,7 +10,7 @@ _LAUNCH_TIME, _BUNDLED_TIME = {"gpu": 7000, "cpu": 5000}, {"gpu": 1200, "cpu": 1
 
 
 class Executable(core.Plan):
-    """It serves every tape of this one's form for which its guards hold."""
+    """A plan that serves every tape of one form, as long as its guards hold for the sizes."""
 
     steps: list[Step]
 

@@ -37,7 +37,10 @@ _MOST_READ_BEHIND = 4096
 def allocate(
     runtime: Runtime, nbytes: int, kind: Kind = "device", writer: Queue | None = None
 ) -> Storage:
-    """What finds no room on the device is on the host. The default ``writer`` is the stream."""
+    """Return a new storage, whose memory is on the host if the device has no room.
+
+    ``writer`` is the queue that will write it first, by default the current stream's.
+    """
     as_kind(kind)
     tape, pool, storage = runtime.current.tape, runtime.pool, Storage(runtime, nbytes)
     if tape.length:
@@ -57,7 +60,7 @@ def allocate(
                 # The traceback must not keep a block alive.
                 del block
                 raise
-        # A block that was swapped in would be of another kind.
+        # Counting it as exposed stops a plan from swapping in a block of another kind of memory.
         storage.block, storage.exposures = block, int(allocation.is_fixed)
     return storage
 
@@ -65,7 +68,7 @@ def allocate(
 def upload(
     runtime: Runtime, values: NDArray[Any], dtype: DType, kind: Kind, blocking: bool
 ) -> Storage:
-    """A storage with these elements, as ``dtype``, in C order."""
+    """Return a new storage with these elements, as ``dtype``, in C order."""
     background = None if blocking else runtime.current.tape.transfer_queue(to_device=True)
     writer = background or runtime.device._connect().upload
     storage = allocate(runtime, values.size * dtype.itemsize, kind, writer)
@@ -75,7 +78,7 @@ def upload(
 
 
 def backed_by(runtime: Runtime, mapped: NDArray[Any]) -> Storage:
-    """A copy of contiguous, read-only mapped memory, made only when it or the file is written."""
+    """Return a storage for a contiguous, read-only file map. A write to either side copies it."""
     storage, pool = Storage(runtime, mapped.nbytes), runtime.pool
     memory = Span(mapped.ctypes.data, mapped.nbytes, mapped, writeable=False)
     storage.block = block = pool.borrowing(np.asarray(memory), caller())
@@ -86,7 +89,7 @@ def backed_by(runtime: Runtime, mapped: NDArray[Any]) -> Storage:
 
 
 def exposed(runtime: Runtime, block: Block) -> Storage:
-    """The one storage of a block that others can reach."""
+    """Return the storage of a block that other code can reach. A block has at most one."""
     storage = block.user() if block.user else None
     if not isinstance(storage, Storage):
         storage = Storage(runtime, block.allocation.requested)
@@ -131,13 +134,13 @@ def _write_back(storage: Storage) -> None:
 
 
 def after_write(storage: Storage) -> None:
-    """After a write that is on no tape: show it to the libraries that have borrowed the storage."""
+    """Pass a write that bypassed the tape on to the libraries that have borrowed the storage."""
     if (loans := storage.loans) is not None:
         loans.refresh()
 
 
 def start(storage: Storage) -> None:
-    """Launch whatever has yet to write a storage."""
+    """Launch any pending work that writes a storage, and raise if it could not be launched."""
     if (tape := storage.writer) is not None:
         tape.flush()
     if storage.failure is not None:
@@ -145,7 +148,7 @@ def start(storage: Storage) -> None:
 
 
 def prepare(storage: Storage, writes: bool) -> None:
-    """Before others use a storage: launch what must come first, and raise its errors."""
+    """Ready a storage for use outside the tape: launch its pending work, and raise its errors."""
     _write_back(storage)
     if writes:
         storage.settle()
@@ -193,7 +196,7 @@ def _read_behind(storage: Storage, offset: int, out: NDArray[Any]) -> bool:
     try:
         moved = read_behind(tape, storage, offset, out)
     except DeviceMemoryError:
-        # If it was the read that failed, the usual way has remedies.
+        # If only the read failed, the general download can still free memory and try again.
         if storage.writer is not None:
             raise
         return False
@@ -202,7 +205,7 @@ def _read_behind(storage: Storage, offset: int, out: NDArray[Any]) -> bool:
 
 
 def wait_for(tapes: Sequence[Tape], any_thread: bool = False) -> None:
-    """Then raise the first error that this thread's operations caused, unless a read has."""
+    """Wait for all work, and raise the first error of this thread's that no read has raised."""
     for tape in tapes:
         if tape.masks:
             tape.resolve_selections()
@@ -222,15 +225,15 @@ def wait_for(tapes: Sequence[Tape], any_thread: bool = False) -> None:
 def raise_later_if(
     flag: Handle, error: Exception, result: Handle, spoils: bool = True, raised: int = 1
 ) -> None:
-    """Have reads of ``result``, and of all that is made from it, raise if a 0-d flag is ``raised``.
+    """Make reads of ``result``, and of arrays made from it, raise if a 0-d flag equals ``raised``.
 
-    Without ``spoils``, the result is an existing array that the device leaves unchanged then.
+    Without ``spoils``, the result is an existing array that the failed operation leaves unchanged.
     """
     tape = flag._storage.runtime.current.tape
     check = Check(partial(_read_flag, flag, raised), error, spoils, caller())
     tape.checks[check] = None
     if result._storage.exposures:
-        # Others read this memory without asking us.
+        # Other code reads this memory directly, so the error cannot wait for a read.
         deferred.verify([check])
     else:
         tape.exclusively(tape.attach, result._storage, frozenset([check]))
@@ -262,7 +265,7 @@ def _read_checks(tape: Tape, all_but: int) -> list[Check]:
 
 
 def pass_on_checks(source: Handle, result: Handle) -> None:
-    """For work that is on no tape. Whatever writes ``source`` has been launched."""
+    """Give a result made outside the tape the checks of a source that has no pending writes."""
     if checks := deferred.remaining(source._storage.checks):
         tape = result._storage.runtime.current.tape
         tape.exclusively(tape.attach, result._storage, checks)

@@ -46,7 +46,7 @@ _WORDS = 2 + INTERPRETER_INLINE_WORDS
 
 
 def tariff_for(target: Target) -> Tariff | None:
-    """None if the interpreter's arguments do not fit, as only an embedded device may have it."""
+    """Return None if the interpreter's arguments do not fit, as on some embedded devices."""
     fits = target.max_parameter_size >= 8 * (INTERPRETER_BUFFERS + _WORDS)
     return _TARIFFS[target.schedule] if fits else None
 
@@ -58,7 +58,7 @@ class Interpreters:
         self._built: list[tuple[set[int], Interpreter]] = []
 
     def find(self, cases: Collection[int], target: Target) -> Interpreter:
-        """Return one that has these cases. A new one also has those of the latest, if it can."""
+        """Return an interpreter with these cases. A new one keeps the latest one's, if they fit."""
         built = self._built
         found = next((each for each in reversed(built) if each[0].issuperset(cases)), None)
         if found is None:

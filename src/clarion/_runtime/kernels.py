@@ -24,9 +24,9 @@ _LEAST_PARAMETER_SIZE = 1024
 _UNIT_BUDGET, _NVIDIA_UNIT_BUDGET = 1 << 30, 1 << 34
 
 checked_build: Callable[[Pool, Sequence[KernelSource]], list[CompiledKernel]] | None = None
-"""The sanitizer's hook. A device that is first used while it is set builds its kernels with it."""
+"""Set by the sanitizer. A device that is first used while it is set builds its kernels with it."""
 after_wait: Callable[[], None] | None = None
-"""Its other hook, for when the program has waited for the device."""
+"""Set by the sanitizer, and called whenever the program has waited for the device."""
 
 
 def target_of(device: Device, is_checked: bool) -> Target:
@@ -75,7 +75,7 @@ class KernelCache:
         return self._kernels.get(source.name) or self.get([source])[0]
 
     def get(self, sources: Sequence[KernelSource], is_awaited: bool = True) -> list[CompiledKernel]:
-        """The kernel of each source. Other streams go on while the new ones compile."""
+        """Return the kernel of each source. Other streams go on while the new ones compile."""
         with self._lock:
             found = {each.name: self._kernels.get(each.name) for each in sources}
         missing = list({each.name: each for each in sources if found[each.name] is None}.values())
@@ -96,9 +96,9 @@ class KernelCache:
         launches: Iterable[Launch | Primitive | Interpreter | core.Bundle],
         kernels: Iterable[CompiledKernel],
     ) -> int | None:
-        """The lowest group size that any of these kernels allows, if its launch has more.
+        """Return the lowest limit on group size that any of these launches exceeds, or None.
 
-        A kernel that needs many registers may allow less than its device does.
+        A kernel that needs many registers may have a lower limit than its device.
         """
         limits = [
             kernel.max_group_size

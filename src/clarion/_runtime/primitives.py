@@ -20,7 +20,7 @@ _Result = TypeVar("_Result")
 
 
 class Routine:
-    """Call it to record the kernel of a :class:`Signature`. It fuses with nothing."""
+    """A hand-written kernel. Calling it records a launch on the tape, which is never fused."""
 
     def __init__(
         self,
@@ -45,7 +45,10 @@ class Routine:
         flops: int = 0,
         **fields: Any,
     ) -> None:
-        """No array may be empty, or in the caller's own memory. ``group`` is the local size."""
+        """Record a launch of ``items`` work-items, in groups of ``group``.
+
+        No array may be empty, or borrow the host's memory.
+        """
         runtime, file = arrays[0]._storage.runtime, self._signature.file
         target = target_for(file, arrays[0])
         size, types = group or target.group_size, tuple([each._layout.dtype for each in arrays])
@@ -74,7 +77,7 @@ def _primitive(
 
 
 def reserve(arrays: Sequence[Handle]) -> bool:
-    """Before work that needs these arrays whole: raise now if they do not fit on the device.
+    """Raise now if arrays that must be on the device all at once do not fit there.
 
     Return whether they are so large that the work must be launched at once, on its own.
     """
@@ -102,7 +105,7 @@ class _GroupTooLarge(Exception):
 
 
 def target_for(file: Templates, x: Handle) -> Target:
-    """What a file's routines must size their groups by, on the device of ``x``."""
+    """Return the target by which a file's routines size their groups, on the device of ``x``."""
     runtime = x._storage.runtime
     return runtime.primitive_targets.get(file) or runtime.target
 
@@ -110,7 +113,7 @@ def target_for(file: Templates, x: Handle) -> Target:
 def within_group_limits(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """Start a function again whenever one of its routines turns out to need smaller groups.
 
-    So it may change an array that it was given only with its last new kernel.
+    The function must not write to its arguments before its last kernel that may be new.
     """
 
     @wraps(function)
