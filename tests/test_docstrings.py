@@ -33,7 +33,7 @@ UNFINISHED = {
 ADDED = {
     f"{module.__name__}.{name}": value
     for module in modules()
-    for name, value in own_names(module).items()
+    for name, value in sorted(own_names(module).items())
     if callable(value) and f"{module.__name__}.{name}" not in UNFINISHED
 }
 
