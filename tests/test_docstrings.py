@@ -135,7 +135,7 @@ def test_names_on_the_host_say_so_before_the_librarys_own_text():
     generator = xp.random.Generator.zipf, np.random.Generator.zipf
     for ours, theirs in ((xp.linalg.eig, np.linalg.eig), (xp.isnat, np.isnat), generator):
         assert doc(ours).startswith("Runs on the host, in NumPy")
-        assert doc(ours).endswith(doc(theirs))
+        assert ours.__doc__.endswith(theirs.__doc__)
     assert doc(scipy.special.zeta).startswith("Runs on the host, in SciPy")
     assert "host" not in doc(np.linalg.eig)
 

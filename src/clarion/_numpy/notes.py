@@ -152,4 +152,5 @@ def on_host(doc: str | None, library: str = "NumPy") -> str:
         "that it returns are uploaded. Such a call counts as a host fallback.\n"
         f"{library}'s own documentation follows."
     )
-    return f"{note}\n\n{inspect.cleandoc(doc or '')}"
+    # It keeps its indentation, like a quotation. Removing that would slow the import.
+    return f"{note}\n\n{doc or ''}"
