@@ -96,7 +96,7 @@ def test_brief_kernels_in_a_loop_are_sampled_but_all_counted(exact, fresh, tmp_p
     events = events_of(profile, tmp_path)
     timed, estimated = bars(events, "kernel"), bars(events, "estimated kernel")
     assert (len(timed), len(estimated)) == ((600, 0) if exact else (8, 592))
-    assert ("592 of them were brief" in profile.table()) is not exact
+    assert ("592 of them estimated" in profile.table()) is not exact
     ordered = sorted(timed + estimated, key=lambda each: each["ts"])
     assert all(a["ts"] + a["dur"] <= b["ts"] + 1e-3 for a, b in itertools.pairwise(ordered))
     same(x, np.arange(3) * np.int64(3) ** np.full(3, 600))

@@ -10,7 +10,6 @@ from clarion._native import core
 from clarion._runtime.runtime import runtime_of
 
 _MOST_KEPT = 1024
-_BOOKKEEPING = ("cast", "empty")
 
 
 class Contents(NamedTuple):
@@ -52,6 +51,6 @@ class Batches:
             contents = self._known[key] = Contents(
                 len(positions),
                 tuple([(sites[each], count) for each, count in counts.items()]),
-                tuple([name for name in names if name not in _BOOKKEEPING]),
+                tuple(names),
             )
         return Located(batch.launch, batch.kind, contents=contents)

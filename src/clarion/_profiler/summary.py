@@ -23,6 +23,9 @@ from clarion._runtime.driver.device import Device
 
 _HOST_KINDS = ("compile", "library", "fallback", "spill", "upload", "download", "wait")
 _RATES = ("calls", "time", "share", "GB/s", "GFLOP/s", "peak")
+# Operations that the program did not write itself.
+_INDEX_CHECKS = ("if_outside", "in_range")
+_UNNAMED = ("cast", "empty", "position", *_INDEX_CHECKS)
 _HASH = re.compile(r"_[0-9a-f]{16}$")
 
 
@@ -146,7 +149,7 @@ class Summary:
             if self._batches[kind]
         ]
         if untimed := len(recording.untimed):
-            notes.append(f"{untimed:,} of them were brief, and are estimated from a sample")
+            notes.append(f"{untimed:,} of them estimated from a sample, being brief")
         lines += [f"{'':13}{note}" for note in notes]
         lines += [f"  {duration(time):>8} {words}" for time, words in parts if time]
         for device, peaks in self.peaks.items():
@@ -237,14 +240,20 @@ class Summary:
 def _label(launch: Described, name: str, cost: Cost) -> str:
     """Say what a kernel does. A reduction comes first, since a narrow table cuts the end off."""
     if isinstance(launch, Located):
-        operations = launch.contents.operations or cost.operations or ("copy",)
+        operations = _named(launch.contents.operations or cost.operations)
         return f"{launch.kind}: {', '.join(operations)}"
     if not cost.operations:
         # It was written by hand, in Clarion or by the user.
         return _HASH.sub("", name)
-    reductions = ", ".join(each for each in cost.operations if each in REDUCTIONS)
-    others = ", ".join(each for each in cost.operations if each not in REDUCTIONS)
+    operations = _named(cost.operations)
+    reductions = ", ".join(each for each in operations if each in REDUCTIONS)
+    others = ", ".join(each for each in operations if each not in REDUCTIONS)
     return " of ".join(filter(None, (reductions, others)))
+
+
+def _named(operations: tuple[str, ...]) -> list[str]:
+    checks = ["index check"] if any(each in operations for each in _INDEX_CHECKS) else []
+    return [each for each in operations if each not in _UNNAMED] + checks or ["copy"]
 
 
 def _merged(spans: Iterable[Span]) -> list[tuple[int, int]]:
