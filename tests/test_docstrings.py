@@ -24,17 +24,12 @@ from clarion.scipy import _notes as scipy_notes
 pytestmark = pytest.mark.any_schedule
 
 OF_SCIPY = (scipy.ndimage, scipy.signal, scipy.sparse, scipy.sparse.linalg, scipy.special)
-# Their docstrings have no sections yet.
-UNFINISHED = {
-    "clarion.devices", "clarion.get_device",
-    "clarion.load_ipython_extension", "clarion.unload_ipython_extension",
-}  # fmt: skip
 
 ADDED = {
     f"{module.__name__}.{name}": value
     for module in modules()
     for name, value in sorted(own_names(module).items())
-    if callable(value) and f"{module.__name__}.{name}" not in UNFINISHED
+    if callable(value)
 }
 
 

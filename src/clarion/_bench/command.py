@@ -33,10 +33,16 @@ class _Output:
 
     def save(self, results: Results) -> None:
         save_json(self._json_path, results)
+        # Drawing is slow. The first time finds a bad path before any time is spent.
+        if not results.rows:
+            self._draw(results)
+
+    def _draw(self, results: Results) -> None:
         if self._chart_path is not None:
             self._chart_path.write_text(chart.svg(results), encoding="utf-8")
 
     def show(self, results: Results, section: str) -> None:
+        self._draw(results)
         self.console.print(*tables.section(results, section), sep="\n")
         for texts, style in ((results.notes, ""), (results.failures, "bold red")):
             for text in texts:

@@ -28,6 +28,7 @@ class Tariff(NamedTuple):
     wait: float
     byte: float
     opening: float
+    """The time to open the driver, and to close it at exit."""
     kernel: float
     """The time to compile one. A stretch needs one, plus about one for every two lines."""
 
@@ -36,7 +37,7 @@ def _ratios(*values: float) -> dict[Family, float]:
     return dict(zip(Family, values))
 
 
-GPU = Tariff(_ratios(0.03, 0.02, 0.05, 0.1, 0.1), 5e3, 25e3, 0.08, 0.5 * _SECOND, 0.1 * _SECOND)
+GPU = Tariff(_ratios(0.03, 0.02, 0.05, 0.1, 0.1), 5e3, 25e3, 0.08, 1.0 * _SECOND, 0.1 * _SECOND)
 """The best case, which is assumed until the driver has said which device there is."""
 _INTEGRATED_GPU = Tariff(
     _ratios(0.3, 0.15, 0.5, 0.5, 0.7), 8e3, 100e3, 0.15, 0.5 * _SECOND, 0.3 * _SECOND
@@ -65,6 +66,9 @@ class Stretch(NamedTuple):
     accounts: list[Account]
     future: float
     """The work that is expected to come, as a multiple of their work so far."""
+    foresight: float = 1
+    """The factor by which ``future`` was raised. It may pay for compiles, which a cache saves the
+    next time, but not for opening the driver."""
 
 
 def stretches(account: Account, accounts: Sequence[Account], clock: int) -> Iterator[Stretch]:
@@ -78,7 +82,7 @@ def stretches(account: Account, accounts: Sequence[Account], clock: int) -> Iter
         if account.first > loop.began:
             # It has never run outside this loop, so it probably ends with it.
             usual = min(usual, future)
-        yield Stretch(inside, max(future, usual))
+        yield Stretch(inside, max(future, usual), _FORESIGHT if future >= usual else 1)
     if account.previous:
         cycle = [each for each in accounts if each.latest > account.previous]
         # A function that a loop calls twice has a short cycle of its own, inside the loop's.

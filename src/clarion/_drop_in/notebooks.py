@@ -5,7 +5,23 @@ from typing import Any
 
 
 def load_ipython_extension(shell: Any) -> None:
-    """Run the cells that follow as ``clarion run`` runs a script. IPython calls this."""
+    """Run the cells that follow as ``clarion run`` runs a script.
+
+    IPython calls this for ``%load_ext clarion``.
+
+    Parameters
+    ----------
+    shell : IPython.InteractiveShell
+        The shell whose cells are to be run so.
+
+    Examples
+    --------
+    >>> import subprocess, sys
+    >>> cell = "import numpy as np; print(np.arange(4).sum())"
+    >>> command = [sys.executable, "-m", "IPython", "--quick", "--ext=clarion", "-c", cell]
+    >>> subprocess.check_output(command, text=True).split()[-1]
+    '6'
+    """
     from clarion._drop_in import imports, placement
     from clarion._drop_in.rewriting import compile_with_hooks
 
@@ -27,7 +43,23 @@ def load_ipython_extension(shell: Any) -> None:
 
 
 def unload_ipython_extension(shell: Any) -> None:
-    """Compile later cells as plain Python again. IPython calls this."""
+    r"""Run the cells that follow as plain Python again.
+
+    IPython calls this for ``%unload_ext clarion``.
+
+    Parameters
+    ----------
+    shell : IPython.InteractiveShell
+        The shell that loaded the extension.
+
+    Examples
+    --------
+    >>> import subprocess, sys
+    >>> cell = "%unload_ext clarion\nimport numpy as np; print(np.arange(4).sum())"
+    >>> command = [sys.executable, "-m", "IPython", "--quick", "--ext=clarion", "-c", cell]
+    >>> subprocess.check_output(command, text=True).split()[-1]
+    '6'
+    """
     from clarion._drop_in import imports
 
     imports.uninstall()

@@ -107,7 +107,7 @@ class Placement(drop_in.Placement):
             gain += work * (1 - tariff.ratios[accounts[0].function.family])
         price = costs.price(accounts, tariff)
         opening = 0.0 if self.runtime else tariff.opening - max(costs.gain(unbought, tariff), 0)
-        if not accounts or gain < price + max(opening, 0):
+        if not accounts or gain < price + max(opening, 0) * stretch.foresight:
             reason = costs.why_not(accounts, tariff)
             for each in accounts if not work else ():
                 each.why_unbought = reason

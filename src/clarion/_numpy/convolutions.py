@@ -14,7 +14,7 @@ from clarion._numpy.splitting import atleast_1d, sliding_window_view
 
 
 def convolve(a: Any, v: Any, mode: str = "full") -> Array:
-    """The convolution of two vectors: all of it, the ``same`` length, or what is ``valid``."""
+    """Convolve two vectors. ``mode`` is ``"full"``, ``"same"`` or ``"valid"``."""
     short, long = sorted(map(atleast_1d, as_arrays(a, v)), key=len)
     if short.ndim != 1 or long.ndim != 1 or not short.size:
         raise ValueError(

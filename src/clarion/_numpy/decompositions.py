@@ -108,25 +108,22 @@ def _eigh(x: Any, triangle: str, has_vectors: bool) -> list[Array]:
 
 
 def eigh(x: Any, /, UPLO: str = "L") -> EighResult:
-    """The rising eigenvalues of a Hermitian matrix, and its eigenvectors as columns.
+    """The ascending eigenvalues of a Hermitian matrix, and its eigenvectors as columns.
 
-    Only the lower or the upper triangle is read. An eigenvector may have another sign than NumPy's.
+    Only the lower or the upper triangle is read.
     """
     return EighResult(*_eigh(x, UPLO, has_vectors=True))
 
 
 def eigvalsh(x: Any, /, UPLO: str = "L") -> Array:
-    """The rising eigenvalues of a Hermitian matrix."""
+    """The ascending eigenvalues of a Hermitian matrix."""
     return _eigh(x, UPLO, has_vectors=False)[0]
 
 
 def svd(
     x: Any, /, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> Any:
-    """Unitary U and Vh, and falling singular values S, for which ``U * S @ Vh`` is the matrix.
-
-    A pair of singular vectors may have other signs than NumPy's.
-    """
+    """The singular value decomposition ``U, S, Vh``, with the singular values descending."""
     if hermitian:
         return _hermitian_svd(x, compute_uv)
     matrix = _matrices(x)
@@ -156,7 +153,7 @@ def _hermitian_svd(x: Any, has_vectors: bool) -> Any:
 
 
 def svdvals(x: Any, /) -> Array:
-    """The singular values, in falling order."""
+    """The singular values of a matrix, descending."""
     return svd(x, compute_uv=False)  # type: ignore[no-any-return]
 
 
@@ -167,7 +164,7 @@ def _cutoff(values: Array, share: Any) -> Array:
 
 
 def matrix_rank(x: Any, /, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Any:
-    """How many singular values exceed ``tol``, or ``rtol`` times the largest, or its rounding."""
+    """The rank: how many singular values exceed ``tol``, or ``rtol`` times the largest."""
     if tol is not None and rtol is not None:
         raise ValueError("tol and rtol cannot both be given")
     if (matrix := asarray(x)).ndim < 2:
@@ -200,8 +197,10 @@ def pinv(x: Any, /, rcond: Any = None, hermitian: bool = False, *, rtol: Any = .
 
 
 def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Array, Array, Array, Array]:
-    """The shortest ``x`` that minimises ``norm(b - a @ x)``, the residuals, the rank and the
-    singular values. Those of up to ``rcond`` times the largest count as zero.
+    """Solve ``a @ x == b`` by least squares, choosing the shortest ``x``.
+
+    Return ``x``, the residuals, the rank and the singular values. Singular values up to ``rcond``
+    times the largest count as zero.
     """
     matrix, given = as_arrays(a, b)
     if matrix.ndim != 2 or given.ndim not in (1, 2) or len(matrix) != len(given):

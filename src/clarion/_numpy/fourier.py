@@ -91,7 +91,7 @@ def _swapped(norm: str | None) -> str | None:
 
 
 def fft(x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
-    """The transform along one axis, which is cut or padded to ``n`` points."""
+    """The discrete Fourier transform along one axis, which is cut or padded to ``n`` points."""
     return _along("fft", x, n, axis, norm)
 
 
@@ -101,7 +101,7 @@ def ifft(x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = Non
 
 
 def rfft(x: Any, /, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
-    """The frequencies of real input that are not negative."""
+    """The discrete Fourier transform of real input, without its negative frequencies."""
     return _along("rfft", x, n, axis, norm)
 
 
@@ -144,7 +144,7 @@ def _untransformed(theirs: Callable[..., Any], x: Array) -> Array:
 
 
 def fftn(x: Any, /, s: _Ints = None, axes: _Ints = None, norm: str | None = None) -> Array:
-    """The transform along several axes."""
+    """The discrete Fourier transform along several axes."""
     return _each(fft, array := asarray(x), _steps(array, s, axes), norm)
 
 
@@ -220,7 +220,7 @@ def _shifted(x: Array, axes: Axes, sign: int) -> Array:
 
 
 def fftshift(x: Any, /, axes: Axes = None) -> Array:
-    """With the zero frequency in the middle."""
+    """Reorder a spectrum so that the zero frequency is in the middle."""
     return _shifted(asarray(x), axes, 1)
 
 

@@ -159,7 +159,7 @@ def histogramdd(
 def histogram2d(
     x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> tuple[Array, Array, Array]:
-    """As :func:`histogramdd` of two coordinates. One vector of edges may serve both."""
+    """The counts of points ``(x, y)`` on a grid, and the edges along each axis."""
     first, second = as_arrays(x, y)
     if len(first) != len(second):
         raise ValueError(f"x and y must have the same length, not {len(first)} and {len(second)}")

@@ -1,5 +1,7 @@
 """Making larger arrays out of smaller ones."""
 
+from __future__ import annotations
+
 import itertools
 import math
 import operator
@@ -45,7 +47,7 @@ def concatenate(
     dtype: DTypeLike | None = None,
     casting: Any = "same_kind",
 ) -> Array:
-    """Join arrays along an axis that they have, or end to end if ``axis`` is None."""
+    """Join arrays along an existing axis, or flattened if ``axis`` is None."""
     if not (given := list(arrays)):
         raise ValueError("need at least one array to concatenate")
     if out is not None:
@@ -140,7 +142,7 @@ def append(arr: Any, values: Any, axis: int | None = None) -> Array:
 
 
 def roll(x: Any, /, shift: ShapeLike, axis: Axes = None) -> Array:
-    """Move the elements along these axes, or the flattened array. Those that leave come round."""
+    """Shift the elements along these axes, or the flattened array, wrapping round at the ends."""
     array = asarray(x)
     # NumPy takes a float here, as `np.round(n / 2)` is.
     if type(shift) is not int:
@@ -184,7 +186,7 @@ def tile(x: Any, reps: ShapeLike, /) -> Array:
 
 
 def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Array:
-    """Repeat each element: one number of times, or each its own."""
+    """Repeat each element, by one count for all or by a count for each."""
     array, axis = along(asarray(x), axis)
     before, extent, after = array.shape[:axis], array.shape[axis], array.shape[axis + 1 :]
     rule = "same_kind" if SINCE_NUMPY_2_6 else "safe"
@@ -214,7 +216,7 @@ def resize(a: Any, new_shape: ShapeLike) -> Array:
 def pad(
     array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = _NOT_GIVEN
 ) -> Array:
-    """Widen each axis, with constants or by ``edge``, ``wrap``, ``reflect`` or ``symmetric``."""
+    """Pad each axis, with constants or by ``edge``, ``wrap``, ``reflect`` or ``symmetric``."""
     x = asarray(array)
     if mode not in ("constant", "edge", "wrap", "reflect", "symmetric") or isinstance(
         pad_width, dict
@@ -266,7 +268,7 @@ def _constants(given: Any, x: Array) -> NDArray[Any]:
 
 
 def _as_slice(start: int, stop: int, extent: int, mode: str) -> slice | None:
-    """What fills the places before or after an axis, unless it takes the axis more than once."""
+    """The slice that a padding copies, or None if the padding is longer than the axis."""
     width, is_before, skipped = stop - start, start < 0, int(mode == "reflect")
     if mode == "edge" and extent:
         return slice(0, 1) if is_before else slice(extent - 1, extent)

@@ -39,7 +39,7 @@ def _with_lapack(function: Any, shape: Shape, dtype: DType, *arrays: Array) -> A
 
 
 def cholesky(x: Any, /, *, upper: bool = False) -> Array:
-    """The triangular factor of a Hermitian matrix that is positive definite."""
+    """The triangular Cholesky factor of a Hermitian, positive definite matrix."""
     dtype = result_dtype(matrix := as_square(x))
     if is_host_the_device(matrix):
         return _with_lapack(partial(np.linalg.cholesky, upper=upper), matrix.shape, dtype, matrix)
@@ -50,7 +50,7 @@ def cholesky(x: Any, /, *, upper: bool = False) -> Array:
 
 
 def solve(x1: Any, x2: Any, /) -> Array:
-    """The ``x`` for which ``x1 @ x`` is ``x2``: a vector, or a stack of matrices."""
+    """Solve ``x1 @ x == x2`` for ``x``. ``x2`` is a vector, or a stack of matrices."""
     matrix, given = as_arrays(x1, x2)
     dtype = result_dtype(as_square(matrix), given)
     if given.ndim == 1:
@@ -77,7 +77,7 @@ def solve(x1: Any, x2: Any, /) -> Array:
 
 
 def inv(x: Any, /) -> Array:
-    """The inverse."""
+    """The inverse of a square matrix, or of each in a stack."""
     dtype = result_dtype(matrix := as_square(x))
     is_small = matrix.size and matrix.shape[-1] <= factors.MOST_HELD
     # Without float64, a solution may need refinement.
@@ -140,7 +140,7 @@ def slogdet(x: Any, /) -> SlogdetResult:
 
 
 def det(x: Any, /) -> Array:
-    """The determinant."""
+    """The determinant of a square matrix, or of each in a stack."""
     dtype = result_dtype(matrix := as_square(x))
     if is_host_the_device(matrix) and matrix.size:
         return _with_lapack(np.linalg.det, matrix.shape[:-2], dtype, matrix)[()]

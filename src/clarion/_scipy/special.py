@@ -93,7 +93,7 @@ def xlogy(x: Any, y: Any, /, out: Any = None) -> Array:
 
 
 def softmax(x: Any, axis: Any = None) -> Array:
-    """The exponentials, over their sum."""
+    """``exp(x)`` divided by its sum along an axis, without overflow."""
     powers = ew.exp((x := asarray(x)) - x.max(axis, keepdims=True))
     return powers / powers.sum(axis, keepdims=True)
 

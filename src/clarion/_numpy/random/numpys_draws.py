@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import functools
 import math
+import time
 import types
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from clarion._core.activity import tell, watchers
 from clarion._core.dtypes import FLOAT32, FLOAT64, DType, canonical, is_supported
 from clarion._core.errors import Unsupported
 from clarion._core.layout import Shape
@@ -52,7 +54,10 @@ def _scheduled(theirs: Any, ours: _Method) -> _Method:
         runtime, values = runtime_of(), (*arguments, *options.values())
         if not (is_the_host(runtime) and runtime.fp64) or Array in map(type, values):
             return ours(source, *arguments, **options)
+        began = time.perf_counter_ns() if watchers else 0
         result = theirs(source, *arguments, **options)
+        if began:
+            tell("library", began)
         is_new = type(result) is np.ndarray and all(result is not each for each in values)
         return from_host(runtime, result) if is_new and is_supported(result.dtype) else result
 
@@ -94,13 +99,13 @@ def _random(source: Any, /, size: Any = None, dtype: Any = FLOAT64, out: Any = N
 
 @_method("random random_sample")
 def _random_sample(source: Any, /, size: Any = None) -> Array:
-    """Uniform from 0 up to 1."""
+    """Draw floats uniformly from 0 up to but excluding 1."""
     return _random(source, size)
 
 
 @_method("rand")
 def _rand(source: Any, /, *shape: int) -> Array:
-    """Uniform from 0 up to 1."""
+    """Draw an array of this shape, uniformly from 0 up to but excluding 1."""
     return _random(source, shape)
 
 
@@ -114,7 +119,7 @@ def _ziggurat_normal(
 
 @_method("standard_normal")
 def _standard_normal(source: Any, /, size: Any = None) -> Array:
-    """Normal, with mean 0 and deviation 1."""
+    """Draw from the normal distribution with mean 0 and standard deviation 1."""
     if not _is_legacy(source):
         return _ziggurat_normal(source, size)
     stream, out = _stream(source), empty(shape := _shape(size), FLOAT64).ravel()
@@ -131,13 +136,13 @@ def _standard_normal(source: Any, /, size: Any = None) -> Array:
 
 @_method("randn")
 def _randn(source: Any, /, *shape: int) -> Array:
-    """Normal, with mean 0 and deviation 1."""
+    """Draw an array of this shape from the standard normal distribution."""
     return _standard_normal(source, shape)
 
 
 @_method("normal", "normal")
 def _normal(source: Any, /, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Array:
-    """Normal, with this mean and deviation."""
+    """Draw from the normal distribution with mean ``loc`` and standard deviation ``scale``."""
     loc, scale = given.real(loc), given.scale(scale, "scale")
     draws = _standard_normal(source, _shape(size, loc, scale))
     return ew.add(draws * on_device(scale), on_device(loc))
@@ -145,13 +150,13 @@ def _normal(source: Any, /, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) 
 
 @_method("lognormal", "lognormal")
 def _lognormal(source: Any, /, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Array:
-    """The exponential of a normal number."""
+    """Draw numbers whose logarithm is normal, with this mean and standard deviation."""
     return ew.exp(_normal(source, mean, given.scale(sigma, "sigma"), size))
 
 
 @_method("uniform", "uniform")
 def _uniform(source: Any, /, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Array:
-    """Uniform from ``low`` up to ``high``."""
+    """Draw floats uniformly between ``low`` and ``high``."""
     _stream(source)
     low, span = given.low_and_span(low, high, may_fall=_is_legacy(source))
     return ew.add(_random(source, _shape(size, low, span)) * on_device(span), on_device(low))
@@ -170,7 +175,7 @@ def _ziggurat_exponential(
 
 @_method("standard_exponential")
 def _standard_exponential(source: Any, /, size: Any = None) -> Array:
-    """Exponential, with mean 1."""
+    """Draw from the exponential distribution with mean 1."""
     if _is_legacy(source):
         return -ew.log(1 - _random(source, size))
     return _ziggurat_exponential(source, size)
@@ -178,7 +183,7 @@ def _standard_exponential(source: Any, /, size: Any = None) -> Array:
 
 @_method("exponential", "exponential")
 def _exponential(source: Any, /, scale: Any = 1.0, size: Any = None) -> Array:
-    """Exponential, with this mean."""
+    """Draw from the exponential distribution with mean ``scale``."""
     scale = given.scale(scale, "scale")
     return ew.multiply(_standard_exponential(source, _shape(size, scale)), on_device(scale))
 
@@ -209,7 +214,7 @@ def _integers(
 def _randint(
     source: Any, /, low: Any, high: Any = None, size: Any = None, dtype: Any = int
 ) -> Array:
-    """Uniform from ``low`` up to ``high``, or from 0 up to ``low``."""
+    """Draw integers uniformly from ``low`` up to but excluding ``high``, or from 0 to ``low``."""
     return _integers(source, low, high, size, "long" if dtype is int else dtype)
 
 

@@ -122,16 +122,47 @@ def _find_fault(device: Device) -> str | None:
 
 
 def devices() -> list[Device]:
-    """Return every OpenCL device, best first. The list is empty where there is no driver."""
+    """List the OpenCL devices, best first.
+
+    Returns
+    -------
+    list of Device
+        Empty if there is no driver. A device is tried out only when it is first used.
+
+    Examples
+    --------
+    >>> {each.kind for each in xp.devices()} <= {"gpu", "cpu", "accelerator"}
+    True
+    """
     return list(survey().devices)
 
 
 def get_device(which: Device | int | str | None = None) -> Device:
-    """Return the best working device that matches ``which``.
+    """Return the default device, or the best working device that matches ``which``.
 
-    That is ``"gpu"``, ``"cpu"``, an index into :func:`devices`, or part of the name of a device
-    or its platform. Without it, return the default: the innermost ``with device:`` of this
-    thread, else ``CLARION_DEVICE``, else the best GPU, else the best CPU driver.
+    Parameters
+    ----------
+    which : Device, int or str, optional
+        ``"gpu"``, ``"cpu"``, an index into :func:`devices`, or part of the name of a device or its
+        platform. The default is the innermost ``with device:`` of this thread, else
+        ``CLARION_DEVICE``, else the best GPU, else the best CPU driver.
+
+    Returns
+    -------
+    Device
+        The same object each time for the same device.
+
+    Raises
+    ------
+    NoDeviceError
+        If no device matches, or none of those that match works.
+    TypeError
+        If ``which`` has another type.
+
+    Examples
+    --------
+    >>> xp.zeros(3).device is xp.get_device()
+    True
     """
     if which is not None:
         if isinstance(which, Device):

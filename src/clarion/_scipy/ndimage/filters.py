@@ -119,9 +119,9 @@ def _filter(turn: Callable[[Window], Window]) -> Callable[..., Array]:
 correlate1d, convolve1d = _filter1d(_conjugated), _filter1d(Window.flipped)
 correlate, convolve = _filter(_conjugated), _filter(Window.flipped)
 correlate1d.__doc__ = "The sum of each element's neighbours along an axis, times their weights."
-convolve1d.__doc__ = "As :func:`correlate1d`, with the weights reversed."
+convolve1d.__doc__ = "Convolve an image with a vector of weights along one axis."
 correlate.__doc__ = "The sum of each element's neighbours, times their weights."
-convolve.__doc__ = "As :func:`correlate`, with the weights reversed along every axis."
+convolve.__doc__ = "Convolve an image with weights: :func:`correlate` with them reversed."
 
 
 def _gaussian(sigma: Any, order: int, truncate: float, radius: Any) -> NDArray[Any]:

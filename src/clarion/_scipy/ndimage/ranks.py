@@ -239,7 +239,7 @@ def rank_filter(
     *,
     axes: Any = None,
 ) -> Array:
-    """The neighbour that has this place in rising order. A negative rank counts from the end."""
+    """The value of this rank among each pixel's neighbours. A negative rank counts from the end."""
     if not hasattr(rank, "__index__"):
         raise TypeError(f"rank must be an integer, not {rank!r}")
     return _ranked(lambda _: int(rank), input, size, footprint, output, mode, cval, origin, axes)
@@ -256,7 +256,7 @@ def median_filter(
     *,
     axes: Any = None,
 ) -> Array:
-    """The middle neighbour, or the higher of the middle two."""
+    """The median of each pixel's neighbours. Of an even number, it takes the higher middle one."""
     return _ranked(lambda n: n // 2, input, size, footprint, output, mode, cval, origin, axes)
 
 
@@ -272,7 +272,7 @@ def percentile_filter(
     *,
     axes: Any = None,
 ) -> Array:
-    """The neighbour that so many percent are below. A negative percentile counts from 100."""
+    """A percentile of each pixel's neighbours. A negative percentile counts back from 100."""
     if not -100 <= percentile <= 100:
         raise RuntimeError(f"a percentile is from -100 to 100, not {percentile}")
     percent = percentile + 100.0 * (percentile < 0)

@@ -47,9 +47,9 @@ def _by_scipy(name: str) -> Callable[..., Any]:
 
 
 class sparray(fallback.Mirrored):
-    """What the formats share. ``data`` may be changed, and the indices are read-only.
+    """The base of the sparse formats. ``data`` may be changed, and the indices are read-only.
 
-    The methods that SciPy has beyond these work through the host fallback.
+    The methods here run on the device. SciPy's others work through the host fallback.
     """
 
     __module__ = "clarion.scipy.sparse"
@@ -419,19 +419,23 @@ class _Compressed(sparray):
 
 
 class csr_array(_Compressed):
-    """Entries row by row. It has the fastest product with a dense array."""
+    """A sparse array on the device, stored by rows. Its product with a dense array is fastest.
+
+    Make one from a dense array, a shape, ``(data, indices, indptr)`` or a sparse array of SciPy.
+    Unlike SciPy's, it always has two axes, and its indices are read-only.
+    """
 
     __module__, format = "clarion.scipy.sparse", "csr"
 
 
 class csc_array(_Compressed):
-    """Entries column by column."""
+    """A sparse array on the device, stored by columns. See :class:`csr_array`."""
 
     __module__, format = "clarion.scipy.sparse", "csc"
 
 
 class coo_array(sparray):
-    """Entries in any order, each with its row and its column."""
+    """A sparse array on the device, stored as coordinates. See :class:`csr_array`."""
 
     __module__, format = "clarion.scipy.sparse", "coo"
 

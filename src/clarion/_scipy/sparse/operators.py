@@ -18,9 +18,10 @@ _Product = Callable[[Array], Any] | None
 
 
 class LinearOperator(fallback.Mirrored):
-    """Give it functions, or define ``_matvec`` or ``_matmat`` in a subclass.
+    """A matrix that is known only by its products, for the solvers on the device.
 
-    They are given Clarion arrays. ``rmatvec`` and ``rmatmat`` multiply by the conjugate transpose.
+    Give it functions, or define ``_matvec`` or ``_matmat`` in a subclass. They are given Clarion
+    arrays. ``rmatvec`` and ``rmatmat`` multiply by the conjugate transpose.
     """
 
     __module__ = "clarion.scipy.sparse.linalg"
