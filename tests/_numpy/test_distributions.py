@@ -71,3 +71,12 @@ def test_normal_vectors(method):
     np.testing.assert_allclose(np.cov(draws[1].T), cov, atol=0.04)
     with pytest.raises(ValueError, match=r"(?i)positive"):
         generator.multivariate_normal(mean, [[1, 2], [2, 1]], check_valid="raise", method=method)
+
+
+@pytest.mark.parametrize("name", ["gamma", "poisson"])
+def test_vectors_of_draws_are_the_scalar_ones(name):
+    found = []
+    for schedule in ("cpu", "gpu"):
+        with twin(schedule=schedule):
+            found.append(getattr(xp.random.default_rng(3), name)(np.linspace(0, 60, 20_001)).get())
+    np.testing.assert_array_equal(*found)

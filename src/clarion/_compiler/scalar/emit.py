@@ -58,8 +58,8 @@ def helper_definitions(values: Iterable[Value], width: int) -> list[str]:
         if _is_scalar_logic(value, width):
             definitions["logic"] = _HELPERS.fill("once", name="logic", body=_HELPERS.fill("logic"))
         elif value.op == "formula":
-            body = value.detail.definition
-            definitions[value.detail] = _HELPERS.fill("once", name=value.detail, body=body)
+            name = value.detail.for_width(width)
+            definitions[name] = _HELPERS.fill("once", name=name, body=name.definition)
         elif section := _helper(value, width):
             fields = _helper_fields(value, width)
             body = _HELPERS.fill(section, **fields)
@@ -164,6 +164,8 @@ class Scope:
         """A user's expression means what it does for scalars, where true is 1."""
         if self.width == 1:
             return f"{value.detail}({', '.join(args)})"
+        if (wide := value.detail.for_width(self.width)) is not value.detail:
+            return f"{wide.of_vectors}({', '.join(args)})"
         signs = ["-" * (each.dtype is BOOL) for each in (*value.args, value)]
         lanes = [
             f"{value.detail}({', '.join(f'{sign}({x}).s{lane}' for sign, x in zip(signs, args))})"

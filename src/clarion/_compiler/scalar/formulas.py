@@ -24,6 +24,15 @@ class Formula(str):
     """The name of a scalar C function, which serves as an operation's name, and its definition."""
 
     definition: str
+    wide: Formula | None = None
+    """The same with one more function, ``formula8``, that takes and gives vectors of eight."""
+
+    def for_width(self, width: int) -> Formula:
+        return self.wide if width == 8 and self.wide else self
+
+    @property
+    def of_vectors(self) -> str:
+        return self.replace(_FUNCTION, f"{_FUNCTION}8", 1)
 
     @staticmethod
     def source(

@@ -1,21 +1,45 @@
 // Random numbers as functions of a counter and a key. Those without rejection use + - * / and sqrt
 // alone, so every schedule and every device that rounds correctly gives the same bits.
+// Some sections serve both scalars and a CPU's vectors: the field `n` is then empty, or 8.
+
+//// one_lane
+typedef ulong2 pair;
+uint low_half(ulong x) { return x; }
+ulong widened(uint x) { return x; }
+
+//// eight_lanes
+typedef struct { ulong8 x, y; } pair8;
+uint8 low_half8(ulong8 x) { return CONVERT(uint8, x); }
+ulong8 widened8(uint8 x) { return CONVERT(ulong8, x); }
+${real}8 to_real8(long8 x) { return CONVERT(${real}8, x); }
+
+// As frexp, for numbers that are positive and normal.
+${real}8 split8(${real}8 x, ${real}8 *exponent)
+{
+    const ${whole}8 power = (as_${whole}8(x) >> ($digits - 1)) - (as_$whole(($real)0.5f) >> ($digits - 1));
+    *exponent = CONVERT(${real}8, CONVERT(int8, power));
+    return as_${real}8(as_${whole}8(x) - power * (($whole)1 << ($digits - 1)));
+}
 
 //// philox
 // Philox 4x32-10, of Salmon, Moraes, Dror and Shaw (2011).
-ulong2 philox(ulong counter, ulong key)
+pair$n philox$n(ulong$n counter, ulong$n key)
 {
-    uint a = counter, b = counter >> 32, c = 0, d = 0, low = key, high = key >> 32;
+    uint$n a = low_half$n(counter), b = low_half$n(counter >> 32), c = 0, d = 0;
+    uint$n low = low_half$n(key), high = low_half$n(key >> 32);
     for (int round = 0; round < 10; ++round) {
-        const ulong first = (ulong)a * 0xD2511F53u, second = (ulong)c * 0xCD9E8D57u;
-        a = (uint)(second >> 32) ^ b ^ low;
-        b = second;
-        c = (uint)(first >> 32) ^ d ^ high;
-        d = first;
+        const ulong$n first = widened$n(a) * 0xD2511F53ul, second = widened$n(c) * 0xCD9E8D57ul;
+        a = low_half$n(second >> 32) ^ b ^ low;
+        b = low_half$n(second);
+        c = low_half$n(first >> 32) ^ d ^ high;
+        d = low_half$n(first);
         low += 0x9E3779B9u;
         high += 0xBB67AE85u;
     }
-    return (ulong2)(a | (ulong)b << 32, c | (ulong)d << 32);
+    pair$n bits;
+    bits.x = widened$n(a) | widened$n(b) << 32;
+    bits.y = widened$n(c) | widened$n(d) << 32;
+    return bits;
 }
 
 //// bits
@@ -30,39 +54,56 @@ ulong formula(ulong counter, ulong key, ulong span)
     return span ? mul_hi(bits.x, span) + (middle + mul_hi(bits.y, span) < middle) : bits.x;
 }
 
+//// one_real
+$real to_real(long x) { return x; }
+
+$real split($real x, $real *exponent)
+{
+    int power;
+    const $real fraction = frexp(x, &power);
+    *exponent = power;
+    return fraction;
+}
+
 //// reals
-$real unit(ulong bits) { return ($real)(long)(bits >> (64 - $digits)) / ($real)(1L << $digits); }
+$real$n unit$n(ulong$n bits) { return to_real$n(as_long$n(bits >> (64 - $digits))) / ($real)(1L << $digits); }
+
+// A number from 0 to 1 is (1 + s) / (1 - s) over two to the power `halvings`, for this small s.
+$real$n reduced$n($real$n x, $real$n *halvings)
+{
+    $real$n exponent, fraction = split$n(x, &exponent);
+    const $real$n is_low = fraction < 0.70710678f ? ($real$n)1 : ($real$n)0;
+    fraction *= 1 + is_low;
+    *halvings = is_low - exponent;
+    return (fraction - 1) / (fraction + 1);
+}
 
 // Minus the logarithm of a number above 0 and up to 1, by the series of atanh.
-$real decay($real x)
+$real$n decay$n($real$n x)
 {
-    int exponent;
-    $real fraction = frexp(x, &exponent);
-    const int is_low = fraction < 0.70710678f;
-    fraction *= 1 + is_low;
-    const $real s = (fraction - 1) / (fraction + 1);
-    $real sum = 0;
+    $real$n halvings, sum = 0;
+    const $real$n s = reduced$n(x, &halvings);
     for (int k = $digits / 5 * 2 + 1; k > 0; k -= 2)
         sum = sum * s * s + 1 / ($real)k;
-    return (is_low - exponent) * 0.693147180559945309$suffix - 2 * s * sum;
+    return halvings * 0.693147180559945309$suffix - 2 * s * sum;
 }
 
 //// uniform
-$real formula(ulong counter, ulong key) { return unit(philox(counter, key).x); }
+$real$n formula$n(ulong$n counter, ulong$n key) { return unit$n(philox$n(counter, key).x); }
 
 //// exponential
-$real formula(ulong counter, ulong key) { return decay(1 - unit(philox(counter, key).x)); }
+$real$n formula$n(ulong$n counter, ulong$n key) { return decay$n(1 - unit$n(philox$n(counter, key).x)); }
 
 //// normal
 // Box and Muller's, with the sine of an angle within a quarter turn of zero by its series.
-$real formula(ulong counter, ulong key)
+$real$n formula$n(ulong$n counter, ulong$n key)
 {
-    const ulong2 bits = philox(counter, key);
-    const $real angle = (unit(bits.y) - 0.5f) * 3.14159265358979324$suffix;
-    $real sum = 1;
+    const pair$n bits = philox$n(counter, key);
+    const $real$n angle = (unit$n(bits.y) - 0.5f) * 3.14159265358979324$suffix;
+    $real$n sum = 1;
     for (int k = $digits / 5 * 2 + 4; k > 0; k -= 2)
-        sum = 1 - sum * angle * angle / (k * (k + 1));
-    return sqrt(2 * decay(1 - unit(bits.x))) * angle * sum;
+        sum = 1 - sum * angle * angle / ($real)(k * (k + 1));
+    return sqrt(2 * decay$n(1 - unit$n(bits.x))) * angle * sum;
 }
 
 //// attempts
@@ -71,22 +112,21 @@ $real formula(ulong counter, ulong key)
 enum { ATTEMPTS = 64 };
 ulong2 attempt(ulong counter, ulong key, int number) { return philox(counter, key + number * 0x9E3779B97F4A7C15ul); }
 
-//// gammas
+//// gaussian
 // Box and Muller's, from 96 bits. Its two series have no division, which would stall a CPU.
-$real quick_gaussian(ulong radial, uint turn)
+$real$n quick_gaussian$n(pair$n bits)
 {
-    int exponent;
-    $real fraction = frexp(1 - unit(radial), &exponent), logarithm = 0, sine = 1;
-    const int is_low = fraction < 0.70710678f;
-    fraction *= 1 + is_low;
-    const $real s = (fraction - 1) / (fraction + 1), angle = ((int)turn + ($real)0.5f) * (0x1p-32f * 3.14159265358979324$suffix);
+    $real$n halvings, logarithm = 0, sine = 1;
+    const $real$n s = reduced$n(1 - unit$n(bits.x), &halvings), turn = to_real$n(as_long$n(bits.y << 32) >> 32);
+    const $real$n angle = (turn + 0.5f) * (0x1p-32f * 3.14159265358979324$suffix);
     for (int k = $digits / 5 * 2 + 1; k > 0; k -= 2) {
         logarithm = logarithm * (s * s) + 1 / ($real)k;
         sine = 1 - sine * (angle * angle * (1 / ($real)((k + 1) * (k + 2))));
     }
-    return sqrt((is_low - exponent) * 1.38629436111989062$suffix - 4 * s * logarithm) * angle * sine;
+    return sqrt(halvings * 1.38629436111989062$suffix - 4 * s * logarithm) * angle * sine;
 }
 
+//// gammas
 // Marsaglia and Tsang's (2000). The number is x times the exponential of y, which may underflow.
 ${real}2 gamma_parts(ulong counter, ulong key, int first, $real shape)
 {
@@ -94,7 +134,7 @@ ${real}2 gamma_parts(ulong counter, ulong key, int first, $real shape)
     const $real boost = shape < 1 ? log(1 - unit(attempt(counter, key, first + ATTEMPTS).x)) / shape : 0;
     for (int number = first; number < first + ATTEMPTS; ++number) {
         const ulong2 bits = attempt(counter, key, number);
-        const $real x = quick_gaussian(bits.x, bits.y), t = c * x, u = 1 - unit(bits.y >> 32 << 32);
+        const $real x = quick_gaussian(bits), t = c * x, u = 1 - unit(bits.y >> 32 << 32);
         if (t <= -1)
             continue;
         if (u < 1 - 0.0332f * x * x * x * x || log(u) < x * x / 2 + d * (3 * (log1p(t) - t) - t * t * (3 + t)))
@@ -108,6 +148,21 @@ $real formula(ulong counter, ulong key, $real shape)
 {
     const ${real}2 parts = gamma_parts(counter, key, 0, shape);
     return shape == 0 ? 0 : shape < 1 ? parts.x * exp(parts.y) : parts.x;
+}
+
+//// eight_gammas
+// Nearly every first attempt passes the quick test. The other lanes start again as scalars.
+${real}8 formula8(ulong8 counter, ulong8 key, ${real}8 shape)
+{
+    const pair8 bits = philox8(counter, key);
+    const ${real}8 d = shape - 1 / ($real)3, x = quick_gaussian8(bits), t = 1 / sqrt(9 * d) * x;
+    const ${whole}8 is_kept = shape >= 1 && t > -1 && 1 - unit8(bits.y >> 32 << 32) < 1 - 0.0332f * x * x * x * x;
+    ${real}8 drawn = d * (1 + t) * (1 + t) * (1 + t);
+    for (int lane = 0; lane < 8; ++lane) {
+        if (!((const $whole *)&is_kept)[lane])
+            (($real *)&drawn)[lane] = formula(((ulong *)&counter)[lane], ((ulong *)&key)[lane], (($real *)&shape)[lane]);
+    }
+    return drawn;
 }
 
 //// beta
@@ -164,6 +219,24 @@ long formula(ulong counter, ulong key, $real mean)
             return k;
     }
     return mean;
+}
+
+//// eight_poissons
+// Most first attempts pass the quick test. The other lanes start again as scalars.
+long8 formula8(ulong8 counter, ulong8 key, ${real}8 mean)
+{
+    const pair8 bits = philox8(counter, key);
+    const ${real}8 b = 0.931f + 2.53f * sqrt(mean), a = 0.02483f * b - 0.059f, part = mean - floor(mean);
+    const ${real}8 u = unit8(bits.x) - 0.5f, v = 1 - unit8(bits.y), s = 0.5f - fabs(u);
+    const ${real}8 step = floor((2 * a / s + b) * u + part + 0.43f);
+    const ${whole}8 is_kept = mean >= 10 && fabs(step) < 0x1p40f && step >= part - mean && s >= 0.07f && v <= 0.9277f - 3.6224f / (b - 2);
+    long8 drawn;
+    for (int lane = 0; lane < 8; ++lane) {
+        const $real own = (($real *)&mean)[lane];
+        ((long *)&drawn)[lane] = ((const $whole *)&is_kept)[lane] ? (long)own + (long)((const $real *)&step)[lane]
+            : formula(((ulong *)&counter)[lane], ((ulong *)&key)[lane], own);
+    }
+    return drawn;
 }
 
 //// binomial

@@ -52,16 +52,20 @@ from clarion._runtime.runtime import runtime_of
 _Base: Any = np.random.Generator
 _FILE = Templates(__package__, "generators.cl")
 # For each distribution, the sections that it needs before its own.
+_REALS = "one_real reals"
+# For each distribution, the sections that it builds on.
 _HELPERS = {
     "bits": "",
     "below": "",
-    "uniform": "reals",
-    "exponential": "reals",
-    "normal": "reals",
-    "gamma": "reals attempts gammas",
-    "beta": "reals attempts gammas",
-    "poisson": "reals attempts counts",
-    "binomial": "reals attempts counts",
+    **dict.fromkeys(["uniform", "exponential", "normal"], _REALS),
+    **dict.fromkeys(["gamma", "beta"], f"{_REALS} attempts gaussian gammas"),
+    **dict.fromkeys(["poisson", "binomial"], f"{_REALS} attempts counts"),
+}
+# The sections with which a CPU draws eight numbers at once.
+_AS_VECTORS = {
+    **{name: name for name in ("uniform", "exponential", "normal")},
+    "gamma": "gaussian eight_gammas",
+    "poisson": "eight_poissons",
 }
 _OWN_STREAM = "From :func:`default_rng`, it runs on the device, and its numbers are not NumPy's."
 _SAME_STREAM = "With NumPy's ``PCG64`` or ``MT19937``, it gives NumPy's numbers on the device."
@@ -74,7 +78,8 @@ def _operation(name: str, dtype: DType, parameters: int) -> Operation:
     loop = [UINT64, UINT64, *[dtype] * parameters, INT64 if "counts" in _HELPERS[name] else dtype]
     if name == "binomial":
         loop[2] = INT64
-    return formula(_FILE, f"philox {_HELPERS[name]} {name}", dtype, *loop)
+    wide = f"eight_lanes philox reals {_AS_VECTORS[name]}" if name in _AS_VECTORS else ""
+    return formula(_FILE, f"one_lane philox {_HELPERS[name]} {name}", dtype, *loop, wide=wide)
 
 
 def _population(a: Any) -> int:
