@@ -7,10 +7,17 @@ IMITATED ?= apple arc amd
 # Of `make test-differential`: another seed draws other calls, and it stops after so many seconds.
 SEED ?= 1
 DURATION ?= 3600
+# Of `make test-install`.
+NEWEST_PYTHON ?= 3.15
+
+# Without bytecode, each of the tests' hundreds of processes would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
 BIN := $(VENV)/bin
 NATIVE := $(wildcard src/clarion/_native/*.pyx src/clarion/_native/*.pxi src/clarion/_native/*/*.pxi)
 SHIM := $(wildcard src/clarion/_sanitizer/layer/*.[ch])
+# For tools that run other tools: cython-lint runs pycodestyle, auditwheel patchelf, and the site ruff.
+WITH_TOOLS := PATH="$(abspath $(BIN)):$$PATH"
 PYTEST := $(BIN)/python -m pytest -q -n auto --dist worksteal
 # Runs a command with a PyOpenCL that has only OpenCL 1.2's names, as on macOS.
 ON_OPENCL_1_2 := scripts/on_opencl_1_2.sh $(VENV)
@@ -19,7 +26,11 @@ ifeq ($(shell uname -sm),Linux x86_64)
 INTEL := $(VENV)/.intel
 endif
 
-.PHONY: demo bench test test-full test-long test-cases test-gpu-schedule test-strict test-opencl-1.2 test-intel test-newest-numpy test-differential test-install test-standard test-asan test-interpreter test-numpy test-scipy names lint driver
+DRIVER_TESTS := test-pocl5 test-pocl7 test-rusticl test-oclgrind
+
+.PHONY: demo bench docs dist names lint driver test test-full test-long test-cases test-gpu-schedule \
+	test-strict test-opencl-1.2 test-intel test-differential test-install test-standard test-asan \
+	test-interpreter test-numpy test-scipy $(DRIVER_TESTS)
 
 demo: driver ## Solve a heat problem with NumPy and with Clarion. FIELD=yours.npy starts from your data.
 	$(BIN)/python examples/heat.py $(if $(FIELD),"$(FIELD)")
@@ -27,10 +38,25 @@ demo: driver ## Solve a heat problem with NumPy and with Clarion. FIELD=yours.np
 bench: driver ## Time Clarion beside NumPy and the other array libraries that are installed.
 	$(BIN)/clarion bench
 
+docs: $(VENV)/.docs ## The manual as a site, in site/. A broken link or anchor fails it.
+	$(BIN)/python scripts/gather_docs.py
+	$(WITH_TOOLS) $(BIN)/zensical build --strict --clean
+
+dist: $(VENV)/.dist ## A source distribution, and a wheel that is built from it, in dist/.
+	rm -f dist/clarion-*
+ifeq ($(shell uname -s),Linux)
+	@# Python's own command for linking can put the path of this machine's Python in the wheel.
+	LDSHARED="$(CC) -shared" $(BIN)/python -m build --quiet
+	$(WITH_TOOLS) $(BIN)/auditwheel repair --wheel-dir dist dist/clarion-*-linux_*.whl
+	rm dist/clarion-*-linux_*.whl
+else
+	$(BIN)/python -m build --quiet
+endif
+
 test: driver $(VENV)/.dev
 	$(PYTEST) -m "not cases"
 
-test-full: test-long test-cases test-gpu-schedule test-strict test-opencl-1.2 test-intel test-newest-numpy test-install
+test-full: test-long test-cases test-gpu-schedule test-strict test-opencl-1.2 test-intel test-install
 
 test-long: driver $(VENV)/.dev ## Soaks, huge arrays, and real programs under the sanitizer.
 	$(PYTEST) --long -m long --shard $(SHARD)
@@ -72,10 +98,8 @@ test-intel: driver $(VENV)/.dev
 	CLARION_INTERPRET=0 $(PYTEST) -m "not any_schedule" --shard $(SHARD)
 endif
 
-test-newest-numpy: driver ## A sample on the newest NumPy, if that needs a newer Python and one is installed.
-	DIFFERENTIAL_DRAWS=1 DIFFERENTIAL_SECONDS=90 scripts/on_newest_numpy.sh $(VENV) --shard $(SHARD) \
-		tests/_numpy/test_differential.py tests/_numpy/test_numpy_names.py tests/_drop_in/test_behaviour.py \
-		tests/_numpy/test_shaping.py::test_the_descending_sort_of_numpy_2_5
+$(DRIVER_TESTS): test-%: $(VENV)/.dev ## The core suites on that driver, under both schedules.
+	scripts/on_driver.sh $(VENV) $* --shard $(SHARD)
 
 test-differential: driver $(VENV)/.dev ## Many random calls of every function, compared with NumPy's.
 	DIFFERENTIAL_SEED=$(SEED) DIFFERENTIAL_DRAWS=400 DIFFERENTIAL_SECONDS=$(DURATION) \
@@ -94,8 +118,9 @@ test-scipy: driver $(VENV)/.dev ## SciPy's own tests of the functions in clarion
 test-asan: driver $(VENV)/.dev ## The suite, with the native core built under AddressSanitizer.
 	scripts/with_asan.sh $(VENV) -m "not cases" --shard $(SHARD)
 
-test-install: driver ## A wheel and a git URL in clean environments, one with the oldest dependencies.
-	$(BIN)/python scripts/check_install.py
+test-install: driver dist ## The wheel with the oldest dependencies, and a git URL with the newest.
+	python=$$(scripts/find_python.sh $(VENV) $(NEWEST_PYTHON)) && \
+		$(BIN)/python scripts/check_install.py dist/clarion-*.whl "$$python"
 
 test-standard: driver $(VENV)/.dev ## SUITE=a checkout of data-apis/array-api-tests, with its submodule.
 	@test -d "$(SUITE)/array_api_tests" || { echo "Give SUITE=path/to/array-api-tests"; exit 2; }
@@ -108,11 +133,10 @@ test-standard: driver $(VENV)/.dev ## SUITE=a checkout of data-apis/array-api-te
 names: $(VENV)/.installed ## Write the page of which functions run where.
 	$(BIN)/python scripts/list_names.py > docs/names.md
 
-# cython-lint looks for pycodestyle on the PATH.
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/cython-lint $(NATIVE)
+	$(WITH_TOOLS) $(BIN)/cython-lint $(NATIVE)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
@@ -126,8 +150,10 @@ $(VENV)/.installed: pyproject.toml setup.py $(NATIVE) $(SHIM)
 	$(BIN)/python -m pip install -q -e '.[examples]'
 	@touch $@
 
-$(VENV)/.dev: $(VENV)/.installed
-	$(BIN)/python -m pip install -q -e '.[dev]'
+# Each of these installs the extra of its name.
+$(VENV)/.dev $(VENV)/.dist $(VENV)/.docs: $(VENV)/.%: $(VENV)/.installed
+	$(BIN)/python scripts/list_requirements.py $* > $(VENV)/$*.txt
+	$(BIN)/python -m pip install -q -r $(VENV)/$*.txt
 	@touch $@
 
 $(VENV)/.intel: $(VENV)/.installed

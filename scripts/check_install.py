@@ -1,6 +1,9 @@
-"""Install Clarion from a wheel and from a git URL, away from the checkout, and use each.
+"""Install Clarion in two clean environments, away from the checkout, and use and test each.
 
-The wheel gets the newest dependencies, and the git URL the oldest that pyproject.toml allows.
+Usage: check_install.py WHEEL NEWEST_PYTHON
+
+The wheel gets this Python, the oldest dependencies that pyproject.toml allows, and no compiler.
+A git URL gets the other Python, and the newest dependencies.
 """
 
 import json
@@ -10,16 +13,21 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import tomllib
-import venv
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from list_requirements import PROJECT, requirements_of
+
 ROOT = Path(__file__).resolve().parent.parent
-PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-EXTRAS = [each for x in ("examples", "sanitize") for each in PROJECT["optional-dependencies"][x]]
 BUILT = ("__pycache__", "*.egg-info", "*.so")
 HEAT = [ROOT / "examples" / "heat.py", "--size", "64", "--steps", "10"]
+TEST_TOOLS = ("hypothesis", "pytest")
+# The tests that depend most on the versions of Python and NumPy.
+SAMPLE = [
+    "_numpy/test_numpy_names.py",
+    "_drop_in/test_behaviour.py",
+    "_numpy/test_shaping.py::test_the_descending_sort_of_numpy_2_5",
+]
 OVERRUN = """\
 import clarion as xp
 xp.Program("kernel void overrun(global int *x) { x[4] = 1; }").overrun(1, 1, xp.zeros(4, "int32"))
@@ -40,7 +48,7 @@ class Place:
         self.folder = folder
         self.python = folder / "env" / "bin" / "python"
         self.clarion = self.python.with_name("clarion")
-        self._variables = {
+        self.variables = {
             **{x: value for x, value in os.environ.items() if not x.startswith(("PYTHON", "GIT_"))},
             "CLARION_CACHE_DIR": str(folder / "cache"),
             "POCL_CACHE_DIR": str(folder / "cache" / "pocl"),
@@ -52,11 +60,11 @@ class Place:
         return subprocess.run(
             [str(word) for word in command],
             cwd=self.folder,
-            env=self._variables,
+            env=self.variables,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
-            timeout=600,
+            timeout=1800,
         )
 
     def run(self, *command: object, status: int = 0, prints: str = "") -> str:
@@ -68,18 +76,26 @@ class Place:
             )
         return result.stdout
 
+    def create_environment(self, python: object) -> None:
+        self.run(python, "-m", "venv", "env")
+
     def install(self, *requirements: object) -> None:
-        if not self.python.exists():
-            venv.create(self.folder / "env", symlinks=True)
-        pip = (sys.executable, "-m", "pip", "--python", self.python)
-        self.run(*pip, "install", "--no-compile", *requirements)
+        self.run(self.python, "-m", "pip", "install", "--no-compile", *requirements)
+
+    def hide_compilers(self) -> None:
+        """Leave two programs on the PATH: PoCL runs ``ld``, and the sanitizer ``ldd``."""
+        tools = self.folder / "tools"
+        tools.mkdir()
+        for path in filter(None, map(shutil.which, ("ld", "ldd"))):
+            (tools / Path(path).name).symlink_to(path)
+        self.variables |= {"PATH": str(tools), "CC": "/nonexistent", "CXX": "/nonexistent"}
 
 
 def repository_in(folder: Path) -> Place:
     """The working tree as a repository, so that what is not yet committed is checked too."""
     place = Place(folder)
     shutil.copytree(ROOT / "src", folder / "src", ignore=shutil.ignore_patterns(*BUILT))
-    for name in ("pyproject.toml", "setup.py", "README.md", ".gitignore"):
+    for name in ("pyproject.toml", "setup.py", "MANIFEST.in", "README.md", ".gitignore"):
         shutil.copy(ROOT / name, folder)
     place.run("git", "init")
     place.run("git", "add", ".")
@@ -93,7 +109,7 @@ def oldest_dependencies(place: Place) -> list[str]:
     download = (sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary", ":all:")
     is_oldest_python = PROJECT["requires-python"] == ">={}.{}".format(*sys.version_info)
     pins = []
-    for requirement in [*PROJECT["dependencies"], *EXTRAS]:
+    for requirement in [*PROJECT["dependencies"], *requirements_of("examples", "sanitize")]:
         pin = re.sub(r">=([\d.]+)", r"==\1", requirement, count=1)
         is_needed = is_oldest_python and pin.startswith("numpy")
         if pin == requirement or is_needed or place.attempt(*download, pin).returncode == 0:
@@ -124,15 +140,33 @@ def check_use(place: Place, origin: str) -> None:
         # An isolated Python gets no hooks, so this takes the layer, as a C program would.
         command = (place.clarion, "sanitize", "--", place.python, "-I", "-c", PLAIN_OVERRUN)
         place.run(*command, status=1, prints="out-of-bounds")
+    place.run(place.python, "-W", "error", ROOT / "tests" / "programs" / "every_chapter.py")
     versions = "import numpy, platform; print(platform.python_version(), numpy.__version__)"
     python, numpy = place.run(place.python, "-c", versions).split()
     print(f"{origin} works, on Python {python} with NumPy {numpy}.", flush=True)
 
 
-def check_wheel(place: Place, source: Path) -> None:
-    place.run(sys.executable, "-m", "pip", "wheel", "--no-deps", source)
-    (wheel,) = place.folder.glob("*.whl")
-    place.install(wheel)
+def check_sample(place: Place, origin: str, shard: str) -> None:
+    """Run tests of the checkout on the installed package."""
+    place.install(*TEST_TOOLS)
+    # Kernels that earlier tests have built need no second compile.
+    caches = ("CLARION_CACHE_DIR", "POCL_CACHE_DIR")
+    place.variables |= {name: os.environ[name] for name in caches if name in os.environ}
+    pytest = (place.python, "-m", "pytest", "-q", "-p", "no:cacheprovider")
+    differential = ("--shard", shard, ROOT / "tests" / "_numpy" / "test_differential.py")
+    for arguments in ([ROOT / "tests" / each for each in SAMPLE], differential):
+        summary = place.run(*pytest, *arguments, prints=" passed").splitlines()[-1]
+        print(f"{origin}: {summary}", flush=True)
+
+
+def check_wheel(place: Place, wheel: Path) -> None:
+    if sys.platform == "linux" and "manylinux" not in wheel.name:
+        sys.exit(f"{wheel.name} is not a manylinux wheel")
+    place.create_environment(sys.executable)
+    (place.folder / "oldest.txt").write_text("\n".join(oldest_dependencies(place)))
+    place.hide_compilers()
+    options = ("--only-binary", ":all:", "--constraint", "oldest.txt")
+    place.install(*options, wheel)
     (place.folder / "overrun.py").write_text(OVERRUN)
     for extra, command in {
         "sanitize": (place.clarion, "sanitize", "overrun.py"),
@@ -140,28 +174,32 @@ def check_wheel(place: Place, source: Path) -> None:
         "examples": (place.python, *HEAT),
     }.items():
         place.run(*command, status=1, prints=f"pip install 'clarion[{extra}]'")
-    place.install(f"{wheel}[examples,sanitize]")
+    place.install(*options, f"{wheel}[examples,sanitize]")
     check_use(place, "The wheel")
+    check_sample(place, "The wheel", shard="1/3")
 
 
-def check_git_url(place: Place, source: Path) -> None:
-    place.install(f"git+{source.as_uri()}", *oldest_dependencies(place))
-    place.run(place.python, "-W", "error", ROOT / "tests" / "programs" / "every_chapter.py")
+def check_git_url(place: Place, source: Path, python: str) -> None:
+    place.create_environment(python)
+    # The wheel shows that an optimised build works, and this one takes a fraction of the time.
+    place.variables["CFLAGS"] = "-O0"
+    place.install(f"clarion[examples,sanitize] @ git+{source.as_uri()}")
     check_use(place, "The git URL")
+    check_sample(place, "The git URL", shard="1/1")
 
 
-def main() -> None:
+def main(wheel: str, newest_python: str) -> None:
     with tempfile.TemporaryDirectory(prefix="clarion-install-") as name:
         folder = Path(name).resolve()
         source = repository_in(folder / "source").folder
         with ThreadPoolExecutor() as threads:
             checks = [
-                threads.submit(check_wheel, Place(folder / "wheel"), source),
-                threads.submit(check_git_url, Place(folder / "git"), source),
+                threads.submit(check_wheel, Place(folder / "wheel"), Path(wheel).resolve()),
+                threads.submit(check_git_url, Place(folder / "git"), source, newest_python),
             ]
-        for check in checks:
-            check.result()
+    if errors := [error for check in checks if (error := check.exception())]:
+        sys.exit("\n".join(map(str, errors)))
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

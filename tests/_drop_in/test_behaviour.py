@@ -1,5 +1,6 @@
 """Under `clarion run`, a program does what it does in plain Python, wherever its arrays are."""
 
+import numpy as np
 import pytest
 from placed import MODES, compiled, execute, is_on_device, placing, same_as_python
 from support import twin
@@ -80,7 +81,8 @@ PROGRAMS = {
             print(error)
         c = large(100) * 2
         c = c + 1
-        c.resize(120)
+        import sys  # From Python 3.14 on, NumPy takes a global for a second reference.
+        c.resize(120, refcheck=sys.version_info < (3, 14))
         z = large() * 1j
         z.real = 3
         z.imag *= 2
@@ -294,7 +296,10 @@ PROGRAMS = {
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_a_program_prints_what_it_prints_in_python(name, mode, tmp_path):
+def test_a_program_prints_what_it_prints_in_python(name, mode, tmp_path, request):
+    if name == "scalars" and mode != "auto" and type(np.count_nonzero([])) is int:
+        reason = "count_nonzero gives an int64, where NumPy before 2.3 gives an int"
+        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
     same_as_python(PROGRAMS[name], mode, folder=tmp_path)
 
 
