@@ -34,6 +34,7 @@ def heat_step(u):
     ],
 )
 @pytest.mark.parametrize("shape", [(33, 47), (512, 2048)])
+@pytest.mark.long_cases(shape=[(33, 47)])
 def test_kernels_per_expression(function, most, shape, schedule):
     hosts = np.random.default_rng(0).random((2, *shape), "float32")
     a, b = map(xp.asarray, hosts)

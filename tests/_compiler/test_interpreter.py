@@ -58,6 +58,7 @@ def takes(name, dtype):
 
 
 @pytest.mark.parametrize("dtype", SOME_DTYPES)
+@pytest.mark.long_cases(dtype=["int8"], family=["gpu"])
 def test_every_operation_gives_the_bits_of_a_fused_kernel(family, dtype):
     edges, generator = edge_values(dtype), np.random.default_rng(0)
     ordinary = abs(generator.normal(0, 3, 40)).astype(dtype)
@@ -78,6 +79,7 @@ def test_every_operation_gives_the_bits_of_a_fused_kernel(family, dtype):
 
 @pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
 @pytest.mark.parametrize("dtype", SOME_DTYPES)
+@pytest.mark.long_cases(dtype=["int8"])
 def test_every_cast_gives_the_bits_of_a_fused_kernel(family, dtype):
     with quiet():
         wide = np.array([300.7, -300.7, 7e4, 3e9, -3e9, 1e19, 1 + 2.0**-11]).astype(dtype)

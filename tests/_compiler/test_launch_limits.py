@@ -50,6 +50,7 @@ def routines(m, a):
 
 @pytest.mark.parametrize("program", [fused_work, routines])
 @pytest.mark.parametrize("limit", [128, pytest.param(48, marks=pytest.mark.long)])
+@pytest.mark.long_cases(program=[routines])
 def test_every_kernel_keeps_to_its_own_group_size(limited, program, limit):
     sizes = limited(lambda name: limit)
     with twin(schedule="gpu"):
@@ -108,6 +109,7 @@ def heavy_work(m, a, b):
 
 
 @pytest.mark.parametrize("limit", [None, "128KiB"])
+@pytest.mark.long_cases(limit=[None])
 def test_heavy_work_takes_several_launches(limit):
     inputs, launches = (whole_numbers((130, 140)), whole_numbers((70, 140), seed=1)), []
     for budget in (0, 100_000):
@@ -127,6 +129,7 @@ def test_an_ordinary_large_product_is_cut_up_for_a_small_gpu():
 
 
 @pytest.mark.parametrize(("count", "places", "launches"), [(200, 2, 4), (999, 2, 16), (999, 99, 1)])
+@pytest.mark.long_cases(count=[999], places=[2])
 def test_many_values_for_one_place_are_folded_in_order(count, places, launches, monkeypatch):
     seen, fold = [], moves._fold_sorted
     monkeypatch.setattr(moves, "_LONGEST_FOLD", 64)

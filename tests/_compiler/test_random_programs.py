@@ -9,6 +9,8 @@ MODES = [("cpu", 0), ("gpu", 0), ("cpu", 1), ("gpu", 1)]
 
 @pytest.mark.parametrize(("schedule", "eager"), MODES)
 @pytest.mark.parametrize("seed", [0, 1, pytest.param(2, marks=pytest.mark.long)])
+@pytest.mark.long_cases(seed=[1])
+@pytest.mark.long_cases(schedule=["cpu"], eager=[1])
 def test_random_programs_give_numpys_values(seed, schedule, eager):
     with twin(schedule=schedule, eager=eager):
         Program(seed).run(length=30)
@@ -16,6 +18,7 @@ def test_random_programs_give_numpys_values(seed, schedule, eager):
 
 @pytest.mark.parametrize(("schedule", "eager"), MODES[:3])
 @pytest.mark.parametrize("seed", [3, 4, *(pytest.param(n, marks=pytest.mark.long) for n in (6, 8))])
+@pytest.mark.long_cases(seed=[4])
 def test_so_they_do_where_small_work_is_interpreted(seed, schedule, eager):
     with twin(schedule=schedule, eager=eager, interpret=True):
         Program(seed).run(length=100)

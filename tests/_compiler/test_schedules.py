@@ -38,6 +38,7 @@ def test_the_skeleton_suits_the_work(family, function, skeletons):
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "float32", "complex128"])
+@pytest.mark.long_cases(dtype=["complex128"])
 def test_maps_write_their_elements_and_no_others(dtype, schedule):
     def program(m, x, y):
         for start, length in [(0, 1), (3, 7), (16, 8), (32, 1025), (2048, 32771), (35001, 32768)]:
@@ -64,6 +65,7 @@ def test_a_large_map_on_a_cpu_has_a_loop_for_whole_vectors_and_the_same_bits():
 
 
 @pytest.mark.parametrize("shape", [(32, 32), (33, 95), (3, 17, 300), (600, 20)])
+@pytest.mark.long_cases(shape=[(32, 32), (600, 20)])
 def test_transposes(shape, schedule):
     x = whole_numbers(shape)
     agree(lambda m, x, y: [x + y.mT, y.mT.copy()], x, x.mT[..., ::-1].copy())
@@ -74,6 +76,7 @@ SHAPES = [(1, 2), (5, 7), (3, 129), (1000, 3), (70, 1024), (2, 8200), (3, 100_00
 
 @pytest.mark.parametrize("compute_units", [1, 100])
 @pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.long_cases(compute_units=[1])
 def test_reductions_of_short_long_few_and_many_rows(axis, compute_units, schedule):
     with twin(schedule=schedule, target={"compute_units": compute_units}):
         for shape in SHAPES:
@@ -99,6 +102,7 @@ def test_split_rows_are_merged_by_the_last_group_or_by_a_second_kernel(has_globa
 
 
 @pytest.mark.parametrize("length", [5, 512, 1023, 8192, 20_001])
+@pytest.mark.long_cases(length=[512, 8192])
 def test_rows_that_are_read_again_after_their_reduction(length, schedule):
     def program(m, x):
         shifted = x - x.max(axis=1, keepdims=True)
@@ -108,6 +112,7 @@ def test_rows_that_are_read_again_after_their_reduction(length, schedule):
 
 
 @pytest.mark.parametrize("max_group_size", [1, 48])
+@pytest.mark.long_cases(max_group_size=[1])
 def test_devices_with_small_work_groups(max_group_size):
     def program(m, x):
         return x + x.T, x.sum(), x.max(axis=0), x - x.min(axis=1, keepdims=True)

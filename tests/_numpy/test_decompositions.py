@@ -113,12 +113,12 @@ def check_svd(a, is_full=False):
 
 SHAPES = [
     (3, 3, "float64"),
-    (7, 12, "complex128"),
     *(
         pytest.param(*each, marks=long)
         for each in [
             (1, 1, "complex64"),
             (1, 5, "float32"),
+            (7, 12, "complex128"),
             (40, 33, "float32"),
             (150, 70, "float64"),
             (97, 130, "complex128"),

@@ -64,6 +64,7 @@ def mixed(count):
 
 
 @pytest.mark.parametrize("name", SOURCES)
+@pytest.mark.long_cases(name=["RandomState", "MT19937"])
 def test_millions_of_draws_in_a_mixed_sequence(gpu, name):
     with Counted() as spent:
         compare(name, *mixed(400_000))
@@ -71,6 +72,7 @@ def test_millions_of_draws_in_a_mixed_sequence(gpu, name):
 
 
 @pytest.mark.parametrize("name", SOURCES)
+@pytest.mark.long_cases(name=["MT19937"])
 def test_short_draws_and_draws_of_many_rounds(gpu, name, monkeypatch):
     compare(name, *mixed(0), *mixed(1), *mixed(2), *mixed(311), *mixed(312))
     monkeypatch.setattr(sampling, "_MOST_ATTEMPTS", 96)
@@ -127,6 +129,7 @@ def test_each_core_of_a_ziggurat_ends_where_numpys_does(name, dtype):
         assert not end or is_in_core(layer, end - 1 - margin), layer
 
 
+@pytest.mark.long_cases(schedule=["gpu"])
 def test_the_global_state_is_numpys(schedule):
     def draws(m, other):
         m.random.seed(3)

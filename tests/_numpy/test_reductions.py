@@ -8,6 +8,7 @@ EXACT = ["sum", "min", "max", "any", "all", "argmin", "argmax", "count_nonzero"]
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.long_cases(dtype=["int16", "int32", "uint16", "uint32", "complex128"])
 def test_every_reduction_of_every_dtype(dtype):
     x = whole_numbers((7, 45), dtype, below=4)
     factors = np.where(whole_numbers(x.shape, "uint8", 1, below=8), 1, x).astype(dtype)
@@ -23,6 +24,7 @@ def test_every_reduction_of_every_dtype(dtype):
 
 
 @pytest.mark.parametrize("axis", [None, 0, 1, -1, (0, 1), (0, 2), (2, 1), ()])
+@pytest.mark.long_cases(axis=[1, (0, 1), (2, 1), ()])
 def test_any_axes_of_any_view(axis, schedule):
     def program(m, x):
         for view in (x, x.transpose(2, 0, 1)[::-1, 1:, ::2]):

@@ -121,6 +121,7 @@ def test_searches_and_sets():
         pytest.param("bool", marks=pytest.mark.long),
     ],
 )
+@pytest.mark.long_cases(dtype=["int8"])
 def test_matrix_products(schedule, dtype):
     a, b = whole_numbers((2, 1, 70, 33), dtype), whole_numbers((3, 65, 33), dtype, seed=1)
     x, y = xp.asarray(a), xp.asarray(b)

@@ -141,6 +141,8 @@ def test_binary_morphology(kind):
     [0, 1, 3, pytest.param(2, marks=pytest.mark.long), pytest.param(5, marks=pytest.mark.long)],
 )
 @pytest.mark.parametrize("name", ["map_coordinates", "affine_transform", "shift", "zoom", "rotate"])
+@pytest.mark.long_cases(order=[0])
+@pytest.mark.long_cases(order=[3], name=["shift"])
 def test_resampling(name, order):
     for rng in generators(f"{name}{order}"):
         dtypes = SUMMED if order < 2 else INEXACT
@@ -183,6 +185,7 @@ def labelled(x, structure=None):
     return want
 
 
+@pytest.mark.long_cases(schedule=["cpu"])
 def test_labels_have_scipys_numbers(schedule):
     for rng in generators("label")[:3]:
         x = rng.random(pick(rng, (400,), (90, 70), (12, 20, 30))) < rng.uniform(0.2, 0.7)

@@ -83,6 +83,7 @@ def test_products(dtypes):
 
 
 @pytest.mark.parametrize("kind", ["cpu", "gpu"])
+@pytest.mark.long_cases(kind=["gpu"])
 def test_rows_of_very_uneven_length(kind):
     rng = np.random.default_rng(0)
     lengths = np.concatenate([[0, 70_000], rng.integers(0, 9, 3000), [300, 0]])
