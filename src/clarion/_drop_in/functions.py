@@ -161,7 +161,7 @@ def functions() -> dict[Any, Function]:
         if (key := theirs.__name__) in _LEFT_TO_NUMPY:
             continue
         name = name_of(theirs)
-        found[theirs] = _described(key, name, theirs, _AS_NUMPY_HAS_IT.get(key, ours))
+        found[theirs] = _described(key, name, theirs, _OVERRIDES.get(key, ours))
         for method in _UFUNC_METHODS if isinstance(theirs, np.ufunc) else ():
             pair = getattr(theirs, method), getattr(ours, method)
             found[pair[0]] = _described(method, f"{name}.{method}", *pair)
@@ -171,7 +171,7 @@ def functions() -> dict[Any, Function]:
 def methods() -> dict[str, Function]:
     """Return the array methods, and the properties that give views, keyed by name."""
     pairs: dict[str, tuple[Any, Any]] = {
-        name: (getattr(np.ndarray, name), _AS_NUMPY_HAS_IT.get(name) or getattr(Array, name))
+        name: (getattr(np.ndarray, name), _OVERRIDES.get(name) or getattr(Array, name))
         for name in _METHODS
     }
     pairs |= {name: (operator.attrgetter(name),) * 2 for name in _PROPERTIES}
@@ -231,7 +231,7 @@ def _argsort(a: Array, axis: Any = -1, kind: Any = None, order: Any = None, **op
     return result
 
 
-_AS_NUMPY_HAS_IT: dict[str, Callable[..., Any]] = {
+_OVERRIDES: dict[str, Callable[..., Any]] = {
     "argsort": _argsort,
     "sliding_window_view": _windows,
 }

@@ -17,9 +17,9 @@ from numpy.typing import NDArray
 
 from clarion._scipy.sparse.arrays import FORMATS, csr_array, sparray
 
-_FACTS = ("shape", "ndim", "dtype", "nnz", "format")
+_CACHED_ATTRIBUTES = ("shape", "ndim", "dtype", "nnz", "format")
 # What `getrefcount` gives for an object with one holder: that reference, and its own argument.
-_ALONE = 2
+_ONE_HOLDER = 2
 
 
 class _Lease:
@@ -31,7 +31,7 @@ class _Lease:
 class _Guard(NamedTuple):
     lease: _Lease
     copy: sparray
-    facts: dict[str, Any]
+    attributes: dict[str, Any]
 
 
 class _Upload(NamedTuple):
@@ -81,15 +81,15 @@ def _valid_guard(matrix: Any) -> _Guard | None:
 
 def _guard(matrix: Any, lease: _Lease, copy: sparray) -> None:
     kind: type = type(matrix)
-    facts = {name: getattr(matrix, name) for name in _FACTS} | {"__class__": kind}
-    _guards[_key(matrix)] = _Guard(lease, copy, facts)
+    attributes = {name: getattr(matrix, name) for name in _CACHED_ATTRIBUTES} | {"__class__": kind}
+    _guards[_key(matrix)] = _Guard(lease, copy, attributes)
     matrix.__class__ = _guarding(kind)
 
 
 def _attribute(matrix: Any, name: str) -> Any:
     guard = _valid_guard(matrix)
-    if guard is not None and name in guard.facts:
-        return guard.facts[name]
+    if guard is not None and name in guard.attributes:
+        return guard.attributes[name]
     if guard is not None and name == "dot":
         return object.__getattribute__(matrix, name)
     if guard is None or name != "T":
@@ -131,20 +131,20 @@ def _is_private(holder: Any, key: Any) -> bool:
         inner = range(len(holder[key]))
         if not any(isinstance(holder[key][k], np.ndarray) for k in inner):
             return True
-        return getrefcount(holder[key]) == _ALONE and all(
+        return getrefcount(holder[key]) == _ONE_HOLDER and all(
             _is_private(holder[key], k) for k in inner
         )
     if not isinstance(holder[key], np.ndarray):
         return True
-    if getrefcount(holder[key]) != _ALONE or holder[key].flags.owndata:
-        return getrefcount(holder[key]) == _ALONE
+    if getrefcount(holder[key]) != _ONE_HOLDER or holder[key].flags.owndata:
+        return getrefcount(holder[key]) == _ONE_HOLDER
     is_owner = type(holder[key].base) is np.ndarray and holder[key].base.flags.owndata
-    return is_owner and getrefcount(holder[key].base) == _ALONE
+    return is_owner and getrefcount(holder[key].base) == _ONE_HOLDER
 
 
 def _holder(matrix: Any) -> Any:
     """Return the matrix or, if others can reach its arrays, the array that owns its values."""
-    if getrefcount(vars(matrix)) == _ALONE and all(
+    if getrefcount(vars(matrix)) == _ONE_HOLDER and all(
         _is_private(vars(matrix), x) for x in vars(matrix)
     ):
         return matrix
@@ -160,7 +160,7 @@ def measure(matrix: Any, large: float = math.inf) -> tuple[int, int]:
     A matrix with fewer than ``large`` entries is charged nothing.
     """
     if (guard := _valid_guard(matrix)) is not None:
-        return guard.facts["nnz"], 0
+        return guard.attributes["nnz"], 0
     if (count := matrix.data.size) < large:
         return count, 0
     # Without a guard, changes cannot be seen. Assume that there are none until it has had one.

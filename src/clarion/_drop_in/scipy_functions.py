@@ -109,7 +109,7 @@ def _refusing(ours: Any, is_refused: Callable[..., bool]) -> Callable[..., Any]:
     return function
 
 
-def _runs_to_the_end(
+def _has_many_iterations(
     _: Any, structure: Any = None, iterations: Any = 1, *__: Any, **___: Any
 ) -> bool:
     """Whether to leave it to SciPy, which revisits only changed pixels, not the whole image."""
@@ -142,7 +142,7 @@ def _described(module: str, name: str, theirs: Any, ours: Any) -> Function | Non
         family, cost = Family.JOINING, _solving
     else:
         return None
-    on_device = _refusing(ours, _runs_to_the_end) if name.startswith("binary") else ours
+    on_device = _refusing(ours, _has_many_iterations) if name.startswith("binary") else ours
     function = Function(f"{module}.{name}", theirs, on_device)
     function.family, function.estimate, function.out_name = family, _estimate(ours, cost), "output"
     function.waits, function.lines = family is Family.INDEXED, _LINES

@@ -8,7 +8,7 @@ cdef enum:
     # A bundle ends once it holds this much memory that separate launches would have released.
     MOST_IDLE_BYTES = 1 << 20
     # Up to this many work-items, one group is faster than several that must wait for each other.
-    MOST_IN_ONE_TILE = 512
+    MOST_ITEMS_IN_ONE_TILE = 512
     SHORTEST_TILE = 128
     TICKET_COUNTERS = 96
 
@@ -41,7 +41,7 @@ cdef class Table:
     cdef int steps, entries
     # For each slot whose block these steps change, the block that it has afterwards.
     cdef dict blocks
-    cdef tuple alike
+    cdef tuple swapped_pairs
     # Blocks that an earlier step has released, and that a later one may reuse.
     cdef list idle
     cdef int64_t idle_bytes
@@ -56,7 +56,7 @@ cdef class Table:
     cdef bint is_in_one_tile
 
     def __cinit__(self, Run run, Bundle bundle):
-        self.run, self.bundle, self.alike, self.words = run, bundle, run.alike, Words()
+        self.run, self.bundle, self.swapped_pairs, self.words = run, bundle, run.swapped_pairs, Words()
         self.blocks, self.idle, self.reused, self.allocations = {}, [], [], []
         memset(self.words.room(bundle.words), 0, bundle.words * sizeof(int64_t))
         self.words.length = HEADER_WORDS
@@ -78,19 +78,19 @@ cdef class Table:
                 if self.block(slot) is None:
                     nbytes = value_of(nbytes, self.run.tape.arguments.registers)
                     self.blocks[slot] = self.take(nbytes, step.position)
-            if step.swap is None or step.swap not in self.alike:
+            if step.swap is None or step.swap not in self.swapped_pairs:
                 self.add(step.launch)
             if step.swap is not None:
                 one, other = step.swap
                 self.blocks[one], self.blocks[other] = self.block(other), self.block(one)
-                self.alike += (step.swap,) * (step.swap not in self.alike)
+                self.swapped_pairs += (step.swap,) * (step.swap not in self.swapped_pairs)
             for slot in step.release:
                 block, self.blocks[slot] = self.block(slot), None
                 if block is not None:
                     self.idle.append(block)
                     self.idle_bytes += block.allocation.nbytes
             self.steps += 1
-            if self.idle_bytes > MOST_IDLE_BYTES and not self.is_idle_wanted(number + 1, stop):
+            if self.idle_bytes > MOST_IDLE_BYTES and not self.idle_covers_step(number + 1, stop):
                 break
         return 0
 
@@ -104,7 +104,7 @@ cdef class Table:
         # Leave one buffer for the counters, and one word for the end of the table.
         return buffers < self.bundle.buffers and self.words.length + entry_words(launch) < self.bundle.words
 
-    cdef bint is_idle_wanted(self, Py_ssize_t number, Py_ssize_t stop) except -1:
+    cdef bint idle_covers_step(self, Py_ssize_t number, Py_ssize_t stop) except -1:
         """Whether the idle blocks cover all that step ``number`` allocates."""
         cdef Block block
         if number == stop:
@@ -145,7 +145,7 @@ cdef class Table:
         launch.pack(given, <char *>(entry + 2 + (count + 7) // 8), BASE)
 
         cdef int64_t items = value_of(launch.items, given.registers), span = items, tiles = 1
-        if self.bundle.most_groups > 1 and items > MOST_IN_ONE_TILE:
+        if self.bundle.most_groups > 1 and items > MOST_ITEMS_IN_ONE_TILE:
             span = max((items - 1) // self.bundle.most_groups + 32 & -32, <int64_t>SHORTEST_TILE)
             tiles = (items - 1) // span + 1
         cdef bint depends = (reads & self.written_in_round | writes & self.read_in_round) != 0
@@ -197,7 +197,7 @@ cdef class Table:
         for buffer, nbytes, site in self.reused:
             buffer.requested, buffer.site = nbytes, site
         run.receipts += [run.receipts[first]] * (self.steps - 1)
-        run.settled, run.alike = len(run.receipts), self.alike
+        run.settled, run.swapped_pairs = len(run.receipts), self.swapped_pairs
         for slot, block in self.blocks.items():
             (<Storage>run.storages[slot]).block = block
         return 0

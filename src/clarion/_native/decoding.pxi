@@ -83,7 +83,7 @@ cdef tuple sizes_from(Tape tape, Trace trace, int at, int count, int usual):
 def computes_alike(Tape tape not None, Handle first not None, Handle second not None):
     """Whether two arrays are results of the same operations on the same values."""
     cdef int start = tape.length
-    if not (first.storage.known_to is tape and second.storage.known_to is tape):
+    if not (first.storage.slot_tape is tape and second.storage.slot_tape is tape):
         return False
     while start and tape.results[start - 1] is not None:
         start -= 1

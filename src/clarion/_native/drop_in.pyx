@@ -49,7 +49,7 @@ cdef extern from "Python.h":
     # Takes ownership of a new reference. NULL raises the current exception.
     object take_over "(PyObject *)"(PyObject *)
 
-cdef object ndarray = np.ndarray, numpy_scalar = np.generic, numpy_integer = np.integer
+cdef object ndarray = np.ndarray, numpy_integer = np.integer
 cdef object numpy_dtype = np.dtype, ufunc_type = np.ufunc
 # The errors that mean bad arguments. Any other, such as a timeout from a signal handler, may come
 # after the operation was recorded, so NumPy must not run it again.

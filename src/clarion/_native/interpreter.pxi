@@ -38,13 +38,13 @@ cdef struct Access:
     int64_t[SMALL_RANK] strides
     int64_t[2] number
 
-cdef struct Home:
+cdef struct Location:
     # Where a slot's data is. A temporary is in buffer 0, and has 2 ** size_class bytes there.
     int buffer, size_class
     int64_t offset
     int last_use, next_write
     # The next slot that has the same last use, or -1.
-    int next_to_die
+    int next_to_free
     bint is_forwarded
 
 
@@ -89,7 +89,7 @@ cdef class Interpreter:
             self.numbers.append(number)
 
 
-class _TooIntricate(Exception):
+class _CannotEncode(Exception):
     """An entry has more axes, or longer strides, than an instruction can hold."""
 
 
@@ -102,11 +102,11 @@ cdef class Encoder:
     # The index in the table at which each instruction starts.
     cdef Words starts
     # Indexed by slot through a pointer to its middle, since inputs have negative slots.
-    cdef Home[BUFFERS + MAX_LENGTH] all_homes
-    cdef Home *homes
+    cdef Location[BUFFERS + MAX_LENGTH] all_locations
+    cdef Location *locations
     cdef uint8_t[MAX_LENGTH] is_needed
     # For each position, the first slot that is last used there, or -1.
-    cdef int[MAX_LENGTH] first_to_die
+    cdef int[MAX_LENGTH] first_to_free
     cdef int64_t scratch_bytes
     # For each size class, the free offsets in the scratch buffer.
     cdef list free
@@ -119,7 +119,7 @@ cdef class Encoder:
 
     def __init__(self):
         self.table, self.starts, self.temporaries = Words(), Words(), Words()
-        self.homes, self.free = &self.all_homes[BUFFERS], [Words() for _ in range(SCRATCH_CLASSES)]
+        self.locations, self.free = &self.all_locations[BUFFERS], [Words() for _ in range(SCRATCH_CLASSES)]
 
     cdef bint run(self, Tape tape, uint64_t digest, list receipts) except -1:
         """Encode and launch a tape. Return False, with nothing launched, if it is unsuitable."""
@@ -135,7 +135,7 @@ cdef class Encoder:
                 if self.is_needed[position]:
                     self.encode(position)
             return not self.starts.length or self.submit(digest, receipts)
-        except _TooIntricate:
+        except _CannotEncode:
             return False
         finally:
             self.tape = self.reads = self.writes = None
@@ -146,9 +146,9 @@ cdef class Encoder:
         cdef int position, slot, place, rank, source, last
         cdef int64_t size
         cdef int64_t *form
-        cdef Home *out
+        cdef Location *out
         for slot in range(-len(tape.input_list), tape.length):
-            self.homes[slot] = Home(0, 0, 0, -1, MAX_LENGTH, -1, False)
+            self.locations[slot] = Location(0, 0, 0, -1, MAX_LENGTH, -1, False)
         for position in reversed(range(tape.length)):
             form = tape.form.data + tape.form_at[position]
             slot, rank, size = form[2] >> 8, form[0] & 255, 1
@@ -156,8 +156,8 @@ cdef class Encoder:
                 return False
             for place in range(rank):
                 size *= tape.sizes.data[tape.sizes_at[position] + place]
-            out, last = &self.homes[slot], position
-            self.first_to_die[position] = -1
+            out, last = &self.locations[slot], position
+            self.first_to_free[position] = -1
             self.is_needed[position] = size and (slot < 0 or tape.is_live[slot] or out.last_use >= 0)
             if not self.is_needed[position]:
                 continue
@@ -170,13 +170,13 @@ cdef class Encoder:
                 out.is_forwarded = (
                     role_of(tape.loops[position]) == Role.CAST and source < POSITIONS
                     and form[2] & 255 == form[3] & 255
-                    and self.homes[source].next_write >= out.last_use
+                    and self.locations[source].next_write >= out.last_use
                 )
                 last = out.last_use if out.is_forwarded else position
             for place in range(form[0] >> 8 & 255):
                 source = form[3 + place] >> 8
                 if source < POSITIONS:
-                    self.homes[source].last_use = max(self.homes[source].last_use, last)
+                    self.locations[source].last_use = max(self.locations[source].last_use, last)
         return True
 
     cdef bint find_buffers(self) except -1:
@@ -188,24 +188,24 @@ cdef class Encoder:
         cdef Tape tape = self.tape
         cdef int slot
         cdef Storage storage
-        cdef Home *home
+        cdef Location *location
         for slot in range(-len(tape.input_list), tape.length):
-            home = &self.homes[slot]
-            if home.last_use < 0 if slot < 0 else not (tape.is_live[slot] and self.is_needed[slot]):
+            location = &self.locations[slot]
+            if location.last_use < 0 if slot < 0 else not (tape.is_live[slot] and self.is_needed[slot]):
                 continue
             storage = tape.results[slot] if slot >= 0 else tape.input_list[~slot]
             if storage.failure is not None:
                 return False
             if slot < 0:
-                home.offset = tape.arguments.bases.data[~slot]
+                location.offset = tape.arguments.bases.data[~slot]
             elif storage.block is None:
                 tape.give_block(storage, storage.nbytes, slot)
-            if slot < 0 and home.next_write == MAX_LENGTH:
+            if slot < 0 and location.next_write == MAX_LENGTH:
                 self.reads.append(storage.block.allocation)
-                home.buffer = -len(self.reads)
+                location.buffer = -len(self.reads)
             else:
                 self.writes.append(storage.block.allocation)
-                home.buffer = len(self.writes)
+                location.buffer = len(self.writes)
         return len(self.reads) + len(self.writes) < BUFFERS
 
     cdef int64_t take_scratch(self, int64_t nbytes, int *size_class) except -1:
@@ -213,7 +213,7 @@ cdef class Encoder:
         while 1LL << size_class[0] < nbytes:
             size_class[0] += 1
         if size_class[0] >= SCRATCH_CLASSES:
-            raise _TooIntricate
+            raise _CannotEncode
         cdef Words free = <Words>self.free[size_class[0]]
         if free.length:
             free.length -= 1
@@ -246,15 +246,16 @@ cdef class Encoder:
         cdef int rank = form[0] & 255, count = form[0] >> 8 & 255, slot = form[2] >> 8, place
         cdef int64_t *view = shape + rank + 1
         cdef int64_t *number = tape.arguments.numbers.data + tape.numbers_at[position]
-        cdef Home *home = &self.homes[slot]
+        cdef Location *location = &self.locations[slot]
         cdef Access[4] accesses
-        if home.is_forwarded and slot == position:
-            home.buffer = self.homes[form[3] >> 8].buffer
-            home.offset = self.homes[form[3] >> 8].offset + view[rank + 1]
+        if location.is_forwarded and slot == position:
+            location.buffer = self.locations[form[3] >> 8].buffer
+            location.offset = self.locations[form[3] >> 8].offset + view[rank + 1]
             return 0
-        if slot == position and not home.buffer:
-            home.offset = self.take_scratch(shape[rank], &home.size_class)
-            home.next_to_die, self.first_to_die[home.last_use] = self.first_to_die[home.last_use], slot
+        if slot == position and not location.buffer:
+            location.offset = self.take_scratch(shape[rank], &location.size_class)
+            location.next_to_free = self.first_to_free[location.last_use]
+            self.first_to_free[location.last_use] = slot
         for place in range(count + 1):
             if form[2 + place] >> 8 == NUMBERS:
                 number += immediate(&accesses[place], form[2 + place] & 255, number, rank)
@@ -271,10 +272,10 @@ cdef class Encoder:
             self.map(loop, role, rank, shape, accesses, count)
         for place in range(0, self.temporaries.length, 2):
             (<Words>self.free[self.temporaries.data[place + 1]]).append(self.temporaries.data[place])
-        slot = self.first_to_die[position]
+        slot = self.first_to_free[position]
         while slot >= 0:
-            (<Words>self.free[self.homes[slot].size_class]).append(self.homes[slot].offset)
-            slot = self.homes[slot].next_to_die
+            (<Words>self.free[self.locations[slot].size_class]).append(self.locations[slot].offset)
+            slot = self.locations[slot].next_to_free
         return 0
 
     cdef inline void locate(self, Access *access, int64_t word, int64_t *view, int rank) noexcept:
@@ -283,7 +284,7 @@ cdef class Encoder:
         if slot == POSITIONS:
             access.source, access.buffer, access.offset = COUNTER, 0, view[0]
         else:
-            access.buffer, access.offset = self.homes[slot].buffer, self.homes[slot].offset + view[0]
+            access.buffer, access.offset = self.locations[slot].buffer, self.locations[slot].offset + view[0]
         for axis in range(rank):
             access.strides[axis] = view[axis + 1]
 
@@ -361,7 +362,7 @@ cdef class Encoder:
         if rank:
             lines = merge_axes(rank, shape, accesses, count, axes, extents)
             if lines > ENCODED_RANK:
-                raise _TooIntricate
+                raise _CannotEncode
             if self.tape.runtime.tariff.prefers_long_lines:
                 put_longest_first(lines, axes, extents)
         cdef int64_t *words = self.table.room(3 * count + 6)
@@ -383,7 +384,7 @@ cdef class Encoder:
             for axis in range(lines):
                 stride = accesses[place].strides[axes[axis]]
                 if stride != <int32_t>stride:
-                    raise _TooIntricate
+                    raise _CannotEncode
                 words[1 + (axis >> 1)] |= <uint64_t><uint32_t>stride << 32 * (axis & 1)
         self.starts.append(self.table.length)
         self.table.length += 3 * count + 5

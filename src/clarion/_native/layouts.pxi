@@ -3,7 +3,7 @@
 cdef enum:
     MAX_RANK = 64
     INLINE_RANK = 4
-    REMEMBERED_LAYOUTS = 4096
+    CACHED_LAYOUTS = 4096
 
 cdef enum Code:
     BOOL, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64
@@ -21,7 +21,7 @@ cdef tuple DTYPES = tuple([
 cdef dict CODE_OF = {dtype: code for code, dtype in enumerate(DTYPES)}
 cdef int[CODES] ITEMSIZES = [dtype.itemsize for dtype in DTYPES]
 # A cache of layouts, indexed by hash. Reusing a layout also reuses its shape and strides tuples.
-cdef list remembered = [None] * REMEMBERED_LAYOUTS
+cdef list layout_cache = [None] * CACHED_LAYOUTS
 
 
 @cython.final
@@ -143,7 +143,7 @@ cdef Layout make_layout(
     cdef Layout layout
     for axis in range(rank):
         digest = mix(mix(digest, extents[axis]), steps[axis])
-    layout = <Layout>remembered[digest % REMEMBERED_LAYOUTS]
+    layout = <Layout>layout_cache[digest % CACHED_LAYOUTS]
     if layout is not None and layout.matches(rank, extents, steps, code, writeable, is_scalar):
         return layout
     layout = Layout.__new__(Layout)
@@ -158,7 +158,7 @@ cdef Layout make_layout(
         layout.extents[axis], layout.steps[axis] = extents[axis], steps[axis]
     layout.code, layout.nbytes, layout.digest = code, layout.size * ITEMSIZES[code], digest
     layout.writeable, layout.is_scalar = writeable, is_scalar
-    remembered[digest % REMEMBERED_LAYOUTS] = layout
+    layout_cache[digest % CACHED_LAYOUTS] = layout
     return layout
 
 
@@ -255,7 +255,7 @@ def memory_order(int ndim, all_strides):
     return as_tuple(order, ndim)
 
 
-cdef inline bint widen(int rank, int64_t *shape, int own_rank, int64_t *own) noexcept:
+cdef inline bint broadcast_into(int rank, int64_t *shape, int own_rank, int64_t *own) noexcept:
     """Broadcast ``shape`` in place with one that has no more axes. Return whether that is valid."""
     cdef int axis
     shape += rank - own_rank
@@ -280,12 +280,12 @@ def broadcast_shape(shapes):
         result[axis] = 1
     for shape in shapes:
         own_rank = read_words(shape, own)
-        if not widen(rank, result, own_rank, own):
+        if not broadcast_into(rank, result, own_rank, own):
             raise mismatch(shapes)
     return as_tuple(result, rank)
 
 
-cdef inline int spread(Layout layout, int rank, int64_t *shape, int64_t *steps) except -1:
+cdef inline int broadcast_steps(Layout layout, int rank, int64_t *shape, int64_t *steps) except -1:
     """Fill in the strides that broadcast a layout to a shape. An axis of extent 1 gets zero."""
     cdef int axis, own, added = rank - layout.rank
     cdef bint fits = added >= 0
@@ -305,5 +305,5 @@ cdef inline int spread(Layout layout, int rank, int64_t *shape, int64_t *steps) 
 def broadcast_strides(Layout layout not None, shape):
     cdef int64_t[MAX_RANK] extents, steps
     cdef int rank = read_words(shape, extents)
-    spread(layout, rank, extents, steps)
+    broadcast_steps(layout, rank, extents, steps)
     return as_tuple(steps, rank)

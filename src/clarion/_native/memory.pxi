@@ -176,7 +176,7 @@ cdef class Storage:
     # The tape with a pending write to it, if any.
     cdef readonly Tape writer
     # Its slot on one of the tapes that use it, cached to save that tape a lookup.
-    cdef Tape known_to
+    cdef Tape slot_tape
     cdef readonly int slot
     cdef object __weakref__
 
@@ -184,8 +184,8 @@ cdef class Storage:
         self.runtime, self.nbytes, self.checks = runtime, nbytes, no_checks
 
     cdef inline void count_holder(self, int change) noexcept:
-        if self.known_to is not None and self.slot >= 0:
-            self.known_to.live += (self.holders + change > 0) - (self.holders > 0)
+        if self.slot_tape is not None and self.slot >= 0:
+            self.slot_tape.live += (self.holders + change > 0) - (self.holders > 0)
         self.holders += change
 
     def check_is_on(self, runtime):

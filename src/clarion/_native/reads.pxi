@@ -28,8 +28,8 @@ def read_behind(Tape tape not None, Storage storage not None, size_t offset, out
         tape.acquire()
         try:
             is_pending = storage.writer is tape
-            if is_pending and storage.known_to is tape and storage.slot >= 0:
-                source = read_again(tape, storage.slot)
+            if is_pending and storage.slot_tape is tape and storage.slot >= 0:
+                source = reread_input(tape, storage.slot)
             if queue.backlog >= BRIEF_WORK and not all_watchers and queue.is_drained():
                 queue.backlog = 0
             if is_pending:
@@ -50,7 +50,7 @@ def read_behind(Tape tape not None, Storage storage not None, size_t offset, out
         PyBuffer_Release(&memory)
 
 
-cdef Storage read_again(Tape tape, int position):
+cdef Storage reread_input(Tape tape, int position):
     """If an entry copies one element from the page of an input last read, return that input."""
     cdef int64_t *form = tape.form.data + tape.form_at[position]
     cdef int slot = form[3] >> 8

@@ -13,7 +13,7 @@ cdef inline int shape_of(PyObject **operands, int count, int64_t *shape) except 
     for place in range(count if rank else 0):
         if isinstance(<object>operands[place], Handle):
             layout = (<Handle>operands[place]).layout
-            if not widen(rank, shape, layout.rank, layout.extents):
+            if not broadcast_into(rank, shape, layout.rank, layout.extents):
                 given = [<object>operands[axis] for axis in range(count)]
                 raise mismatch([x._layout.shape for x in given if isinstance(x, Handle)])
     return rank

@@ -88,7 +88,7 @@ cdef class Run:
     cdef readonly list receipts
     cdef Py_ssize_t settled
     # Pairs of slots that have been swapped, so that their blocks differ only where the swaps write.
-    cdef tuple alike
+    cdef tuple swapped_pairs
     cdef public bint has_failed
     # Whether any step is being run in tiles, or has had its work pruned.
     cdef public bint is_irregular
@@ -110,7 +110,7 @@ cdef class Run:
             storages.append(new_storage(tape.runtime, 0))
         for slot in reversed(range(len(tape.input_list))):
             storages.append(tape.input_list[slot])
-        self.tape, self.plan, self.storages, self.receipts, self.alike = tape, plan, storages, [], ()
+        self.tape, self.plan, self.storages, self.receipts, self.swapped_pairs = tape, plan, storages, [], ()
 
     cdef int finish(self) except -1:
         cdef Py_ssize_t done
@@ -160,7 +160,7 @@ cdef class Run:
             self._in_tiles(step, None)
         elif step.is_second_stage and receipts[-1] is tiled:
             receipts.append(tiled)
-        elif step.swap is not None and step.swap in self.alike:
+        elif step.swap is not None and step.swap in self.swapped_pairs:
             receipts.append(NEEDLESS)
         else:
             shortage = None
@@ -202,8 +202,8 @@ cdef class Run:
                 storage, replacement = self.storages[step.swap[0]], self.storages[step.swap[1]]
                 storage.block, replacement.block = replacement.block, storage.block
                 storage.failure = replacement.failure
-                if step.swap not in self.alike:
-                    self.alike += (step.swap,)
+                if step.swap not in self.swapped_pairs:
+                    self.swapped_pairs += (step.swap,)
             self.settled += 1
             for slot in step.release:
                 storage = self.storages[slot]

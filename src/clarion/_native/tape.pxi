@@ -32,7 +32,7 @@ cdef enum:
     NUMBERS = POSITIONS + 1
     ELEMENTS_IN_LAUNCH = 1 << 11
     WORTH_STARTING = 1 << 21
-    RENT_SLOTS = 4096
+    HISTORY_SLOTS = 4096
     # With a cache line for each, this many elements no longer fit in the L1 cache.
     MANY_LINES = 512
     LINE_BYTES = 64
@@ -71,8 +71,8 @@ cdef class Runtime:
     cdef public Tariff tariff
     # A table indexed by the hash of a form: the full hash, and the time spent interpreting that
     # form.
-    cdef uint64_t[RENT_SLOTS] tenants
-    cdef int64_t[RENT_SLOTS] rents
+    cdef uint64_t[HISTORY_SLOTS] interpreted_forms
+    cdef int64_t[HISTORY_SLOTS] interpreted_times
 
     def __cinit__(self):
         self.tapes, self.plans = (), {}
@@ -92,7 +92,7 @@ cdef class Tape:
     # The thread that holds the lock, and whether another waits for it.
     cdef unsigned long owner
     cdef bint has_waiter
-    cdef object waiting_line
+    cdef object waiter_lock
 
     cdef readonly int length
     cdef Words form, sizes
@@ -125,7 +125,7 @@ cdef class Tape:
 
     def __init__(self, Runtime runtime not None, Launcher launcher not None, type run_class):
         self.runtime, self.launcher, self.queue = runtime, launcher, launcher.queue
-        self.run_class, self.waiting_line, self.cut_sites = run_class, threading.Lock(), {}
+        self.run_class, self.waiter_lock, self.cut_sites = run_class, threading.Lock(), {}
         self.form, self.sizes, self.arguments = Words(), Words(), Arguments()
         self.loops, self.codes = [None] * MAX_LENGTH, [None] * MAX_LENGTH
         self.results, self.inputs, self.input_list = [], {}, []
@@ -142,7 +142,7 @@ cdef class Tape:
     cdef int wait_for_lock(self) except -1:
         self._before_waiting(self.owner == <unsigned long>PyThread_get_thread_ident())
         # Threads queue on this lock, or a busy thread could starve one that waits.
-        with self.waiting_line:
+        with self.waiter_lock:
             self.has_waiter = True
             try:
                 while self.owner:
@@ -188,10 +188,10 @@ cdef class Tape:
                 target = self.add_entry(kind, operation, operands, count, into)
                 break
             except Obstacle as obstacle:
-                remedy = obstacle.args[0]
+                prerequisite = obstacle.args[0]
             finally:
                 self.owner = 0
-            remedy()
+            prerequisite()
         if target.storage.loans is not None:
             layout = None if operation.role == Role.SCATTER else target.layout
             target.storage.loans.refresh(layout, target.offset)
@@ -205,15 +205,15 @@ cdef class Tape:
         return self.form.room(count + 4)
 
     cdef int add_view(
-        self, Handle array, bint writes, bint strays, int64_t *word, int64_t *offset
+        self, Handle array, bint writes, bint is_indexed, int64_t *word, int64_t *offset
     ) except -1:
         """Set an array's word in the form and its offset. Its storage becomes an input if need be.
 
-        ``strays`` means that the operation may use elements of the storage outside the array.
+        ``is_indexed`` means that the operation may use elements of the storage outside the array.
         """
         cdef Storage storage = array.storage
         if storage.loans is not None:
-            self._admit_lent(storage.loans, None if strays else array.layout, array.offset)
+            self._admit_lent(storage.loans, None if is_indexed else array.layout, array.offset)
         if writes:
             storage.page, storage.page_start = None, 0
             if storage.selected is not None:
@@ -221,13 +221,13 @@ cdef class Tape:
         cdef int slot = storage.slot
         if writes and storage.writer is not self and storage.readers > (storage in self.inputs):
             self._make_way(storage)
-        if storage.known_to is not self:
-            slot = self.adopt(storage, array.offset)
+        if storage.slot_tape is not self:
+            slot = self.input_slot(storage, array.offset)
         word[0] = <int64_t>slot * 256 + array.layout.code
         offset[0] = array.offset - (self.arguments.bases.data[~slot] if slot < 0 else 0)
         return 0
 
-    cdef int adopt(self, Storage storage, int64_t offset) except 0:
+    cdef int input_slot(self, Storage storage, int64_t offset) except 0:
         """Return the slot of an input storage, adding it to the inputs if it is new."""
         known = self.inputs.get(storage)
         cdef int slot = ~len(self.input_list) if known is None else known
@@ -241,8 +241,8 @@ cdef class Tape:
             self.input_list.append(storage)
             self.inputs[storage] = slot
             storage.readers += 1
-            if storage.known_to is None and not storage.exposures:
-                storage.known_to, storage.slot = self, slot
+            if storage.slot_tape is None and not storage.exposures:
+                storage.slot_tape, storage.slot = self, slot
         return slot
 
     cdef Loop loop_for(self, Operation operation, PyObject **operands, int count, int out, bint writes):
@@ -308,7 +308,7 @@ cdef class Tape:
         for place in range(count):
             if isinstance(<object>operands[place], Handle):
                 array = <Handle>operands[place]
-                spread(array.layout, rank, shape, view + 1)
+                broadcast_steps(array.layout, rank, shape, view + 1)
                 self.add_view(array, False, operation.role == Role.GATHER, form + 3 + place, view)
                 if array.storage.exposures or (
                     array.storage.nbytes > self.launcher.pool.most_that_is_small()
@@ -326,7 +326,7 @@ cdef class Tape:
         elif shared is not None and shared.is_kept_by_maps and shared.code == loop.out:
             layout = shared
         if layout is not None:
-            spread(layout, rank, shape, out + 1)
+            broadcast_steps(layout, rank, shape, out + 1)
         else:
             for axis in () if into is None else into[0]:
                 axes |= 1ULL << (<int>axis & 63)
@@ -387,7 +387,7 @@ cdef class Tape:
         self.arguments.numbers.length += numbers
         self.length += 1
         if result is not None:
-            result.known_to, result.slot = self, position
+            result.slot_tape, result.slot = self, position
             self.live += 1
         return 0
 
@@ -402,10 +402,10 @@ cdef class Tape:
                 self.add_call(loop, tuple(arrays), reads, tuple(numbers), groups, nbytes, flops)
                 break
             except Obstacle as obstacle:
-                remedy = obstacle.args[0]
+                prerequisite = obstacle.args[0]
             finally:
                 self.owner = 0
-            remedy()
+            prerequisite()
         for array in arrays[reads:]:
             if array.storage.loans is not None:
                 array.storage.loans.refresh()
@@ -582,16 +582,16 @@ cdef class Tape:
         compiling. After that, the cheaper of the two is used.
         """
         cdef Runtime runtime = self.runtime
-        cdef int slot = digest % RENT_SLOTS
+        cdef int slot = digest % HISTORY_SLOTS
         cdef int64_t duration = self.duration + runtime.tariff.launch
         if plan is not None or duration <= 0:
             return plan is None or plan.overhead >= duration
-        if runtime.tenants[slot] != digest:
-            runtime.tenants[slot], runtime.rents[slot] = digest, 0
-        runtime.rents[slot] += duration
-        if runtime.rents[slot] <= runtime.tariff.build + self.length * runtime.tariff.planning:
+        if runtime.interpreted_forms[slot] != digest:
+            runtime.interpreted_forms[slot], runtime.interpreted_times[slot] = digest, 0
+        runtime.interpreted_times[slot] += duration
+        if runtime.interpreted_times[slot] <= runtime.tariff.build + self.length * runtime.tariff.planning:
             return True
-        runtime.rents[slot] = 0
+        runtime.interpreted_times[slot] = 0
         return False
 
     cdef bint interpret(self, uint64_t digest) except -1:
@@ -621,11 +621,11 @@ cdef class Tape:
         cdef Storage storage
         for storage in self.results:
             if storage is not None:
-                storage.known_to = storage.writer = None
+                storage.slot_tape = storage.writer = None
         for storage in self.input_list:
             storage.readers -= 1
-            if storage.known_to is self:
-                storage.known_to = None
+            if storage.slot_tape is self:
+                storage.slot_tape = None
             if storage.writer is self:
                 storage.writer = None
         self.length = self.live = self.small_in_a_row = self.duration = self.bytes_created = 0

@@ -126,7 +126,7 @@ class Run(core.Run):
                 return
             except DriverError as error:
                 self._blame(error, step)
-                if isinstance(error, DeviceMemoryError) and self._would_spoil_an_array(step):
+                if isinstance(error, DeviceMemoryError) and self._would_lose_an_array(step):
                     error.add_note(
                         "It updates an array that the program holds, so it and the rest of its "
                         "stream stay pending until there is room or that array is dropped."
@@ -139,13 +139,13 @@ class Run(core.Run):
         self.receipts.append(_FAILED)
         self.settle()
 
-    def _would_spoil_an_array(self, step: Step) -> bool:
+    def _would_lose_an_array(self, step: Step) -> bool:
         """Whether giving up a step would lose an array from before this tape that is still held."""
-        spoilt = set(step.launch.writes)
+        lost = set(step.launch.writes)
         for later in self.plan.steps[len(self.receipts) :]:
-            if not spoilt.isdisjoint(later.slots):
-                spoilt.update(later.launch.writes, later.swap or ())
-        return any(slot < 0 and self._is_held(slot) for slot in spoilt)
+            if not lost.isdisjoint(later.slots):
+                lost.update(later.launch.writes, later.swap or ())
+        return any(slot < 0 and self._is_held(slot) for slot in lost)
 
     def _needs_tiles(self, step: Step) -> bool:
         is_pruned = len(self.receipts) in (self._pruned or ())

@@ -54,10 +54,10 @@ class Tiled:
         target: Target,
         fused: Fused,
         blocks: list[Block],
-        numbers: Arguments,
+        arguments: Arguments,
         site: Site,
     ) -> None:
-        self.blocks, self.numbers, self.site = blocks[:], numbers, site
+        self.blocks, self.arguments, self.site = blocks[:], arguments, site
         self.launcher, self.target = launcher, target
         self.pool = pool = launcher.pool
         # Any tile may need any element of these, so they stay on the device.
@@ -147,7 +147,9 @@ class Tiled:
                 tile.end_prefetch()
         for number, work in enumerate(self._later):
             if number == len(self._rest):
-                rest = Tiled(self.launcher, self.target, work, self.blocks, self.numbers, self.site)
+                rest = Tiled(
+                    self.launcher, self.target, work, self.blocks, self.arguments, self.site
+                )
                 self._rest.append(rest)
             self._rest[number].finish()
 
@@ -226,8 +228,8 @@ class _Tile:
         self._copy(self._uploads, to_device=True)
         for launch, kernel in list(zip(self._launches, self._kernels))[len(self._receipts) :]:
             allocations = [self._blocks[slot].allocation for slot in launch.slots]
-            numbers, site = self._whole.numbers, self._whole.site
-            launcher.launch(launch, kernel, allocations, numbers, self._receipts, site)
+            arguments, site = self._whole.arguments, self._whole.site
+            launcher.launch(launch, kernel, allocations, arguments, self._receipts, site)
         launcher.queue.flush()
         self._copy(self._downloads, to_device=False)
 

@@ -39,8 +39,8 @@ cdef class Placement:
         global policy
         policy = self
         frames.clear()
-        verdicts.clear()
-        class_verdicts.clear()
+        owner_cache.clear()
+        class_owner_cache.clear()
         start_counting_contents()
 
     @property

@@ -86,18 +86,18 @@ cdef class Content:
             taken[place_], proxy.host = (proxy, proxy.host), None
         return taken
 
-    cdef void go_down(self) noexcept:
+    cdef void mark_on_host(self) noexcept:
         """Mark it as needed on the host, and charge the download. The data moves in ``host_of``."""
         if self.is_up and self.user is not None:
             self.user.moved += self.nbytes
             self.user.waits += 1
         self.is_up, self.small_uses = False, 0
 
-    cdef void use_a_little(self, double cost) noexcept:
+    cdef void count_small_use(self, double cost) noexcept:
         """Count a small use, and mark it for the host once those have cost more than a move."""
         self.small_uses += cost
         if self.small_uses > MOVE + MOVE_PER_BYTE * self.nbytes and not policy.is_forced:
-            self.go_down()
+            self.mark_on_host()
 
 
 def contents():
@@ -128,7 +128,7 @@ cdef inline object host_of(Proxy proxy):
 
 cdef object lend(Proxy proxy):
     """Return the proxy's NumPy array for a library, which may keep its address."""
-    proxy.content.go_down()
+    proxy.content.mark_on_host()
     proxy.content.was_lent = True
     return host_of(proxy)
 
@@ -154,7 +154,7 @@ cdef bint has_proxy_at_an_end(value, int depth) except -1:
     )
 
 
-cdef object with_hosts(value, int depth=0):
+cdef object with_real_arrays(value, int depth=0):
     """Return a copy of a NumPy function's arguments, with each proxy replaced by its real array."""
     if type(value) is Proxy:
         return host_of(<Proxy>value)
@@ -162,7 +162,7 @@ cdef object with_hosts(value, int depth=0):
         return value
     if not may_hold_proxies(value):
         return value
-    items = [with_hosts(each, depth + 1) for each in value]
+    items = [with_real_arrays(each, depth + 1) for each in value]
     return items if type(value) is list else tuple(items)
 
 
@@ -268,7 +268,7 @@ cdef object adopt_array(PyObject *result, list proxies, Account user, int depth)
             if proxy.content.memory is base:
                 if (size >= policy.large or proxy.content.is_up) and is_for_device(array):
                     return new_proxy(proxy.content, array, None)
-                proxy.content.go_down()
+                proxy.content.mark_on_host()
                 return array
         if references(<PyObject *>base) != 2:
             return array
@@ -276,7 +276,7 @@ cdef object adopt_array(PyObject *result, list proxies, Account user, int depth)
     base = None
     if size < policy.large and user is None:
         return array
-    if not (has_its_own_bytes(memory) and is_for_device(array) and is_for_device(memory)):
+    if not (owns_its_bytes(memory) and is_for_device(array) and is_for_device(memory)):
         return array
     content = Content()
     content.memory, content.size, content.nbytes = memory, memory.size, memory.nbytes
@@ -285,7 +285,7 @@ cdef object adopt_array(PyObject *result, list proxies, Account user, int depth)
     return new_proxy(content, array, None)
 
 
-cdef bint has_its_own_bytes(memory) except -1:
+cdef bint owns_its_bytes(memory) except -1:
     """Whether an array owns its memory, or alone holds the bytes that a file reader made."""
     if memory.flags.owndata:
         return True

@@ -84,9 +84,9 @@ cdef Operands operands_of(Function function, tuple arguments, dict options):
 
 cdef object on_host(callee, tuple arguments, dict options, Operands operands):
     if operands.proxies:
-        arguments = with_hosts(arguments, -1)
+        arguments = with_real_arrays(arguments, -1)
         if options:
-            options = {key: with_hosts(each) for key, each in options.items()}
+            options = {key: with_real_arrays(each) for key, each in options.items()}
     return callee(*arguments, **options) if options else callee(*arguments)
 
 
@@ -110,7 +110,7 @@ cdef object place(
     for proxy in operands.proxies:
         content = proxy.content
         if content.is_up and size < policy.large <= content.size and not function.may_view:
-            content.use_a_little(SMALL_OPERATION)
+            content.count_small_use(SMALL_OPERATION)
         if content.is_up:
             is_up, depth = True, max(depth, content.depth + 1)
             is_part_of_large |= content.size >= policy.large
@@ -141,11 +141,11 @@ cdef object place(
         if not is_up or depth > MOST_SMALL_STEPS or operands.host_arrays:
             return decline(function, callee, arguments, options, operands, None, statement, OPERAND)
     depth = 0 if is_large or is_part_of_large else depth
-    cdef int obstacle = obstacle_to(function, arguments, options, operands, account)
+    cdef int obstacle = reason_against(function, arguments, options, operands, account)
     if obstacle >= 0:
-        if overwrote(function, spare, arguments):
+        if reuse_temporary(function, spare, arguments):
             for proxy in operands.proxies:
-                proxy.content.go_down()
+                proxy.content.mark_on_host()
             account.ran_on_host(<Reason>obstacle)
             return spare
         return decline(
@@ -175,7 +175,7 @@ cdef object place(
     else:
         for proxy in operands.proxies:
             account.forced += 2 * proxy.content.nbytes * (proxy.host is None)
-        if overwrote(function, spare, arguments):
+        if reuse_temporary(function, spare, arguments):
             result = spare
         else:
             result = on_host(callee, arguments, options, operands)
@@ -223,7 +223,7 @@ cdef int after_first_copy(Function function, Operands operands, Account account,
     return 0
 
 
-cdef int obstacle_to(
+cdef int reason_against(
     Function function, tuple arguments, dict options, Operands operands, Account account
 ) except -2:
     """Return the reason why the device cannot do this as NumPy would, or -1 if it can."""
@@ -278,7 +278,7 @@ cdef object decline(
     if operands.is_foreign:
         return call_foreign(callee, arguments, options, statement, None)
     for proxy in operands.proxies:
-        proxy.content.go_down()
+        proxy.content.mark_on_host()
     result = on_host(callee, arguments, options, operands)
     if account is not None:
         account.result_size = size_of(result)
@@ -346,7 +346,7 @@ cdef int charge_work(Function function, Operands operands, Account account, resu
     return 0
 
 
-cdef bint overwrote(Function function, Proxy spare, tuple arguments) except -1:
+cdef bint reuse_temporary(Function function, Proxy spare, tuple arguments) except -1:
     """Write a result over its temporary operand if NumPy would. Return whether it did."""
     if spare is None or function.in_place is None or spare.byte_count < LEAST_REUSED_BYTES:
         return False
@@ -366,7 +366,7 @@ cdef bint overwrote(Function function, Proxy spare, tuple arguments) except -1:
         fits = type(other) in (int, dtype.type) or (type(other) is float and dtype.kind in "fc")
     if not (fits and host.flags.writeable):
         return False
-    function.in_place(host, with_hosts(other))
+    function.in_place(host, with_real_arrays(other))
     return True
 
 

@@ -129,7 +129,7 @@ cdef class Proxy:
         cdef int64_t size = 0
         if kind == ELEMENT and type(value) not in policy.number_types:
             # NumPy has its own rules for what may be assigned to one element.
-            looked_at(self)[key] = with_hosts(value)
+            host_for_use(self)[key] = with_real_arrays(value)
             return
         if kind == VIEW:
             size = selected_size(host_of(self) if self.array is None else self.array, key)
@@ -246,29 +246,29 @@ cdef class Proxy:
         return operator_list[<int>INVERT](self)
 
     def __bool__(self):
-        return bool(looked_at(self))
+        return bool(host_for_use(self))
 
     def __int__(self):
-        return int(looked_at(self))
+        return int(host_for_use(self))
 
     def __float__(self):
-        return float(looked_at(self))
+        return float(host_for_use(self))
 
     def __complex__(self):
-        return complex(looked_at(self))
+        return complex(host_for_use(self))
 
     def __index__(self):
         # Callers try this on any object, so raise NumPy's error without moving the array.
-        return operator.index(np.empty(2) if self.rank else looked_at(self))
+        return operator.index(np.empty(2) if self.rank else host_for_use(self))
 
     def __repr__(self):
-        return repr(looked_at(self))
+        return repr(host_for_use(self))
 
     def __str__(self):
-        return str(looked_at(self))
+        return str(host_for_use(self))
 
     def __format__(self, form):
-        return format(looked_at(self), form)
+        return format(host_for_use(self), form)
 
     def __copy__(self):
         return policy.methods["copy"](self, "K")
@@ -288,7 +288,7 @@ cdef class Proxy:
         return lend(self).__reduce__()
 
     def __sizeof__(self):
-        return looked_at(self).__sizeof__()
+        return host_for_use(self).__sizeof__()
 
     def __getbuffer__(self, Py_buffer *view, int flags):
         # Export the NumPy array's own buffer, which keeps the content on the host while it lives.
@@ -357,9 +357,9 @@ cdef inline object binary(int which, x, y):
     return operate(<Function>operator_list[which], x, y, None, None)
 
 
-cdef object looked_at(Proxy proxy):
+cdef object host_for_use(Proxy proxy):
     """Return the proxy's NumPy array, for a use that keeps no reference to it."""
-    proxy.content.go_down()
+    proxy.content.mark_on_host()
     return host_of(proxy)
 
 
@@ -373,7 +373,7 @@ cdef object base_of(Proxy proxy):
 
 
 def resize(Proxy proxy, *arguments, refcheck=True):
-    host = looked_at(proxy)
+    host = host_for_use(proxy)
     # NumPy's check would count the references that the proxy and its content hold.
     is_alone = host is proxy.content.memory and references(<PyObject *>host) == 3
     host.resize(*arguments, refcheck=refcheck and not is_alone)
@@ -419,7 +419,7 @@ cdef object get_item(Proxy proxy, key):
         return operator_list[<int>GETITEM](proxy, key)
     if content.is_up:
         if kind == ELEMENT:
-            content.use_a_little(ELEMENT_READ)
+            content.count_small_use(ELEMENT_READ)
             if content.user is not None:
                 content.user.waits += 1
         elif is_called_by_library():

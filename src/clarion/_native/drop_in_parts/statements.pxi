@@ -6,9 +6,9 @@ cpdef enum Owner:
 
 # A statement that meets no large array or library in this many runs goes on without its hooks.
 cdef int WATCHED_RUNS = 32
-cdef Py_ssize_t MOST_VERDICTS = 4096
+cdef Py_ssize_t MOST_CACHED_OWNERS = 4096
 cdef int64_t MOST_TURNS = <int64_t>1 << 62
-cdef dict verdicts = {}, class_verdicts = {}
+cdef dict owner_cache = {}, class_owner_cache = {}
 cdef object FunctionType = types.FunctionType, MethodType = types.MethodType
 cdef object BuiltinType = types.BuiltinFunctionType, partial = functools.partial
 cdef object ModuleType = types.ModuleType, DispatcherType = type(np.sum)
@@ -54,9 +54,9 @@ cdef class Statement:
     cdef int64_t full_count
     cdef int runs_left
     # Set once it has reached a library. It then uses its hooks whenever a proxy is alive.
-    cdef bint is_wary
+    cdef bint meets_library
     # Set once it has passed a function to a compiler. It then always uses its hooks.
-    cdef bint is_constant
+    cdef bint meets_compiler
     cdef bint makes_large
 
     def __init__(self, source, int first_line, int last_line):
@@ -67,8 +67,8 @@ cdef class Statement:
         if self.runs_left:
             self.runs_left -= 1
             return True
-        if self.is_wary or self.is_constant or policy.is_forced:
-            return newest_content != NULL or self.is_constant or policy.is_forced
+        if self.meets_library or self.meets_compiler or policy.is_forced:
+            return newest_content != NULL or self.meets_compiler or policy.is_forced
         self.real = False
         unwatched.append(weakref.ref(self))
         return False
@@ -82,7 +82,7 @@ cdef class Statement:
         cdef Function function = None
         kind, receiver = type(callee), None
         if callee is type:
-            self.is_wary = True
+            self.meets_library = True
             return type_of
         if kind is BuiltinType and type(callee.__self__) is ndarray:
             function, receiver = policy.methods.get(callee.__name__), callee.__self__
@@ -94,12 +94,12 @@ cdef class Statement:
         elif kind in (ufunc_type, DispatcherType, BuiltinType, FunctionType):
             function = policy.functions.get(callee)
         if function is not None:
-            self.is_wary |= function.is_scipys
+            self.meets_library |= function.is_scipys
             return numpy_call(function, self, receiver)
         cdef Owner owner = owner_of(callee)
         if owner == OF_PROGRAM:
             return callee
-        self.is_wary |= owner >= OF_LIBRARY
+        self.meets_library |= owner >= OF_LIBRARY
         cdef Call call = foreign_call(callee, self)
         call.owner = owner
         return call
@@ -120,7 +120,7 @@ cdef class Statement:
         if not (is_array(other) or type(other) in policy.number_types):
             if owner_of_type(type(other)) <= OF_PYTHON:
                 return function.on_host(x, y)
-            self.is_wary = True
+            self.meets_library = True
             if is_matrix(other):
                 # In SciPy's older classes, `*` is the product too.
                 is_old = which == MUL and type(other).__name__.endswith("matrix")
@@ -138,14 +138,14 @@ cdef class Statement:
         if kind is not ndarray:
             if owner_of_type(kind) <= OF_PYTHON:
                 return container
-            self.is_wary = True
+            self.meets_library = True
         cdef Holder holder = Holder.__new__(Holder)
         holder.container, holder.statement = container, self
         return holder
 
     def same(self, x, y):
         """Return ``x is y``, where a proxy is the same object as the NumPy array behind it."""
-        self.is_wary |= is_array(x) or is_array(y)
+        self.meets_library |= is_array(x) or is_array(y)
         if type(x) is Proxy and type(y) is ndarray:
             return (<Proxy>x).host is y
         return x is y or (type(y) is Proxy and type(x) is ndarray and (<Proxy>y).host is x)
@@ -161,12 +161,12 @@ cdef class Statement:
             return value
         cdef Loan loan = Loan()
         value = loan.lent(value, 0)
-        self.is_wary |= len(loan.proxies) > 0
+        self.meets_library |= len(loan.proxies) > 0
         return value
 
     def exported(self, value):
         """Convert the result of an ``__array__`` method, which must always be a real array."""
-        self.is_wary = True
+        self.meets_library = True
         return lend(value) if type(value) is Proxy else value
 
     def loop(self, values):
@@ -215,23 +215,23 @@ def type_of(*arguments, **options):
     return type(*arguments, **options)
 
 
-cdef Owner verdict(key, judge) except *:
-    found = verdicts.get(key)
+cdef Owner cached_owner(key, judge) except *:
+    found = owner_cache.get(key)
     if found is None:
-        if len(verdicts) > MOST_VERDICTS:
-            verdicts.clear()
-        found = verdicts[key] = int(judge(key))
+        if len(owner_cache) > MOST_CACHED_OWNERS:
+            owner_cache.clear()
+        found = owner_cache[key] = int(judge(key))
     return <Owner><int>found
 
 
 cdef inline Owner owner_of_type(kind) except *:
     # Key by address and hold the class weakly, since it may be short-lived or unhashable.
-    cdef tuple found = class_verdicts.get(<uintptr_t><PyObject *>kind)
+    cdef tuple found = class_owner_cache.get(<uintptr_t><PyObject *>kind)
     if found is None or found[0]() is not kind:
-        if len(class_verdicts) > MOST_VERDICTS:
-            class_verdicts.clear()
+        if len(class_owner_cache) > MOST_CACHED_OWNERS:
+            class_owner_cache.clear()
         found = weakref.ref(kind), int(policy.owner_of_class(kind))
-        class_verdicts[<uintptr_t><PyObject *>kind] = found
+        class_owner_cache[<uintptr_t><PyObject *>kind] = found
     return <Owner><int>found[1]
 
 
@@ -242,7 +242,7 @@ cdef Owner owner_of(callee) except *:
     if kind is partial:
         return owner_of(callee.func)
     if kind is FunctionType:
-        return verdict(callee.__code__.co_filename, policy.owner_of_file)
+        return cached_owner(callee.__code__.co_filename, policy.owner_of_file)
     if kind is Function or kind is Call:
         return OF_PROGRAM
     if kind is DispatcherType or kind is ufunc_type:
@@ -250,14 +250,14 @@ cdef Owner owner_of(callee) except *:
     if kind is BuiltinType:
         receiver = callee.__self__
         if receiver is None or type(receiver) is ModuleType:
-            return verdict(callee, policy.owner_of_builtin)
+            return cached_owner(callee, policy.owner_of_builtin)
         return owner_of_type(receiver if isinstance(receiver, type) else type(receiver))
     if issubclass(kind, type):
         return owner_of_type(callee)
     if kind is MethodDescriptorType or kind is WrapperDescriptorType:
         return max(owner_of_type(callee.__objclass__), OF_PYTHON)
     if kind.__name__ == "cython_function_or_method":
-        return verdict(callee, policy.owner_of_builtin)
+        return cached_owner(callee, policy.owner_of_builtin)
     return owner_of_type(kind)
 
 
@@ -280,7 +280,7 @@ cdef class Call:
             # `map`, executors and the like pass their other arguments on to a function argument.
             if not (has_library_function(arguments) or has_library_function(options.values())):
                 return self.callee(*arguments, **options)
-            self.statement.is_wary = True
+            self.statement.meets_library = True
         if self.owner == OF_CLARION:
             return policy.call_clarion(self.callee, arguments, options)
         engine = options.get("engine") if options else None
@@ -292,11 +292,11 @@ cdef class Call:
     cdef int prepare_for_compiler(self, tuple arguments, dict options) except -1:
         if id(self.callee) in prepared and not options and not any([callable(x) for x in arguments]):
             return 0
-        if len(prepared) > MOST_VERDICTS:
+        if len(prepared) > MOST_CACHED_OWNERS:
             prepared.clear()
         prepared.add(id(self.callee))
         if policy.prepare_for_compiler(self.callee, arguments, options) and self.statement is not None:
-            self.statement.is_constant = True
+            self.statement.meets_compiler = True
         return 0
 
     def __getattr__(self, name):
