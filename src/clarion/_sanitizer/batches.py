@@ -90,9 +90,11 @@ class _Lock:
 class Batches:
     """Starts checked launches, and reads their findings into a ledger when they have ended."""
 
-    def __init__(self, ledger: Ledger, is_gated: Callable[[], bool] = lambda: False) -> None:
-        """``is_gated`` says whether the program has a user event that it has yet to set."""
-        self._ledger, self._is_gated = ledger, is_gated
+    def __init__(
+        self, ledger: Ledger, has_pending_user_event: Callable[[], bool] = lambda: False
+    ) -> None:
+        """While ``has_pending_user_event`` gives true, waiting for a kernel might never end."""
+        self._ledger, self._has_pending_user_event = ledger, has_pending_user_event
         self.at_first_launch: Callable[[], None] | None = None
         self.forget()
 
@@ -127,7 +129,7 @@ class Batches:
                 self._add_shadows(batch, entry, given)
             event = batch.event = enqueue(launch, given)
             if not entry.count:
-                self._admit(batch, entry)
+                self._add_entry(batch, entry)
             entry.count += 1
             self._ledger.count(Launches.UNREAD)
             return event
@@ -170,7 +172,7 @@ class Batches:
     ) -> _Entry:
         bench = batch.queue.bench
         text = _BEGINNINGS.pack(batch.words, 0) + launch.description
-        is_stored = launch.is_crowded
+        is_stored = launch.is_described_in_buffer
         description = bench.holding("bounds", np.frombuffer(text, np.uint8)) if is_stored else text
         flags = None if launch.flags is None else bench.holding(UNSET, launch.flags)
         local = None
@@ -178,7 +180,7 @@ class Batches:
             local = bench.local_argument(max(launch.local_shadow_bytes, CELL_BYTES))
         return _Entry(launch, stack, rules, batch.words, description, flags, local)
 
-    def _admit(self, batch: _Batch, entry: _Entry) -> None:
+    def _add_entry(self, batch: _Batch, entry: _Entry) -> None:
         launch = entry.launch
         if self.at_first_launch:
             self.at_first_launch()
@@ -189,7 +191,7 @@ class Batches:
         batch.entries[launch, entry.stack] = entry
         batch.words += launch.record_words
         batch.may_await_host |= launch.has_svm
-        if launch.is_blind or not launch.program.is_thorough:
+        if launch.may_write_unseen or not launch.program.is_thorough:
             launch.assume_written()
         for each in launch.shadows.changing:
             each.written.writers += 1
@@ -199,7 +201,7 @@ class Batches:
         launch, queue = entry.launch, batch.queue
         if (local := entry.local_shadow) is None:
             local = self._cleared(batch, launch, LOCAL, False)[0]
-        may_move = queue.is_in_order and not (queue.replays or launch.is_crowded)
+        may_move = queue.is_in_order and not (queue.replays or launch.is_described_in_buffer)
         cells, start = self._cleared(batch, launch, RACES, may_move)
         if start:
             given[-1] = _BEGINNINGS.pack(entry.first_word, start // CELL_BYTES) + launch.description
@@ -252,7 +254,7 @@ class Batches:
         """Read every batch, at the end of the program or of a test."""
         with self._lock:
             self._collect()
-            is_stuck = self._is_gated()
+            is_stuck = self._has_pending_user_event()
             for batch in self.unread[:]:
                 if is_stuck:
                     self._read(batch, has_failed=True)
@@ -287,7 +289,9 @@ class Batches:
                 each.make()
 
     def _may_wait(self) -> bool:
-        return not (any(each.may_await_host for each in self.unread) or self._is_gated())
+        return not (
+            any(each.may_await_host for each in self.unread) or self._has_pending_user_event()
+        )
 
     def _finish(self, batch: _Batch) -> None:
         batch.queue.wait(batch.event)

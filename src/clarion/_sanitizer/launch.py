@@ -60,10 +60,10 @@ class CheckedLaunch:
                 self.given[object] = _without_suppressed(argument, rules, name)
                 self._pointers.append(position)
         self.has_svm = any(memory.is_svm for memory in self.given.values())
-        self.is_blind = any(gap.may_write for gap in self.described.gaps)
+        self.may_write_unseen = any(gap.may_write for gap in self.described.gaps)
         self._lay_out_shadows()
         self.description = self._description()
-        self.is_crowded = not self._has_room_for_description(arguments)
+        self.is_described_in_buffer = not self._has_room_for_description(arguments)
         self._choose_kernel()
         is_spilled = self.local_shadow_space is Space.GLOBAL
         sizes = {
@@ -91,12 +91,14 @@ class CheckedLaunch:
     def assume_written(self) -> None:
         """Mark all that the kernel may write as written, for when the truth cannot be learnt."""
         for object, memory in self.given.items():
-            if object.is_written or self.is_blind:
+            if object.is_written or self.may_write_unseen:
                 memory.assume_written()
 
     def _lay_out_shadows(self) -> None:
         watched = [x for x in self.given.items() if x[0].space is not Space.LOCAL]
-        self.shadows = Shadows(watched if self.program.is_thorough else [], not self.is_blind)
+        self.shadows = Shadows(
+            watched if self.program.is_thorough else [], not self.may_write_unseen
+        )
         self.flags = self.shadows.flags()
         for position, object, _ in self.described.pointers:
             if object.is_written and (written := self.given[object].written):
@@ -136,7 +138,7 @@ class CheckedLaunch:
         group_size = math.prod(self.grid.local or (1,))
         if any(each.is_svm and each.handle is None for each in self.given.values()):
             self.program.renew_kernels()
-        self.kernel = self.program.kernel(name, space, group_size, self.is_crowded)
+        self.kernel = self.program.kernel(name, space, group_size, self.is_described_in_buffer)
         if not fits_group(self.kernel.max_group_size, group_size, self._limits.is_nvidia):
             raise CannotCheck(
                 name,

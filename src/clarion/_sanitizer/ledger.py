@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from clarion._sanitizer.findings import Finding, Leak, Report, Unchecked, site_of
-from clarion._sanitizer.suppressions import NO_LAUNCHES, UNCHECKED, Rule
+from clarion._sanitizer.suppressions import NO_LAUNCHES, UNCHECKED, Rule, is_suppressed
 
 FOUND_STATUS = 1
 # Above pytest's own exit statuses.
@@ -73,12 +73,12 @@ class Ledger:
         rules = (*self.scope.rules, *rules)
         with self._lock:
             for gap in [each for each in unchecked if each not in self._unchecked]:
-                if any(rule.covers(gap) for rule in rules):
+                if is_suppressed(gap, rules):
                     self._suppressed.add(gap)
                 else:
                     self._unchecked[gap] = None
             for each in findings:
-                if any(rule.covers(each) for rule in rules):
+                if is_suppressed(each, rules):
                     self._suppressed.add(site_of(each))
                 elif first := self._findings.get(site_of(each)):
                     count = first.count + each.count

@@ -14,12 +14,10 @@ from clarion._runtime.driver import programs
 from clarion._runtime.driver.buffers import Buffer
 from clarion._runtime.driver.capabilities import Capabilities
 from clarion._runtime.driver.queue import Queue, local_memory
-from clarion._sanitizer.workbench import Limits, Scratch, Twin, Workbench, no_room
+from clarion._sanitizer.workbench import ZEROS, Limits, Scratch, Twin, Workbench, no_room
 
 if TYPE_CHECKING:
     from clarion._runtime.memory.clients import Severity
-
-ZEROS = bytes(16)
 
 
 class LocalWorkbench(Workbench):

@@ -93,3 +93,8 @@ class Memory:
     def assume_written(self) -> None:
         if self.written and self.is_writable:
             self.written.set(self.origin, self.nbytes)
+
+
+def svm_at(handle: Any, address: int, nbytes: int | None = None) -> Memory:
+    """Return the argument for SVM known only by its address. Without a size, it is unbounded."""
+    return Memory(handle=handle, root="svm", origin=address, nbytes=nbytes or 1 << 60, is_svm=True)

@@ -32,7 +32,7 @@ _POINTED = (Memory, Local)
 class KnownProgram:
     def __init__(self, level: str) -> None:
         self._level = level
-        self.built_from(Origin(lack=NO_SOURCE))
+        self.built_from(Origin(why_unknown=NO_SOURCE))
 
     def built_from(self, origin: Origin) -> None:
         self.origin = origin
@@ -58,16 +58,16 @@ class KnownKernel:
 
     def describe(self, bench: Workbench) -> RewrittenKernel:
         """Return the rewritten kernel, or raise CannotCheck."""
-        if lack := self.program.origin.lack:
-            raise CannotCheck(self.name, lack)
+        if why_unknown := self.program.origin.why_unknown:
+            raise CannotCheck(self.name, why_unknown)
         return self.program.twin(bench).describe(self.name)[1]
 
 
 class Monitor:
-    def __init__(self, ledger: Ledger, is_gated: Callable[[], bool]) -> None:
-        """``is_gated`` says whether the program has a user event that it has yet to set."""
+    def __init__(self, ledger: Ledger, has_pending_user_event: Callable[[], bool]) -> None:
+        """While ``has_pending_user_event`` gives true, waiting for a kernel might never end."""
         self.ledger = ledger
-        self.batches = Batches(ledger, is_gated)
+        self.batches = Batches(ledger, has_pending_user_event)
         self.tracker = Tracker(ledger, self.batches)
         self.order = Order() if ledger.scope.level == "all" else None
         self.points: dict[int, Point] = {}
@@ -145,7 +145,7 @@ class Monitor:
             elif each is None or type(each) in _POINTED:
                 key.append(each)
         if (launch := kernel.launches.get(tuple(key))) is None:
-            _check_sorts(kernel.describe(queue.bench), values)
+            _check_argument_kinds(kernel.describe(queue.bench), values)
             self.batches.settle(each.written for each in arguments if isinstance(each, Memory))
             twin = kernel.program.twin(queue.bench)
             launch = CheckedLaunch(twin, kernel.name, grid, values, self.ledger.scope.rules)
@@ -220,7 +220,7 @@ class Monitor:
             each.assume_written()
 
 
-def _check_sorts(kernel: RewrittenKernel, arguments: list[Any]) -> None:
+def _check_argument_kinds(kernel: RewrittenKernel, arguments: list[Any]) -> None:
     for (name, declared, _), each in zip(kernel.parameters, arguments):
         if each is ... or (declared.kind == "pointer") != (each is None or type(each) in _POINTED):
             raise CannotCheck(

@@ -103,8 +103,10 @@ class CheckedProgram:
         """Ask the driver, since PoCL accepts OpenCL C 2.0 without the generic address space."""
         return user_programs.answer_of(self.bench.compiler, _IS_GENERIC, self._options, 1) == b"\1"
 
-    def kernel(self, name: str, shadow_space: Space, group_size: int, is_crowded: bool) -> Twin:
-        """Return a kernel's twin. With ``is_crowded``, its launch is described in a buffer."""
+    def kernel(
+        self, name: str, shadow_space: Space, group_size: int, is_described_in_buffer: bool
+    ) -> Twin:
+        """Return a kernel's twin, building the program for these settings if need be."""
         rewritten, kernel = self.describe(name)
         # The checks need OpenCL C 1.2, and may cause warnings.
         dropped = ("-Werror", "-cl-std=CL1.0", "-cl-std=CL1.1")
@@ -112,7 +114,7 @@ class CheckedProgram:
         flags += ["-w", f"-D_CS_ON_CPU={int(self.bench.limits.is_cpu)}"]
         flags.append(f"-D_CS_LOCAL_SHADOW=__{shadow_space.name.lower()}")
         flags.append(f"-D_CS_CLEARS_SHADOW={int(shadow_space is Space.LOCAL)}")
-        flags.append(f"-D_CS_IS_CROWDED={int(is_crowded)}")
+        flags.append(f"-D_CS_IS_CROWDED={int(is_described_in_buffer)}")
         if self.bench.limits.is_nvidia and group_size > _ALWAYS_LAUNCHABLE:
             # The checks use more registers, and the group must still fit.
             most = _NVIDIA_REGISTERS >> (group_size - 1).bit_length()
@@ -125,7 +127,7 @@ class CheckedProgram:
                 raise CannotCheck(name, built)
             if (options, name) not in self._kernels:
                 is_value = [x.type.kind not in ("pointer", "opaque") for x in kernel.parameters]
-                is_value += [False, not is_crowded, *[False] * 3 * self.is_thorough]
+                is_value += [False, not is_described_in_buffer, *[False] * 3 * self.is_thorough]
                 self._kernels[options, name] = self.bench.kernel(built, name, is_value)
             return self._kernels[options, name]
 

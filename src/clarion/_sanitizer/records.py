@@ -104,7 +104,9 @@ class Records:
             self._local = tuple(int(words[0]) >> shift & 0xFFFF for shift in (0, 16, 32))
             if words[1]:
                 reason = "races within a work-group, past the most barriers that can be counted"
-                unchecked += [self._unchecked(reason, kernel.location)] * (not kernel.is_blind)
+                unchecked += [self._unchecked(reason, kernel.location)] * (
+                    not kernel.has_sub_group_barriers
+                )
             table = words[HEADER_WORDS:].reshape(-1, _RECORD_WORDS)
             for row in np.flatnonzero(table[:, 1]).tolist():
                 count, what, item, offset, detail = table[row].tolist()
@@ -159,7 +161,7 @@ class Records:
             if site.cause
             else []
         )
-        notes += [self._rival(record.detail)] if record.fault is _Fault.RACE else []
+        notes += [self._other_access(record.detail)] if record.fault is _Fault.RACE else []
         callers = self._program.chains.callers(site.function, record.chain)
         is_index = record.fault is _Fault.INDEX
         return self._finding(
@@ -207,7 +209,7 @@ class Records:
             return kind, "the work-items of a group pass different arguments"
         return kind, "some work-items of a group get here, and others do not"
 
-    def _rival(self, cell: int) -> str:
+    def _other_access(self, cell: int) -> str:
         """Describe the other access of a race. Its site is that of the cell's first access."""
         sites, number = self._program.sites, cell >> 11 & _MORE_SITES
         if cell & _BY_COPY:

@@ -17,7 +17,7 @@ from clarion._runtime.memory.pool import Pool
 from clarion._sanitizer.batches import Batches
 from clarion._sanitizer.launch import CheckedLaunch
 from clarion._sanitizer.ledger import Launches, Ledger
-from clarion._sanitizer.local_workbench import ZEROS, LocalWorkbench
+from clarion._sanitizer.local_workbench import LocalWorkbench
 from clarion._sanitizer.memory import Memory, Written
 from clarion._sanitizer.program import CannotCheck, CheckedProgram
 from clarion._sanitizer.records import Grid
@@ -25,7 +25,7 @@ from clarion._sanitizer.rewrite.program import Rewritten
 from clarion._sanitizer.rewrite.workspace import ASSEMBLY
 from clarion._sanitizer.stacks import python_stack
 from clarion._sanitizer.suppressions import Rule
-from clarion._sanitizer.workbench import ProgramQueue, Scratch, Workbench
+from clarion._sanitizer.workbench import ZEROS, ProgramQueue, Scratch, Workbench
 
 if TYPE_CHECKING:
     from clarion._compiler.schedule.kernel import KernelSource

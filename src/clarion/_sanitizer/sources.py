@@ -54,10 +54,10 @@ def compilation(
 
 
 class Origin(NamedTuple):
-    """The compilations that make up a program. If they are unknown, ``lack`` says why."""
+    """The compilations that make up a program, or else the reason why they are unknown."""
 
     parts: tuple[Compilation, ...] = ()
-    lack: str | None = None
+    why_unknown: str | None = None
 
     @property
     def options(self) -> Options:
@@ -84,7 +84,7 @@ class Origin(NamedTuple):
 
 
 def link(origins: Sequence[Origin], options: str) -> Origin:
-    if lacking := [each for each in origins if each.lack]:
+    if lacking := [each for each in origins if each.why_unknown]:
         return lacking[0]
     # The compiler accepts the linker's arithmetic options too.
     flags = [each for each in parse_options(options).flags if each.startswith("-cl-")]
@@ -98,13 +98,13 @@ def link(origins: Sequence[Origin], options: str) -> Origin:
             part._replace(options=part.options._replace(flags=(*part.options.flags, *flags)))
         )
     if len({_NARROW_CONSTANTS in each.options.flags for each in parts}) > 1:
-        return Origin(lack=f"only some parts of its program have {_NARROW_CONSTANTS}")
+        return Origin(why_unknown=f"only some parts of its program have {_NARROW_CONSTANTS}")
     return Origin(tuple(parts))
 
 
 def remember(binary: bytes, origin: Origin, compiler: Answering) -> None:
     """Store a binary's origin on disk, since another process may load the binary."""
-    if binary and not origin.lack:
+    if binary and not origin.why_unknown:
         with suppress(BuildError):
             parts = [
                 x._replace(fingerprint=_fingerprint(x.tokens(compiler))) if x.has_includes else x
@@ -115,7 +115,7 @@ def remember(binary: bytes, origin: Origin, compiler: Answering) -> None:
 
 def origin_of(binary: bytes) -> Origin:
     if (stored := disk_cache().get(_key_of(binary))) is None:
-        return Origin(lack=UNKNOWN_BINARY)
+        return Origin(why_unknown=UNKNOWN_BINARY)
     return Origin(
         tuple(
             Compilation(SourceFile(*source), Options(*map(tuple, options)), *rest)

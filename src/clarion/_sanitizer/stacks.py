@@ -15,7 +15,13 @@ from clarion._sanitizer.findings import Finding
 
 _MAX_DEPTH, _MAX_REMEMBERED = 32, 4096
 # Modules whose frames only pass a call on, and are left out.
-_PLUMBING = ("clarion.", "pytools", "pyopencl._monkeypatch", "pyopencl.invoker", "<generated: ")
+_SKIPPED_FRAMES = (
+    "clarion.",
+    "pytools",
+    "pyopencl._monkeypatch",
+    "pyopencl.invoker",
+    "<generated: ",
+)
 
 
 class Frame(NamedTuple):
@@ -100,7 +106,7 @@ def _python_frames(calls: list[tuple[CodeType, int, str]]) -> list[Frame]:
     frames = []
     for code, instruction, module in calls:
         file, _, line = describe(code, instruction).rpartition(":")
-        if module != "pyopencl" and not any(x.startswith(_PLUMBING) for x in (module, file)):
+        if module != "pyopencl" and not any(x.startswith(_SKIPPED_FRAMES) for x in (module, file)):
             # PyOpenCL is a library wherever it is installed.
             is_own = owner_of(file) == "program" and not module.startswith("pyopencl.")
             frames.append(Frame(file, int(line), code.co_qualname, is_own))

@@ -45,6 +45,10 @@ class Rule(NamedTuple):
         return is_anywhere and fnmatchcase(kind, self.kind) and fnmatchcase(kernel, self.kernel)
 
 
+def is_suppressed(subject: Finding | Unchecked, rules: Iterable[Rule]) -> bool:
+    return any(rule.covers(subject) for rule in rules)
+
+
 def parse_rule(text: str) -> Rule:
     """Parse a rule: any of ``KIND``, ``FILE[:LINE]``, ``kernel=NAME`` and ``source=TEXT``.
 

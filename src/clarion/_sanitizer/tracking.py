@@ -75,7 +75,7 @@ class Handle:
     _memory: tuple[int, Memory] | None = None
 
     @property
-    def fate(self) -> str:
+    def release_phrase(self) -> str:
         """A phrase about its release, or "". Reading a stack is slow, so prefer ``released_at``."""
         where = self.released_at
         return "" if where is None else f"was released {'at ' * isinstance(where, Stack)}{where}"
@@ -91,17 +91,18 @@ class Handle:
         if (known := self._memory) and known[0] == root.version:
             return known[1]
         maps = self.maps()
-        problem = "use-after-free" if self.fate else "use-while-mapped" if maps else None
-        is_usable = not self.fate and not any(each.writes for each in maps)
+        problem = "use-after-free" if self.release_phrase else "use-while-mapped" if maps else None
+        is_usable = not self.release_phrase and not any(each.writes for each in maps)
         memory = Memory(
-            handle=None if self.fate else self.open(),
+            handle=None if self.release_phrase else self.open(),
             nbytes=self.nbytes,
             root=root,
             origin=self.origin,
             is_readable=is_usable and not self.flags & _WRITE_ONLY,
             is_writable=is_usable and not maps and not self.flags & _READ_ONLY,
             problem=problem,
-            remark=self.fate or (f"has been mapped since {maps[0].stack}" if maps else ""),
+            remark=self.release_phrase
+            or (f"has been mapped since {maps[0].stack}" if maps else ""),
             written=root.written,
             allocated_at=root.allocated_at,
             lasts=self.is_followed,
@@ -169,9 +170,9 @@ class Tracker:
 
     def may_copy(self, handle: Handle, writes: bool, stack: Stack) -> bool:
         """Report a copy or a fill that misuses a buffer. Return whether it is safe to make."""
-        if handle.fate or any(writes or each.writes for each in handle.maps()):
+        if handle.release_phrase or any(writes or each.writes for each in handle.maps()):
             self.report_misuse(handle, f"a copy {'to' if writes else 'from'}", stack)
-        return not handle.fate
+        return not handle.release_phrase
 
     def report_misuse(self, handle: Handle, action: str, stack: Stack) -> None:
         memory = handle.memory()

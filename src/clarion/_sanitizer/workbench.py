@@ -16,6 +16,9 @@ from clarion._core.sizes import format_size
 from clarion._native import size_class
 from clarion._runtime.driver.user_programs import Answering
 
+ZEROS = bytes(16)
+"""The pattern with which shadows are cleared."""
+
 
 class Limits(NamedTuple):
     """What the checks must know of a device. Sizes are in bytes."""

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from importlib import resources
 from typing import Any
 
-# These match shim.c.
+# These match protocol.h.
 _MODES = ("-", "note", "ask", "unread")
 _TRAITS = {"-": 0, "stack": 1, "object": 2, "launch": 4}
 _CALLBACK = 8

@@ -11,14 +11,14 @@ from typing import BinaryIO, NamedTuple, TypeAlias
 from clarion._runtime.driver.calls import failure
 from clarion._sanitizer.layer.calls import RULES, SLOTS, Call, calls_in
 
-# These match shim.c.
+# These match protocol.h.
 _LISTEN, _PROCEED, _RETURN = range(3)
 _INPUT, _OUTPUT, _OUTPUT_WORD = 1, 2, 3
 _SCRIPT = struct.Struct("=11Q")
 _NAMES = {slot: name for name, slot in SLOTS.items()}
 
 
-class Gone(BaseException):
+class Disconnected(BaseException):
     """The process has ended. It is not an ``Exception``, so error handlers let it through."""
 
 
@@ -174,15 +174,15 @@ class Connection:
         try:
             self._socket.sendall(content)
         except OSError:
-            raise Gone from None
+            raise Disconnected from None
 
     def _receive(self, nbytes: int) -> bytes:
         try:
             content = self._reader.read(nbytes)
         except OSError:
-            raise Gone from None
+            raise Disconnected from None
         if len(content) < nbytes:
-            raise Gone
+            raise Disconnected
         return content
 
     # Common scripts

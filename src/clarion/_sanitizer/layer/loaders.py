@@ -48,7 +48,7 @@ def leave_to_python(address_in_loader: int, modules: Sequence[str]) -> None:
 def variables(program: str, socket: str, folder: Path) -> dict[str, str]:
     """Return the environment variables that load the shim. ``folder`` must outlast the run."""
     changes = {"CLARION_SANITIZER_SOCKET": socket} | before(_LAYERS, _shim()[0])
-    if all(map(_has_layers, _loaders_at_hand() + _linked_loaders(program, {}))):
+    if all(map(_has_layers, _system_loaders() + _linked_loaders(program, {}))):
         return changes
     # CUDA's loader ignores layers. PyOpenCL's bundled loader finds the same drivers, so use that.
     if (other := _pyopencls_loader()) is None:
@@ -72,7 +72,7 @@ def _has_layers(loader: str) -> bool:
     return _LAYERS.encode() in Path(loader).read_bytes()
 
 
-def _loaders_at_hand() -> list[str]:
+def _system_loaders() -> list[str]:
     """Return the paths of the loaders that a program gets by opening them by name."""
     for name in _NAMES:
         with suppress(OSError):
@@ -98,4 +98,4 @@ def _loaders_in(listing: str) -> list[str]:
 def _pyopencls_loader() -> str | None:
     import pyopencl  # noqa: F401
 
-    return next(filter(_has_layers, _loaders_at_hand()), None)
+    return next(filter(_has_layers, _system_loaders()), None)

@@ -16,7 +16,6 @@ from clarion._sanitizer.stacks import Stack
 from clarion._sanitizer.tracking import QUARANTINE_BYTES, USE_HOST_PTR, Handle, Root, Tracker
 
 _FLAGS, _SIZE, _CONTEXT, _PARENT, _OFFSET = 0x1101, 0x1102, 0x1106, 0x1107, 0x1108
-_UNBOUNDED = 1 << 60
 
 
 @dataclass(slots=True)
@@ -174,10 +173,3 @@ class Objects:
         """Mark SVM as freed, in the object that any kernel using it as an argument holds."""
         if shared := self._shared.pop(address, None):
             shared.freed_at = stack
-
-
-def unknown_pointer(address: int) -> Memory:
-    """Return the argument for SVM that the driver did not allocate, whose end is unknown."""
-    return Memory(
-        handle=SharedPointer(address), root="svm", origin=address, nbytes=_UNBOUNDED, is_svm=True
-    )

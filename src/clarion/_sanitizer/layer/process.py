@@ -11,7 +11,7 @@ from functools import partial
 from clarion._sanitizer.findings import Unchecked
 from clarion._sanitizer.layer.calls import SLOTS, Call
 from clarion._sanitizer.layer.commands import Commands
-from clarion._sanitizer.layer.connection import Connection, Gone
+from clarion._sanitizer.layer.connection import Connection, Disconnected
 from clarion._sanitizer.layer.objects import Held, Objects
 from clarion._sanitizer.layer.programs import Programs
 from clarion._sanitizer.layer.remote_workbench import RemoteQueue, RemoteWorkbench
@@ -52,7 +52,7 @@ class Process:
     def serve(self) -> None:
         """Handle the process's calls until it ends."""
         before, after = self._handlers()
-        with suppress(Gone):
+        with suppress(Disconnected):
             for call in self._connection.calls():
                 try:
                     (after if call.is_after else before)[call.function](call)

@@ -15,10 +15,10 @@ from clarion._opencl_c.files import SourceFile, source_of
 from clarion._sanitizer import sources
 from clarion._sanitizer.layer.calls import Call
 from clarion._sanitizer.layer.connection import Connection, number_in
-from clarion._sanitizer.layer.objects import Held, Objects, Shared, unknown_pointer
-from clarion._sanitizer.layer.remote_workbench import Reference
+from clarion._sanitizer.layer.objects import Held, Objects, Shared
+from clarion._sanitizer.layer.remote_workbench import Reference, SharedPointer
 from clarion._sanitizer.layer.symbols import Stacks
-from clarion._sanitizer.memory import Local, Memory
+from clarion._sanitizer.memory import Local, Memory, svm_at
 from clarion._sanitizer.monitor import KnownKernel, KnownProgram
 from clarion._sanitizer.rewrite.program import RewrittenKernel
 from clarion._sanitizer.rewrite.tree import Space
@@ -51,6 +51,12 @@ class _Pointer(NamedTuple):
     address: int
     shared: Shared | None
 
+    def memory(self) -> Memory | None:
+        if self.shared:
+            return self.shared.memory(self.address)
+        # The driver did not allocate it, so its end is unknown.
+        return svm_at(SharedPointer(self.address), self.address) if self.address else None
+
 
 class Kernel(KnownKernel):
     def __init__(self, program: KnownProgram, name: str, count: int) -> None:
@@ -67,14 +73,7 @@ class Kernel(KnownKernel):
             if each is ...:
                 arguments.append(each)
             elif isinstance(each, _Pointer):
-                shared, address = each.shared, each.address
-                arguments.append(
-                    shared.memory(address)
-                    if shared
-                    else unknown_pointer(address)
-                    if address
-                    else None
-                )
+                arguments.append(each.memory())
             elif type.kind != "pointer":
                 is_object = type.kind == "opaque"
                 arguments.append(
@@ -160,7 +159,9 @@ class Programs:
         origin = Origin((sources.compilation(program.source, *request),))
         is_for_others = call.devices and program.devices not in (None, (), call.devices)
         if is_for_others and origin != program.origin:
-            origin = Origin(lack="its program was built with other options for another device")
+            origin = Origin(
+                why_unknown="its program was built with other options for another device"
+            )
         program.devices = call.devices
         program.built_from(origin)
 

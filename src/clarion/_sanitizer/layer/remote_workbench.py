@@ -15,7 +15,7 @@ from clarion._runtime.driver.binary_cache import key_of
 from clarion._sanitizer.layer.connection import Connection, Owned, Script, number_in, words
 from clarion._sanitizer.memory import Local
 from clarion._sanitizer.ordering import Timeline
-from clarion._sanitizer.workbench import Limits, ProgramQueue, Scratch, Twin, Workbench
+from clarion._sanitizer.workbench import ZEROS, Limits, ProgramQueue, Scratch, Twin, Workbench
 
 # Constants from OpenCL's headers.
 _PLATFORM_VERSION, _PLATFORM_NAME = 0x901, 0x902
@@ -25,7 +25,6 @@ _EXTENSIONS, _PLATFORM = 0x1030, 0x1031
 _QUEUE_CONTEXT, _QUEUE_DEVICE, _QUEUE_PROPERTIES = 0x1090, 0x1091, 0x1093
 _BUILD_LOG, _GROUP_SIZE, EVENT_STATUS = 0x1183, 0x11B0, 0x11D3
 _CPU, _READ_WRITE, _OUT_OF_ORDER = 2, 1, 1
-_ZEROS = bytes(16)
 
 
 class Reference(NamedTuple):
@@ -169,7 +168,7 @@ class RemoteWorkbench(Workbench):
 
 def _clear(script: Script, queue: int, scratch: Scratch, nbytes: int) -> None:
     script.call(
-        "clEnqueueFillBuffer", queue, scratch.buffer.value, _ZEROS, len(_ZEROS), 0, nbytes, 0, 0, 0
+        "clEnqueueFillBuffer", queue, scratch.buffer.value, ZEROS, len(ZEROS), 0, nbytes, 0, 0, 0
     )
 
 

@@ -25,7 +25,7 @@ struct recipe {
     word count, event;  // how many launches are not logged yet, and the last one's event
 };
 
-// These need log_lock. Changing the list of recipes needs talk_lock too.
+// These need log_lock. Changing the list of recipes needs server_lock too.
 static struct setting settings[MOST_SETTINGS];
 static struct recipe recipes[MOST_RECIPES];  // the most recently used last
 static unsigned setting_count, recipe_count;
@@ -49,7 +49,7 @@ static void log_all_launches(void)
 }
 
 // Logs the deferred launches and arguments. It must come before any other call is logged.
-static void catch_up(unsigned slot, bool is_after)
+static void log_deferred(unsigned slot, bool is_after)
 {
     if (slot == RETAIN_EVENT || slot == RELEASE_EVENT)
         return;
@@ -117,7 +117,7 @@ static void forget_recipes(void)
 // Functions that take log_lock themselves
 
 // Stores a kernel's argument to be logged later. Returns false if it must be logged now.
-static bool put_off_setting(const word *arguments)
+static bool defer_setting(const word *arguments)
 {
     const word kernel = arguments[0], index = (uint32_t)arguments[1], size = arguments[2], value = arguments[3];
     pthread_mutex_lock(&log_lock);
@@ -136,8 +136,8 @@ static bool put_off_setting(const word *arguments)
 }
 
 // Keeps the server's answer to a launch as a recipe, if it has one. Takes ownership of `memory`.
-// The caller holds talk_lock.
-static void learn(const struct call *launch, const struct script *script, char *memory)
+// The caller holds server_lock.
+static void keep_recipe(const struct call *launch, const struct script *script, char *memory)
 {
     pthread_mutex_lock(&log_lock);
     if (!script->twin || are_recipes_stale || recipe_count == MOST_RECIPES)
@@ -153,7 +153,7 @@ static void learn(const struct call *launch, const struct script *script, char *
     pthread_mutex_unlock(&log_lock);
 }
 
-// Launches the twin from a recipe, and returns whether it did. The caller holds talk_lock.
+// Launches the twin from a recipe, and returns whether it did. The caller holds server_lock.
 static bool repeat(const struct call *launch)
 {
     static struct setting scalars[MOST_SCALARS];

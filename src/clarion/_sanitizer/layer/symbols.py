@@ -13,7 +13,7 @@ from typing import NamedTuple
 from clarion._sanitizer.stacks import Frame, Stack
 
 # Libraries whose frames only pass a call on or start a thread, and are left out.
-_PLUMBING = re.compile(r"libOpenCL|shim\.cpython|lib(c|pthread|stdc\+\+)[.-]|ld-linux")
+_SKIPPED_FRAMES = re.compile(r"libOpenCL|shim\.cpython|lib(c|pthread|stdc\+\+)[.-]|ld-linux")
 _SYSTEM_SOURCE = re.compile(r"^/usr/(local/)?(include|lib)|/(cl|cl2|opencl)\.hpp$|/boost/compute/")
 _PLACE = re.compile(r"(.*):(\d+)(?: \(discriminator \d+\))?")
 # An ELF file of this type is loaded at the addresses that it states.
@@ -70,7 +70,7 @@ class Stacks:
 def _frames(places: list[tuple[_Module, int]]) -> list[Frame]:
     frames = []
     for module, address in places:
-        if not _PLUMBING.match(os.path.basename(module.path)):
+        if not _SKIPPED_FRAMES.match(os.path.basename(module.path)):
             offset = address - module.start * _is_relocated(module.path)
             frames += _frames_at(module.path, offset, module.is_program)
     names = [each.function for each in frames]

@@ -72,9 +72,9 @@ class Commands:
         uses = [(each.handle, each is target) for each in (source, target) if each]
         if False in [self._tracker.may_copy(*use, stack) for use in uses]:
             return cl.enqueue_marker(queue, given.get("wait_for"))
-        if topic == "map_buffer" and (handle := self._handle(given["buf"])).fate:
+        if topic == "map_buffer" and (handle := self._handle(given["buf"])).release_phrase:
             self._tracker.report_misuse(handle, "a map of", stack)
-            raise ValueError(f"cannot map a buffer that {handle.fate}")
+            raise ValueError(f"cannot map a buffer that {handle.release_phrase}")
         result = original(queue, *a, **o)
         event = result[1] if topic.startswith("map_") else result
         kind = "barrier" if topic.startswith(("barrier", "wait")) else topic.partition("_")[0]
@@ -92,12 +92,12 @@ class Commands:
     # name.
 
     def _read_buffer(self, given: _Given) -> _Parts:
-        return self._beside_host(given, given.get("src_offset", 0)), None
+        return self._host_transfer(given, given.get("src_offset", 0)), None
 
     def _write_buffer(self, given: _Given) -> _Parts:
-        return None, self._beside_host(given, given.get("dst_offset", 0))
+        return None, self._host_transfer(given, given.get("dst_offset", 0))
 
-    def _beside_host(self, given: _Given, offset: int) -> Part:
+    def _host_transfer(self, given: _Given, offset: int) -> Part:
         host = given["hostbuf"]
         nbytes = (
             host.nbytes if isinstance(host, np.ndarray | np.generic) else memoryview(host).nbytes

@@ -33,7 +33,7 @@ class Hooks(ExitStack):
             for name in names:
                 original = getattr(owner, name)
                 if name == "__init__":
-                    self._construct_the_usual_way(owner)
+                    self._disable_vectorcall(owner)
                 self.put(owner, name, _hooked(original, replacement))
 
         return install
@@ -62,7 +62,7 @@ class Hooks(ExitStack):
             self.callback(setattr, each, name, original)
             setattr(each, name, value)
 
-    def _construct_the_usual_way(self, kind: type) -> None:
+    def _disable_vectorcall(self, kind: type) -> None:
         """Turn off the shortcut by which PyOpenCL's classes bypass a replaced ``__init__``.
 
         The shortcut is their vectorcall pointer, which CPython allows to be null.
@@ -91,8 +91,8 @@ class Sentinel:
     Those objects accept attributes, but not weak references.
     """
 
-    def __init__(self, subject: Any, last_words: Callable[[], object]) -> None:
-        self.subject, self._last_words = subject, last_words
+    def __init__(self, subject: Any, on_free: Callable[[], object]) -> None:
+        self.subject, self._on_free = subject, on_free
 
     def __del__(self) -> None:
-        self._last_words()
+        self._on_free()

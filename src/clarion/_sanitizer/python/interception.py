@@ -13,7 +13,7 @@ import pyopencl as cl
 from clarion._runtime.driver.calls import failure
 from clarion._runtime.driver.foreign_objects import is_svm
 from clarion._sanitizer.ledger import Ledger
-from clarion._sanitizer.memory import Local, Memory
+from clarion._sanitizer.memory import Local, Memory, svm_at
 from clarion._sanitizer.monitor import KnownKernel
 from clarion._sanitizer.program import CannotCheck
 from clarion._sanitizer.python.buffers import Buffers
@@ -98,8 +98,7 @@ class Interception:
         elif isinstance(value, cl.LocalMemory):
             return Local(value.size)
         elif is_svm(value):
-            place = {"root": "svm", "origin": value.svm_ptr, "nbytes": value.size or 1 << 60}
-            return Memory(handle=value, is_svm=True, **place)
+            return svm_at(value, value.svm_ptr, value.size)
         elif isinstance(value, np.ndarray):
             return Scalar(
                 value.tobytes(), "other" if value.ndim else _KINDS.get(value.dtype.kind, "other")

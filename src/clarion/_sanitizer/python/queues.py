@@ -15,11 +15,11 @@ from clarion._runtime.driver.calls import call
 from clarion._runtime.driver.capabilities import query
 from clarion._runtime.driver.programs import Compiler
 from clarion._sanitizer.ledger import Ledger
-from clarion._sanitizer.local_workbench import ZEROS, LocalWorkbench
+from clarion._sanitizer.local_workbench import LocalWorkbench
 from clarion._sanitizer.monitor import Monitor
 from clarion._sanitizer.ordering import Point, Timeline
 from clarion._sanitizer.python.hooks import Function, Hooks, Sentinel
-from clarion._sanitizer.workbench import ProgramQueue, Scratch, Workbench
+from clarion._sanitizer.workbench import ZEROS, ProgramQueue, Scratch, Workbench
 
 _STATUS = cl.event_info.COMMAND_EXECUTION_STATUS
 _REMEMBERED_EVENTS = 1 << 16
@@ -64,7 +64,7 @@ class PythonQueue(ProgramQueue):
 
 class Queues:
     def __init__(self, ledger: Ledger, hooks: Hooks) -> None:
-        self.monitor = Monitor(ledger, self._is_gated)
+        self.monitor = Monitor(ledger, self._has_pending_user_event)
         self._user_events: list[Any] = []
         self._known: weakref.WeakValueDictionary[int, PythonQueue] = weakref.WeakValueDictionary()
         self._benches: weakref.WeakValueDictionary[object, Workbench] = (
@@ -129,7 +129,7 @@ class Queues:
         self.monitor.ended(each.int_ptr for each in events)
         self.monitor.batches.collect()
 
-    def _is_gated(self) -> bool:
+    def _has_pending_user_event(self) -> bool:
         if self._user_events:
             self._user_events = [
                 each for each in self._user_events if _status_of(each, _STATUS) > 0

@@ -52,14 +52,14 @@ class Barriers:
         action = "copy" if re.match("async|wait", barrier.operator) else "barrier"
         return f"_cs_vote(_cs, {self._work.site(barrier, action, cause=cause)}, {value})"
 
-    def at_stake(self, condition: Node, controlled: Iterable[Node]) -> Node | None:
+    def needing_vote(self, condition: Node, controlled: Iterable[Node]) -> Node | None:
         """Return a barrier that the condition controls, if the group must vote on it."""
         barrier = self.first_in(controlled) if self._work.is_thorough else None
         return None if barrier is None or self.is_uniform(condition) else barrier
 
     def agreed(self, condition: Node, text: str, controlled: Iterable[Node]) -> str:
         """Return a condition's text, wrapped in a vote if it needs one."""
-        barrier = self.at_stake(condition, controlled)
+        barrier = self.needing_vote(condition, controlled)
         if barrier is None or condition.type.kind == "vector":
             return text
         return self.vote(barrier, condition, f"!!({text})")

@@ -1,6 +1,6 @@
 // What every checked program starts with. Each name begins with _cs, to stay clear of the user's.
 // The build defines _CS_ON_CPU, _CS_LOCAL_SHADOW as the address space of local memory's shadow,
-// _CS_CLEARS_SHADOW if the host cannot clear that, and _CS_IS_CROWDED if the description of a
+// _CS_CLEARS_SHADOW if the host cannot clear that, and _CS_LAUNCH_IN_BUFFER if the description of a
 // launch does not fit among the arguments.
 
 //// runtime
@@ -12,10 +12,10 @@
 #define _CS_ADDRESS(pointer) ((size_t)(pointer))
 #endif
 #define _CS_INLINE static inline __attribute__((always_inline))
-#define _CS_APART static __attribute__((noinline))
-#define _CS_RARELY(condition) __builtin_expect(!!(condition), 0)
+#define _CS_NOINLINE static __attribute__((noinline))
+#define _CS_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define _CS_NONE (~(ulong)0)
-#if _CS_IS_CROWDED
+#if _CS_LAUNCH_IN_BUFFER
 #define _CS_LAUNCH_PARAMETER(type) global const type *restrict _cs_stored_launch
 #define _cs_launch (*_cs_stored_launch)
 #else
@@ -44,7 +44,7 @@ typedef ulong _cs_site;
 // checks must meet again before they meet any other path, in a block that cannot be merged away.
 // A volatile store keeps the call alive. Empty assembly would too, but PoCL 5 crashes on any.
 #if _CS_ON_CPU
-_CS_APART __attribute__((noduplicate, convergent)) void _cs_join(void) { volatile int kept = 0; }
+_CS_NOINLINE __attribute__((noduplicate, convergent)) void _cs_join(void) { volatile int kept = 0; }
 #else
 #define _cs_join()
 #endif
@@ -95,7 +95,7 @@ typedef struct {
     private uint *copy_events;
     ulong global_stamp, local_stamp, epoch_mask, item_mask;
     ulong2 returned_parts;
-    uint turn, is_astray, copies, pending;
+    uint turn, has_diverged, copies, pending;
 #endif
 } _cs_context;
 
@@ -113,7 +113,7 @@ typedef struct {
 #endif
 
 #if _CS_ON_CPU || _CS_THOROUGH
-_CS_APART
+_CS_NOINLINE
 #else
 _CS_INLINE
 #endif
@@ -136,7 +136,7 @@ _CS_INLINE void _cs_report(
 #if _CS_THOROUGH
     // After a lost vote, the work-item is on a path that was forced on it, so its faults are not
     // real.
-    if (context->is_astray)
+    if (context->has_diverged)
         return;
     if (fault == _CS_RACE)
         context->records[context->first_word] = _CS_GROUP_SHAPE(context);
@@ -195,7 +195,7 @@ _CS_INLINE _cs_bounds _cs_narrow(_cs_bounds bounds, size_t address, size_t size)
 
 // A stored pointer belongs to the object that it points into or just past. Between neighbours, and
 // for a pointer outside every object, the address that is accessed decides.
-_CS_APART int _cs_search(private _cs_bounds *table, size_t pointer, uint space, size_t address)
+_CS_NOINLINE int _cs_search(private _cs_bounds *table, size_t pointer, uint space, size_t address)
 {
     int best = -1, best_score = 0;
     for (int slot = 0; slot < _CS_SLOTS; ++slot) {
@@ -254,7 +254,7 @@ _CS_INLINE bool _cs_expect(private _cs_context *context, _cs_site site, private 
         miss->object = is_right ? miss->object : object;
         miss->offset = is_right ? miss->offset : offset;
         miss->detail = is_right ? miss->detail : detail;
-    } else if (_CS_RARELY(!is_right)) {
+    } else if (_CS_UNLIKELY(!is_right)) {
         _cs_report(context, site, fault, object, offset, detail);
     }
     return is_right;
@@ -265,11 +265,11 @@ _CS_INLINE bool _cs_check(private _cs_context *context, _cs_site site, private _
 {
     const size_t offset = address - bounds.base - bounds.start;
     const bool is_inside = _cs_holds(offset, size, writes ? bounds.writable : bounds.readable);
-    const bool is_askew = is_inside && (address & (alignment - 1));
-    const uint fault = is_askew ? _CS_MISALIGNED : writes ? _CS_OUTSIDE : _CS_UNREADABLE;
-    const size_t detail = is_askew ? alignment : bounds.readable | bounds.writable;
+    const bool is_misaligned = is_inside && (address & (alignment - 1));
+    const uint fault = is_misaligned ? _CS_MISALIGNED : writes ? _CS_OUTSIDE : _CS_UNREADABLE;
+    const size_t detail = is_misaligned ? alignment : bounds.readable | bounds.writable;
     return _cs_expect(
-        context, site, miss, is_inside && !is_askew, fault, bounds.object, (ptrdiff_t)offset, detail);
+        context, site, miss, is_inside && !is_misaligned, fault, bounds.object, (ptrdiff_t)offset, detail);
 }
 
 _CS_INLINE bool _cs_index(private _cs_context *context, _cs_site site, private _cs_miss *miss,

@@ -49,7 +49,7 @@ class RewrittenKernel:
     local_bytes: int
     local_cells: int
     """The bytes of the local variables that it declares, and the cells of their shadow."""
-    is_blind: bool = False
+    has_sub_group_barriers: bool = False
     """Whether it has sub-group barriers, which order accesses in a way that is not tracked."""
     gaps: list[Gap] = field(default_factory=list)
     error: str | None = None
@@ -109,11 +109,11 @@ class _Rewriter:
 
     def run(self) -> Rewritten:
         work = self._work
-        self._everything()
+        self._rewrite_all()
         work.provenance.solve()
         self._assign_slots()
         work.restart()
-        text = self._everything()
+        text = self._rewrite_all()
         switches = {"thorough": int(work.is_thorough), "generic": int(self._has_generic)}
         runtime = [_BOUNDS.fill("runtime", slots=self._table_size, **switches)]
         runtime.append(_SHADOWS.fill("runtime" if work.is_thorough else "absent"))
@@ -139,7 +139,7 @@ class _Rewriter:
     def _table_size(self) -> int:
         return max(self._work.slots.values(), default=-1) + 1
 
-    def _everything(self) -> str:
+    def _rewrite_all(self) -> str:
         work, parts, position = self._work, [], 0
         for node in self._unit.declarations:
             function = node.function
@@ -253,8 +253,8 @@ class _Rewriter:
         calls = {x.operator for f in function.reachable() if f.body for x in f.body.walk()}
         has_copies = work.is_thorough and any(map(COPY.fullmatch, calls))
         body = self._body(node, "_cs_leave(_cs);" if has_copies else "")
-        kernel.is_blind = work.is_thorough and "sub_group_barrier" in calls
-        if kernel.is_blind:
+        kernel.has_sub_group_barriers = work.is_thorough and "sub_group_barrier" in calls
+        if kernel.has_sub_group_barriers:
             work.note_gap(node, "races within a work-group, since it has sub-group barriers")
 
         renamed, start, first = {}, [marking(work, each) for each in function.parameters], 0
@@ -286,9 +286,12 @@ class _Rewriter:
             has_local = first or any(
                 x.object.space is Space.LOCAL and x.object.granule for x in kernel.pointers
             )
-            switches = (has_copies, has_local, kernel.is_blind)
+            switches = (has_copies, has_local, kernel.has_sub_group_barriers)
             fields = dict(
-                zip(("has_copies", "has_local", "is_blind"), map(int, map(bool, switches)))
+                zip(
+                    ("has_copies", "has_local", "has_sub_group_barriers"),
+                    map(int, map(bool, switches)),
+                )
             )
             start.insert(0, _SHADOWS.fill("start", **fields))
         return _BOUNDS.fill(

@@ -84,9 +84,9 @@ class Provenance:
         for touch in self._accesses:
             for each in self.objects(touch.sources):
                 if touch.space in (each.space, Space.GENERIC):
-                    self._tell(each, touch)
+                    self._record_use(each, touch)
 
-    def _tell(self, object: Object, touch: Touch) -> None:
+    def _record_use(self, object: Object, touch: Touch) -> None:
         # Only global memory has flags that are finer than its granules.
         is_finer = touch.is_copy and object.space in (Space.LOCAL, Space.PRIVATE)
         object.granule = math.gcd(object.granule, touch.granule, touch.part * is_finer)

@@ -47,9 +47,9 @@ enum { _CS_ITEMS = 256, _CS_GROUPS = 512, _CS_BY_COPY = 1024, _CS_SITES = 1023, 
 #endif
 
 #if _CS_ON_CPU
-#define _CS_OFTEN _CS_APART
+#define _CS_HOT _CS_NOINLINE
 #else
-#define _CS_OFTEN _CS_INLINE
+#define _CS_HOT _CS_INLINE
 #endif
 
 _CS_INLINE _cs_bounds _cs_with_flags(_cs_bounds bounds, private uchar *flags, uint shift)
@@ -151,7 +151,7 @@ _CS_INLINE ulong _cs_step(
 // Defines a function that records an access. It returns the cell of a racing access or zero, and
 // how many of the granules are set.
 #define _CS_DEFINE_WATCH(name, space, is_first_likely) \
-_CS_APART ulong2 name( \
+_CS_NOINLINE ulong2 name( \
     volatile space ulong *cells, uint count, _cs_moment now, uint use, uint site, ulong hash) \
 { \
     ulong rival = 0, set = 0; \
@@ -193,7 +193,7 @@ _CS_INLINE _cs_moment _cs_now(private _cs_context *context, ulong stamp)
 _CS_INLINE void _cs_judge(
     private _cs_context *context, _cs_site site, uint object, size_t offset, uint use, uint count, uint set)
 {
-    if (_CS_RARELY(use & _CS_NEEDS_ALL ? set < count : (use & _CS_NEEDS_ANY) && !set))
+    if (_CS_UNLIKELY(use & _CS_NEEDS_ALL ? set < count : (use & _CS_NEEDS_ANY) && !set))
         _cs_report(context, site, _CS_UNSET, object, offset, 0);
 }
 
@@ -206,7 +206,7 @@ _CS_INLINE void _cs_judge(
     } \
     set; })
 
-_CS_OFTEN void _cs_touch_global(private _cs_context *context, _cs_site site, uint object, ulong cells,
+_CS_HOT void _cs_touch_global(private _cs_context *context, _cs_site site, uint object, ulong cells,
                                 uint shift, ulong flags, uint flag_shift, size_t offset, uint size,
                                 uint use, ulong hash)
 {
@@ -218,12 +218,12 @@ _CS_OFTEN void _cs_touch_global(private _cs_context *context, _cs_site site, uin
     if (cells != _CS_NONE) {
         const ulong2 found = _cs_watch_global(context->cells + 2 * (cells + (offset >> shift)), size >> shift,
                                               _cs_now(context, context->global_stamp), use, site, hash);
-        if (_CS_RARELY(found.x))
+        if (_CS_UNLIKELY(found.x))
             _cs_report(context, site, _CS_RACE, object, offset, found.x);
     }
 }
 
-_CS_OFTEN void _cs_touch_local(private _cs_context *context, _cs_site site, uint object, ulong cells,
+_CS_HOT void _cs_touch_local(private _cs_context *context, _cs_site site, uint object, ulong cells,
                                uint shift, size_t offset, uint size, uint use, ulong hash)
 {
     const uint count = size >> shift;
@@ -251,7 +251,7 @@ _CS_OFTEN void _cs_touch_local(private _cs_context *context, _cs_site site, uint
             return;
     }
     const ulong2 found = _cs_watch_local(first, count, _cs_now(context, context->local_stamp), use, site, hash);
-    if (_CS_RARELY(found.x))
+    if (_CS_UNLIKELY(found.x))
         _cs_report(context, site, _CS_RACE, object, offset, found.x);
     _cs_judge(context, site, object, offset, use, count, found.y);
 }
@@ -317,7 +317,7 @@ _CS_INLINE void _cs_set_own_parts(private uchar *flags, uint count, uint shift, 
 
 // Marks the parts `to_unset` as unset in global or local memory, and returns all that are unset
 // there.
-_CS_APART ulong _cs_shared_parts(global uchar *flags, _CS_LOCAL_SHADOW ulong *cells, bool is_local,
+_CS_NOINLINE ulong _cs_shared_parts(global uchar *flags, _CS_LOCAL_SHADOW ulong *cells, bool is_local,
                                  ulong first, uint count, uint shift, ulong to_unset, uint part_shift)
 {
     ulong unset = 0;
@@ -365,7 +365,7 @@ _CS_INLINE _cs_parts _cs_among(_cs_parts parts, ulong data)
 
 _CS_INLINE ulong _cs_next_epoch(private _cs_context *context, ulong stamp)
 {
-    if (_CS_RARELY(!(~stamp & context->epoch_mask))) {
+    if (_CS_UNLIKELY(!(~stamp & context->epoch_mask))) {
         context->records[context->first_word + 1] = context->records[0] = 1;
         return stamp;
     }
@@ -392,9 +392,9 @@ _CS_INLINE ulong _cs_vote(private _cs_context *context, _cs_site site, ulong val
     _cs_approach();
     barrier(CLK_LOCAL_MEM_FENCE);
     const ulong chosen = *ballot;
-    if (_CS_RARELY(chosen != value)) {
+    if (_CS_UNLIKELY(chosen != value)) {
         _cs_report(context, site, _CS_DIVERGED, _CS_WILD, 0, 0);
-        context->is_astray = 1;
+        context->has_diverged = 1;
     }
     _cs_join();
     return chosen;
@@ -414,7 +414,7 @@ _CS_INLINE _cs_event _cs_begin_copy(
 _CS_INLINE void _cs_check_event(private _cs_context *context, _cs_site site, _cs_event event)
 {
     const uint made = context->copies < 32 ? ((1u << context->copies) - 1) << 1 : ~0u;
-    if (_CS_RARELY(!(event & made) || event & (event - 1)))
+    if (_CS_UNLIKELY(!(event & made) || event & (event - 1)))
         _cs_report(context, site, _CS_UNMADE, _CS_WILD, 0, 0);
 }
 
@@ -438,7 +438,7 @@ _CS_INLINE void _cs_leave(private _cs_context *context)
 
 #define _CS_BITS_FOR(count) (64 - clz((ulong)(count) - 1))
 
-_CS_INLINE void _cs_start(private _cs_context *context, bool is_blind)
+_CS_INLINE void _cs_start(private _cs_context *context, bool has_sub_group_barriers)
 {
     const ulong groups = get_num_groups(0) * get_num_groups(1) * (ulong)get_num_groups(2);
 #if __OPENCL_C_VERSION__ >= 200
@@ -450,10 +450,10 @@ _CS_INLINE void _cs_start(private _cs_context *context, bool is_blind)
     const ulong below_item = _CS_NONE >> (64 - item_shift);
     context->epoch_mask = below_item >> _CS_STAMP << _CS_STAMP;
     context->item_mask = _CS_NONE >> (64 - group_shift) & ~below_item;
-    context->global_stamp = context->local_stamp = (is_blind ? context->epoch_mask : 0)
+    context->global_stamp = context->local_stamp = (has_sub_group_barriers ? context->epoch_mask : 0)
         | _CS_FLAT(get_group_id, get_num_groups) << (group_shift - 1) << 1
         | (ulong)_cs_local_id() << (item_shift - 1) << 1;
-    context->turn = context->is_astray = context->copies = context->pending = 0;
+    context->turn = context->has_diverged = context->copies = context->pending = 0;
 }
 
 //// parameters
@@ -469,7 +469,7 @@ _cs->votes = _cs_votes;
 _cs->copy_sites = _cs_copy_sites;
 _cs->copy_events = _cs_copy_events;
 _cs->local_cells = _cs_local_cells + _cs_launch.local_shadow * _CS_FLAT(get_group_id, get_num_groups);
-_cs_start(_cs, $is_blind);
+_cs_start(_cs, $has_sub_group_barriers);
 #if $has_local && _CS_CLEARS_SHADOW
 for (size_t _cs_word = _cs_local_id(); _cs_word < 2 * _cs_launch.local_cells; _cs_word += _cs_local_size())
     _cs->local_cells[_cs_word] = 0;

@@ -97,7 +97,7 @@ class Statements:
         before = " ".join(f"_cs_miss {name}; {name}.count = 0;" for name, _ in misses)
         flushes = " ".join(f"_cs_flush(_cs, {site}, {name});" for name, site in misses)
         counts = " | ".join(f"{name}.count" for name, _ in misses)
-        return f"{before} {text} if (_CS_RARELY({counts})) {{ {flushes} }}\n"
+        return f"{before} {text} if (_CS_UNLIKELY({counts})) {{ {flushes} }}\n"
 
     def _runs_to_its_end(self, node: Node) -> bool:
         """Whether a node is a simple statement or an innermost loop, and has only one way out."""
@@ -181,7 +181,7 @@ class Statements:
     def _agreed(self, node: Node, condition: Node, text: str) -> str:
         repeats = node.kind in _LOOPS
         controlled = [x for x in node.children if repeats or x is not condition]
-        barrier = self._barriers.at_stake(condition, controlled)
+        barrier = self._barriers.needing_vote(condition, controlled)
         if node.kind == "switch" and barrier:
             vote = self._barriers.vote(barrier, condition, text)
             return f"({self._work.type_of(condition)}){vote}"

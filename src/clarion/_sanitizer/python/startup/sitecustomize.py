@@ -32,7 +32,7 @@ def _prepare() -> None:
     watcher.after_import("pyopencl", lambda module: importlib.import_module("clarion"))
 
 
-def _run_the_hidden_one() -> None:
+def _run_shadowed_module() -> None:
     this = sys.modules.pop(__name__)
     try:
         if importlib.util.find_spec(__name__):
@@ -44,4 +44,4 @@ def _run_the_hidden_one() -> None:
 sys.path[:] = [each for each in sys.path if each != os.path.dirname(__file__)]
 with suppress(ImportError):
     _prepare()
-_run_the_hidden_one()
+_run_shadowed_module()
