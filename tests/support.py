@@ -11,6 +11,7 @@ from unittest import mock
 
 import numpy as np
 import pyopencl as cl
+import pytest
 
 import clarion as xp
 from clarion._runtime.driver import calls, programs
@@ -166,6 +167,14 @@ def failing(call, code, times=1, after=0):
     with calls.intercept(interceptor):
         yield
     assert len(seen) > after, f"{call} was not reached"
+
+
+def waiting_groups(**settings):
+    """PoCL's threads can wait for each other too, though OpenCL does not promise that."""
+    device = xp.get_device()
+    if not (device.capabilities.inline_ptx or device.platform == "Portable Computing Language"):
+        pytest.skip("groups cannot wait for each other on this device")
+    return twin(schedule="gpu", target={"has_global_fence": True}, **settings)
 
 
 def synchronize_with_trouble(trouble, troubled_call):

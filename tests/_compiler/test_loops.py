@@ -13,6 +13,7 @@ from support import (
     start_python,
     synchronize_with_trouble,
     twin,
+    waiting_groups,
     whole_numbers,
 )
 
@@ -65,14 +66,6 @@ def relax(m, u, v):
         costly = (u // 3) * 5 + v
         v[1:] = costly[1:] - costly[:-1]
         del old, costly
-
-
-def waiting_groups():
-    """PoCL's threads can wait for each other too, though OpenCL does not promise that."""
-    device = xp.get_device()
-    if not (device.capabilities.inline_ptx or device.platform == "Portable Computing Language"):
-        pytest.skip("groups cannot wait for each other on this device")
-    return twin(schedule="gpu", target={"has_global_fence": True})
 
 
 @pytest.mark.any_schedule

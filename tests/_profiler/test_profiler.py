@@ -4,6 +4,7 @@ import itertools
 import json
 import re
 import sys
+import weakref
 from collections import Counter
 from html.parser import HTMLParser
 
@@ -243,6 +244,16 @@ def test_lines_that_stay_in_numpy_are_listed_with_their_reason(tmp_path):
     assert re.search(r"^job.py:4 +3 .*too few repeats +y = x \+ x", result.stderr, re.M)
     events = json.loads((tmp_path / "out.json").read_text())["traceEvents"]
     assert "time.sleep(0.2)" in [each["name"] for each in bars(events, "python")]
+
+
+def test_a_profile_keeps_no_host_array_alive():
+    with twin(unified_memory=False), xp.profile():
+        x, host = xp.asarray(np.ones(100_000)), np.empty(100_000)
+        x.get(out=host)
+        xp.synchronize()
+        kept = weakref.ref(host)
+        del host
+        assert kept() is None
 
 
 def test_tables_fit_80_columns_with_long_paths(fused, tmp_path, monkeypatch):

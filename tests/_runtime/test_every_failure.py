@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from pyopencl import status_code
 from strict.layer import Layer, driver_error
-from support import KIB, same, twin, whole_numbers
+from support import KIB, same, twin, waiting_groups, whole_numbers
 
 import clarion as xp
 from clarion._runtime import bundling
@@ -138,7 +138,7 @@ def attempt(step, work, oracle, layer, code=None, troubled_call=None):
     return names
 
 
-def check_nothing_leaked(layer):
+def check_nothing_leaked(layer, own_buffers=0):
     # A traceback may be in a cycle with the arrays of its frames.
     gc.collect()
     xp.memory.trim()
@@ -149,7 +149,25 @@ def check_nothing_leaked(layer):
     # A queue keeps four bytes for its events, and a stream some memory for the interpreter.
     own = sum(each.size == 128 * KIB for each in layer.buffers)
     assert own <= len(runtime_of().tapes)
-    assert sum(each.size > 4 for each in layer.buffers) - own == len(resident)
+    assert sum(each.size > 4 for each in layer.buffers) - own - own_buffers == len(resident)
+
+
+def sweep(step, work, oracle, layer, code, own_buffers=0):
+    """Make each call of a step fail in turn. Return the names of those calls."""
+    failed = set()
+    attempt(step, work, oracle, layer)
+    check_nothing_leaked(layer, own_buffers)
+    for troubled_call in itertools.count():
+        try:
+            names = attempt(step, work, oracle, layer, code, troubled_call)
+            check_nothing_leaked(layer, own_buffers)
+        except Exception as error:
+            error.add_note(f"Call {troubled_call} of the step {step} was made to fail.")
+            raise
+        if troubled_call >= len(names):
+            break
+        failed.add(names[troubled_call])
+    return failed
 
 
 @pytest.fixture(autouse=True)
@@ -180,20 +198,28 @@ def test_any_one_call_may_fail(code, unified_memory, interpret):
     with device, Layer(device.capabilities) as layer:
         work, oracle, failed = Work(xp), Work(np), set()
         for step in STEPS:
-            attempt(step, work, oracle, layer)
-            check_nothing_leaked(layer)
-            for troubled_call in itertools.count():
-                try:
-                    names = attempt(step, work, oracle, layer, code, troubled_call)
-                    check_nothing_leaked(layer)
-                except Exception as error:
-                    error.add_note(f"Call {troubled_call} of the step {step} was made to fail.")
-                    raise
-                if troubled_call >= len(names):
-                    break
-                failed.add(names[troubled_call])
+            failed |= sweep(step, work, oracle, layer, code)
         assert not layer.violations
         assert xp.memory.stats().spills
     kernels = {"interpreter"} if interpret else {"copy_gaps", "reduce", "bundle"}
     assert {"map", "compact", "bump", *kernels} <= set(layer.launched)
     assert {"clBuildProgram", "clEnqueueMapBuffer", "clEnqueueBarrier", "clFinish"} <= failed
+
+
+class WideLoop(Work):
+    def loop(self):
+        rows = self.xp.asarray(LARGE[:24_000].reshape(4, -1).copy())
+        for _ in range(4):
+            for i in range(1, 4):
+                rows[i, 1:] += rows[i - 1, :-1]
+            yield rows
+
+
+@pytest.mark.parametrize("code", ["MEM_OBJECT_ALLOCATION_FAILURE", "INVALID_OPERATION"])
+def test_any_one_call_of_a_loop_across_groups_may_fail(code):
+    device, code = waiting_groups(interpret=False), getattr(status_code, code)
+    with device, Layer(device.capabilities) as layer:
+        # The queue keeps one buffer of counters, at which the groups wait for each other.
+        failed = sweep("loop", WideLoop(xp), WideLoop(np), layer, code, own_buffers=1)
+        assert not layer.violations
+    assert "clEnqueueNDRangeKernel" in failed and "bundle" in layer.launched

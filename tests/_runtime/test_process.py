@@ -106,6 +106,23 @@ def test_memory_is_flat_over_a_million_operations():
     assert on_device < MIB, samples
 
 
+@pytest.mark.long
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_memory_is_flat_under_run_with_threads_and_libraries():
+    """`make test-soak` asks for enough rounds. A few only check the program's values."""
+    rounds = int(os.environ.get("SOAK_ROUNDS", 20))
+    command = ("-m", "clarion", "run", PROGRAMS / "soak_with_libraries.py", rounds)
+    with start_python(*command, CLARION_FALLBACK=None) as process:
+        out, errors = process.communicate()
+    assert process.returncode == 0, errors
+    samples = np.array([line.split() for line in out.splitlines()], int)
+    assert len(samples) == 20
+    if rounds >= 1000:
+        resident, objects, on_device, launches = samples[10:].max(0) - samples[:10].max(0)
+        assert resident < 32 * MIB and objects < 20_000 and on_device < 16 * MIB, samples
+        assert launches > rounds
+
+
 def test_pocl_compiles_a_kernel_once_and_the_next_process_not_at_all(tmp_path):
     if xp.get_device().platform != discovery.POCL or xp.get_device().driver_version >= "6":
         pytest.skip("this is about the cache of PoCL up to version 5")

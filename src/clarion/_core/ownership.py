@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 Owner: TypeAlias = Literal["program", "python", "library"]
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.realpath(__file__))) + os.sep
+_BESIDE_THE_PACKAGE = os.path.join(os.path.dirname(_PACKAGE[:-1]), "_clarion_")
 _claimed: list[str] = []
 
 
@@ -31,7 +32,7 @@ def owner_of(filename: str) -> Owner:
     if path.startswith(tuple(_claimed)):
         return "program"
     is_packaged = not {"site-packages", "dist-packages"}.isdisjoint(path.split(os.sep))
-    if is_packaged or path.startswith((_PACKAGE, *_installed_folders())):
+    if is_packaged or path.startswith((_PACKAGE, _BESIDE_THE_PACKAGE, *_installed_folders())):
         return "library"
     return "python" if path.startswith(_folders(sysconfig.get_path("stdlib"))) else "program"
 

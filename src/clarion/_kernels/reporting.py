@@ -8,7 +8,7 @@ from clarion._core import settings
 from clarion._core.errors import SanitizerError, UncheckedWarning
 from clarion._sanitizer.findings import Finding, Unchecked
 from clarion._sanitizer.ledger import Launches, Ledger, ProcessWide, Scope
-from clarion._sanitizer.suppressions import Rule, rules_of
+from clarion._sanitizer.suppressions import Rule, is_suppressed, rules_of
 
 
 class Outcome(Ledger):
@@ -63,10 +63,10 @@ class Reporter:
             self._ledger.count(Launches.CHECKED, report.launches)
             self._ledger.count(Launches.UNCHECKED, report.unchecked_launches)
             self._ledger.add(findings, report.unchecked, self.rules)
-        unchecked = [x for x in report.unchecked if not any(rule.covers(x) for rule in self.rules)]
+        unchecked = [x for x in report.unchecked if not is_suppressed(x, self.rules)]
         news = [each for each in unchecked if each not in self.unchecked]
         self.unchecked |= dict.fromkeys(news)
-        kept = [x for x in findings if not any(rule.covers(x) for rule in self.rules)]
+        kept = [x for x in findings if not is_suppressed(x, self.rules)]
         if self.raises and kept:
             error = SanitizerError("\n\n".join(map(str, [*kept, *news])))
             error.findings = tuple(kept)

@@ -138,6 +138,10 @@ class Recording(Watcher):
             self.read_times()
 
     def copied(self, kind: Kind, nbytes: int, queue: Any, event: Any) -> None:
+        import pyopencl as cl
+
+        # A copy's own event keeps the host's array alive, which would then seem to be shared.
+        event = cl.Event.from_int_ptr(event.int_ptr)
         self._unread.append((queue, event, perf_counter_ns(), (kind, nbytes), None))
         if len(self._unread) > self._read_at:
             self.read_times()
