@@ -64,6 +64,11 @@ def test_a_large_map_on_a_cpu_has_a_loop_for_whole_vectors_and_the_same_bits():
     same(x, host)
 
 
+def test_bytes_divided_by_a_scalar(schedule):
+    """Unless they are widened first, this crashes the compiler of Rusticl's llvmpipe."""
+    agree(lambda m, x: [x // 3, x % -7, x // -1], np.arange(-128, 128).astype("int8"))
+
+
 @pytest.mark.parametrize("shape", [(32, 32), (33, 95), (3, 17, 300), (600, 20)])
 @pytest.mark.long_cases(shape=[(32, 32), (600, 20)])
 def test_transposes(shape, schedule):

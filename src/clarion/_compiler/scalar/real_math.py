@@ -50,6 +50,10 @@ def _compare(relation: Callable[[Value, Value], Value], x: Value, y: Value) -> V
 
 def _integer_divmod(x: Value, y: Value) -> tuple[Value, Value]:
     """Round down. Dividing by zero gives zeros, and the most negative number by -1 wraps."""
+    if x.dtype.itemsize == 1:
+        # Rusticl's llvmpipe crashes in its compiler on a division of bytes by a scalar.
+        quotient, rest = _integer_divmod(x.to(INT32), y.to(INT32))
+        return quotient.to(x.dtype), rest.to(x.dtype)
     is_signed = x.dtype.kind == "i"
     divisor = select(y.eq(0) | y.eq(-1) if is_signed else y.eq(0), 1, y)
     quotient = x / divisor
