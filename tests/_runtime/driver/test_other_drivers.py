@@ -62,6 +62,13 @@ def test_of_two_drivers_for_a_gpu_the_one_with_float64_is_first(monkeypatch):
     assert ranked(monkeypatch, *worst_first) == [2, 1, 0]
 
 
+def test_the_float64_of_llvmpipe_is_not_used():
+    """There `0.5 // 0.1` gives 5, where NumPy gives 4."""
+    assert not capabilities.query(Handle(RUSTICL, CPU, FP64)).fp64
+    assert capabilities.query(Handle(RUSTICL, GPU, FP64)).fp64
+    assert capabilities.query(Handle(POCL, CPU, FP64)).fp64
+
+
 @pytest.mark.parametrize("type", [CPU, GPU])
 def test_memory_is_live_only_with_svm_atomics(type):
     def is_live(svm):

@@ -62,12 +62,15 @@ def query(device: cl.Device) -> Capabilities:
             return 0
 
     extensions = set(device.extensions.split())
+    cpu_driver = device.platform.name.strip() if device.type & cl.device_type.CPU else None
     svm = optional("svm_capabilities")
     fine = svm & _SVM_FINE_GRAIN_BUFFER
     # Without atomics, fine-grained SVM need only be up to date before and after a kernel.
     is_coherent = bool(fine and svm & _SVM_ATOMICS)
     # The extension leaves open whether a buffer may wrap USM, and every launch of ours needs one.
-    wraps_usm = device.platform.name.strip() == INTEL_CPU and bool(device.type & cl.device_type.CPU)
+    wraps_usm = cpu_driver == INTEL_CPU
+    # Mesa's llvmpipe may offer float64, but its fmod is wrong and its sin is thousands of ulps off.
+    has_sound_fp64 = "cl_khr_fp64" in extensions and cpu_driver != RUSTICL
     single = device.single_fp_config
     is_nvidia = "cl_nv_device_attribute_query" in extensions
     generation = optional("compute_capability_major_nv") if is_nvidia else 0
@@ -78,7 +81,7 @@ def query(device: cl.Device) -> Capabilities:
         local_memory=device.local_mem_size,
         max_group_size=min(device.max_work_group_size, device.max_work_item_sizes[0]),
         max_parameter_size=device.max_parameter_size,
-        fp64="cl_khr_fp64" in extensions,
+        fp64=has_sound_fp64,
         fp16="cl_khr_fp16" in extensions,
         denormals=bool(single & cl.device_fp_config.DENORM),
         correct_rounding=bool(single & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
