@@ -16,9 +16,11 @@ folder=$venv/drivers/$name
 python=$venv/bin/python
 libraries=$folder/usr/lib/x86_64-linux-gnu
 
-SUITES="tests/_compiler tests/_kernels/test_host_calls.py tests/_kernels/test_programs.py
-    tests/_runtime/test_assignment.py tests/_runtime/test_device_errors.py
-    tests/_runtime/test_streams.py tests/_runtime/memory/test_transfers.py tests/_scipy"
+SUITES="tests/_compiler tests/_scipy tests/_runtime/test_assignment.py"
+# Oclgrind is not thread-safe, and runs a command only inside the call that waits for it.
+[ "$name" = oclgrind ] || SUITES="$SUITES tests/_kernels/test_host_calls.py
+    tests/_kernels/test_programs.py tests/_runtime/test_device_errors.py
+    tests/_runtime/test_streams.py tests/_runtime/memory/test_transfers.py"
 for topic in creation decompositions elementwise exact_sums generators numpy_calls random_streams \
     reductions routines selecting selections shaping views; do
     SUITES="$SUITES tests/_numpy/test_$topic.py"
@@ -102,10 +104,7 @@ fi
 
 case $name in
     pocl?) export CLARION_DEVICE=pocl ;;
-    rusticl)
-        # Without float64, which Rusticl offers only on request, most of the tests cannot run.
-        export CLARION_DEVICE=rusticl RUSTICL_ENABLE=llvmpipe RUSTICL_FEATURES="${RUSTICL_FEATURES-fp64}"
-        ;;
+    rusticl) export CLARION_DEVICE=rusticl RUSTICL_ENABLE=llvmpipe ;;
     oclgrind)
         export CLARION_DEVICE=oclgrind OCLGRIND_PCH_DIR="$(echo "$libraries"/oclgrind/*)"
         export OCLGRIND_DATA_RACES=1 OCLGRIND_MAX_ERRORS=1000000

@@ -3,8 +3,11 @@
 import re
 
 import pytest
+from support import KIB
 
 import clarion as xp
+from clarion._core import dtypes
+from clarion._runtime.memory.pool import Pool
 
 # The platform, and the start of the driver's version.
 DRIVERS = {
@@ -15,6 +18,7 @@ DRIVERS = {
 }
 # Oclgrind prints each report, and the call that caused it succeeds.
 _REPORT = re.compile(r"^\t(Kernel|Entity):|^OCLGRIND FATAL ERROR", re.MULTILINE)
+_MOST_SIMULATED = 128 * KIB
 
 
 def pytest_addoption(parser):
@@ -39,3 +43,31 @@ def pytest_runtest_makereport(item):
     if not report.failed and _REPORT.search(printed):
         report.outcome, report.longrepr = "failed", "Oclgrind reported an error in a kernel"
     return report
+
+
+@pytest.fixture(autouse=True)
+def only_what_needs_no_float64_runs_without_it(monkeypatch):
+    """NumPy is the oracle, so stop a test where Clarion would refuse float64 or use float32."""
+
+    def unchanged(dtype, fp64):
+        if dtypes.needs_fp64(dtype):
+            pytest.skip("it needs float64, and the device has none")
+        return dtype
+
+    if not xp.get_device().capabilities.fp64:
+        monkeypatch.setattr(dtypes, "narrowed", unchanged)
+
+
+@pytest.fixture(autouse=True)
+def only_small_arrays_are_simulated(request, monkeypatch):
+    """Oclgrind is thousands of times slower than a device. Stop a test at its first large array."""
+    if request.config.getoption("--driver") != "oclgrind":
+        return
+    place = Pool.place
+
+    def place_if_small(pool, leased, queue):
+        if max(each.requested for each in leased) > _MOST_SIMULATED:
+            pytest.skip("its arrays are too large for Oclgrind")
+        place(pool, leased, queue)
+
+    monkeypatch.setattr(Pool, "place", place_if_small)
