@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 import pytest
-from support import DTYPES, Counted, agree, edge_values, quiet, same, twin, whole_numbers
+from support import DTYPES, INTEGERS, Counted, agree, edge_values, quiet, same, twin, whole_numbers
 
 import clarion as xp
 from clarion._compiler.operations import UFUNCS
@@ -211,3 +211,18 @@ def test_work_is_fused_once_repeating_it_has_paid_for_that(family):
             plans.append(runtime_of().plans_made)
         same(x, host)
     assert plans[2] == 0 and plans[-1] == 1
+
+
+@pytest.mark.long
+def test_an_interpreter_with_some_ninety_cases(interpreted):
+    """Rusticl's llvmpipe crashes on a switch that long."""
+    names = ["add", "subtract", "multiply", "maximum", "minimum", "less", "equal", "greater"]
+    of_integers = ["bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift"]
+    of_integers += ["floor_divide", "remainder", "logical_xor"]
+
+    def program(m, *arrays):
+        for x in arrays:
+            for name in names + of_integers * (x.dtype.kind != "f"):
+                yield getattr(m, name)(x, x[::-1])
+
+    agree(program, *(whole_numbers(9, dtype) for dtype in [*INTEGERS, "float32", "float16"]))

@@ -236,6 +236,12 @@ for (global const long *at = table; *at; at += 5 + 3 * (*at >> 16 & 15)) {
 #undef VECTORS
 #undef AT
 
+//// next_switch
+#ifdef SHORT_SWITCHES
+}
+switch ((int)($head & 0xFFFF)) {
+#endif
+
 //// case
 case $number: { // $name
     $body

@@ -40,6 +40,8 @@ from clarion._native import INTERPRETER_BUFFERS, INTERPRETER_INLINE_WORDS, Loop,
 
 _fill = Templates(__package__, "interpreter.cl").fill
 _NONE, _MOVE, _PAIR_BYTES = -1, 0, 16
+# For a compiler that cannot take one long switch.
+_CASES_PER_SHORT_SWITCH = 24
 
 # By the kind of a dtype: what an interpreter gets together with any other case for that dtype.
 _ARITHMETIC = "add subtract multiply negative"
@@ -201,6 +203,8 @@ def write(numbers: Collection[int], target: Target) -> tuple[KernelSource, int, 
         scope.lines += [f"r{part} = {name};" for part, name in enumerate(names)]
         label = " ".join([case.stage, case.operation, *case.operands])
         bodies.append(_fill("case", number=place, name=label, body=scope.lines))
+        if len(bodies) % _CASES_PER_SHORT_SWITCH == 0:
+            bodies.append(_fill("next_switch", head="*at" if is_cpu else "head"))
         values += graph.values.values()
         has_pairs |= COMPLEX128.name in (*case.operands, case.result) or "arg" in case.operation
     if has_pairs:
