@@ -37,6 +37,16 @@ def pytest_terminal_summary(terminalreporter):
 
 
 @pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    try:
+        return (yield)
+    except xp.FallbackError:
+        if xp.get_device().capabilities.fp64:
+            raise
+        pytest.skip("without float64 it runs on the host")
+
+
+@pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
     printed = dict(report.sections).get(f"Captured stderr {report.when}", "")

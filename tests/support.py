@@ -89,6 +89,12 @@ def is_pocl_5():
     return device.platform == "Portable Computing Language" and device.driver_version[:2] == "5."
 
 
+def require_groups():
+    """For a test of how work is shared in a group. On PoCL 4 to 6 a group has one work-item."""
+    if xp.get_device()._connect().compiler.miscompiles_barriers:
+        pytest.skip("this driver miscompiles barriers")
+
+
 def whole_numbers(shape, dtype="float32", seed=0, below=10):
     """Random values so small that their sums are exact in any order."""
     generator, kind = np.random.default_rng(seed), np.dtype(dtype).kind
@@ -174,6 +180,7 @@ def waiting_groups(**settings):
     device = xp.get_device()
     if not (device.capabilities.inline_ptx or device.platform == "Portable Computing Language"):
         pytest.skip("groups cannot wait for each other on this device")
+    require_groups()
     return twin(schedule="gpu", target={"has_global_fence": True}, **settings)
 
 

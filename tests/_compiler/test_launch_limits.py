@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from strict.layer import Layer
-from support import Counted, agree, same, twin, whole_numbers
+from support import Counted, agree, require_groups, same, twin, whole_numbers
 
 import clarion as xp
 from clarion._numpy.routines import moves
@@ -17,6 +17,7 @@ pytestmark = pytest.mark.any_schedule
 @pytest.fixture
 def limited(monkeypatch):
     """Give kernels a limit by their name, and refuse launches beyond it. Lists the sizes used."""
+    require_groups()
     sizes, check_launch = [], Layer.check_launch
 
     def noted(layer, queue, kernel, size, group, waits):

@@ -9,6 +9,7 @@ import pytest
 from support import (
     Counted,
     agree,
+    require_groups,
     same,
     start_python,
     synchronize_with_trouble,
@@ -123,6 +124,8 @@ def test_waiting_groups_do_not_hang_beside_other_streams_and_processes():
 
 @pytest.mark.any_schedule
 def test_a_loop_goes_on_while_its_bundles_are_built(fused, monkeypatch):
+    if runtime_of().target.schedule == "gpu":
+        require_groups()
     monkeypatch.setattr(bundling, "_in_background", IN_BACKGROUND)
     host, runtime, may_build = whole_numbers((40, 24), "int64"), runtime_of(), threading.Event()
     u, launches, kernels = xp.asarray(host), [], runtime.kernels.get

@@ -105,6 +105,8 @@ def test_exact_binary_functions(dtype):
 
 @pytest.mark.parametrize("dtype", REALS)
 def test_real_math_is_within_the_limits_of_opencl(dtype):
+    if dtype == "float32" and not xp.get_device().capabilities.denormals:
+        pytest.skip("some results are subnormal, and this device makes those zero")
     generator = np.random.default_rng(0)
     spread = generator.standard_normal(400) * 10.0 ** generator.integers(-3, 3, 400)
     x = np.concatenate([edge_values(dtype), spread.astype(dtype)])

@@ -16,6 +16,7 @@ import clarion as xp
 from clarion._bench import checked
 from clarion._runtime.driver import calls, capabilities, discovery
 from clarion._runtime.driver.buffers import mechanism_for
+from clarion._runtime.runtime import runtime_of
 
 pytestmark = pytest.mark.any_schedule
 
@@ -67,6 +68,21 @@ def test_the_float64_of_llvmpipe_is_not_used():
     assert not capabilities.query(Handle(RUSTICL, CPU, FP64)).fp64
     assert capabilities.query(Handle(RUSTICL, GPU, FP64)).fp64
     assert capabilities.query(Handle(POCL, CPU, FP64)).fp64
+
+
+def test_only_some_versions_of_pocl_miscompile_barriers():
+    versions = ["3.0-rc2", "4.0", "5.0+debian", "6.0", "7.1"]
+    handles = [Handle(POCL, CPU, driver_version=version) for version in versions]
+    assert list(map(capabilities.miscompiles_barriers, handles)) == [False, True, True, True, False]
+    assert not capabilities.miscompiles_barriers(Handle(POCL, GPU, driver_version="5.0"))
+
+
+def test_a_kernel_with_barriers_gets_groups_of_one_on_such_a_driver(monkeypatch):
+    host = np.arange(45, dtype="int32").reshape(9, 5) % 7
+    monkeypatch.setattr(xp.get_device()._connect().compiler, "miscompiles_barriers", True)
+    with twin(schedule="gpu") as device:
+        same(xp.asarray(host).max(axis=1), host.max(axis=1))
+        assert {x.max_group_size for x in runtime_of(device).kernels._kernels.values()} == {1}
 
 
 @pytest.mark.parametrize("type", [CPU, GPU])

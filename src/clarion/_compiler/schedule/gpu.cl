@@ -144,9 +144,8 @@ $registers
 //// tree
 $publish
 barrier(CLK_LOCAL_MEM_FENCE);
-// Eight at a time, since the barriers cost more than the merges. The loop runs at least once,
-// because PoCL 5 miscompiles what follows a loop with a barrier that may be skipped.
-for (index left = lanes; ; left >>= 3) {
+// Eight at a time, since the barriers cost more than the merges.
+for (index left = lanes; left > 1; left >>= 3) {
     const index gap = max(left >> 3, (index)1);
     if (lane < gap) {
         #pragma unroll
@@ -159,8 +158,6 @@ for (index left = lanes; ; left >>= 3) {
         $publish
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (gap == 1)
-        break;
 }
 $share
 

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     import pyopencl as cl
 
 POCL, INTEL_CPU, RUSTICL = "Portable Computing Language", "Intel(R) OpenCL", "rusticl"
+OCLGRIND = "Oclgrind"
 """The names of platforms, for the behaviour that no query reveals."""
 
 # Bits of CL_DEVICE_SVM_CAPABILITIES, which PyOpenCL does not name when built for OpenCL 1.2.
@@ -95,3 +96,15 @@ def query(device: cl.Device) -> Capabilities:
         double_mma=generation in (9, 10),
         half_mma=generation >= 8,
     )
+
+
+def miscompiles_barriers(device: cl.Device) -> bool:
+    """Whether a kernel with barriers may give wrong values in a group of several work-items.
+
+    On a CPU, PoCL 5 and 6 do so for sums, matrix products and eigenvalues. PoCL 3.0 and 7 do not.
+    PoCL 4 has not been tried, so it is not trusted.
+    """
+    import pyopencl as cl
+
+    is_on_cpu = device.platform.name.strip() == POCL and bool(device.type & cl.device_type.CPU)
+    return is_on_cpu and device.driver_version.startswith(("4.", "5.", "6."))

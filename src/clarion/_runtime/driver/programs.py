@@ -27,7 +27,13 @@ from clarion._native import CompiledKernel as CompiledKernel
 from clarion._runtime.driver import pocl_cache
 from clarion._runtime.driver.binary_cache import BinaryCache, key_of
 from clarion._runtime.driver.calls import call
-from clarion._runtime.driver.capabilities import POCL, Capabilities
+from clarion._runtime.driver.capabilities import (
+    OCLGRIND,
+    POCL,
+    RUSTICL,
+    Capabilities,
+    miscompiles_barriers,
+)
 from clarion._runtime.driver.other_caches import turn_off_pyopencls_cache
 from clarion._runtime.driver.queue import drain
 
@@ -44,6 +50,14 @@ BYTES: DType = np.dtype("V8")
 # An entry in PoCL's cache is recognised by its kernels, so a text that is only checked gets one.
 _LEAST_KERNEL = "\nkernel void clarion_check(global char *x) {}\n"
 
+# More options for generated kernels, by platform.
+_WORKAROUNDS = {
+    # Mesa turns a switch into nested branches, and llvmpipe crashes on some eighty of those.
+    RUSTICL: " -DSHORT_SWITCHES",
+    # Its simulator lacks some instructions that its optimiser makes, and gets others wrong.
+    OCLGRIND: " -cl-opt-disable",
+}
+
 _cache_in = cache(BinaryCache)
 _kernel_creation = threading.Lock()
 
@@ -56,6 +70,8 @@ class Compiler:
         self.device = device
         platform = device.platform
         self.pocl_cache = pocl_cache.in_use() if platform.name == POCL else None
+        self.miscompiles_barriers = miscompiles_barriers(device)
+        self.workarounds = _WORKAROUNDS.get(platform.name, "")
         # Everything that a compiled binary may depend on.
         self._identity = "\n".join(
             (platform.name, platform.version, device.name, device.version, device.driver_version)
@@ -192,7 +208,7 @@ def build(
     On disk each kernel's key leads to the key of a program that holds it, so a kernel is found
     again whatever it was first built beside.
     """
-    disk = disk_cache()
+    disk, options = disk_cache(), options + compiler.workarounds
     unsaved = [x for x in _unsaved.copy() if x.compiler is compiler and x.disk is disk]
     loaded: dict[bytes, cl.Program | None] = {}
     programs: dict[str, cl.Program] = {}
@@ -226,10 +242,17 @@ def build(
         else:
             new.save()
         tell("compile", began, ", ".join(missing))
-    return [
-        kernel_of(compiler, programs[source.name], source.name, [None] * source.buffers + [BYTES])
-        for source in sources
-    ]
+    return [_generated_kernel(compiler, programs[source.name], source) for source in sources]
+
+
+def _generated_kernel(
+    compiler: Compiler, program: cl.Program, source: KernelSource
+) -> CompiledKernel:
+    kernel = kernel_of(compiler, program, source.name, [None] * source.buffers + [BYTES])
+    if compiler.miscompiles_barriers and "barrier(" in source.text:
+        # In a group of one work-item a barrier does nothing. The caller plans again for that size.
+        return CompiledKernel(kernel.handle, 1, kernel.before_launch)
+    return kernel
 
 
 def probe(compiler: Compiler, options: str) -> None:
