@@ -87,10 +87,26 @@ def test_sums_round_to_even_and_cancel(no_sort, dtype):
 
 @pytest.mark.parametrize("bad", [4, -5, -(2**63)])
 def test_indices_count_from_the_end_and_a_bad_one_writes_nothing(no_sort, bad):
-    totals, values = xp.asarray([0.1, -0.0, 3, 4]), xp.arange(5.0)
+    totals, values = xp.asarray([0.1, 0, 3, 4]), xp.arange(5.0)
     np.add.at(totals, xp.asarray([-1, 3, -2, 2, -1]), values)
-    same(totals, wanted := np.array([0.1, -0.0, 8, 9]))
+    same(totals, wanted := np.array([0.1, 0, 8, 9]))
     with pytest.raises(IndexError):
         np.add.at(totals, xp.asarray([0, 1, bad, 2, 3]), values)
         totals.get()
     same(totals, wanted)
+
+
+def test_minus_zero_stays_only_where_nothing_else_is_added(gpu):
+    totals, wanted = xp.asarray([-0.0] * 3), np.array([-0.0] * 3)
+    np.add.at(totals, xp.asarray([0, 0, 1]), xp.asarray([1, -1, -0.0]))
+    np.add.at(wanted, [0, 0, 1], [1, -1, -0.0])
+    assert np.signbit(totals.get()).tolist() == np.signbit(wanted).tolist()
+
+
+def test_sums_that_would_not_fit_are_sorted(monkeypatch):
+    monkeypatch.setattr(exact_sums, "_LEAST_TERMS", 1)
+    values = np.ldexp(np.float32(1), np.arange(1 << 15) % 160 - 80)
+    with twin(schedule="gpu", interpret=True, max_allocation=1 << 20):
+        totals = xp.zeros(1 << 15, "float32")
+        np.add.at(totals, xp.arange(1 << 15, dtype="int32"), xp.asarray(values))
+        same(totals, values)

@@ -74,6 +74,9 @@ def test_dtypes_scalars_and_out():
         for dtype in ("int8", "int32", "float16"):
             wanted = getattr(scipy.special, name)(small := np.ones(1, dtype)).dtype
             assert getattr(special, name)(small).dtype == wanted, (name, dtype)
+    pair = np.ones(2, "int8"), np.ones(2, "uint16")
+    assert special.xlogy(*pair).dtype == scipy.special.xlogy(*pair).dtype
+    assert special.logsumexp(np.ones(2, "float16")).dtype == "float16"
     assert special.expit(0) == 0.5
     assert special.expit(0, out := xp.zeros(2)) is out and out.tolist() == [0.5, 0.5]
 

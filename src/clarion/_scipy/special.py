@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib import NumpyVersion
 
 from clarion._compiler.templates import Templates
-from clarion._core.dtypes import FLOAT32, FLOAT64, DType
+from clarion._core.dtypes import FLOAT16, FLOAT32, FLOAT64, DType
 from clarion._core.errors import Unsupported
 from clarion._numpy import elementwise as ew
 from clarion._numpy.arguments import is_weak, promoted
@@ -39,10 +39,13 @@ def _as_reals(*values: Any, least: DType | None = None) -> list[Array]:
         raise Unsupported("the device has special functions of real numbers only")
     if all(each.dtype is FLOAT32 for each in arrays):
         return arrays
-    common = np.result_type(*(x if is_weak(x) else y.dtype for x, y in zip(values, arrays)))
+    types = [x if is_weak(x) else y.dtype for x, y in zip(values, arrays)]
+    common = np.result_type(*types)
     if least is None:
         least = FLOAT64 if common == FLOAT64 else _least_dtype()
-    dtype = promoted(arrays[0]._storage.runtime, common, least)
+    # Each array is converted alone, so int8 beside uint16 does not count as int32.
+    own = [common] if any(map(is_weak, values)) else [np.result_type(x, least) for x in types]
+    dtype = promoted(arrays[0]._storage.runtime, *own, least)
     return [each.astype(dtype, copy=False) for each in arrays]
 
 
@@ -119,5 +122,6 @@ def logsumexp(
     ratio, total = rest / lead, where(top == -math.inf, 0, lead + rest)
     size = where(abs(ratio) < 0.5, ew.log(abs(lead)) + ew.log1p(ratio), ew.log(abs(total))) + top
     found = [size, ew.sign(total)] if return_sign else [where(total < 0, math.nan, size)]
+    found = [each.astype(dtype) for each in found] if dtype is FLOAT16 else found
     found = found if keepdims else [scalar_if_0d(each.squeeze(axis)) for each in found]
     return tuple(found) if return_sign else found[0]

@@ -26,8 +26,8 @@ const int right_term = item / (TILE / 8), right_column = item % (TILE / 8) * 8;
 global const ushort *left_sources[RUNS];
 #pragma unroll
 for (int n = 0; n < RUNS; ++n)
-    left_sources[n] = (global const ushort *)left + (plane * rows + min(top + left_row + n * LEFT_ROWS, rows - 1)) * terms;
-global const ushort *const right_source = (global const ushort *)right + plane * terms * columns + min(first + right_column, columns - 8);
+    left_sources[n] = (global const ushort *)left + plane * left_step + min(top + left_row + n * LEFT_ROWS, rows - 1) * terms;
+global const ushort *const right_source = (global const ushort *)right + plane * right_step + min(first + right_column, columns - 8);
 float sums[TALL][WIDE][4] = {{{0}}};
 const int length = terms;
 int next = 0, filled = 0;

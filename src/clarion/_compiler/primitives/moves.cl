@@ -98,5 +98,4 @@ for (int k = 0; k <= 2 * pairs; ++k) {
     }
 }
 const target_t size = ldexp((target_t)leading, (int)unit + top - 64);
-if (leading || target[id] != 0)
-    target[id] = is_negative ? -size : size;
+target[id] = is_negative ? -size : size;

@@ -13,7 +13,7 @@ import numpy as np
 from clarion._compiler.primitives.kernels import MOVES
 from clarion._core.dtypes import FLOAT32, FLOAT64, INT64
 from clarion._numpy.array import Array
-from clarion._numpy.recording import where
+from clarion._numpy.recording import ufunc, where
 from clarion._numpy.routines.basics import empty
 from clarion._runtime import host
 from clarion._runtime.primitives import Routine, within_group_limits
@@ -47,7 +47,9 @@ class Terms:
     def __init__(self, target: Array, values: Array) -> None:
         self._target, self._values = target, values
         self._ends = empty(target, (2, 2), target.dtype)
-        for row, x in zip(self._ends, (values, target)):
+        # An integer has no -0.0, so that counts as not finite in the target.
+        is_minus_zero = (target == 0) & ufunc("signbit", target)
+        for row, x in zip(self._ends, (values, where(is_minus_zero, math.inf, target))):
             row[0], row[1] = where(x == 0, math.inf, abs(x)).min(), abs(x).max()
         host.start(self._ends._storage)
 
@@ -55,7 +57,8 @@ class Terms:
     def add(self, places: Array, is_bad: Array | None = None) -> bool:
         """Add each value at its place, or none of them if the 0-d flag ``is_bad`` is set.
 
-        Return False, with nothing written, if a term is not finite or their sizes are far apart.
+        Return False, with nothing written, if a term is not finite or their sizes are far apart,
+        or the sums would take too much memory.
         """
         target, count, ends = self._target, self._values.size, self._ends.get()
         smallest, largest = float(ends[:, 0].min()), float(ends[:, 1].max())
@@ -64,7 +67,8 @@ class Terms:
         # A word has room for the carries of all terms, and for a sign.
         limits, width, span = np.finfo(target.dtype), 62 - count.bit_length(), target.size
         top, bottom = math.frexp(largest)[1], math.frexp(smallest)[1] - limits.nmant - 1
-        if (pairs := -((bottom - top) // (2 * width))) > _MOST_PAIRS:
+        pairs = -((bottom - top) // (2 * width))
+        if pairs > _MOST_PAIRS or target._storage.runtime.pool.is_large(16 * pairs * span):
             return False
         sums, unit = empty(target, (pairs, span, 2), INT64), top - 2 * pairs * width
         sums[...] = 0

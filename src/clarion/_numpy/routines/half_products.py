@@ -11,7 +11,9 @@ from clarion._numpy.array import Array
 from clarion._numpy.routines.basics import as_bits, dense, empty
 from clarion._runtime.primitives import Routine, target_for, within_group_limits
 
-_half_product = Routine(HALF_PRODUCTS, "half_product", "left right", "out", "rows terms columns")
+_half_product = Routine(
+    HALF_PRODUCTS, "half_product", "left right", "out", "rows terms columns left_step right_step"
+)
 _TILE, _RUN, _GROUP = 128, 8, 128
 # A smaller product gains more by fusing with the work after it.
 _LEAST_SIDE, _LEAST_MULTIPLICATIONS = 32, 1 << 27
@@ -37,11 +39,12 @@ def product(left: Array, right: Array) -> Array | None:
         return None
     depth, width = terms + -terms % _RUN, columns + -columns % _RUN
     out = empty(left, (*batch, rows, width), FLOAT16)
-    arrays = _padded(left, (*batch, rows, depth)), _padded(right, (*batch, depth, width)), out
+    left, right = _padded(left, batch, (rows, depth)), _padded(right, batch, (depth, width))
+    steps = [math.prod(x.shape[-2:]) * (x.ndim > 2) for x in (left, right)]
     _half_product(
         planes * -(-rows // _TILE) * -(-width // _TILE) * _GROUP,
-        [as_bits(each) for each in arrays],
-        (rows, depth, width),
+        [as_bits(each) for each in (left, right, out)],
+        (rows, depth, width, *steps),
         group=_GROUP,
         flops=2 * planes * rows * terms * columns,
         fetch=HALF_PRODUCTS.fill("fetch"),
@@ -49,8 +52,10 @@ def product(left: Array, right: Array) -> Array | None:
     return out if width == columns else out[..., :columns].copy()
 
 
-def _padded(x: Array, shape: Shape) -> Array:
-    """Dense and aligned, with zeros after its last row and column."""
+def _padded(x: Array, batch: Shape, matrix: Shape) -> Array:
+    """Dense and aligned, with zeros after its last row and column. One matrix is not repeated."""
+    is_shared = math.prod(x.shape[:-2]) == 1
+    x, shape = (x.reshape(x.shape[-2:]), matrix) if is_shared else (x, batch + matrix)
     if x.shape == shape and (ready := dense(x))._offset % (2 * _RUN) == 0:
         return ready
     padded, (rows, columns) = empty(x, shape, FLOAT16), x.shape[-2:]

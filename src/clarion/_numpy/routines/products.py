@@ -40,9 +40,11 @@ def matmul(left: Array, right: Array) -> Array:
         )
     dtype, working = _dtypes(left._layout.dtype, right._layout.dtype, left._storage.runtime.fp64)
     if dtype is FLOAT16 and min(len(shape), len(other)) > 1:
-        found = half_products.product(as_dtype(left, dtype), as_dtype(right, dtype))
-        if found is not None:
-            return found
+        left, right = as_dtype(left, dtype), as_dtype(right, dtype)
+        rows = _as_rows(left._layout) if len(other) == 2 < len(shape) else None
+        tall = left if rows is None else wrap(left._storage, rows, left._offset)
+        if (found := half_products.product(tall, right)) is not None:
+            return found if rows is None else _as_stack(found, shape)
     if not left._layout.dtype is right._layout.dtype is working:
         left, right = (as_dtype(as_dtype(x, dtype), working) for x in (left, right))
     if len(other) == 1 and len(shape) <= 2 and not (shape[1:] and _suits_blas(left)):
@@ -56,9 +58,14 @@ def matmul(left: Array, right: Array) -> Array:
     if len(other) == 2 < len(shape) and (rows := _as_rows(left._layout)) is not None:
         # A stack times one matrix is one product.
         result = as_dtype(_product(wrap(left._storage, rows, left._offset), right), dtype)
-        whole = result.reshape(*shape[:-1], other[1])
-        return wrap(whole._storage, whole._layout, whole._offset)
+        return _as_stack(result, shape)
     return as_dtype(_product(left, right), dtype)
+
+
+def _as_stack(rows: Array, left_shape: Shape) -> Array:
+    """The product of a stack's rows and one matrix, as a stack that is no view."""
+    whole = rows.reshape(*left_shape[:-1], rows.shape[1])
+    return wrap(whole._storage, whole._layout, whole._offset)
 
 
 def _summed(terms: Array, from_end: int) -> Array:
