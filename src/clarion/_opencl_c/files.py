@@ -1,6 +1,5 @@
 """Source text as editors save it, and the options that it is built with."""
 
-import codecs
 import os
 import re
 import shlex
@@ -34,12 +33,13 @@ def read_source(path: str | os.PathLike[str]) -> SourceFile:
 
 
 def _decoded(content: bytes) -> str:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", "replace")
-    try:
-        return content.decode("utf-8")
-    except UnicodeDecodeError:
-        return content.removeprefix(codecs.BOM_UTF8).decode("latin-1")
+    """Follow a byte order mark. Without one, read UTF-8 if that is valid, and else Latin-1."""
+    from bs4 import UnicodeDammit
+
+    # It would warn about an empty file. The caller strips these zeros again.
+    return (
+        UnicodeDammit(content + bytes(4), user_encodings=["utf-8", "latin-1"]).unicode_markup or ""
+    )
 
 
 class Options(NamedTuple):
