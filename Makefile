@@ -30,7 +30,7 @@ DRIVER_TESTS := test-pocl5 test-pocl7 test-rusticl test-oclgrind
 
 .PHONY: demo bench docs dist names lint driver test test-full test-long test-cases test-gpu-schedule \
 	test-strict test-opencl-1.2 test-intel test-differential test-install test-standard test-asan \
-	test-interpreter test-numpy test-scipy $(DRIVER_TESTS)
+	test-interpreter test-numpy test-scipy test-soak $(DRIVER_TESTS)
 
 demo: driver ## Solve a heat problem with NumPy and with Clarion. FIELD=yours.npy starts from your data.
 	$(BIN)/python examples/heat.py $(if $(FIELD),"$(FIELD)")
@@ -107,6 +107,9 @@ test-differential: driver $(VENV)/.dev ## Many random calls of every function, c
 
 test-interpreter: driver $(VENV)/.dev ## Every operation and cast, interpreted and fused, bit for bit.
 	INTERPRETER_MATRIX=1 $(PYTEST) --long tests/_compiler/test_interpreter.py
+
+test-soak: driver $(VENV)/.dev ## About ten minutes of `clarion run` with threads and libraries, in flat memory.
+	SOAK_ROUNDS=3000 $(PYTEST) --long tests/_runtime/test_process.py -k with_threads_and_libraries
 
 test-numpy: driver $(VENV)/.dev ## NumPy's own tests under `clarion run`. PLACEMENT=auto runs only that one.
 	$(BIN)/python scripts/run_numpys_tests.py $(PLACEMENT)
