@@ -54,7 +54,7 @@ else
 endif
 
 test: driver $(VENV)/.dev
-	$(PYTEST) -m "not cases"
+	$(PYTEST) -m "not cases and not other_schedule"
 
 test-full: test-long test-cases test-gpu-schedule test-strict test-opencl-1.2 test-intel test-install
 
@@ -67,6 +67,7 @@ test-cases: driver $(VENV)/.dev $(INTEL) ## The sanitizer on faulty kernels and 
 
 test-gpu-schedule: driver $(VENV)/.dev ## The fused kernels written for GPUs, on whatever device is here.
 	CLARION_SCHEDULE=gpu CLARION_INTERPRET=0 $(PYTEST) -m "not any_schedule" --shard $(SHARD)
+	$(PYTEST) -m other_schedule --shard $(SHARD)
 
 test-strict: driver $(VENV)/.dev ## The core suites, held to the limits of three vendors' GPUs.
 	cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && for device in $(IMITATED); do \

@@ -6,6 +6,7 @@ Files keep their places relative to each other, so the links that work in the re
 import math
 import re
 import shutil
+import sys
 from pathlib import Path
 
 from describe_api import write_stubs
@@ -16,9 +17,11 @@ README, CHANGELOG = ROOT / "README.md", ROOT / "CHANGELOG.md"
 
 
 def files_linked_from(page: Path) -> list[Path]:
-    """Those that exist. The generator reports the others."""
-    links = re.findall(r"\]\(([\w./-]+)[#)]", page.read_text())
-    return [path for link in links if (path := (page.parent / link).resolve()).is_file()]
+    links = re.findall(r"\]\(([\w./-]+\.[a-z]+)[#)]", page.read_text())
+    # The generator checks links to pages and their anchors, but not those to other files.
+    if missing := [link for link in links if not (page.parent / link).is_file()]:
+        sys.exit(f"{page.relative_to(ROOT)} links to what does not exist: {', '.join(missing)}")
+    return [(page.parent / link).resolve() for link in links]
 
 
 def pages_in_order() -> list[Path]:

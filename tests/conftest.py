@@ -35,6 +35,9 @@ def pytest_configure(config):
 def pytest_itemcollected(item):
     if "schedule" in item.fixturenames:
         item.add_marker("any_schedule")
+        is_own = (item.callspec.params["schedule"] == "cpu") == (xp.get_device().kind == "cpu")
+        if not is_own and item.path.parent.name in ("_numpy", "_scipy"):
+            item.add_marker("other_schedule")
     for marker in item.iter_markers("long_cases"):
         if all(item.callspec.params[name] in values for name, values in marker.kwargs.items()):
             item.add_marker("long")

@@ -82,6 +82,7 @@ SHAPES = [(1, 2), (5, 7), (3, 129), (1000, 3), (70, 1024), (2, 8200), (3, 100_00
 @pytest.mark.parametrize("compute_units", [1, 100])
 @pytest.mark.parametrize("axis", [0, 1])
 @pytest.mark.long_cases(compute_units=[1])
+@pytest.mark.long_cases(schedule=["cpu"], axis=[1])
 def test_reductions_of_short_long_few_and_many_rows(axis, compute_units, schedule):
     with twin(schedule=schedule, target={"compute_units": compute_units}):
         for shape in SHAPES:

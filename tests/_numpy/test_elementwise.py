@@ -78,6 +78,7 @@ def test_the_tables_hold_all_67_functions_of_the_standard():
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.long_cases(dtype=["int16", "uint16", "uint32", "complex128"])
 def test_exact_unary_functions(dtype):
     x = edge_values(dtype)
     names = set(EXACT_UNARY) - (ROUNDED_IF_COMPLEX if dtype in COMPLEXES else set())
@@ -91,6 +92,7 @@ def test_exact_unary_functions(dtype):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.long_cases(dtype=["int16", "uint16", "uint32", "complex128"])
 def test_exact_binary_functions(dtype):
     x, y = all_pairs(edge_values(dtype), edge_values(dtype))
     names = set(EXACT_BINARY) - (ROUNDED_IF_COMPLEX if dtype in COMPLEXES else set())
@@ -132,6 +134,7 @@ def test_complex_math_with_its_special_values_and_branch_cuts(dtype):
 
 
 @pytest.mark.parametrize("dtype", COMPLEXES)
+@pytest.mark.long_cases(dtype=["complex64"])
 def test_complex_arithmetic(dtype):
     x, y = all_pairs(edge_values(dtype), edge_values(dtype))
     agree(lambda m, x, y: [x * y, x / y, m.square(x), m.reciprocal(x)], x, y, ulps=4)
@@ -151,6 +154,7 @@ def test_math_of_integers_takes_the_smallest_float_that_holds_them():
 
 
 @pytest.mark.parametrize("left", DTYPES)
+@pytest.mark.long_cases(left=[x for x in DTYPES if x not in ("int8", "uint64", "float32")])
 def test_mixed_dtypes_promote_as_in_numpy(left):
     def program(m, x, *others):
         for y in others:

@@ -34,7 +34,6 @@ def ill_conditioned(dtype):
 
 
 @pytest.mark.parametrize("dtype", ["float32", pytest.param("complex64", marks=pytest.mark.long)])
-@pytest.mark.long_cases(schedule=["gpu"])
 def test_single_precision_is_factored_in_double(schedule, dtype):
     a = ill_conditioned(dtype)
     for got, want in zip(list(factored(xp, xp.asarray(a))), factored(np, a), strict=True):

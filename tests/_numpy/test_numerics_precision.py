@@ -68,7 +68,6 @@ def test_middles_and_ranges_do_not_overflow(schedule):
     agree(program, np.float16([6e4, nan, 5e4]), np.int8([-100, 100]))
 
 
-@pytest.mark.long_cases(schedule=["gpu"])
 def test_histograms_take_their_dtypes_from_range_and_weights(schedule):
     def program(m, a, large):
         yield from m.histogram(a, 3, (np.float64(0.1), np.float64(0.7)))

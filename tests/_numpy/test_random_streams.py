@@ -129,7 +129,6 @@ def test_each_core_of_a_ziggurat_ends_where_numpys_does(name, dtype):
         assert not end or is_in_core(layer, end - 1 - margin), layer
 
 
-@pytest.mark.long_cases(schedule=["gpu"])
 def test_the_global_state_is_numpys(schedule):
     def draws(m, other):
         m.random.seed(3)

@@ -185,7 +185,6 @@ def labelled(x, structure=None):
     return want
 
 
-@pytest.mark.long_cases(schedule=["cpu"])
 def test_labels_have_scipys_numbers(schedule):
     for rng in generators("label")[:3]:
         x = rng.random(pick(rng, (400,), (90, 70), (12, 20, 30))) < rng.uniform(0.2, 0.7)
