@@ -30,7 +30,7 @@ DRIVER_TESTS := test-pocl5 test-pocl7 test-rusticl test-oclgrind
 
 .PHONY: demo bench docs dist names lint driver test test-full test-long test-cases test-gpu-schedule \
 	test-strict test-opencl-1.2 test-intel test-differential test-install test-standard test-asan \
-	test-interpreter test-numpy test-scipy test-soak $(DRIVER_TESTS)
+	test-other-schedule test-interpreter test-numpy test-scipy test-soak $(DRIVER_TESTS)
 
 demo: driver ## Solve a heat problem with NumPy and with Clarion. FIELD=yours.npy starts from your data.
 	$(BIN)/python examples/heat.py $(if $(FIELD),"$(FIELD)")
@@ -56,7 +56,7 @@ endif
 test: driver $(VENV)/.dev
 	$(PYTEST) -m "not cases and not other_schedule"
 
-test-full: test-long test-cases test-gpu-schedule test-strict test-opencl-1.2 test-intel test-install
+test-full: test-long test-cases test-other-schedule test-gpu-schedule test-strict test-opencl-1.2 test-intel test-install
 
 test-long: driver $(VENV)/.dev ## Soaks, huge arrays, and real programs under the sanitizer.
 	$(PYTEST) --long -m long --shard $(SHARD)
@@ -67,6 +67,8 @@ test-cases: driver $(VENV)/.dev $(INTEL) ## The sanitizer on faulty kernels and 
 
 test-gpu-schedule: driver $(VENV)/.dev ## The fused kernels written for GPUs, on whatever device is here.
 	CLARION_SCHEDULE=gpu CLARION_INTERPRET=0 $(PYTEST) -m "not any_schedule" --shard $(SHARD)
+
+test-other-schedule: driver $(VENV)/.dev ## NumPy's and SciPy's functions as written for GPUs, or on a GPU for CPUs.
 	$(PYTEST) -m other_schedule --shard $(SHARD)
 
 test-strict: driver $(VENV)/.dev ## The core suites, held to the limits of three vendors' GPUs.

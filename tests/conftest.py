@@ -32,11 +32,19 @@ def pytest_configure(config):
         os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
 
 
+def schedule_of(item):
+    """The schedule that a test's fixtures force, if any."""
+    if "schedule" in item.fixturenames:
+        return item.callspec.params["schedule"]
+    return "gpu" if "gpu" in item.fixturenames else None
+
+
 def pytest_itemcollected(item):
     if "schedule" in item.fixturenames:
         item.add_marker("any_schedule")
-        is_own = (item.callspec.params["schedule"] == "cpu") == (xp.get_device().kind == "cpu")
-        if not is_own and item.path.parent.name in ("_numpy", "_scipy"):
+    if item.path.parent.name in ("_numpy", "_scipy") and (chosen := schedule_of(item)):
+        own = "cpu" if xp.get_device().kind == "cpu" else "gpu"
+        if chosen != own:
             item.add_marker("other_schedule")
     for marker in item.iter_markers("long_cases"):
         if all(item.callspec.params[name] in values for name, values in marker.kwargs.items()):

@@ -19,6 +19,7 @@ def test_random_programs_give_numpys_values(seed, schedule, eager):
 @pytest.mark.parametrize(("schedule", "eager"), MODES[:3])
 @pytest.mark.parametrize("seed", [3, 4, *(pytest.param(n, marks=pytest.mark.long) for n in (6, 8))])
 @pytest.mark.long_cases(seed=[4])
+@pytest.mark.long_cases(eager=[1])
 def test_so_they_do_where_small_work_is_interpreted(seed, schedule, eager):
     with twin(schedule=schedule, eager=eager, interpret=True):
         Program(seed).run(length=100)

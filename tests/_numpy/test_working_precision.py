@@ -40,6 +40,7 @@ def test_a_sum_of_one_negative_zero_is_positive():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.long_cases(dtype=["complex128"])
 def test_products_do_not_overflow_on_the_way(dtype):
     def program(m, counting, swinging):
         for x in (counting, swinging):
