@@ -198,20 +198,31 @@ def test_editors_see_the_true_parameters():
     found = {f"clarion.Array.{name}": x for name, x in array_methods().items()}
     for module in (*modules(), *OF_SCIPY):
         found |= {f"{module.__name__}.{name}": x for name, x in functions(module).items()}
-    project, environment = jedi.Project(ROOT / "src"), jedi.InterpreterEnvironment()
-    wrong = []
-    # Editors show `axis`, but not the options that it has as a ufunc, which go to the host.
-    del found["clarion.vecdot"]
-    for name in found:
+    # In this process, pytest's import hook would make Jedi look at the objects themselves.
+    environment = jedi.create_environment(sys.executable, safe=False)
+    project, wrong = jedi.Project(ROOT / "src"), []
+    # Editors show `axis` of `vecdot`, but not its options as a ufunc, which go to the host.
+    # `where` has overloads, and `isdtype` is NumPy's own.
+    for name in found.keys() - {"clarion.vecdot", "clarion.where", "clarion.isdtype"}:
         # One script for all would meet Jedi's limit on inferences.
         text = f"import clarion.dask, clarion.scipy\n{name}()"
         script = jedi.Script(text, project=project, environment=environment)
         parameters = inspect.signature(found[name]).parameters.values()
-        wanted = [(x.name, x.kind, x.default is not x.empty) for x in parameters]
+        # Jedi drops a `*args` that the function passes on.
+        wanted = [
+            (x.name, x.kind, x.default is not x.empty)
+            for x in parameters
+            if x.kind != x.VAR_POSITIONAL
+        ]
         shown = [
-            [(x.name, x.kind, "=" in x.to_string()) for x in each.params]
+            [
+                (x.name, x.kind, "=" in x.to_string())
+                for x in each.params
+                if x.kind != x.kind.VAR_POSITIONAL
+            ]
             for each in script.get_signatures(2, len(name) + 1)
+            if each.module_path is not None
         ]
         if wanted not in shown:
             wrong.append(name)
-    assert sorted(wrong) == []
+    assert not wrong, sorted(wrong)

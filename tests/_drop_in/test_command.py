@@ -214,7 +214,7 @@ def test_import_clarion_can_place_by_cost():
     code = """
 import sys
 small, u = xp.add.reduce(xp.ones((3, 3))), xp.ones((512, 512))
-print(type(small).__module__, "pyopencl" in sys.modules, xp.linalg.eigvals([small[:1]])[0])
+print(type(small).__module__, "pyopencl" in sys.modules, xp.linalg.eigvals([small[:1]])[0].real)
 while not xp.counters().kernels_launched:
     u += u * 0.5 - 1
     u *= 0
