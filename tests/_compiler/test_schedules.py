@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import Counted, agree, same, twin, whole_numbers
+from support import Counted, agree, require_groups, same, twin, whole_numbers
 
 import clarion as xp
 
@@ -29,6 +29,8 @@ def explained(*arrays):
     ],
 )
 def test_the_skeleton_suits_the_work(family, function, skeletons):
+    if family == "gpu":
+        require_groups()
     with twin(
         schedule=family,
         target={"compute_units": 4, "has_global_fence": False, "has_deep_stack": True},
@@ -128,6 +130,7 @@ def test_devices_with_small_work_groups(max_group_size):
 
 
 def test_64_bit_indices_give_the_same_values():
+    require_groups()
     host = whole_numbers((70, 70), "int32")
     with twin(schedule="gpu", target={"narrow_limit": 100}):
         x = xp.asarray(host)
