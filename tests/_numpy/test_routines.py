@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import Counted, agree, edge_values, same, twin, whole_numbers
+from support import Counted, agree, edge_values, require_groups, same, twin, whole_numbers
 
 import clarion as xp
 from clarion._numpy.routines import factors
@@ -277,6 +277,7 @@ def test_random_numbers_are_the_same_on_any_schedule():
 
 
 def test_random_numbers_fuse():
+    require_groups()
     generator = xp.random.default_rng(0)
     with Counted() as spent:
         inside = (generator.random(1000) ** 2 + generator.random(1000) ** 2 < 1).mean()

@@ -34,6 +34,9 @@ def target_of(device: Device, is_checked: bool) -> Target:
     schedule = settings.schedule() or ("cpu" if device.kind == "cpu" else "gpu")
     unit_budget = _NVIDIA_UNIT_BUDGET if is_nvidia else _UNIT_BUDGET
     most = capabilities.max_group_size
+    if schedule == "gpu" and device._connect().compiler.miscompiles_barriers:
+        # Most of these kernels have barriers, and would be built twice to learn of this limit.
+        most = 1
     target = Target(
         schedule=schedule,
         launch_budget=capabilities.compute_units * unit_budget if schedule == "gpu" else 0,
