@@ -68,7 +68,7 @@ test-cases: driver $(VENV)/.dev $(INTEL) ## The sanitizer on faulty kernels and 
 test-gpu-schedule: driver $(VENV)/.dev ## The fused kernels written for GPUs, on whatever device is here.
 	CLARION_SCHEDULE=gpu CLARION_INTERPRET=0 $(PYTEST) -m "not any_schedule" --shard $(SHARD)
 
-test-other-schedule: driver $(VENV)/.dev ## NumPy's and SciPy's functions as written for GPUs, or on a GPU for CPUs.
+test-other-schedule: driver $(VENV)/.dev ## The cases that force the GPU schedule on a CPU, or the reverse.
 	$(PYTEST) -m other_schedule --shard $(SHARD)
 
 test-strict: driver $(VENV)/.dev ## The core suites, held to the limits of three vendors' GPUs.

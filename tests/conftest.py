@@ -42,7 +42,7 @@ def schedule_of(item):
 def pytest_itemcollected(item):
     if "schedule" in item.fixturenames:
         item.add_marker("any_schedule")
-    if item.path.parent.name in ("_numpy", "_scipy") and (chosen := schedule_of(item)):
+    if chosen := schedule_of(item):
         own = "cpu" if xp.get_device().kind == "cpu" else "gpu"
         if chosen != own:
             item.add_marker("other_schedule")
