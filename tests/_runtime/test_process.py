@@ -1,6 +1,7 @@
 """A process in hard surroundings: no linker, bad caches, Ctrl-C, and a long life."""
 
 import os
+import shutil
 import stat
 import sys
 
@@ -28,6 +29,21 @@ def test_without_a_linker_the_bundled_driver_is_refused_and_does_not_abort(tmp_p
     assert result.returncode == 1
     assert "NoDeviceError" in result.stderr
     assert "install binutils" in result.stderr
+
+
+def test_the_bundled_pocl_needs_no_library_of_a_compilers(tmp_path):
+    bundled = [x for x in xp.devices() if x.platform == discovery.POCL and x.driver_version < "4"]
+    if not bundled:
+        pytest.skip("only old versions of PoCL run the linker")
+    # The only program on the PATH is a linker that is not shown GCC's folders.
+    (tmp_path / "ld").write_text(f"""#!/bin/sh
+        for word; do shift; case $word in -L*/gcc/*) ;; *) set -- "$@" "$word" ;; esac; done
+        exec {shutil.which("ld")} "$@"
+    """)
+    (tmp_path / "ld").chmod(0o700)
+    settings = {"PATH": tmp_path, "LIBRARY_PATH": None, "CLARION_CACHE_DIR": tmp_path / "ours"}
+    settings |= {"POCL_CACHE_DIR": tmp_path, "CLARION_DEVICE": xp.devices().index(bundled[0])}
+    assert output_of("print(xp.arange(3) + 1)", **settings) == "[1 2 3]"
 
 
 def test_the_cache_is_private_and_is_not_trusted_once_others_can_write_to_it(tmp_path, monkeypatch):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import shutil
 import sys
 import threading
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from clarion._core import settings
 from clarion._core.errors import DriverError, NoDeviceError
-from clarion._runtime.driver import programs
+from clarion._runtime.driver import pocl_linker, programs
 from clarion._runtime.driver.calls import call, refuse_calls_after_fork
 from clarion._runtime.driver.capabilities import INTEL_CPU, POCL
 from clarion._runtime.driver.device import Device, entered
@@ -110,10 +109,9 @@ def fault(device: Device) -> str | None:
 
 
 def _find_fault(device: Device) -> str | None:
-    # The bundled PoCL links each kernel with ld, and aborts the process if there is none.
     is_old_pocl = device.platform == POCL and _version(device) < (4,)
-    if is_old_pocl and device.kind == "cpu" and shutil.which("ld") is None:
-        return "it needs the linker `ld`, which is not on PATH; install binutils"
+    if is_old_pocl and device.kind == "cpu" and (fault := pocl_linker.prepare()):
+        return fault
     try:
         programs.probe(device._connect().compiler, programs.exact_options(device.capabilities))
     except DriverError as error:
