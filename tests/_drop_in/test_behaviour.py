@@ -1,6 +1,5 @@
 """Under `clarion run`, a program does what it does in plain Python, wherever its arrays are."""
 
-import numpy as np
 import pytest
 from placed import MODES, compiled, execute, is_on_device, placing, same_as_python
 from support import twin
@@ -296,10 +295,7 @@ PROGRAMS = {
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_a_program_prints_what_it_prints_in_python(name, mode, tmp_path, request):
-    if name == "scalars" and mode != "auto" and type(np.count_nonzero([])) is int:
-        reason = "count_nonzero gives an int64, where NumPy before 2.3 gives an int"
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+def test_a_program_prints_what_it_prints_in_python(name, mode, tmp_path):
     same_as_python(PROGRAMS[name], mode, folder=tmp_path)
 
 

@@ -131,6 +131,9 @@ _LEFT_TO_NUMPY = _names("""
     frombuffer fromfunction isdtype isscalar iterable load may_share_memory partition save savez
     shares_memory svd unique_values
 """)
+# Before NumPy 2.3 this gives a Python int.
+if isinstance(np.count_nonzero([]), int):
+    _LEFT_TO_NUMPY |= {"count_nonzero"}
 _METHODS = _names("""
     all any argmax argmin argsort astype clip compress conj conjugate copy cumprod cumsum diagonal
     dot fill flatten max mean min nonzero prod put ravel repeat reshape round searchsorted sort
