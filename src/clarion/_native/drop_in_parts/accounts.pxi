@@ -205,7 +205,8 @@ cdef double work_of(Function function, int64_t nbytes, double sizes) noexcept:
     """Estimate NumPy's time in ns. ``sizes`` is the product of the operands' and result's sizes."""
     cdef double words = nbytes / 8.0
     if function.growth == PRODUCT:
-        return function.cost * sqrt(sizes) + 0.4 * words
+        # BLAS reads its operands with all cores.
+        return function.cost * sqrt(sizes) + 0.25 * words
     if function.growth == FACTOR:
         return function.cost * words * sqrt(words)
     if function.growth == SORTING:
