@@ -17,7 +17,7 @@ from clarion._profiler.batches import Batches
 from clarion._runtime.driver.calls import call
 from clarion._runtime.driver.device import Device
 from clarion._runtime.driver.queue import Queue
-from clarion._runtime.driver.timestamps import queued_at, times_of
+from clarion._runtime.driver.timestamps import queued_at, times_of, without_memory
 from clarion._runtime.driver.waiting import status_of
 from clarion._runtime.memory.pool import Pool, pools
 
@@ -138,10 +138,7 @@ class Recording(Watcher):
             self.read_times()
 
     def copied(self, kind: Kind, nbytes: int, queue: Any, event: Any) -> None:
-        import pyopencl as cl
-
-        # A copy's own event keeps the host's array alive, which would then seem to be shared.
-        event = cl.Event.from_int_ptr(event.int_ptr)
+        event = without_memory(event)
         self._unread.append((queue, event, perf_counter_ns(), (kind, nbytes), None))
         if len(self._unread) > self._read_at:
             self.read_times()

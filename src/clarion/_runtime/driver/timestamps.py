@@ -76,3 +76,10 @@ def times_of(event: cl.Event) -> tuple[int, int]:
 
 def queued_at(event: cl.Event) -> int:
     return call("clGetEventProfilingInfo", lambda: event.profile.queued)
+
+
+def without_memory(event: cl.Event) -> cl.Event:
+    """The same event. A copy's own keeps the host's array alive, so that it seems to be shared."""
+    import pyopencl as cl
+
+    return cl.Event.from_int_ptr(event.int_ptr)
