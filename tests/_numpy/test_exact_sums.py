@@ -110,3 +110,17 @@ def test_sums_that_would_not_fit_are_sorted(monkeypatch):
         totals = xp.zeros(1 << 15, "float32")
         np.add.at(totals, xp.arange(1 << 15, dtype="int32"), xp.asarray(values))
         same(totals, values)
+
+
+def test_a_cpu_adds_at_many_indices_in_numpys_order():
+    generator = np.random.default_rng(0)
+    indices, values = generator.integers(-99, 99, 1 << 18), generator.standard_normal(1 << 18)
+    np.add.at(wanted := np.ones(99), indices, values)
+    with twin(schedule="cpu"):
+        np.add.at(totals := xp.ones(99), xp.asarray(indices), xp.asarray(values))
+        same(totals, wanted)
+        indices[-1] = 99
+        with pytest.raises(IndexError):
+            np.add.at(totals, xp.asarray(indices), xp.asarray(values))
+            totals.get()
+        same(totals, wanted)

@@ -23,6 +23,9 @@ from clarion._numpy.routines.basics import dense, reachable, unaliased
 from clarion._numpy.routines.moves import Selection
 from clarion._runtime import host
 
+# With fewer, a pass over the indices costs less than one more kernel to compile.
+_MANY_INDICES = 1 << 18
+
 
 class _Key:
     """A parsed key: the view that its slices give, and index arrays for some of its axes."""
@@ -297,22 +300,27 @@ def update(x: Array, key: Any, write: Callable[[Selection, bool], None]) -> None
         host.raise_later_if(is_bad, _out_of_bounds(x), x, spoils=False)
 
 
-def added_exactly(x: Array, key: Any, value: Any) -> bool:
+def added_by_index(x: Array, key: Any, value: Any) -> bool:
     """Do ``add.at`` for a vector and as many indices as values. Return False if it is not done.
 
     The kernel reads the indices as they are, which saves a pass that would make places of them.
     """
     is_plain = type(key) is type(value) is Array and key.dtype.kind in "iu"
     is_plain = is_plain and x.ndim == 1 and x.size > 0 and key.shape == value.shape
-    if not (is_plain and exact_sums.suits(x, key.size) and x._layout.writeable) or is_borrowed(x):
+    if not (is_plain and x._layout.writeable and x.flags.c_contiguous) or is_borrowed(x):
+        return False
+    is_in_turn = x._storage.runtime.target.schedule == "cpu" and key.size >= _MANY_INDICES
+    if not (is_in_turn or exact_sums.suits(x, key.size)):
         return False
     indices, values = unaliased(key, x), unaliased(values_for(x, value, key.ndim), x)
     host.check_update(x, values, indices)
-    terms = exact_sums.Terms(x, values)
+    terms = None if is_in_turn else exact_sums.Terms(x, values)
     # The device checks the indices while the host waits for the terms' range.
     is_bad = (_apply("if_outside", indices, x.size) == 0).any()
     host.start(is_bad._storage)
-    if not terms.add(indices, is_bad):
+    if terms is None:
+        moves.add_in_turn(x, indices, values, is_bad)
+    elif not terms.add(indices, is_bad):
         return False
     host.raise_later_if(is_bad, _out_of_bounds(x), x, spoils=False)
     return True

@@ -207,7 +207,7 @@ class _Ufunc:
         if not advanced_indexing.has_arrays(key):
             x[key] = recording.apply(UFUNCS[name], (x[key], value))
             return x
-        if name == "add" and advanced_indexing.added_exactly(x, key, value):
+        if name == "add" and advanced_indexing.added_by_index(x, key, value):
             return x
         advanced_indexing.update(
             x,

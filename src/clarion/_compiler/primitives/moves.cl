@@ -15,6 +15,15 @@ for (long each = 0, at = 0; at < count; ++each, at += run) {
     }
 }
 
+//// fold_by_index
+// The same for a dense vector of `span` elements, at indices that may count from its end.
+const long valid = *is_bad ? 0 : count;
+for (long at = 0; at < valid; ++at) {
+    const long index = indices[at], place = index < 0 ? index + span : index;
+    const target_t a = target[place], b = values[at];
+    target[place] = $folded;
+}
+
 //// fold_sorted
 // The keys are the sorted places, counted from `lowest`. One of `span` is passed over. Among the
 // keys from `start` to `stop`, the first of each stretch folds all of its values in, in order.

@@ -26,6 +26,7 @@ from clarion._runtime.primitives import Routine, reserve, within_group_limits
 _routine = partial(Routine, MOVES, is_partial=True)
 _compete = _routine("compete", "places", "winners", "count lowest")
 _fold_in_turn = _routine("fold_in_turn", "values places", "target", "count run step")
+_fold_by_index = _routine("fold_by_index", "values indices is_bad", "target", "count span")
 _fold_sorted = _routine(
     "fold_sorted", "values keys order", "target", "start stop run step lowest span"
 )
@@ -181,6 +182,13 @@ def fold_at(name: str, chosen: Selection, values: Array) -> None:
             (start, stop, run, step, lowest, span),
             folded=fold,
         )
+
+
+@within_group_limits
+def add_in_turn(vector: Array, indices: Array, values: Array, is_bad: Array) -> None:
+    """For a CPU. All arrays are dense. Nothing is added if the 0-d flag ``is_bad`` is set."""
+    arrays, fold = (values, indices, is_bad, vector), folded("add", values.dtype)
+    _fold_by_index(1, arrays, (values.size, vector.size), group=1, folded=fold)
 
 
 def _added_at(base: Array, places: Array, values: Array) -> bool:
