@@ -114,7 +114,7 @@ class CheckedProgram:
         flags += ["-w", f"-D_CS_ON_CPU={int(self.bench.limits.is_cpu)}"]
         flags.append(f"-D_CS_LOCAL_SHADOW=__{shadow_space.name.lower()}")
         flags.append(f"-D_CS_CLEARS_SHADOW={int(shadow_space is Space.LOCAL)}")
-        flags.append(f"-D_CS_IS_CROWDED={int(is_described_in_buffer)}")
+        flags.append(f"-D_CS_LAUNCH_IN_BUFFER={int(is_described_in_buffer)}")
         if self.bench.limits.is_nvidia and group_size > _ALWAYS_LAUNCHABLE:
             # The checks use more registers, and the group must still fit.
             most = _NVIDIA_REGISTERS >> (group_size - 1).bit_length()
