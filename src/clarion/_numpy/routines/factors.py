@@ -133,9 +133,7 @@ def _solved_in_registers(matrix: Array, given: Array) -> tuple[Array, Array, Arr
         count * max(columns, 1),
         (matrix, dense(given, dtype) if columns else matrix, out, *found),
         (count, columns),
-        arithmetic=arithmetic(dtype),
-        order=n,
-        eliminate=_eliminate_small(),
+        **_small_fields(dtype, n),
     )
     return out[..., :columns], *found
 
@@ -146,20 +144,14 @@ def small_inverses(matrix: Array) -> Array | None:
     dtype, n = working_dtype(matrix), matrix.shape[-1]
     out, (flag, raised) = empty(matrix, matrix.shape, dtype), new_flag(matrix)
     arrays, numbers = (dense(matrix, dtype), out, flag), (matrix.size // (n * n), raised)
-    _invert_small(
-        matrix.size // n,
-        arrays,
-        numbers,
-        arithmetic=arithmetic(dtype),
-        order=n,
-        eliminate=_eliminate_small(),
-    )
+    _invert_small(matrix.size // n, arrays, numbers, **_small_fields(dtype, n))
     return None if flag.item() == raised else out
 
 
 @cache
-def _eliminate_small() -> str:
-    return FACTORS.fill("eliminate_small")
+def _small_fields(dtype: DType, order: int) -> dict[str, Any]:
+    eliminate = FACTORS.fill("eliminate_small")
+    return {"arithmetic": arithmetic(dtype), "order": order, "eliminate": eliminate}
 
 
 def _eliminate_in_place(matrix: Array) -> Array:

@@ -130,13 +130,17 @@ class Window(NamedTuple):
             raise ValueError(f"invalid origin: {origin} is outside {name} of shape {given.shape}")
         return cls(given, before)
 
+    @property
+    def after(self) -> list[int]:
+        """How far it reaches forward on each axis."""
+        return [n - 1 - reach for n, reach in zip(self.values.shape, self.before)]
+
     def flipped(self) -> "Window":
         """Turned about its origin, as for a convolution or a dilation."""
-        after = [n - 1 - reach for n, reach in zip(self.values.shape, self.before)]
-        return Window(np.flip(self.values), after)
+        return Window(np.flip(self.values), self.after)
 
     def over(self, x: Array, mode: Any, cval: Any) -> Neighbours:
-        widths = [(reach, n - 1 - reach) for n, reach in zip(self.values.shape, self.before)]
+        widths = list(zip(self.before, self.after))
         if not x.size:
             mode, cval = "constant", 0
         return Neighbours(bordered(x, widths, pad_mode(mode), cval), self.values.shape)
