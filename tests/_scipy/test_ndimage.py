@@ -232,6 +232,12 @@ def test_large_images(schedule, name, monkeypatch):
     near(LARGE[name](ndimage, xp.asarray(x)), LARGE[name](scipy.ndimage, x), 1)
 
 
+def test_infinite_weights_are_paired_as_in_scipy():
+    x, weights = np.array([3.0, 1, -2, 5, -7]), [np.inf, 2, np.inf]
+    got = ndimage.correlate1d(xp.asarray(x), weights).get()
+    np.testing.assert_array_equal(got, scipy.ndimage.correlate1d(x, weights))
+
+
 def test_a_filter_fuses_with_what_reads_it(fused):
     x = xp.asarray(host := values(np.random.default_rng(0), (150, 131), "float64"))
     counts = []

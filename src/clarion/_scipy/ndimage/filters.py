@@ -58,7 +58,8 @@ def _in_order(taps: list[Array], weights: list[Any], dtype: DType) -> Iterator[A
     """Each weight with what it multiplies. Two that are equal or opposite share a product."""
     middle, is_odd = divmod(len(taps), 2)
     for combine, sign in ((operator.add, 1), (operator.sub, -1)) if is_odd else ():
-        if all(abs(weights[k] - sign * weights[~k]) <= _EPSILON for k in range(middle)):
+        # As in SciPy, two equal infinities are a pair, though their difference is NaN.
+        if not any(abs(weights[k] - sign * weights[~k]) > _EPSILON for k in range(middle)):
             yield as_dtype(taps[middle], dtype), weights[middle]
             for k in range(middle):
                 yield combine(as_dtype(taps[k], dtype), as_dtype(taps[~k], dtype)), weights[k]
