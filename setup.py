@@ -6,14 +6,17 @@ from glob import glob
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
+# Python's own flags ask for debug information, which doubles the time of the build. An operation
+# makes many short calls into Python, and each is a jump shorter without the PLT.
+FLAGS = {"win32": [], "linux": ["-g1", "-fno-plt"]}
+
 
 def extension(name: str, parts: str) -> Extension:
     return Extension(
         f"clarion._native.{name}",
         [f"src/clarion/_native/{name}.pyx"],
         depends=glob(f"src/clarion/_native/{parts}"),
-        # Python's own flags ask for debug information, which doubles the time of the build.
-        extra_compile_args=[] if sys.platform == "win32" else ["-g1"],
+        extra_compile_args=FLAGS.get(sys.platform, ["-g1"]),
     )
 
 

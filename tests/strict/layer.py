@@ -293,7 +293,7 @@ class Layer(ExitStack):
     def enqueued(self, queue, event, is_blocking=False):
         if is_blocking:
             self._unflushed[queue.int_ptr].clear()
-        else:
+        elif event is not None:
             self._unflushed[queue.int_ptr].add(event.int_ptr)
         return event
 

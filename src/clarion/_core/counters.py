@@ -3,7 +3,7 @@
 import threading
 from dataclasses import dataclass, fields
 
-from clarion._native import launches
+from clarion._native import bytes_read, launches
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,4 +73,7 @@ def counters() -> Counters:
     0
     """
     with _lock:
-        return Counters(**_totals | {"kernels_launched": launches()})
+        downloaded = _totals["bytes_downloaded"] + bytes_read()
+        return Counters(
+            **_totals | {"kernels_launched": launches(), "bytes_downloaded": downloaded}
+        )

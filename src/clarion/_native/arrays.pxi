@@ -11,9 +11,19 @@ cdef extern from *:
         INHERIT(floor_divide), INHERIT(remainder), INHERIT(lshift), INHERIT(rshift);
         INHERIT(and), INHERIT(or), INHERIT(xor);
     }
+    #define IS_HEAP_TYPE(kind) PyType_HasFeature(kind, Py_TPFLAGS_HEAPTYPE)
+    #define DESTRUCTOR(kind) (kind)->tp_dealloc
+    #define SET_DESTRUCTOR(kind, function) (kind)->tp_dealloc = (function)
     """
     object NEW_INSTANCE(type, tuple)
     void inherit_operators(type, type)
+    bint IS_HEAP_TYPE(type)
+    destructor DESTRUCTOR(type)
+    void SET_DESTRUCTOR(type, destructor)
+    object PyObject_Init(PyObject *, type)
+    void PyObject_GC_Track(void *)
+    void PyObject_GC_UnTrack(void *)
+    void Py_SET_REFCNT(PyObject *, Py_ssize_t)
 
 OPERATORS = tuple((
     "less less_equal equal not_equal greater greater_equal add subtract multiply divide "
@@ -27,7 +37,14 @@ cdef enum Operator:
     MINUS, TIMES, OVER, FLOOR_OVER, REMAINDER, POWER, AND, OR, XOR, LEFT, RIGHT
     NEGATIVE, POSITIVE, ABSOLUTE, INVERT, SQUARE, COPY
 
+cdef enum:
+    MOST_FREE_ARRAYS = 32
+
 cdef list operations = []
+cdef type array_class = None
+# Cython's own free lists do not serve a Python subclass.
+cdef PyObject *free_arrays[MOST_FREE_ARRAYS]
+cdef int free_array_count = 0
 cdef Handle spare = None
 cdef tuple array_like = (bool, np.bool, list, tuple, range, np.ndarray)
 cdef object numpy_integer = np.integer
@@ -35,10 +52,13 @@ cdef object numpy_integer = np.integer
 
 def connect_arrays(type kind not None, by_name):
     """Register the array class, and the operation that each name in ``OPERATORS`` records."""
-    if not issubclass(kind, Handle):
-        raise TypeError(f"{kind} is no class of arrays")
+    global array_class
+    if kind.__base__ is not Handle or kind.__basicsize__ != Handle.__basicsize__ or kind.__dictoffset__:
+        raise TypeError(f"{kind} must derive from Handle, and add no state")
     # Copy the base class's operator slots, or Python would look them up by name at every use.
     inherit_operators(kind, Handle)
+    SET_DESTRUCTOR(kind, destroy_array)
+    array_class = kind
     operations[:] = [<Operation?>by_name[name] for name in OPERATORS]
 
 
@@ -130,7 +150,7 @@ cdef class Handle:
         if isinstance(value, Handle) and (<Handle>value).storage is self.storage and type(key) is int:
             self._check_row_move()
         if needs_no_conversion(value, layout):
-            self.storage.runtime.tape().add(type(self), operations[COPY], &operand, 1, target)
+            self.storage.runtime.tape().add(type(self), operator_of(COPY), &operand, 1, target)
         else:
             target._assign(value)
 
@@ -225,8 +245,20 @@ cdef class Handle:
         return unary(INVERT, self)
 
 
-cdef inline bint is_selection(x) noexcept:
-    return isinstance(x, Handle) and (<Handle>x)._selection is not None
+cdef inline Operation operator_of(int which):
+    return <Operation>item(operations, which)
+
+
+cdef inline bint is_handle(PyObject *x) noexcept:
+    cdef void *kind = x.ob_type
+    return kind == <void *>array_class or (
+        x != <PyObject *>None and kind != <void *>float and isinstance(<object>x, Handle)
+    )
+
+
+@cython.nonecheck(False)
+cdef inline bint is_selection(PyObject *x) noexcept:
+    return is_handle(x) and (<Handle>x)._selection is not None
 
 
 cdef inline Handle resolved(Handle x):
@@ -246,9 +278,12 @@ def array_over(type kind not None, Storage storage not None, Layout layout not N
 def record_plain(Operation operation not None, tuple operands not None, into=None):
     """Record an operation on arrays and numbers.
 
-    Return None if an operand needs the general path: a list, a selection or an int that overflows.
+    ``into`` is an array to write, or None. Return None if an argument needs the general path: a
+    list, a selection, an int that overflows, or a scalar to write.
     """
     cdef Handle array = None
+    if into is not None and (type(into) is not array_class or resolved(into).layout.is_scalar):
+        return None
     for operand in operands:
         if not isinstance(operand, Handle):
             if not 0 <= number_code(operand) < FIRST_WIDE_NUMBER:
@@ -267,11 +302,48 @@ def record_plain(Operation operation not None, tuple operands not None, into=Non
         return None
 
 
+@cython.nonecheck(False)
 cdef inline Handle new_handle(type kind, Storage storage, Layout layout, int64_t offset):
-    cdef Handle array = <Handle>NEW_INSTANCE(kind, ())
+    global free_array_count
+    cdef Handle array
+    if free_array_count and kind is array_class:
+        free_array_count -= 1
+        array = <Handle>PyObject_Init(free_arrays[free_array_count], kind)
+        PyObject_GC_Track(<void *>array)
+    else:
+        array = <Handle>NEW_INSTANCE(kind, ())
     storage.count_holder(1)
-    array.storage, array.layout, array.offset = storage, layout, offset
+    array.storage = storage
+    array.layout = layout
+    array.offset = offset
     return array
+
+
+@cython.nonecheck(False)
+cdef void destroy_array(PyObject *array) noexcept:
+    """Deallocate an array, or keep its memory for `new_handle`. This halves what an array costs."""
+    global free_array_count
+    cdef PyObject *kind = <PyObject *>array.ob_type
+    if kind == <PyObject *>array_class and not HAS_WEAK_REFERENCES(array):
+        PyObject_GC_UnTrack(array)
+        # Cython may take references to it meanwhile.
+        Py_SET_REFCNT(array, 1)
+        if (<Handle>array).storage is not None:
+            (<Handle>array).storage.count_holder(-1)
+        (<Handle>array).storage = None
+        (<Handle>array).layout = None
+        (<Handle>array)._base = None
+        (<Handle>array)._selection = None
+        Py_SET_REFCNT(array, 0)
+        if free_array_count < MOST_FREE_ARRAYS:
+            free_arrays[free_array_count] = array
+            free_array_count += 1
+            Py_XDECREF(kind)
+            return
+    DESTRUCTOR(Handle)(array)
+    # An instance holds a reference to its class, which only a heap type's destructor releases.
+    if not IS_HEAP_TYPE(Handle):
+        Py_XDECREF(kind)
 
 
 cpdef Handle view(Handle x, Layout layout, int64_t shift=0):
@@ -280,7 +352,7 @@ cpdef Handle view(Handle x, Layout layout, int64_t shift=0):
     if resolved(x).layout.is_scalar:
         # A scalar is immutable, so the view is of a copy.
         own = make_layout(0, NULL, NULL, x.layout.code, True, False)
-        x = x.storage.runtime.tape().add(type(x), operations[COPY], &operand, 1, own)
+        x = x.storage.runtime.tape().add(type(x), operator_of(COPY), &operand, 1, own)
     cdef Handle result = new_handle(type(x), x.storage, layout, x.offset + shift)
     result._base = x if x._base is None else x._base
     return result
@@ -294,7 +366,7 @@ cdef Handle copy_of_element(Handle x, Layout layout, int64_t shift):
     spare, element.storage = None, x.storage
     element.layout, element.offset = layout, x.offset + shift
     try:
-        result = x.storage.runtime.tape().add(type(x), operations[COPY], &operand, 1, None)
+        result = x.storage.runtime.tape().add(type(x), operator_of(COPY), &operand, 1, None)
     finally:
         spare, element.storage = element, None
     # If the host has the element cached, pass it on, so that reading the copy needs no wait. That
@@ -311,15 +383,15 @@ cdef inline Handle unary(int which, Handle x):
         result = x._operate_selected(OPERATORS[which], (x,), False)
         if result is not None:
             return result
-    return x.storage.runtime.tape().add(type(x), operations[which], &operand, 1, None)
+    return x.storage.runtime.tape().add(type(x), operator_of(which), &operand, 1, None)
 
 
 cdef object binary(int which, x, y, bint in_place):
-    cdef bint is_reflected = not isinstance(x, Handle)
+    cdef bint is_reflected = not is_handle(<PyObject *>x)
     cdef Handle array = <Handle>(y if is_reflected else x)
     cdef PyObject **operands = [<PyObject *>x, <PyObject *>y]
     other = x if is_reflected else y
-    if array._selection is not None or is_selection(other):
+    if array._selection is not None or is_selection(<PyObject *>other):
         result = array._operate_selected(OPERATORS[which], (x, y), in_place)
         if result is not None:
             return result
@@ -328,10 +400,10 @@ cdef object binary(int which, x, y, bint in_place):
     if which == POWER:
         # Only squares are recorded here. Other powers depend on the values of their operands.
         if type(y) is int and y == 2 and FLOAT32 <= array.layout.code <= FLOAT64:
-            return array.storage.runtime.tape().add(type(array), operations[SQUARE], operands, 1, out)
+            return array.storage.runtime.tape().add(type(array), operator_of(SQUARE), operands, 1, out)
     elif type(other) is type(array) or 0 <= number_code(other) < FIRST_WIDE_NUMBER:
         try:
-            return array.storage.runtime.tape().add(type(array), operations[which], operands, 2, out)
+            return array.storage.runtime.tape().add(type(array), operator_of(which), operands, 2, out)
         except OverflowError:
             # A comparison accepts an int of any size, which the general path handles.
             if which >= PLUS:
@@ -373,11 +445,17 @@ cdef object as_index(entry):
         ) from None
 
 
+@cython.nonecheck(False)
 cdef Layout select(Layout layout, key, int64_t *shift, bint *is_element):
     """Return the layout that a basic index selects, or None if the index has arrays.
 
     ``shift`` is set to the change in offset, and ``is_element`` to whether the result is a scalar.
     """
+    if layout is None:
+        raise TypeError("this array was not made by one of Clarion's functions")
+    if type(key) is int and layout.row is not None:
+        shift[0], is_element[0] = checked_index(key, 0, layout.extents[0]) * layout.steps[0], layout.rank == 1
+        return layout.row
     cdef PyObject *only = <PyObject *>key
     cdef PyObject **entries = PySequence_Fast_ITEMS(key) if type(key) is tuple else &only
     cdef Py_ssize_t place, count = len(<tuple>key) if type(key) is tuple else 1
@@ -404,8 +482,8 @@ cdef Layout select(Layout layout, key, int64_t *shift, bint *is_element):
     check_dimensions(rank)
 
     cdef int64_t[MAX_RANK] extents, steps
-    cdef int64_t index, extent
-    cdef int axis = 0, overflows = 0
+    cdef int64_t extent
+    cdef int axis = 0
     rank, shift[0] = 0, 0
     for place in range(count + 1):
         # A key without an ellipsis acts as if it ended with one.
@@ -425,13 +503,22 @@ cdef Layout select(Layout layout, key, int64_t *shift, bint *is_element):
                 axis, rank = axis + 1, rank + 1
         else:
             entry = entry if type(entry) is int else as_index(entry)
-            index, extent = PyLong_AsLongLongAndOverflow(entry, &overflows), layout.extents[axis]
-            if overflows or not -extent <= index < extent:
-                raise IndexError(f"index {entry} is out of bounds for axis {axis} with size {extent}")
-            shift[0] += (index + extent if index < 0 else index) * layout.steps[axis]
+            shift[0] += checked_index(entry, axis, layout.extents[axis]) * layout.steps[axis]
             axis += 1
     is_element[0] = not (rank or ellipses)
-    return make_layout(rank, extents, steps, layout.code, layout.writeable, False)
+    cdef Layout result = make_layout(rank, extents, steps, layout.code, layout.writeable, False)
+    if type(key) is int:
+        layout.row = result
+    return result
+
+
+cdef inline int64_t checked_index(number, int axis, int64_t extent) except -1:
+    """Return an ``int`` index as one that counts from the start."""
+    cdef int overflows = 0
+    cdef int64_t index = PyLong_AsLongLongAndOverflow(number, &overflows)
+    if overflows or not -extent <= index < extent:
+        raise IndexError(f"index {number} is out of bounds for axis {axis} with size {extent}")
+    return index + extent if index < 0 else index
 
 
 def locate(Layout layout not None, key):

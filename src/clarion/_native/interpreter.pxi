@@ -68,6 +68,7 @@ cdef class Tariff:
         self.most_elements, self.instruction, self.element = most_elements, instruction, element
         self.build, self.planning, self.prefers_long_lines = build, planning, prefers_long_lines
 
+    @cython.nonecheck(False)
     cdef inline int64_t of(self, double size, int weight, bint reduces) noexcept:
         return self.instruction * (1 + 5 * reduces) - RECORDING_TIME + <int64_t>(
             self.element * size * (weight + 2 * reduces)
@@ -126,7 +127,7 @@ cdef class Encoder:
         cdef int position
         self.tape, self.reads, self.writes = tape, [], []
         try:
-            if len(tape.input_list) >= BUFFERS or not self.find_needed() or not self.find_buffers():
+            if len(tape.inputs) >= BUFFERS or not self.find_needed() or not self.find_buffers():
                 return False
             self.table.length = self.starts.length = self.scratch_bytes = 0
             for free in self.free:
@@ -140,6 +141,7 @@ cdef class Encoder:
         finally:
             self.tape = self.reads = self.writes = None
 
+    @cython.nonecheck(False)
     cdef bint find_needed(self) except -1:
         """Walk the tape backwards to find the entries that are needed, and each slot's last use."""
         cdef Tape tape = self.tape
@@ -147,7 +149,7 @@ cdef class Encoder:
         cdef int64_t size
         cdef int64_t *form
         cdef Location *out
-        for slot in range(-len(tape.input_list), tape.length):
+        for slot in range(-len(tape.inputs), tape.length):
             self.locations[slot] = Location(0, 0, 0, -1, MAX_LENGTH, -1, False)
         for position in reversed(range(tape.length)):
             form = tape.form.data + tape.form_at[position]
@@ -168,7 +170,7 @@ cdef class Encoder:
                 # the copy's last use.
                 source = form[3] >> 8 if form[0] >> 8 & 255 else NUMBERS
                 out.is_forwarded = (
-                    role_of(tape.loops[position]) == Role.CAST and source < POSITIONS
+                    role_of(<object>item(tape.loops, position)) == Role.CAST and source < POSITIONS
                     and form[2] & 255 == form[3] & 255
                     and self.locations[source].next_write >= out.last_use
                 )
@@ -189,11 +191,11 @@ cdef class Encoder:
         cdef int slot
         cdef Storage storage
         cdef Location *location
-        for slot in range(-len(tape.input_list), tape.length):
+        for slot in range(-len(tape.inputs), tape.length):
             location = &self.locations[slot]
             if location.last_use < 0 if slot < 0 else not (tape.is_live[slot] and self.is_needed[slot]):
                 continue
-            storage = tape.results[slot] if slot >= 0 else tape.input_list[~slot]
+            storage = tape.results[slot] if slot >= 0 else tape.inputs[~slot]
             if storage.failure is not None:
                 return False
             if slot < 0:
@@ -208,19 +210,20 @@ cdef class Encoder:
                 location.buffer = len(self.writes)
         return len(self.reads) + len(self.writes) < BUFFERS
 
+    @cython.nonecheck(False)
     cdef int64_t take_scratch(self, int64_t nbytes, int *size_class) except -1:
         size_class[0] = SMALLEST_SCRATCH
         while 1LL << size_class[0] < nbytes:
             size_class[0] += 1
         if size_class[0] >= SCRATCH_CLASSES:
             raise _CannotEncode
-        cdef Words free = <Words>self.free[size_class[0]]
+        cdef Words free = <Words>item(self.free, size_class[0])
         if free.length:
-            free.length -= 1
-            return free.data[free.length]
+            return free.data[free.advance(-1) - 1]
         self.scratch_bytes += 1LL << size_class[0]
         return self.scratch_bytes - (1LL << size_class[0])
 
+    @cython.nonecheck(False)
     cdef int temporary(
         self, Access *access, int source, int rank, int64_t *shape, uint64_t slowest
     ) except -1:
@@ -237,9 +240,10 @@ cdef class Encoder:
         self.temporaries.append(access.offset)
         return self.temporaries.append(size_class)
 
+    @cython.nonecheck(False)
     cdef int encode(self, int position) except -1:
         cdef Tape tape = self.tape
-        cdef Loop loop = <Loop>tape.loops[position]
+        cdef Loop loop = <Loop>item(tape.loops, position)
         cdef Role role = role_of(loop)
         cdef int64_t *form = tape.form.data + tape.form_at[position]
         cdef int64_t *shape = tape.sizes.data + tape.sizes_at[position]
@@ -258,7 +262,7 @@ cdef class Encoder:
             self.first_to_free[location.last_use] = slot
         for place in range(count + 1):
             if form[2 + place] >> 8 == NUMBERS:
-                number += immediate(&accesses[place], form[2 + place] & 255, number, rank)
+                number += immediate(&accesses[place], form[2 + place] & 255, number)
             else:
                 self.locate(&accesses[place], form[2 + place], view, rank)
                 view += rank + 1
@@ -271,13 +275,14 @@ cdef class Encoder:
         elif role != Role.EMPTY:
             self.map(loop, role, rank, shape, accesses, count)
         for place in range(0, self.temporaries.length, 2):
-            (<Words>self.free[self.temporaries.data[place + 1]]).append(self.temporaries.data[place])
+            (<Words>item(self.free, self.temporaries.data[place + 1])).append(self.temporaries.data[place])
         slot = self.first_to_free[position]
         while slot >= 0:
-            (<Words>self.free[self.locations[slot].size_class]).append(self.locations[slot].offset)
+            (<Words>item(self.free, self.locations[slot].size_class)).append(self.locations[slot].offset)
             slot = self.locations[slot].next_to_free
         return 0
 
+    @cython.nonecheck(False)
     cdef inline void locate(self, Access *access, int64_t word, int64_t *view, int rank) noexcept:
         cdef int axis, slot = word >> 8, code = word & 255
         access.source, access.size = source_of(code), ITEMSIZES[code]
@@ -300,6 +305,7 @@ cdef class Encoder:
         operand[0] = accesses[0]
         return self.emit(case, Role.MAP, rank, own, accesses, 1)
 
+    @cython.nonecheck(False)
     cdef int map(
         self, Loop loop, Role role, int rank, int64_t *shape, Access *accesses, int count
     ) except -1:
@@ -351,6 +357,7 @@ cdef class Encoder:
             self.emit(loop.merge, Role.MAP, 1, &merged, halves, 2)
         return self.emit(max(loop.finish, <int>MOVE), Role.MAP, rank, kept, last, 1)
 
+    @cython.nonecheck(False)
     cdef int emit(
         self, int case, Role role, int rank, int64_t *shape, Access *accesses, int count
     ) except -1:
@@ -372,7 +379,6 @@ cdef class Encoder:
             size *= extents[axis] if axis < lines else 1
         cdef int indexed = 1 if role == Role.GATHER else 2 if role == Role.SCATTER else 0
         words[0] = size << 32 | indexed << 24 | lines << 20 | count << 16 | case
-        cdef int32_t *strides
         for place in range(count + 1):
             words += 3 if place else 2
             words[0] = accesses[place].offset * 65536 + accesses[place].source
@@ -386,10 +392,9 @@ cdef class Encoder:
                 if stride != <int32_t>stride:
                     raise _CannotEncode
                 words[1 + (axis >> 1)] |= <uint64_t><uint32_t>stride << 32 * (axis & 1)
-        self.starts.append(self.table.length)
-        self.table.length += 3 * count + 5
-        return 0
+        return self.starts.append(self.table.advance(3 * count + 5))
 
+    @cython.nonecheck(False)
     cdef bint renumber(self, Interpreter interpreter) except -1:
         """Translate the table's cases to an interpreter's numbers, if it has them all."""
         cdef Py_ssize_t each
@@ -450,6 +455,7 @@ cdef class Encoder:
             launcher.pool.leases[tape.queue] = ()
 
 
+@cython.nonecheck(False)
 cdef inline Role role_of(loop) noexcept:
     return (<Operation>(<Loop>loop).operation).role
 
@@ -459,13 +465,13 @@ cdef inline int source_of(int code) noexcept:
     return (size > 1) + (size > 2) + (size > 4) + (size > 8) + SIGNED * (INT8 <= code <= INT32)
 
 
-cdef inline int immediate(Access *access, int code, int64_t *parts, int rank) noexcept:
+cdef inline int immediate(Access *access, int code, int64_t *parts) noexcept:
     """Make ``access`` a constant operand. Return how many words of ``parts`` that used."""
     access.source, access.size, access.buffer, access.offset = IMMEDIATE, 0, 0, 0
     access.number[0], access.number[1] = parts[0], parts[1] if code == COMPLEX128 else 0
     if code == COMPLEX64:
         access.number[0] |= <uint64_t>parts[1] << 32
-    memset(access.strides, 0, rank * sizeof(int64_t))
+    memset(access.strides, 0, sizeof(access.strides))
     return 1 + (code >= COMPLEX64)
 
 

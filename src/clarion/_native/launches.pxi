@@ -88,7 +88,7 @@ cdef class Launch:
             patch = self.patches.data + each
             # Host and device are little-endian, so a narrow field is the first bytes of its word.
             if patch[1] <= last_origin:
-                memcpy(packed + (patch[0] >> 8), origins[patch[1]] + patch[2], patch[0] & 255)
+                copy_field(packed + (patch[0] >> 8), origins[patch[1]] + patch[2], patch[0] & 255)
 
     def geometry(self, Arguments given not None):
         """Return the struct without numbers and bases. It is equal for launches of equal work."""
@@ -102,6 +102,16 @@ cdef class Launch:
         self.pack(given, packed, BASE)
         sizes = (value_of(self.items, given.registers),), (self.group_size,), None
         return sizes, packed[:self.nbytes]
+
+
+cdef inline void copy_field(char *field, int64_t *word, int size) noexcept:
+    # A copy of a constant size needs no call.
+    if size == 8:
+        memcpy(field, word, 8)
+    elif size == 4:
+        memcpy(field, word, 4)
+    else:
+        memcpy(field, word, size)
 
 
 cdef class Launcher:
@@ -139,7 +149,7 @@ cdef class Launcher:
         cdef Py_ssize_t before = len(receipts)
         described = None
         try:
-            if not self.lease(allocations):
+            if not Launcher.lease(self, allocations):
                 return False
             counters = self._counters(launch.counters) if launch.counters else None
             if all_watchers:
@@ -148,7 +158,7 @@ cdef class Launcher:
                 kernel = self._checked(launch, kernel, allocations, counters, given, receipts)
             try:
                 if kernel is not None:
-                    self.enqueue(launch, kernel, allocations, counters, given, receipts)
+                    Launcher.enqueue(self, launch, kernel, allocations, counters, given, receipts)
             except MemoryError:
                 if len(receipts) > before:
                     raise
@@ -176,7 +186,8 @@ cdef class Launcher:
         reads, writes = allocations[:launch.read_only], allocations[launch.read_only:]
         waits = queue._prepare(reads, writes)
         launch.pack(given, packed, BASE)
-        with kernel.lock:
+        kernel.lock()
+        try:
             announce("clSetKernelArg")
             kernel.null_from = min(max(kernel.null_from, used), launch.buffers)
             for place in range(kernel.null_from):
@@ -191,3 +202,5 @@ cdef class Launcher:
                 kernel.pointer, launch.buffers, launch.nbytes, packed
             ))
             queue.enqueue(kernel, 1, sizes, waits, reads, writes, receipts)
+        finally:
+            kernel.unlock()

@@ -39,6 +39,8 @@ cdef class Layout:
     # Set once a map of operands with this layout is seen to give a result with it too.
     cdef bint is_kept_by_maps
     cdef tuple shape_tuple, strides_tuple
+    # The layout of `a[i]`, once that has been asked for.
+    cdef Layout row
     cdef readonly int64_t size, nbytes
     cdef readonly bint writeable
     # True where NumPy would return an immutable scalar rather than a 0-d array.
@@ -75,6 +77,7 @@ cdef class Layout:
             other.rank, other.extents, other.steps, other.code, other.writeable, other.is_scalar
         )
 
+    @cython.nonecheck(False)
     cdef inline bint matches(
         self, int rank, int64_t *extents, int64_t *steps, int code, bint writeable, bint is_scalar
     ) noexcept:
@@ -135,6 +138,7 @@ cdef int64_t checked_size(int rank, int64_t *extents, int code) except -1:
     return size
 
 
+@cython.nonecheck(False)
 cdef Layout make_layout(
     int rank, int64_t *extents, int64_t *steps, int code, bint writeable, bint is_scalar
 ):
@@ -143,7 +147,7 @@ cdef Layout make_layout(
     cdef Layout layout
     for axis in range(rank):
         digest = mix(mix(digest, extents[axis]), steps[axis])
-    layout = <Layout>layout_cache[digest % CACHED_LAYOUTS]
+    layout = <Layout>item(layout_cache, digest % CACHED_LAYOUTS)
     if layout is not None and layout.matches(rank, extents, steps, code, writeable, is_scalar):
         return layout
     layout = Layout.__new__(Layout)

@@ -1,5 +1,12 @@
 # The pool's free lists, and the blocks and storages that hold memory.
 
+cdef extern from "Python.h":
+    """
+    #define HAS_WEAK_REFERENCES(x) (*(PyObject **)((char *)(x) + Py_TYPE(x)->tp_weaklistoffset) != NULL)
+    """
+    bint HAS_WEAK_REFERENCES(PyObject *)
+    Py_ssize_t Py_REFCNT(PyObject *)
+
 cdef enum:
     SMALLEST_CLASS = 512
 
@@ -90,6 +97,8 @@ cdef class Pool:
         """Whether a few arrays of this size might not fit on the device together."""
         return nbytes > self.most_that_is_small()
 
+    @cython.final
+    @cython.nonecheck(False)
     cdef inline int64_t most_that_is_small(self) noexcept:
         return min(self.limit >> 3, self.max_allocation)
 
@@ -183,10 +192,11 @@ cdef class Storage:
     def __init__(self, Runtime runtime not None, int64_t nbytes):
         self.runtime, self.nbytes, self.checks = runtime, nbytes, no_checks
 
+    @cython.nonecheck(False)
     cdef inline void count_holder(self, int change) noexcept:
         if self.slot_tape is not None and self.slot >= 0:
-            self.slot_tape.live += (self.holders + change > 0) - (self.holders > 0)
-        self.holders += change
+            self.slot_tape.live = self.slot_tape.live + (self.holders + change > 0) - (self.holders > 0)
+        self.holders = self.holders + change
 
     def check_is_on(self, runtime):
         if self.runtime is not runtime:
@@ -207,12 +217,20 @@ cdef class Storage:
             return NULL
         return PyBytes_AS_STRING(self.page) + offset - self.page_start
 
+    def start(self):
+        """Launch any pending work that writes it, and raise if that could not be launched."""
+        cdef Tape tape = self.writer
+        if tape is not None:
+            Tape.flush(tape)
+        if self.failure is not None:
+            raise self.failure.with_traceback(None)
+
     def settle(self):
         """Launch all recorded work that uses it, as is needed before a write on no tape."""
         cdef Tape tape
         self.before_write()
         for tape in self.runtime.tapes:
-            if tape is self.writer or self in tape.inputs:
+            if tape is self.writer or tape.slot_of_input(self):
                 tape.flush()
 
 
@@ -220,3 +238,17 @@ cdef inline Storage new_storage(Runtime runtime, int64_t nbytes):
     cdef Storage storage = Storage.__new__(Storage)
     storage.runtime, storage.nbytes, storage.checks = runtime, nbytes, no_checks
     return storage
+
+
+@cython.nonecheck(False)
+cdef inline bint is_like_new(PyObject *storage) noexcept:
+    """Whether a storage that one list refers to may serve again: it has no state, and no other user."""
+    if Py_REFCNT(storage) > 1 or HAS_WEAK_REFERENCES(storage):
+        return False
+    return (
+        (<Storage>storage).block is None and (<Storage>storage).failure is None
+        and (<Storage>storage).checks is no_checks and not (<Storage>storage).exposures
+        and (<Storage>storage).memmap is None and (<Storage>storage).loans is None
+        and (<Storage>storage).selected is None
+        and (<Storage>storage).page is None and not (<Storage>storage).page_start
+    )

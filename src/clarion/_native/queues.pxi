@@ -21,6 +21,10 @@ cdef enum:
     CL_EVENT_COMMAND_EXECUTION_STATUS = 0x11D3
     # Once a queue holds this many commands, the host waits for the older half.
     MOST_IN_FLIGHT = 128
+    MOST_SHARING_AN_EVENT = 16
+    # Work on fewer elements than this is brief. Its launches may share an event, and a read may
+    # block behind it in the driver.
+    BRIEF_WORK = 1 << 24
 
 DRIVER_CALLS = tuple(
     "clSetKernelArg clEnqueueNDRangeKernel clEnqueueReadBuffer clEnqueueWriteBuffer clFlush "
@@ -48,7 +52,7 @@ def launches():
     return launch_count
 
 
-cpdef announce(str name):
+cpdef inline announce(str name):
     """Tell the interceptors of an OpenCL call that is about to be made."""
     if all_interceptors:
         for interceptor in all_interceptors:
@@ -56,16 +60,20 @@ cpdef announce(str name):
 
 
 @cython.final
-@cython.no_gc
 @cython.freelist(128)
 cdef class Event:
-    """The event of a command that the core enqueued.
+    """The end of one or more commands that the core enqueued on one queue.
+
+    A driver's event makes a launch slower, so brief launches in a row share that of the last one.
+    Until that is enqueued, the event is open. Using an open event closes it with a marker.
 
     Its attributes are those of a PyOpenCL event, which is created when one is first needed.
     """
 
     cdef Pointer pointer
     cdef object wrapped
+    # Set only while it is open.
+    cdef Queue queue
     # Keeps alive the host memory that an upload reads.
     cdef bytes source
 
@@ -81,15 +89,24 @@ cpdef object in_pyopencl(event):
     """Return a PyOpenCL event, given either one of those or an ``Event``."""
     if type(event) is not Event:
         return event
-    if (<Event>event).wrapped is None:
+    cdef Event own = <Event>event
+    cdef Queue queue = own.queue
+    if queue is not None:
+        if queue.open_event is own:
+            queue.open_event = None
+        marker = queue._marker()
+        # Another thread may have closed it meanwhile.
+        if own.queue is not None:
+            own.wrapped, own.queue = marker, None
+    elif own.wrapped is None:
         import pyopencl
 
-        (<Event>event).wrapped = pyopencl.Event.from_int_ptr(<uintptr_t>(<Event>event).pointer)
-    return (<Event>event).wrapped
+        own.wrapped = pyopencl.Event.from_int_ptr(<uintptr_t>own.pointer)
+    return own.wrapped
 
 
 cdef inline Pointer pointer_of(handle) except? NULL:
-    if type(handle) is Event:
+    if type(handle) is Event and (<Event>handle).pointer != NULL:
         return (<Event>handle).pointer
     return NULL if handle is None else <Pointer><uintptr_t>handle.int_ptr
 
@@ -101,8 +118,9 @@ cdef class CompiledKernel:
     cdef Pointer pointer
     # The buffer arguments from this index on are already null, so need not be set again.
     cdef int null_from
-    # Held while setting the arguments and enqueueing, since threads share the kernel.
-    cdef readonly object lock
+    # The two methods of a lock that is held from setting the arguments to enqueueing, since threads
+    # share the kernel. `with` would look them up at every launch.
+    cdef object lock, unlock
     cdef readonly object handle, max_group_size
     # Called with the grid. It raises if the driver needs to compile for that grid and cannot.
     cdef readonly object before_launch
@@ -110,7 +128,9 @@ cdef class CompiledKernel:
     cdef readonly object checked
 
     def __init__(self, handle, max_group_size, before_launch=None, checked=None):
-        self.handle, self.pointer, self.lock = handle, pointer_of(handle), threading.RLock()
+        lock = threading.RLock()
+        self.lock, self.unlock = lock.acquire, lock.release
+        self.handle, self.pointer = handle, pointer_of(handle)
         self.max_group_size, self.before_launch, self.checked = max_group_size, before_launch, checked
         self.null_from = 1 << 30
 
@@ -157,6 +177,7 @@ cdef class Queue:
     cdef Pointer pointer
     cdef object handle
     cdef readonly object _in_flight
+    cdef object add_in_flight
     cdef public bint is_timing, skips_timing
     # How long to poll before blocking. Zero if the driver blocks when asked for a command's status.
     cdef public int64_t _poll_nanoseconds
@@ -165,9 +186,15 @@ cdef class Queue:
     # An upper bound on the elements that unfinished commands process. It is infinite unless a tape
     # supplied it.
     cdef double backlog
+    # Whether launches may share an event: at all, and in the flush that is under way.
+    cdef public bint shares_events
+    cdef bint is_sharing
+    cdef Event open_event, spare_event
+    cdef int open_launches
 
     def __cinit__(self):
         self._in_flight = deque()
+        self.add_in_flight = self._in_flight.append
 
     @property
     def _handle(self):
@@ -187,6 +214,10 @@ cdef class Queue:
         announce("clFlush")
         self.check("clFlush", driver.clFlush(self.pointer))
 
+    cpdef _close_event(self):
+        if self.open_event is not None:
+            in_pyopencl(self.open_event)
+
     cpdef list _prepare(self, reads, writes):
         """Make room for one more command, and return the events that it must wait for."""
         cdef Buffer buffer
@@ -203,8 +234,11 @@ cdef class Queue:
         for buffer in writes:
             if buffer.write is not None and buffer.write[0] is not self:
                 foreign.append(buffer.write)
-            if len(buffer.reads) > (self in buffer.reads):
+            if buffer.reads and len(buffer.reads) > (self in buffer.reads):
                 foreign += [read for read in list(buffer.reads.items()) if read[0] is not self]
+        # Earlier launches must not seem to last as long as a slow command.
+        if foreign or not self.is_sharing:
+            Queue._close_event(self)
         if not foreign:
             return None
         self.may_be_slow = True
@@ -223,7 +257,7 @@ cdef class Queue:
             buffer.write, buffer.unset = write, None
             if buffer.reads:
                 buffer.reads = {}
-        self._in_flight.append(event)
+        self.add_in_flight(event)
 
     def launch(self, CompiledKernel kernel, sizes, arguments, reads, writes, list receipts):
         """Enqueue a kernel with arguments that PyOpenCL sets, such as a user's.
@@ -244,10 +278,13 @@ cdef class Queue:
         if kernel.before_launch is not None:
             kernel.before_launch(sizes)
         waits = self._prepare(reads, writes)
-        with kernel.lock:
+        kernel.lock()
+        try:
             kernel.null_from = 1 << 30
             self._set_arguments(kernel, arguments)
             self.enqueue(kernel, rank, pointers, waits, reads, writes, receipts)
+        finally:
+            kernel.unlock()
 
     cdef int enqueue(
         self, CompiledKernel kernel, int rank, size_t **sizes, list waits, reads, writes,
@@ -255,14 +292,18 @@ cdef class Queue:
     ) except -1:
         """Enqueue a kernel. ``sizes`` are the global size, the local size and the global offset."""
         global launch_count
-        cdef Event event = Event.__new__(Event)
-        cdef Words listed = wait_list(waits)
+        cdef Pointer made = NULL
+        cdef Words listed = self.before_command(waits)
         announce("clEnqueueNDRangeKernel")
+        cdef bint leaves_open = self.is_sharing and waits is None and (
+            self.open_event is None or self.open_launches + 1 < MOST_SHARING_AN_EVENT
+        )
         self.check("clEnqueueNDRangeKernel", driver.clEnqueueNDRangeKernel(
             self.pointer, kernel.pointer, rank, sizes[2], sizes[0], sizes[1],
-            listed.length, <Pointer *>listed.data, &event.pointer,
+            listed.length, <Pointer *>listed.data, NULL if leaves_open else &made,
         ))
         # No Python code runs between the enqueue and these lines, so Ctrl-C cannot separate them.
+        event = self.event_of(made)
         receipts.append(event)
         Queue._note(self, event, reads, writes)
         launch_count += 1
@@ -270,17 +311,35 @@ cdef class Queue:
 
     cdef int upload(self, Buffer buffer, bytes source) except -1:
         """Write the start of a buffer, without waiting."""
-        cdef Event event = Event.__new__(Event)
+        cdef Pointer made = NULL
         waits = self._prepare((), (buffer,))
-        cdef Words listed = wait_list(waits)
-        event.source = source
+        cdef Words listed = self.before_command(waits)
         announce("clEnqueueWriteBuffer")
         self.check("clEnqueueWriteBuffer", driver.clEnqueueWriteBuffer(
             self.pointer, buffer.pointer, False, 0, len(source), PyBytes_AS_STRING(source),
-            listed.length, <Pointer *>listed.data, &event.pointer,
+            listed.length, <Pointer *>listed.data, &made,
         ))
+        cdef Event event = self.event_of(made)
+        event.source = source
         Queue._note(self, event, (), (buffer,))
         return 0
+
+    cdef inline Words before_command(self, list waits):
+        """Return the wait list, and allocate now what `event_of` may need."""
+        if self.spare_event is None:
+            self.spare_event = Event.__new__(Event)
+        return wait_list(waits)
+
+    cdef inline Event event_of(self, Pointer made):
+        """Return the event of the command just enqueued, given the driver's if it has one."""
+        cdef Event event = self.open_event
+        if event is None:
+            event, self.spare_event, self.open_launches = self.spare_event, None, 0
+        self.open_launches += 1
+        event.pointer = made
+        event.queue = self if made == NULL else None
+        self.open_event = event if made == NULL else None
+        return event
 
     cdef int download(self, Buffer buffer, size_t offset, size_t nbytes, void *out) except -1:
         """Read a buffer that this queue wrote last. It blocks, and ignores Ctrl-C."""
@@ -297,9 +356,9 @@ cdef class Queue:
         """Whether all of its commands are known to have finished."""
         cdef int32_t status = 0
         if self._in_flight:
-            if not self._poll_nanoseconds:
-                return False
             last = self._in_flight[-1]
+            if not self._poll_nanoseconds or last is self.open_event:
+                return False
             announce("clGetEventInfo")
             self.check("clGetEventInfo", driver.clGetEventInfo(
                 pointer_of(last), CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof(status), &status, NULL

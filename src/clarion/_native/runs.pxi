@@ -105,16 +105,19 @@ cdef class Run:
 
     cdef begin(self, Tape tape, Plan plan):
         """Prepare to run a plan whose trace has just been evaluated."""
-        cdef list storages = tape.results[:]
-        for _ in range(plan.scratch_slots):
-            storages.append(new_storage(tape.runtime, 0))
-        for slot in reversed(range(len(tape.input_list))):
-            storages.append(tape.input_list[slot])
+        cdef int slot, inputs = len(tape.inputs)
+        cdef list storages = [None] * (tape.length + plan.scratch_slots + inputs)
+        for slot in range(tape.length):
+            set_item(storages, slot, <object>item(tape.results, slot))
+        for slot in range(plan.scratch_slots):
+            set_item(storages, tape.length + slot, new_storage(tape.runtime, 0))
+        for slot in range(inputs):
+            storages[~slot] = tape.inputs[slot]
         self.tape, self.plan, self.storages, self.receipts, self.swapped_pairs = tape, plan, storages, [], ()
 
     cdef int finish(self) except -1:
         cdef Py_ssize_t done
-        self.settle()
+        Run.settle(self)
         try:
             if self.has_failed:
                 self._retry_the_rest()
@@ -126,7 +129,7 @@ cdef class Run:
                 done = len(self.receipts)
                 bundle = self.plan.bundles.get(done) if self.plan.bundles else None
                 if bundle is None or not self.launch_bundle(bundle[0], bundle[1]):
-                    self.launch(self.plan.steps[done], self.plan.kernels[done])
+                    Run.launch(self, self.plan.steps[done], self.plan.kernels[done])
             self.allocate(self.plan.unwritten, 0)
         except Exception as error:
             if not self._recover(error):
@@ -149,7 +152,9 @@ cdef class Run:
         cdef Tape tape = self.tape
         allocations = [(<Storage>self.storages[slot]).block.allocation for slot in launch.slots]
         site = tape.site(position) if all_watchers else None
-        return tape.launcher.launch(launch, kernel, allocations, tape.arguments, self.receipts, site)
+        return Launcher.launch(
+            tape.launcher, launch, kernel, allocations, tape.arguments, self.receipts, site
+        )
 
     cpdef launch(self, Step step, CompiledKernel kernel):
         cdef list receipts = self.receipts
@@ -172,7 +177,7 @@ cdef class Run:
                 shortage = error.with_traceback(None)
             if not is_launched:
                 self._in_tiles(step, shortage)
-        self.settle()
+        Run.settle(self)
 
     cdef bint launch_bundle(self, Bundle bundle, int stop) except -1:
         """Launch steps before ``stop`` as one. Return False if the next must run alone."""

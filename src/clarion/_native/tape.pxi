@@ -21,7 +21,9 @@ cdef enum:
     # sooner, and so get a plan sooner.
     LONGER_IF_SMALL = 384
     SLOW_ENTRY = 2500
-    MAX_LENGTH = CUT_ANYWHERE + LONGER_IF_SMALL
+    # A CPU interprets scalars in far less time than it takes to launch them, and never plans them.
+    LONGER_IF_SCALAR = 1152
+    MAX_LENGTH = CUT_ANYWHERE + LONGER_IF_SCALAR
     # This many small entries in a row get a tape of their own, apart from large work around them.
     SMALL_STRETCH = 48
     MOST_CUT_SITES = 256
@@ -33,9 +35,6 @@ cdef enum:
     ELEMENTS_IN_LAUNCH = 1 << 11
     WORTH_STARTING = 1 << 21
     HISTORY_SLOTS = 4096
-    # With a cache line for each, this many elements no longer fit in the L1 cache.
-    MANY_LINES = 512
-    LINE_BYTES = 64
 
 cdef enum Flag:
     IS_WRITE = 1
@@ -77,6 +76,8 @@ cdef class Runtime:
     def __cinit__(self):
         self.tapes, self.plans = (), {}
 
+    @cython.final
+    @cython.nonecheck(False)
     cdef inline Tape tape(self):
         return self.only_tape if self.only_tape is not None else self.current.tape
 
@@ -96,12 +97,12 @@ cdef class Tape:
 
     cdef readonly int length
     cdef Words form, sizes
+    cdef list outlines
     # For each entry: its loop, its call site, where its parts start, and its new storage or None.
+    # Past the tape's end, `results` has spare storages for later entries.
     cdef list loops, codes, results
     cdef int[MAX_LENGTH] instructions, form_at, sizes_at, numbers_at
-    # Maps each input storage to its slot.
-    cdef readonly dict inputs
-    cdef list input_list
+    cdef readonly list inputs
     # How many results the program still holds, and which ones it held at the latest flush.
     cdef int live
     cdef uint8_t[MAX_LENGTH] is_live
@@ -128,11 +129,13 @@ cdef class Tape:
         self.run_class, self.waiter_lock, self.cut_sites = run_class, threading.Lock(), {}
         self.form, self.sizes, self.arguments = Words(), Words(), Arguments()
         self.loops, self.codes = [None] * MAX_LENGTH, [None] * MAX_LENGTH
-        self.results, self.inputs, self.input_list = [], {}, []
-        self.is_small = True
+        self.results, self.inputs = [None] * MAX_LENGTH, []
+        self.outlines, self.is_small = [None] * (1 << OUTLINE_BITS), True
 
     # The lock
 
+    @cython.final
+    @cython.nonecheck(False)
     cdef inline int acquire(self) except -1:
         if self.owner or self.has_waiter:
             return self.wait_for_lock()
@@ -174,13 +177,15 @@ cdef class Tape:
         given = tuple(operands)
         return self.add(kind, operation, PySequence_Fast_ITEMS(given), len(given), into)
 
+    @cython.final
+    @cython.nonecheck(False)
     cdef Handle add(self, type kind, Operation operation, PyObject **operands, int count, into):
         cdef Handle target
         cdef int place
         for place in range(count):
-            if is_selection(<object>operands[place]):
+            if is_selection(operands[place]):
                 resolved(<Handle>operands[place])
-        if is_selection(into):
+        if is_selection(<PyObject *>into):
             resolved(into)
         while True:
             self.acquire()
@@ -197,6 +202,8 @@ cdef class Tape:
             target.storage.loans.refresh(layout, target.offset)
         return target
 
+    @cython.final
+    @cython.nonecheck(False)
     cdef inline int64_t *start_entry(self, int count) except NULL:
         if self.run is not None or self.length == MAX_LENGTH:
             raise Obstacle(self.flush)
@@ -204,13 +211,27 @@ cdef class Tape:
             raise ValueError(f"an operation takes at most {MOST_OPERANDS} operands, not {count}")
         return self.form.room(count + 4)
 
-    cdef int add_view(
-        self, Handle array, bint writes, bint is_indexed, int64_t *word, int64_t *offset
+    @cython.final
+    @cython.nonecheck(False)
+    cdef inline int add_view(
+        self, PyObject *array, bint writes, bint is_indexed, int64_t *word, int64_t *offset
     ) except -1:
         """Set an array's word in the form and its offset. Its storage becomes an input if need be.
 
         ``is_indexed`` means that the operation may use elements of the storage outside the array.
         """
+        cdef PyObject *storage = <PyObject *>(<Handle>array).storage
+        cdef int slot
+        if writes or (<Storage>storage).slot_tape is not self or (<Storage>storage).loans is not None:
+            slot = self.slot_for(<Handle>array, writes, is_indexed)
+        else:
+            slot = (<Storage>storage).slot
+        word[0] = <int64_t>slot * 256 + (<Handle>array).layout.code
+        offset[0] = (<Handle>array).offset - (self.arguments.bases.data[~slot] if slot < 0 else 0)
+        return 0
+
+    @cython.final
+    cdef int slot_for(self, Handle array, bint writes, bint is_indexed) except? -1:
         cdef Storage storage = array.storage
         if storage.loans is not None:
             self._admit_lent(storage.loans, None if is_indexed else array.layout, array.offset)
@@ -218,177 +239,114 @@ cdef class Tape:
             storage.page, storage.page_start = None, 0
             if storage.selected is not None:
                 raise Obstacle(storage.before_write)
-        cdef int slot = storage.slot
-        if writes and storage.writer is not self and storage.readers > (storage in self.inputs):
-            self._make_way(storage)
-        if storage.slot_tape is not self:
-            slot = self.input_slot(storage, array.offset)
-        word[0] = <int64_t>slot * 256 + array.layout.code
-        offset[0] = array.offset - (self.arguments.bases.data[~slot] if slot < 0 else 0)
+        if writes and storage.writer is not self and storage.readers:
+            if storage.readers > (Tape.slot_of_input(self, storage) < 0):
+                self._make_way(storage)
+        return storage.slot if storage.slot_tape is self else self.input_slot(storage, array.offset)
+
+    cpdef int slot_of_input(self, Storage storage) except? 1:
+        """Return the slot of an input, or zero if the storage is not one."""
+        cdef int place
+        if storage.slot_tape is self:
+            return min(storage.slot, 0)
+        for place in range(len(self.inputs) if storage.readers else 0):
+            if item(self.inputs, place) == <PyObject *>storage:
+                return ~place
         return 0
 
+    @cython.final
     cdef int input_slot(self, Storage storage, int64_t offset) except 0:
         """Return the slot of an input storage, adding it to the inputs if it is new."""
-        known = self.inputs.get(storage)
-        cdef int slot = ~len(self.input_list) if known is None else known
+        cdef int known = Tape.slot_of_input(self, storage), slot = known or ~len(self.inputs)
         cdef bint is_plain = storage.runtime is self.runtime and storage.failure is None
-        if storage.exposures or (known is None and (storage.checks or not is_plain)):
-            self._admit(storage, slot, known is None)
-        if known is None:
+        if storage.exposures or (not known and (storage.checks or not is_plain)):
+            self._admit(storage, slot, not known)
+        if not known:
             if storage.writer is not None:
                 raise Obstacle(storage.writer.flush)
             self.arguments.bases.append(offset & -ALIGNMENT)
-            self.input_list.append(storage)
-            self.inputs[storage] = slot
+            self.inputs.append(storage)
             storage.readers += 1
             if storage.slot_tape is None and not storage.exposures:
                 storage.slot_tape, storage.slot = self, slot
         return slot
 
-    cdef Loop loop_for(self, Operation operation, PyObject **operands, int count, int out, bint writes):
-        cdef uint64_t key = (out + 1) << 2 | writes << 1 | self.runtime.fp64
-        cdef uint8_t[MOST_OPERANDS] codes
-        cdef int place, code
-        if not self.runtime.fp64 and is_exact.get():
-            # An exact caller must not find a loop that was narrowed for another caller.
-            key |= <uint64_t>1 << 63
-        for place in range(count):
-            operand = <object>operands[place]
-            code = (<Handle>operand).layout.code if isinstance(operand, Handle) else number_code(operand)
-            if code < 0:
-                raise TypeError(f"an operand must be an array or a number, not {type(operand)}")
-            codes[place] = code
-            if place < KEYED_OPERANDS:
-                key |= <uint64_t>(code + 1) << (6 * place + 6)
-        if key == operation.latest_key and operation.latest_loop is not None:
-            return operation.latest_loop
-        if key == operation.earlier_key and operation.earlier_loop is not None:
-            return operation.earlier_loop
-        full_key = key if count <= KEYED_OPERANDS else (key, codes[:count])
-        loop = operation.loops.get(full_key)
-        if loop is None:
-            types = [DTYPES[x] if x < CODES else NUMBER_TYPES[x - CODES] for x in codes[:count]]
-            loop = self.runtime._loop(operation, types, DTYPES[out] if out >= 0 else None, writes)
-            loop = operation.loops.setdefault(full_key, <Loop?>loop)
-        if count < KEYED_OPERANDS:
-            operation.earlier_key, operation.earlier_loop = operation.latest_key, operation.latest_loop
-            operation.latest_key, operation.latest_loop = key, loop
-        return loop
-
-    cdef Handle add_entry(self, type kind, Operation operation, PyObject **operands, int count, into):
+    @cython.final
+    @cython.nonecheck(False)
+    cdef inline Handle add_entry(self, type kind, Operation operation, PyObject **operands, int count, into):
         cdef int64_t *form = self.start_entry(count)
-        cdef Handle target = into if isinstance(into, Handle) else None, array
-        cdef Layout layout = target.layout if target is not None else None, shared = None
-        cdef int64_t[MAX_RANK] shape
-        cdef int64_t *strides[MOST_OPERANDS]
-        cdef int place, arrays = 0, parts = 0, flags = 0 if target is None else IS_WRITE
-        cdef uint64_t axes = 0
-        if type(into) is Layout:
-            layout = into
-        cdef Loop loop = self.loop_for(
-            operation, operands, count, -1 if layout is None else layout.code, flags
+        cdef Outline outline = <Outline>outline_for(
+            self.outlines, self.runtime, operation, operands, count, into
         )
-        cdef int rank = shape_of(operands, count, shape)
-        if target is not None:
-            check_output(operation, rank, shape, layout)
-        if layout is not None:
-            rank = layout.rank
-            memcpy(shape, layout.extents, rank * sizeof(int64_t))
-
-        cdef int64_t *sizes = self.sizes.room((count + 3) * (rank + 1))
-        cdef int64_t *out = sizes + rank + 1
-        cdef int64_t *view = out + rank + 1
+        cdef bint writes = is_handle(<PyObject *>into)
+        cdef int place, rank = outline.rank, parts = 0, flags = IS_WRITE * writes
+        cdef int64_t *sizes = self.sizes.stage(outline.sizes)
+        cdef int64_t *view = sizes + rank + 1
         cdef int64_t *numbers = self.arguments.numbers.room(2 * count)
-        memcpy(sizes, shape, rank * sizeof(int64_t))
-        if target is not None:
-            self.add_view(target, True, operation.role == Role.SCATTER, form + 2, out)
+        cdef int64_t most = self.launcher.pool.most_that_is_small()
+        cdef PyObject *operand
+        if writes:
+            self.add_view(<PyObject *>into, True, operation.role == Role.SCATTER, form + 2, view)
             # A size of zero stops the planner from swapping the block, which exposed memory must
             # keep.
-            sizes[rank] = 0 if target.storage.exposures else target.storage.nbytes
-        for place in range(count):
-            if isinstance(<object>operands[place], Handle):
-                array = <Handle>operands[place]
-                broadcast_steps(array.layout, rank, shape, view + 1)
-                self.add_view(array, False, operation.role == Role.GATHER, form + 3 + place, view)
-                if array.storage.exposures or (
-                    array.storage.nbytes > self.launcher.pool.most_that_is_small()
-                ):
-                    flags |= MAY_STREAM
-                strides[arrays] = view + 1
-                shared = array.layout if not arrays or shared is array.layout else None
-                arrays, view = arrays + 1, view + rank + 1
-            else:
-                form[3 + place] = <int64_t>NUMBERS * 256 + loop.codes[place]
-                parts += pack_number(<object>operands[place], loop, place, numbers + parts)
-
-        if into is not None or operation.role != Role.MAP:
-            shared = None
-        elif shared is not None and shared.is_kept_by_maps and shared.code == loop.out:
-            layout = shared
-        if layout is not None:
-            broadcast_steps(layout, rank, shape, out + 1)
+            sizes[rank] = 0 if (<Handle>into).storage.exposures else (<Handle>into).storage.nbytes
         else:
-            for axis in () if into is None else into[0]:
-                axes |= 1ULL << (<int>axis & 63)
-            # NumPy's products and positions are in C order, whatever their operands are in.
-            if axes and (arrays > 1 or operation.role == Role.POSITIONAL):
-                arrays = 0
-            layout = result_layout(
-                rank, shape, strides, arrays, axes, into is None or into[1], loop.out,
-                operation.role != Role.WHERE, out + 1,
-            )
-            layout.is_kept_by_maps |= layout is shared
+            form[2] = self.length * 256 + outline.layout.code
+        for place in range(count):
+            operand = operands[place]
+            if is_handle(operand):
+                view += rank + 1
+                self.add_view(operand, False, operation.role == Role.GATHER, form + 3 + place, view)
+                if (<Handle>operand).storage.exposures or (<Handle>operand).storage.nbytes > most:
+                    flags |= MAY_STREAM
+            else:
+                form[3 + place] = <int64_t>NUMBERS * 256 + outline.loop.codes[place]
+                parts += pack_number(<object>operand, outline.loop, place, numbers + parts)
         if operation.role == Role.POSITIONAL:
             form[3 + count] = <int64_t>POSITIONS * 256 + INT64
-            count_positions(rank, shape, axes if axes else ~0ULL, view)
-            count, view = count + 1, view + rank + 1
-        form[0], form[1] = loop.number << 24 | flags << 16 | count << 8 | rank, axes
-        if target is None:
-            form[2], sizes[rank], out[0] = self.length * 256 + layout.code, layout.nbytes, 0
-        elif self.dependencies is not None:
+            count += 1
+        form[0], form[1] = outline.loop.number << 24 | flags << 16 | count << 8 | rank, outline.axes
+        if writes and self.dependencies is not None:
             self._check_write(form[2] >> 8, [form[3 + place] >> 8 for place in range(count)])
-
-        cdef double size = operation.role != Role.EMPTY
-        for place in range(rank):
-            size *= shape[place]
-        cdef Tariff tariff = self.runtime.tariff
-        cdef bint is_small = tariff is not None and loop.is_interpreted and size <= tariff.most_elements
-        if self.is_small and not is_small and self.length >= SMALL_STRETCH:
+        if self.is_small and not outline.is_small and self.length >= SMALL_STRETCH:
             raise Obstacle(self.flush)
-        cdef Storage result = None
-        if target is None:
-            result = new_storage(self.runtime, layout.nbytes)
-            target = new_handle(kind, result, layout, 0)
-        self.commit(loop, result, count, view - sizes, parts)
+
+        cdef Storage result = None if writes else self.new_result(outline.layout.nbytes)
+        cdef Handle target = <Handle>into if writes else new_handle(kind, result, outline.layout, 0)
+        self.commit(outline.loop, result, count, outline.sizes.length, parts)
         target.storage.writer = self
-        self.elements += size
-        self.is_small &= is_small
-        self.small_in_a_row = (self.small_in_a_row + 1) * is_small
-        if is_small and size:
-            self.duration += tariff.of(size, loop.weight, axes != 0)
-            if size >= MANY_LINES:
-                for place in range(arrays + 1):
-                    view = strides[place] if place < arrays else out + 1
-                    self.duration += <int64_t>(tariff.scattered * size) * is_scattered(rank, view)
-        if self.must_finish or self.runtime.is_eager or self.should_cut(result is None):
+        self.elements = self.elements + outline.elements
+        self.duration = self.duration + outline.duration
+        self.is_small = self.is_small and outline.is_small
+        self.small_in_a_row = (self.small_in_a_row + 1) * outline.is_small
+        if self.must_finish or self.runtime.is_eager or self.should_cut(writes):
             self.launch_all(True)
         return target
 
-    cdef int commit(self, Loop loop, Storage result, int count, int sizes, int numbers) except -1:
+    @cython.final
+    @cython.nonecheck(False)
+    cdef inline Storage new_result(self, int64_t nbytes):
+        cdef PyObject *spare = item(self.results, self.length)
+        if spare == <PyObject *>None:
+            return new_storage(self.runtime, nbytes)
+        (<Storage>spare).nbytes = nbytes
+        return <Storage>spare
+
+    @cython.final
+    @cython.nonecheck(False)
+    cdef inline int commit(self, Loop loop, Storage result, int count, int sizes, int numbers) except -1:
         """Append the entry that has just been written past the end of the tape's arrays."""
         cdef int position = self.length
-        self.codes[position] = calling_code(&self.instructions[position])
-        self.loops[position] = loop
-        self.results.append(result)
-        self.form_at[position], self.sizes_at[position] = self.form.length, self.sizes.length
-        self.numbers_at[position] = self.arguments.numbers.length
-        self.form.length += count + 3
-        self.sizes.length += sizes
-        self.arguments.numbers.length += numbers
-        self.length += 1
+        set_item(self.codes, position, calling_code(&self.instructions[position]))
+        set_item(self.loops, position, loop)
+        set_item(self.results, position, result)
+        self.form_at[position] = self.form.advance(count + 3)
+        self.sizes_at[position] = self.sizes.advance(sizes)
+        self.numbers_at[position] = self.arguments.numbers.advance(numbers)
+        self.length = position + 1
         if result is not None:
             result.slot_tape, result.slot = self, position
-            self.live += 1
+            self.live = self.live + 1
         return 0
 
     def call(self, Loop loop not None, arrays, int reads, numbers, groups, nbytes, flops):
@@ -426,7 +384,7 @@ cdef class Tape:
             raise Obstacle(self.flush)
         sizes[0], sizes[1], sizes[2], sizes[3] = groups, nbytes, flops, 0
         for place, array in enumerate(arrays):
-            self.add_view(array, place >= reads, True, form + 2 + place, sizes + 4 + place)
+            self.add_view(<PyObject *>array, place >= reads, True, form + 2 + place, sizes + 4 + place)
         for place, number in enumerate(numbers):
             form[2 + len(arrays) + place], words[place] = <int64_t>NUMBERS * 256 + INT64, number
         form[0], form[1] = loop.number << 24 | IS_CALL << 16 | (count - 1) << 8 | 3, reads
@@ -441,13 +399,16 @@ cdef class Tape:
             self.launch_all(True)
         return 0
 
+    @cython.final
+    @cython.nonecheck(False)
     cdef inline bint should_cut(self, bint is_write) except -1:
-        if self.is_small and self.live + len(self.input_list) > MOST_SMALL_STORAGES:
+        if self.is_small and self.live + len(self.inputs) > MOST_SMALL_STORAGES:
             return True
         if not self.is_small and self.small_in_a_row >= SMALL_STRETCH:
             return True
         cdef bint is_brief = self.is_small and self.duration < SLOW_ENTRY * self.length
-        cdef int length = self.length - LONGER_IF_SMALL * is_brief
+        cdef bint is_scalar = self.duration <= 0 and self.elements <= self.length
+        cdef int length = self.length - is_brief * (LONGER_IF_SCALAR if is_scalar else LONGER_IF_SMALL)
         if length < CUT_AT_KNOWN_SITE:
             return False
         cdef int instruction = self.instructions[self.length - 1]
@@ -476,7 +437,7 @@ cdef class Tape:
         return self.run is not None
 
     def storage(self, int slot):
-        return self.results[slot] if slot >= 0 else self.input_list[~slot]
+        return self.results[slot] if slot >= 0 else self.inputs[~slot]
 
     def live_slots(self):
         """Return the slots of the results that the program holds, as of any current flush."""
@@ -500,35 +461,51 @@ cdef class Tape:
         cdef int last = self.form_at[self.length - 1]
         return last + (self.form.data[last] >> 8 & 255) + 3
 
+    @cython.final
+    @cython.nonecheck(False)
     cdef int note_liveness(self) except -1:
-        cdef Storage storage
+        cdef PyObject *result
         cdef int position
         for position in range(self.length):
-            storage = <Storage>self.results[position]
-            self.is_live[position] = storage is not None and (storage.holders or storage.exposures)
+            result = item(self.results, position)
+            self.is_live[position] = result != <PyObject *>None and (
+                (<Storage>result).holders > 0 or (<Storage>result).exposures > 0
+            )
         return 0
 
     cdef int launch_all(self, bint submits) except -1:
         cdef bint must_finish = self.must_finish or self.runtime.is_eager
-        cdef double backlog = self.queue.backlog + self.elements + self.length * ELEMENTS_IN_LAUNCH
-        self.queue.may_be_slow = self.has_call
-        if self.run is None and self.length:
-            self.note_liveness()
-            try:
-                self.start()
-            finally:
-                self.form.length = self.form_end()
-        if self.run is not None:
-            self.run.finish()
+        cdef Queue queue = self.queue
+        cdef double work = self.elements + self.length * ELEMENTS_IN_LAUNCH
+        cdef bint is_sharing = queue.shares_events and work < BRIEF_WORK and not (must_finish or all_watchers)
+        # A read cannot find this out later, while the last event is open.
+        if is_sharing and self.length and not self.has_call and queue.backlog >= BRIEF_WORK:
+            if queue.is_drained():
+                queue.backlog = 0
+        cdef double backlog = queue.backlog + work
+        queue.may_be_slow, queue.is_sharing = self.has_call, is_sharing
+        try:
+            if self.run is None and self.length:
+                self.note_liveness()
+                try:
+                    self.start()
+                finally:
+                    self.form.length = self.form_end()
+            if self.run is not None:
+                self.run.finish()
+        finally:
+            queue.is_sharing = False
         self.clear()
-        if not self.queue.may_be_slow:
-            self.queue.backlog = backlog
+        if not queue.may_be_slow:
+            queue.backlog = backlog
         if must_finish:
-            self.queue.finish()
+            queue.finish()
         elif submits:
-            self.queue.flush()
+            Queue.flush(queue)
         return 0
 
+    @cython.final
+    @cython.nonecheck(False)
     cdef int start(self) except -1:
         """Run the tape in the interpreter, or else find or make its plan and begin a run."""
         cdef Runtime runtime = self.runtime
@@ -614,15 +591,21 @@ cdef class Tape:
 
     cdef inline int give_block(self, Storage storage, int64_t nbytes, int position) except -1:
         if nbytes:
-            storage.block = self.launcher.pool.device_block(nbytes, self.site(position), self.queue)
+            storage.block = self.launcher.pool.device_block(nbytes, Tape.site(self, position), self.queue)
         return 0
 
+    @cython.final
+    @cython.nonecheck(False)
     cdef int clear(self) except -1:
         cdef Storage storage
-        for storage in self.results:
-            if storage is not None:
-                storage.slot_tape = storage.writer = None
-        for storage in self.input_list:
+        cdef PyObject *result
+        cdef int position, length = self.length
+        for position in range(length):
+            result = item(self.results, position)
+            if result != <PyObject *>None:
+                (<Storage>result).slot_tape = None
+                (<Storage>result).writer = None
+        for storage in self.inputs:
             storage.readers -= 1
             if storage.slot_tape is self:
                 storage.slot_tape = None
@@ -633,19 +616,11 @@ cdef class Tape:
         self.arguments.numbers.length, self.elements = 1, 0
         self.is_small, self.must_finish, self.has_failed, self.has_call = True, False, False, False
         # Dropping these may run finalizers, so do it only once the tape is consistent again.
-        dropped = self.results, self.inputs, self.input_list, self.run, self.dependencies
-        self.results, self.inputs, self.input_list = [], {}, []
-        self.run = self.dependencies = None
-        del dropped
+        inputs, run, dependencies = self.inputs, self.run, self.dependencies
+        self.inputs, self.run, self.dependencies = [], None, None
+        del inputs, run, dependencies
+        for position in range(length):
+            result = item(self.results, position)
+            if result != <PyObject *>None and not is_like_new(result):
+                set_item(self.results, position, None)
         return 0
-
-
-cdef inline bint is_scattered(int rank, int64_t *strides) noexcept:
-    """Whether each element of a view is in a different cache line."""
-    cdef int axis
-    cdef bint moves = False
-    for axis in range(rank):
-        if 0 < llabs(strides[axis]) < LINE_BYTES:
-            return False
-        moves |= strides[axis] != 0
-    return moves

@@ -317,7 +317,7 @@ def added_by_index(x: Array, key: Any, value: Any) -> bool:
     terms = None if is_in_turn else exact_sums.Terms(x, values)
     # The device checks the indices while the host waits for the terms' range.
     is_bad = (_apply("if_outside", indices, x.size) == 0).any()
-    host.start(is_bad._storage)
+    is_bad._storage.start()
     if terms is None:
         moves.add_in_turn(x, indices, values, is_bad)
     elif not terms.add(indices, is_bad):

@@ -16,6 +16,7 @@ from clarion._core.callsite import describe
 from clarion._numpy import borrowers, copies, loans
 from clarion._numpy.array import Array, add_methods
 from clarion._numpy.dispatch import numpys_method
+from clarion._runtime import host
 from clarion._runtime.driver.device import Device
 from clarion._runtime.runtime import runtime_of
 from clarion._runtime.stream import Stream
@@ -87,8 +88,8 @@ def _array_interface(self: Array) -> dict[str, Any]:
         span: Any = lent.base
         place = {"data": span, "offset": lent.ctypes.data - span.ctypes.data}
         return {**lent.__array_interface__, **place, "strides": lent.strides}
-    host = np.asarray(self.get(), order="C")
-    return {**host.__array_interface__, "data": host, "strides": host.strides}
+    copy = np.asarray(self.get(), order="C")
+    return {**copy.__array_interface__, "data": copy, "strides": copy.strides}
 
 
 def only_element(self: Array, error: type[Exception]) -> NDArray[Any]:
@@ -99,10 +100,13 @@ def only_element(self: Array, error: type[Exception]) -> NDArray[Any]:
 
 
 def _number(self: Array) -> Any:
-    return only_element(self, TypeError).item()
+    value = host.number(self)
+    return only_element(self, TypeError).item() if value is None else value
 
 
 def _bool(self: Array) -> bool:
+    if (value := host.number(self)) is not None:
+        return bool(value)
     if self._layout.size != 1:
         raise ValueError(
             f"The truth value of an array of shape {self._layout.shape} is ambiguous. "
@@ -112,11 +116,13 @@ def _bool(self: Array) -> bool:
 
 
 def _int(self: Array) -> int:
-    return int(only_element(self, TypeError))
+    value = host.number(self)
+    return int(only_element(self, TypeError) if value is None else value)
 
 
 def _float(self: Array) -> float:
-    return float(only_element(self, TypeError))
+    value = host.number(self)
+    return float(only_element(self, TypeError) if value is None else value)
 
 
 def _complex(self: Array) -> complex:

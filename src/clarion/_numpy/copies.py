@@ -115,7 +115,7 @@ def to_host(x: Array, out: NDArray[Any] | None = None, blocking: bool = True) ->
         return element
     order = axis_order(layout if out is None else layout_on_host(_checked(out, layout)), "K")
     # Starting x first leaves its plan the same whether or not a copy follows.
-    host.start(x._storage)
+    x._storage.start()
     if not layout.is_dense(order):
         x = x._storage.runtime.current.tape.record(
             Array, CAST, (x,), dense_layout(layout.shape, layout.dtype, order)
@@ -123,7 +123,7 @@ def to_host(x: Array, out: NDArray[Any] | None = None, blocking: bool = True) ->
     if out is not None:
         host.download(x._storage, x._offset, layout.dtype, out.transpose(order), blocking)
         return out
-    host.start(x._storage)
+    x._storage.start()
     result = np.empty([layout.shape[axis] for axis in order], layout.dtype)
     host.download(x._storage, x._offset, layout.dtype, result, blocking)
     return result if order == tuple(range(len(order))) else result.transpose(inverse(order))

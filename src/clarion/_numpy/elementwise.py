@@ -177,21 +177,17 @@ def _dispatched(
 
 
 def _general(name: str) -> Callable[..., Any]:
+    """Return what serves a ufunc's call if the native core cannot record it as it is."""
     operation, ufunc = UFUNCS[name], getattr(np, name)
-    # A power depends on the values of its operands.
-    is_plain = name != "power"
 
     def on_arrays(*inputs: Any) -> Array:
         return apply(operation, inputs)
 
     def function(inputs: tuple[Any, ...], out: Any, options: dict[str, Any]) -> Any:
-        if not options and (out is None or (type(out) is Array and not out._layout.is_scalar)):
-            if is_plain and (result := record_plain(operation, inputs, out)) is not None:
+        if not options and out is None and any(map(selections.is_selected, inputs)):
+            result = selections.mapped(on_arrays, inputs, name == "power")
+            if result is not None:
                 return result
-            if out is None and any(map(selections.is_selected, inputs)):
-                result = selections.mapped(on_arrays, inputs, not is_plain)
-                if result is not None:
-                    return result
         if (
             options
             or not (out is None or type(out) is Array)
@@ -204,19 +200,23 @@ def _general(name: str) -> Callable[..., Any]:
 
 
 def _unary(name: str, doc: str) -> Unary[Array]:
-    general = _general(name)
+    operation, general = UFUNCS[name], _general(name)
 
     def function(x: Any, /, out: Array | None = None, **options: Any) -> Any:
-        return general((x,), out, options)
+        result = None if options else record_plain(operation, (x,), out)
+        return general((x,), out, options) if result is None else result
 
     return _described(function, name, doc)  # type: ignore[no-any-return]
 
 
 def _binary(name: str, doc: str) -> Binary[Array]:
-    general = _general(name)
+    operation, general = UFUNCS[name], _general(name)
+    # A power depends on the values of its operands.
+    is_plain = name != "power"
 
     def function(x1: Any, x2: Any, /, out: Array | None = None, **options: Any) -> Any:
-        return general((x1, x2), out, options)
+        result = record_plain(operation, (x1, x2), out) if is_plain and not options else None
+        return general((x1, x2), out, options) if result is None else result
 
     return _described(function, name, doc)  # type: ignore[no-any-return]
 

@@ -59,10 +59,10 @@ def compute(*arrays: Array | list[Array] | tuple[Array, ...]) -> None:
             tape.flush()
     for array in arrays:
         if type(array) is Array:
-            host.start(array._storage)
+            array._storage.start()
         else:
             for storage in _storages([array]):
-                host.start(storage)
+                storage.start()
 
 
 def synchronize() -> None:

@@ -13,11 +13,9 @@ from numpy.typing import NDArray
 
 from clarion._core.activity import tell, watchers
 from clarion._core.callsite import caller
-from clarion._core.counters import count
 from clarion._core.dtypes import DType
-from clarion._core.errors import DeviceMemoryError
 from clarion._core.layout import layout_of
-from clarion._native import read_behind
+from clarion._native import read_behind, read_number
 from clarion._runtime import deferred, kernels
 from clarion._runtime.deferred import Check
 from clarion._runtime.driver.buffers import Bytes, Kind, Span, as_kind
@@ -113,7 +111,7 @@ def mapped(
             storage.settle()
             _complete(storage)
         else:
-            start(storage)
+            storage.start()
         assert storage.block is not None
         pool = storage.runtime.pool
         with mapping.mapped(pool, storage.block, offset, nbytes, reads, writes, bars) as memory:
@@ -139,14 +137,6 @@ def after_write(storage: Storage) -> None:
         loans.refresh()
 
 
-def start(storage: Storage) -> None:
-    """Launch any pending work that writes a storage, and raise if it could not be launched."""
-    if (tape := storage.writer) is not None:
-        tape.flush()
-    if storage.failure is not None:
-        raise storage.failure.with_traceback(None)
-
-
 def prepare(storage: Storage, writes: bool) -> None:
     """Ready a storage for use outside the tape: launch its pending work, and raise its errors."""
     _write_back(storage)
@@ -156,7 +146,7 @@ def prepare(storage: Storage, writes: bool) -> None:
 
 
 def _complete(storage: Storage) -> None:
-    start(storage)
+    storage.start()
     if storage.checks:
         deferred.verify(storage.checks)
         storage.checks = deferred.remaining(storage.checks)
@@ -169,9 +159,17 @@ def download(
     if (loans := storage.loans) is not None:
         loans.write_back(layout_of((out.size,), (dtype.itemsize,), dtype), offset)
     is_small = 0 < out.nbytes <= _MOST_READ_BEHIND and out.dtype is dtype and out.flags.c_contiguous
-    if not (blocking and is_small and _read_behind(storage, offset, out)):
+    if not (blocking and is_small and read_behind(storage, offset, out)):
         _copy_out(storage, offset, dtype, out, blocking)
     has_waited()
+
+
+def number(x: Handle) -> Any:
+    """Return a 0-d array as a Python number, or None if it must be downloaded as any other is."""
+    value = read_number(x)
+    if value is not None and kernels.after_wait is not None:
+        kernels.after_wait()
+    return value
 
 
 def has_waited() -> None:
@@ -189,19 +187,6 @@ def _copy_out(
         assert storage.block is not None
         mapping.claim(storage.block.allocation)
         runtime.pool.copy(storage.block.allocation, Copy(out, dtype, offset, False, background))
-
-
-def _read_behind(storage: Storage, offset: int, out: NDArray[Any]) -> bool:
-    tape = storage.writer or storage.runtime.only_tape or storage.runtime.current.tape
-    try:
-        moved = read_behind(tape, storage, offset, out)
-    except DeviceMemoryError:
-        # If only the read failed, the general download can still free memory and try again.
-        if storage.writer is not None:
-            raise
-        return False
-    count("bytes_downloaded", max(moved, 0))
-    return moved >= 0
 
 
 def wait_for(tapes: Sequence[Tape], any_thread: bool = False) -> None:
@@ -243,7 +228,7 @@ def raise_later_if(
 
 def _read_flag(flag: Handle, raised: int) -> bool | Exception:
     storage, value = flag._storage, np.empty(1, flag._layout.dtype)
-    if not _read_behind(storage, flag._offset, value):
+    if not read_behind(storage, flag._offset, value):
         if (tape := storage.writer) is not None:
             tape.flush()
         if storage.failure is not None:

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clarion._core.activity import tell, watchers
-from clarion._runtime import host
 from clarion._runtime.driver import in_place
 from clarion._runtime.tape import Handle
 
@@ -22,7 +21,7 @@ def call_in_place(function: Callable[..., object], arrays: Sequence[Handle]) -> 
     if not in_place.is_possible(runtime.device):
         return False
     for each in arrays:
-        host.start(storage := each._storage)
+        (storage := each._storage).start()
         if storage.block is None or storage.exposures or storage.loans or not each._layout.size:
             return False
         # Another thread's write may give the storage a new block meanwhile.

@@ -10,7 +10,6 @@ from clarion._compiler.templates import Templates
 from clarion._core.dtypes import INT64, DType
 from clarion._core.errors import DeviceMemoryError
 from clarion._native import Loop
-from clarion._runtime import host
 from clarion._runtime.memory.blocks import Allocation
 from clarion._runtime.tape import Handle
 from clarion._runtime.tiles import CANNOT_BE_TILED
@@ -88,7 +87,7 @@ def reserve(arrays: Sequence[Handle]) -> bool:
     allocations: dict[Allocation, None] = {}
     for each in arrays:
         each._storage.check_is_on(runtime)
-        host.start(each._storage)
+        each._storage.start()
         assert each._storage.block is not None
         allocations[each._storage.block.allocation] = None
     try:

@@ -71,6 +71,8 @@ class Tape(core.Tape):
 
     def __init__(self, runtime: Runtime, name: str) -> None:
         queue = Queue(runtime.device._connect().context, name)
+        # A CPU's driver makes an event for each command anyway.
+        queue.shares_events = runtime.target.schedule == "gpu"
         super().__init__(runtime, Launcher(runtime.pool, queue, runtime.kernels), Run)
         # The queues for transfers that do not block, keyed by whether they upload.
         self._transfer_queues: dict[bool, Queue] = {}
@@ -136,7 +138,7 @@ class Tape(core.Tape):
     def _make_way(self, storage: Storage) -> None:
         """Before a write, flush the other streams that have pending reads of the storage."""
         for other in self.runtime.tapes:
-            if other is not self and storage in other.inputs:
+            if other is not self and other.slot_of_input(storage):
                 raise Obstacle(other.flush)
 
     # Errors found on the device
@@ -161,7 +163,7 @@ class Tape(core.Tape):
         return storage.checks | self.dependencies.of(slot)
 
     def _slot_of(self, storage: Storage) -> int | None:
-        return self.inputs.get(storage, storage.slot if storage.writer is self else None)
+        return self.slot_of_input(storage) or (storage.slot if storage.writer is self else None)
 
     def _check_write(self, slot: int, operands: Sequence[int]) -> None:
         assert self.dependencies is not None
@@ -172,7 +174,7 @@ class Tape(core.Tape):
     def _pass_on_checks(self) -> None:
         assert self.dependencies is not None
         self.dependencies.follow(self)
-        for slot in (*self.live_slots(), *self.inputs.values()):
+        for slot in (*self.live_slots(), *range(-len(self.inputs), 0)):
             if checks := self.dependencies.of(slot):
                 storage = self.storage(slot)
                 storage.checks = deferred.remaining(storage.checks | checks)

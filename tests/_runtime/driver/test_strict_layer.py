@@ -11,7 +11,6 @@ from support import KIB, MIB, compiled, same, twin
 
 import clarion as xp
 from clarion._runtime.driver import programs
-from clarion._runtime.driver.queue import Queue
 
 pytestmark = pytest.mark.any_schedule
 
@@ -210,7 +209,7 @@ def test_a_cached_binary_hides_nothing():
 
 
 def test_clarions_own_calls_pass_through_the_layer(layer, monkeypatch):
-    monkeypatch.setattr(Queue, "flush", lambda queue: None)
+    monkeypatch.setattr(Layer, "flushed", lambda layer, queue: None)
     with twin(interpret=False):
         x = xp.asarray([1]) + 1
         xp.compute(x)

@@ -15,7 +15,6 @@ from clarion._core.dtypes import FLOAT32, FLOAT64, INT64
 from clarion._numpy.array import Array
 from clarion._numpy.recording import ufunc, where
 from clarion._numpy.routines.basics import empty
-from clarion._runtime import host
 from clarion._runtime.primitives import Routine, within_group_limits
 
 _add_reals = Routine(
@@ -51,7 +50,7 @@ class Terms:
         is_minus_zero = (target == 0) & ufunc("signbit", target)
         for row, x in zip(self._ends, (values, where(is_minus_zero, math.inf, target))):
             row[0], row[1] = where(x == 0, math.inf, abs(x)).min(), abs(x).max()
-        host.start(self._ends._storage)
+        self._ends._storage.start()
 
     @within_group_limits
     def add(self, places: Array, is_bad: Array | None = None) -> bool:

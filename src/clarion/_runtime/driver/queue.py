@@ -125,7 +125,13 @@ class Queue(QueuePair):
         self._last_mark = event = self._stamp_after(ends)
         return event
 
+    def _marker(self) -> cl.Event:
+        marker: cl.Event = call("clEnqueueMarker", self._cl.enqueue_marker, self._handle)
+        self.flush()
+        return marker
+
     def hold_until(self, event: cl.Event) -> None:
+        self._close_event()
         barrier = call("clEnqueueBarrier", self._cl.enqueue_barrier, self._handle, [event])
         self._note(barrier, (), ())
 
