@@ -4,8 +4,9 @@ VENV ?= .venv
 # `make test-full SHARD=2/3` runs the second third of each suite.
 SHARD ?= 1/1
 IMITATED ?= apple arc amd
-# Of `make test-differential`: another seed draws other calls, and it stops after so many seconds.
+# Of `make test-differential`: the seed, the calls of each function, and the seconds until it stops.
 SEED ?= 1
+DRAWS ?= 400
 DURATION ?= 3600
 # Of `make test-install`.
 NEWEST_PYTHON ?= 3.15
@@ -54,7 +55,7 @@ else
 endif
 
 test: driver $(VENV)/.dev
-	$(PYTEST) -m "not cases and not other_schedule"
+	$(PYTEST) -m "not cases and not other_schedule and not differential"
 
 test-full: test-long test-cases test-other-schedule test-gpu-schedule test-strict test-opencl-1.2 test-intel test-install
 
@@ -105,7 +106,7 @@ $(DRIVER_TESTS): test-%: $(VENV)/.dev ## The core suites on that driver, under b
 	scripts/on_driver.sh $(VENV) $* --shard $(SHARD)
 
 test-differential: driver $(VENV)/.dev ## Many random calls of every function, compared with NumPy's.
-	DIFFERENTIAL_SEED=$(SEED) DIFFERENTIAL_DRAWS=400 DIFFERENTIAL_SECONDS=$(DURATION) \
+	DIFFERENTIAL_SEED=$(SEED) DIFFERENTIAL_DRAWS=$(DRAWS) DIFFERENTIAL_SECONDS=$(DURATION) \
 		$(PYTEST) tests/_numpy/test_differential.py
 
 test-interpreter: driver $(VENV)/.dev ## Every operation and cast, interpreted and fused, bit for bit.

@@ -33,10 +33,10 @@ def pytest_configure(config):
 
 
 def schedule_of(item):
-    """The schedule that a test's fixtures force, if any."""
+    """The schedule that a test's fixtures force, or that it is marked as forcing, if any."""
     if "schedule" in item.fixturenames:
         return item.callspec.params["schedule"]
-    return "gpu" if "gpu" in item.fixturenames else None
+    return "gpu" if "gpu" in item.fixturenames or item.get_closest_marker("gpu_schedule") else None
 
 
 def pytest_itemcollected(item):

@@ -52,6 +52,7 @@ def routines(m, a):
 @pytest.mark.parametrize("program", [fused_work, routines])
 @pytest.mark.parametrize("limit", [128, pytest.param(48, marks=pytest.mark.long)])
 @pytest.mark.long_cases(program=[routines])
+@pytest.mark.gpu_schedule
 def test_every_kernel_keeps_to_its_own_group_size(limited, program, limit):
     sizes = limited(lambda name: limit)
     with twin(schedule="gpu"):
@@ -111,6 +112,7 @@ def heavy_work(m, a, b):
 
 @pytest.mark.parametrize("limit", [None, "128KiB"])
 @pytest.mark.long_cases(limit=[None])
+@pytest.mark.gpu_schedule
 def test_heavy_work_takes_several_launches(limit):
     inputs, launches = (whole_numbers((130, 140)), whole_numbers((70, 140), seed=1)), []
     for budget in (0, 100_000):

@@ -93,6 +93,7 @@ def test_reductions_of_short_long_few_and_many_rows(axis, compute_units, schedul
 
 
 @pytest.mark.parametrize("has_global_fence", [False, True])
+@pytest.mark.gpu_schedule
 def test_split_rows_are_merged_by_the_last_group_or_by_a_second_kernel(has_global_fence):
     device = xp.get_device()
     if has_global_fence and device.kind != "cpu" and not device.capabilities.inline_ptx:

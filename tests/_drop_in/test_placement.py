@@ -171,6 +171,7 @@ def test_nothing_is_kept_alive():
 
 
 @pytest.mark.parametrize("source", ["np.random", "np.random.default_rng(1)"])
+@pytest.mark.gpu_schedule
 def test_a_seeded_program_draws_its_own_numbers_on_a_gpu(source):
     body = "u = rng.standard_normal((512, 512)); u *= rng.uniform(size=512); last = rng.random()"
     program = loop(f"np.random.seed(1); rng = {source}", body, turns=4)

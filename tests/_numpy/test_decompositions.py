@@ -138,6 +138,7 @@ def test_hard_matrices(gpu, m, n, dtype):
 
 @pytest.mark.parametrize("n", [6, pytest.param(90, marks=long)])
 @pytest.mark.parametrize("dtype", ["float32", pytest.param("complex64", marks=long)])
+@pytest.mark.gpu_schedule
 def test_hard_matrices_without_float64(n, dtype):
     with twin(schedule="gpu", fp64=False, interpret=True):
         check_qr(a := hard_matrices(n + 3, n, dtype))

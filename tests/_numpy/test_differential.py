@@ -54,6 +54,7 @@ def batches():
 
 
 @pytest.mark.parametrize(("names", "draws", "round_number"), list(batches()))
+@pytest.mark.differential
 def test_drawn_calls_agree_with_numpy(names, draws, round_number):
     if time.monotonic() > DEADLINE:
         pytest.skip("DIFFERENTIAL_SECONDS have passed")

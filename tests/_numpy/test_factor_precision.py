@@ -42,6 +42,7 @@ def test_single_precision_is_factored_in_double(schedule, dtype):
 
 @pytest.mark.any_schedule
 @pytest.mark.parametrize("dtype", ["float32", pytest.param("complex64", marks=pytest.mark.long)])
+@pytest.mark.gpu_schedule
 def test_solutions_are_refined_without_float64(dtype):
     stack = np.stack([2 * np.eye(6, dtype=dtype), ill_conditioned(dtype), np.eye(6, dtype=dtype)])
     stack[2, 0, 0] = 2.0**-20
