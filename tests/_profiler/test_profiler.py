@@ -4,9 +4,11 @@ import itertools
 import json
 import re
 import sys
+import threading
 import weakref
 from collections import Counter
 from html.parser import HTMLParser
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,7 +16,7 @@ from rich.cells import cell_len
 from support import MIB, finish, held_back, output_of, same, start_python, twin
 
 import clarion as xp
-from clarion._profiler import recording
+from clarion._profiler import host_lines, recording
 from clarion._runtime import bundling
 from clarion._runtime.driver import waiting
 
@@ -244,6 +246,30 @@ def test_lines_that_stay_in_numpy_are_listed_with_their_reason(tmp_path):
     assert re.search(r"^job.py:4 +3 .*too few repeats +y = x \+ x", result.stderr, re.M)
     events = json.loads((tmp_path / "out.json").read_text())["traceEvents"]
     assert "time.sleep(0.2)" in [each["name"] for each in bars(events, "python")]
+
+
+def test_a_sample_keeps_no_local_alive(monkeypatch):
+    """An extra reference to a result would keep `clarion run` from moving it to the device."""
+    is_sampling, has_returned = threading.Event(), threading.Event()
+
+    def stalled_owner_of(path):
+        is_sampling.set()
+        has_returned.wait(60)
+        return "program"
+
+    def work():
+        local = np.ones(1)
+        sampler.__enter__()
+        assert is_sampling.wait(60)
+        return weakref.ref(local)
+
+    monkeypatch.setattr(host_lines, "owner_of", stalled_owner_of)
+    sampler = host_lines.HostLines(mock.Mock(host_runs=dict))
+    try:
+        assert work()() is None
+    finally:
+        sampler.__exit__()
+        has_returned.set()
 
 
 def test_a_profile_keeps_no_host_array_alive():

@@ -25,6 +25,7 @@ from libc.stdlib cimport llabs
 from libc.string cimport memcmp, memcpy, memset
 
 import operator
+import sys
 import threading
 import time
 from collections import deque

@@ -50,3 +50,19 @@ def caller():
     cdef int instruction
     code = calling_code(&instruction)
     return code, instruction
+
+
+def stack_of(thread):
+    """Return the module, file and line of each of a thread's frames, innermost first.
+
+    The thread cannot run meanwhile. Python code could still be holding a frame when it returned,
+    and would then keep its locals alive.
+    """
+    cdef list stack = []
+    frame = sys._current_frames().get(thread)
+    while frame is not None:
+        code = frame.f_code
+        line = frame.f_lineno or code.co_firstlineno
+        stack.append((str(frame.f_globals.get("__name__")), code.co_filename, line))
+        frame = frame.f_back
+    return stack

@@ -8,10 +8,10 @@ import sys
 import threading
 from dataclasses import dataclass
 from time import perf_counter_ns, sleep
-from types import FrameType
 
 from clarion._core.activity import HostRuns, Placer
 from clarion._core.ownership import owner_of
+from clarion._native import stack_of
 
 _INTERVAL_SECONDS = 0.002
 # The sampler waits this long for the GIL. With Python's usual 5 ms, it would find the program at
@@ -63,7 +63,7 @@ class HostLines:
         latest, stretches = perf_counter_ns(), self.stretches
         sleep(_INTERVAL_SECONDS)
         while self._is_open:
-            line, now = _program_line(sys._current_frames().get(thread)), perf_counter_ns()
+            line, now = _program_line(thread), perf_counter_ns()
             if stretches and (stretches[-1].line, stretches[-1].ended) == (line, latest):
                 stretches[-1].ended = now
             elif line:
@@ -72,15 +72,13 @@ class HostLines:
             sleep(_INTERVAL_SECONDS)
 
 
-def _program_line(frame: FrameType | None) -> str:
+def _program_line(thread: int) -> str:
     """Return the program's innermost line, or "" while Clarion itself is working or waiting."""
-    while frame is not None:
-        code, module = frame.f_code, str(frame.f_globals.get("__name__"))
+    for module, path, line in stack_of(thread):
         if module.startswith("clarion."):
             break
         # Libraries generate code without a file too, as for a named tuple.
-        has_source = module == "__main__" or not code.co_filename.startswith("<")
-        if has_source and owner_of(code.co_filename) == "program":
-            return f"{code.co_filename}:{frame.f_lineno or code.co_firstlineno}"
-        frame = frame.f_back
+        has_source = module == "__main__" or not path.startswith("<")
+        if has_source and owner_of(path) == "program":
+            return f"{path}:{line}"
     return ""
