@@ -8,6 +8,8 @@ IMITATED ?= apple arc amd
 SEED ?= 1
 DRAWS ?= 400
 DURATION ?= 3600
+# Of `make test-soak`. This many take ten minutes or more.
+ROUNDS ?= 9000
 # Of `make test-install`.
 NEWEST_PYTHON ?= 3.15
 
@@ -112,8 +114,8 @@ test-differential: driver $(VENV)/.dev ## Many random calls of every function, c
 test-interpreter: driver $(VENV)/.dev ## Every operation and cast, interpreted and fused, bit for bit.
 	INTERPRETER_MATRIX=1 $(PYTEST) --long tests/_compiler/test_interpreter.py
 
-test-soak: driver $(VENV)/.dev ## About ten minutes of `clarion run` with threads and libraries, in flat memory.
-	SOAK_ROUNDS=3000 $(PYTEST) --long tests/_runtime/test_process.py -k with_threads_and_libraries
+test-soak: driver $(VENV)/.dev ## A long `clarion run` with threads and libraries, in flat memory.
+	SOAK_ROUNDS=$(ROUNDS) $(PYTEST) --long tests/_runtime/test_process.py -k with_threads_and_libraries
 
 test-numpy: driver $(VENV)/.dev ## NumPy's own tests under `clarion run`. PLACEMENT=auto runs only that one.
 	$(BIN)/python scripts/run_numpys_tests.py $(PLACEMENT)
