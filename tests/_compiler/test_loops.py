@@ -46,6 +46,8 @@ def diffuse(u, steps):
 
 
 def test_a_hot_plans_small_kernels_are_one_launch(schedule):
+    if schedule == "gpu":
+        require_groups()
     host = whole_numbers((40, 24), "int64")
     u, launches = xp.asarray(host), []
     for _ in range(5):

@@ -6,9 +6,10 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array
 import pytest
-from support import KIB, MIB, Counted, is_pocl_5, output_of, same, twin, whole_numbers
+from support import KIB, MIB, Counted, output_of, same, twin, whole_numbers
 
 import clarion as xp
+from clarion._runtime.driver.capabilities import POCL
 
 pytestmark = pytest.mark.any_schedule
 
@@ -275,7 +276,9 @@ def test_globals(level):
     if not (is_recent and getattr(device, "max_global_variable_size", 0)):
         pytest.skip("the device has no program-scope global variables")
     source = "global int total[2] = {5, 0}; kernel void add(global int *x) { total[0] += *x; }"
-    standard = "-cl-std=CL3.0" if is_pocl_5() else "-cl-std=CL2.0"
+    # From version 5, PoCL refuses OpenCL C 2.0.
+    is_newer_pocl = device.platform.name == POCL and int(device.driver_version.split(".")[0]) >= 5
+    standard = "-cl-std=CL3.0" if is_newer_pocl else "-cl-std=CL2.0"
     program, x = xp.Program(source, standard, sanitize=level), xp.asarray([1, 10], "int32")
     program.add(1, 1, x)
     program.add(1, 1, x[1:])
