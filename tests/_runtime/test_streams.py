@@ -124,7 +124,8 @@ def test_a_handler_that_interrupts_a_flush_is_refused_and_does_not_hang(fresh):
 
 
 def test_a_process_exits_cleanly_with_work_in_flight():
-    code = "import numpy; keep = xp.exp(xp.asarray(numpy.ones(1 << 22))); xp.compute(); print(1)"
+    code = "import numpy; keep = xp.exp(xp.asarray(numpy.ones(1 << 23, 'float32')))\n"
+    code += "xp.compute(); print(1)"
     assert output_of(code) == "1"
 
 

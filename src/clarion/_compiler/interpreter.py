@@ -16,7 +16,7 @@ from clarion._compiler.scalar import casts
 from clarion._compiler.scalar.elementwise import apply
 from clarion._compiler.scalar.emit import Scope, helper_definitions
 from clarion._compiler.scalar.formulas import Formula
-from clarion._compiler.scalar.ir import Graph, Parts, Value
+from clarion._compiler.scalar.ir import Graph, Parts, Value, select
 from clarion._compiler.scalar.reducers import reducer
 from clarion._compiler.schedule import cpu_source
 from clarion._compiler.schedule.cpu_tuning import WIDTH
@@ -244,8 +244,10 @@ def _words_of(case: Case, graph: Graph) -> Sequence[Value]:
     def state(words: Sequence[Value]) -> Parts:
         return _from_words(words, dtype) + ((words[1].bits_as(INT64),) if is_arg else ())
 
+    if case.stage == "finish" and case.operation == "sum" and dtype.kind in "fc":
+        # A sum starts from zero, so that of -0.0 is 0.0. Rusticl would drop an addition of zero.
+        return _to_words(tuple(select(part.eq(0), 0, part) for part in state(x)), dtype)
     if case.stage == "finish":
-        # A sum starts from zero, so that of -0.0 is 0.0.
         return x[1:] if is_arg else _to_words(how.merge(how.identity, state(x)), dtype)
     parts = how.inputs if case.stage == "start" else how.merge(state(x), state(y))
     if is_arg:

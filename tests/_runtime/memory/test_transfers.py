@@ -11,7 +11,7 @@ import pytest
 from support import MIB, Counted, failing, held_back, same, twin
 
 import clarion as xp
-from clarion._runtime.driver import calls
+from clarion._runtime.driver import calls, in_place
 
 
 def large(mib=19):
@@ -45,8 +45,8 @@ def test_any_layout_and_dtype_goes_up_and_comes_down(unified_memory):
     not os.path.isdir("/sys/kernel/mm/transparent_hugepage"), reason="no huge pages"
 )
 def test_a_cpus_large_buffers_ask_for_huge_pages(fresh):
-    if fresh.kind != "cpu":
-        pytest.skip("it is for a CPU's memory")
+    if not in_place.is_possible(fresh):
+        pytest.skip("a map does not show the buffer's own memory")
     with xp.empty(8 * MIB, "uint8").map() as memory:
         middle, regions = memory.ctypes.data + 4 * MIB, Path("/proc/self/smaps").read_text()
     found = re.findall(r"^(\w+)-(\w+) .*?^VmFlags:(.*?)$", regions, re.MULTILINE | re.DOTALL)
