@@ -10,6 +10,7 @@
 #undef REAL
 #undef IMAGINARY
 #undef FROM_REAL
+#undef SCALED
 #undef IS_WIDE
 #undef RATIO
 #undef DIRECTION
@@ -23,6 +24,8 @@
 #define REAL(a) ((a).x)
 #define IMAGINARY(a) ((a).y)
 #define FROM_REAL(a) ((number)(a, 0))
+// Given one exponent, Oclgrind scales only the first part.
+#define SCALED(a, exponent) ldexp(a, (int2)(exponent))
 // Smith's division: b is its larger part times a direction of length 1 to 1.42, so nothing overflows.
 #define IS_WIDE(b) (fabs((b).x) >= fabs((b).y))
 #define RATIO(b) ((IS_WIDE(b) ? (b).y : (b).x) / (IS_WIDE(b) ? (b).x : (b).y))
@@ -38,6 +41,7 @@
 #define REAL(a) (a)
 #define IMAGINARY(a) 0
 #define FROM_REAL(a) ((number)(a))
+#define SCALED(a, exponent) ldexp(a, exponent)
 #define OVER(a, b) ((a) / (b))
 #endif
 #define EPSILON ${limits}_EPSILON

@@ -25,7 +25,7 @@ const int exponent = is_finite && largest != 0 ? ilogb(largest) : 0;
 for (int i = 0; i < N; ++i) {
     #pragma unroll
     for (int j = 0; j <= i; ++j) {
-        a[i][j] = ldexp(a[i][j], -exponent);
+        a[i][j] = SCALED(a[i][j], -exponent);
         a[j][i] = CONJUGATE(a[i][j]);
         v[i][j] = v[j][i] = FROM_REAL(i == j);
     }
