@@ -55,8 +55,8 @@ def caller():
 def stack_of(thread):
     """Return the module, file and line of each of a thread's frames, innermost first.
 
-    The thread cannot run meanwhile. Python code could still be holding a frame when it returned,
-    and would then keep its locals alive.
+    It is native so that the thread cannot run meanwhile. Otherwise a function could return while we
+    hold its frame, and that would keep its locals alive.
     """
     cdef list stack = []
     frame = sys._current_frames().get(thread)
