@@ -18,7 +18,10 @@ DRIVERS = {
 }
 # Oclgrind prints each report, and the call that caused it succeeds.
 _REPORT = re.compile(r"^\t(Kernel|Entity):|^OCLGRIND FATAL ERROR", re.MULTILINE)
+# `label` reads a parent that another work-item may be lowering, which components.cl allows for.
+_INTENDED_RACE = re.compile(r"Read-write data race at global .*\n\tKernel: (join|find_roots)_.*")
 _MOST_SIMULATED = 128 * KIB
+_TOO_LONG_TO_SIMULATE = ("test_long_convolutions[1500-1500]", "test_a_loop_that_is_never_read")
 
 
 def pytest_addoption(parser):
@@ -50,7 +53,7 @@ def pytest_runtest_call():
 def pytest_runtest_makereport(item):
     report = yield
     printed = dict(report.sections).get(f"Captured stderr {report.when}", "")
-    if not report.failed and _REPORT.search(printed):
+    if not report.failed and _REPORT.search(_INTENDED_RACE.sub("", printed)):
         report.outcome, report.longrepr = "failed", "Oclgrind reported an error in a kernel"
     return report
 
@@ -73,6 +76,8 @@ def only_small_arrays_are_simulated(request, monkeypatch):
     """Oclgrind is thousands of times slower than a device. Stop a test at its first large array."""
     if request.config.getoption("--driver") != "oclgrind":
         return
+    if request.node.name.startswith(_TOO_LONG_TO_SIMULATE):
+        pytest.skip("it takes too long on Oclgrind")
     place = Pool.place
 
     def place_if_small(pool, leased, queue):

@@ -7,7 +7,7 @@ from clarion._compiler.scalar.c_types import c_type
 from clarion._compiler.scalar.ir import Value, required
 from clarion._compiler.templates import Templates
 from clarion._core import dtypes
-from clarion._core.dtypes import BOOL, INT32, DType
+from clarion._core.dtypes import BOOL, FLOAT32, INT32, INT64, DType
 
 _HELPERS = Templates(__package__, "helpers.cl")
 
@@ -27,6 +27,8 @@ _MAY_OVERFLOW = ("+", "-", "*", "<<")
 
 def _helper(value: Value, width: int) -> str | None:
     """The section of ``helpers.cl`` that serves a value, if any does."""
+    if value.op == "convert" and value.dtype is FLOAT32 and value.args[0].dtype is INT64:
+        return "of_long"
     if value.op != "call":
         return None
     if value.detail in _HELPERS:
@@ -38,6 +40,9 @@ def _helper(value: Value, width: int) -> str | None:
 
 def _helper_fields(value: Value, width: int) -> dict[str, str]:
     type_name, names = c_type(value.dtype, width), "xyz"[: len(value.args)]
+    if value.op == "convert":
+        plain = "(float)(x)" if width == 1 else f"CONVERT({type_name}, x)"
+        return {"name": f"{type_name}_of_long", "type": type_name, "plain": plain}
     lists = {"parameters": type_name + " {}", "whole": "{}", "lower": "{}.lo", "upper": "{}.hi"}
     return {
         "name": f"{value.detail}_{type_name}",
@@ -140,6 +145,8 @@ class Scope:
         if op == "select":
             lanes = INT32 if dtype is BOOL else dtypes.signed(dtype)
             return f"{self._mask(args[0], INT32, lanes)} ? {args[1]} : {args[2]}"
+        if op == "convert" and _helper(value, self.width):
+            return f"{name}_of_long({args[0]})"
         if op == "convert":
             return self._converter(dtype)(f"{args[0]} & 1" if source is BOOL else args[0])
         if op == "reinterpret":

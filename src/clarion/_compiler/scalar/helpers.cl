@@ -17,6 +17,14 @@ inline int differ(int p, int q) { asm("sad.u32 %0, %0, %1, 0;" : "+r"(p) : "r"(q
 #define differ(p, q) ((p) ^ (q))
 #endif
 
+//// of_long
+// Oclgrind goes through double, and so rounds twice, unless the integer is unsigned.
+#ifdef ROUNDS_LONGS_TWICE
+#define $name(x) copysign(convert_$type(abs(x)), $plain)
+#else
+#define $name(x) $plain
+#endif
+
 //// wrapping_power
 $type $name($type base, $type exponent)
 {

@@ -55,7 +55,7 @@ _WORKAROUNDS = {
     # Mesa turns a switch into nested branches, and llvmpipe crashes on some eighty of those.
     RUSTICL: " -DSHORT_SWITCHES",
     # Its simulator lacks some instructions that its optimiser makes, and gets others wrong.
-    OCLGRIND: " -cl-opt-disable",
+    OCLGRIND: " -cl-opt-disable -DROUNDS_LONGS_TWICE",
 }
 
 _cache_in = cache(BinaryCache)
