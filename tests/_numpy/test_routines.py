@@ -2,7 +2,17 @@
 
 import numpy as np
 import pytest
-from support import Counted, agree, edge_values, require_groups, same, twin, whole_numbers
+from support import (
+    Counted,
+    agree,
+    edge_values,
+    require_groups,
+    runtime_of,
+    same,
+    twin,
+    waiting_groups,
+    whole_numbers,
+)
 
 import clarion as xp
 from clarion._numpy.routines import factors
@@ -214,6 +224,42 @@ def test_pivoting_with_several_rows_for_each_work_item(registers, monkeypatch):
     a = normal(2, 45, 45)
     with twin(schedule="gpu", target={"group_size": 16}):
         near(xp.linalg.det(a), np.linalg.det(a), 1e-12)
+
+
+def systems(n, dtype):
+    """Random, full of ties, a permutation, without a pivot in one column, and with a NaN."""
+    a = normal(n, n, dtype=dtype)
+    with_nan = a.copy()
+    with_nan[n - 3, 5] = np.nan
+    shuffle = np.eye(n, dtype=dtype)[np.random.default_rng(0).permutation(n)]
+    return [a, np.sign(a.real).astype(dtype), shuffle, a * (np.arange(n) != 70), with_nan]
+
+
+def factored(a):
+    solution, pivots = factors.solve(xp.asarray(a[None]), xp.asarray(a[None, :, :2] + 1))
+    return [each.get() for each in (solution, pivots, factors.pivots(xp.asarray(a[None]))[1])]
+
+
+@pytest.mark.gpu_schedule
+@pytest.mark.any_schedule
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.parametrize("groups_meet", [True, False])
+def test_several_groups_choose_the_same_pivots_as_one(dtype, groups_meet, monkeypatch):
+    device = xp.get_device()
+    if runtime_of(device).target.compute_units < 2:
+        pytest.skip("two groups cannot run at once")
+    matrices = systems(1111 if device.kind == "gpu" else 139, dtype)
+    with waiting_groups():
+        monkeypatch.setattr(factors, "_MOST_FOR_ONE_GROUP", 1 << 20)
+        alone = list(map(factored, matrices))
+        monkeypatch.setattr(factors, "_MOST_FOR_ONE_GROUP", 0)
+        monkeypatch.setattr(factors, "_PATIENCE", groups_meet << 30)
+        monkeypatch.setattr(factors, "_pivot", None)
+        if groups_meet:
+            monkeypatch.setattr(factors, "_pivot_if_absent", lambda *_, **__: None)
+        np.testing.assert_equal(list(map(factored, matrices)), alone)
+        a = matrices[0]
+        near(xp.linalg.inv(a), np.linalg.inv(a), 1e-10)
 
 
 @pytest.mark.long

@@ -113,7 +113,7 @@ def write(kinds: Sequence[tuple[KernelSource, int]], sizes: Geometry) -> KernelS
     is_wide, numbers = sizes.most_groups > 1, range(sizes.buffers)
     text = _fill(
         "bundle",
-        pieces=pieces + [gpu_source.fence(), _fill("patience")] * is_wide,
+        pieces=pieces + [gpu_source.fence(), gpu_source.bounded_waits()] * is_wide,
         words=sizes.words,
         group_size=sizes.group_size,
         parameters=[f"global uchar *buffer{x}," for x in numbers],

@@ -93,11 +93,18 @@ if (first + beside < n) {
     $forward
 }
 
+//// key
+// The first row with the largest key is the pivot. The upper word of a size orders it closely enough.
+// NaN ranks just above zero, which would make the matrix singular.
+#undef KEY
+#define KEY(size) (isnan(size) ? 1 : (int)(as_$bits(size) >> (8 * sizeof(real) - 32)) | (size > 0))
+
 //// pivot
 // One group factors a panel of `height` rows, which lies column by column, with partial pivoting.
 // Each work-item holds its rows of a strip of columns in registers. Rows stay where they are until
 // the end. Then `moves` has the row that each of the first came from, and where each of those went.
 $start
+$key
 enum { ROWS = $rows_each, STRIP = $strip };
 // The pivots' rows. The extra column keeps a column's elements in different banks.
 local number top[PANEL][PANEL + 1];
@@ -128,17 +135,14 @@ for (int start = 0; start < size; start += STRIP) {
     $catch_up
     for (int done = start; done < stop; ++done) {
         // The strip moves left as it goes, so the column at hand is always its first.
-        real largest = -1;
-        int pivot = 0;
+        int key = -1, pivot = 0;
         #pragma unroll $unrolled
         for (int k = 0; k < ROWS; ++k) {
-            // NaN ranks just above zero, which would make the matrix singular.
-            const real own = SIZE(values[k][0]), magnitude = !is_free[k] ? -1 : isnan(own) ? FLT_MIN : own;
-            pivot = magnitude > largest ? item + k * GROUP : pivot;
-            largest = fmax(magnitude, largest);
+            const real magnitude = SIZE(values[k][0]);
+            const int own = is_free[k] ? KEY(magnitude) : -1;
+            pivot = own > key ? item + k * GROUP : pivot;
+            key = max(own, key);
         }
-        // The upper word of a size orders it closely enough.
-        const int key = $upper_word | (largest > 0);
         atomic_max(largest_keys + done, key);
         barrier(CLK_LOCAL_MEM_FENCE);
         if (key == largest_keys[done])
@@ -252,6 +256,117 @@ for (int column = stop + item; column < size; column += GROUP) {
         top[start + j][column] = solved[j];
 }
 barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+
+//// pivot_across_groups
+// The work of `pivot`, with the same result, for which each work-item holds one whole row. At each
+// column every group offers its best row in `mail`, and all take the best of those.
+$start
+$key
+$bounded_waits
+enum { WORDS = sizeof(number) / 4 };
+const int number_in_stack = get_group_id(0) / groups, group = get_group_id(0) % groups;
+const int rows = height, row = group * GROUP + item;
+panel += number_in_stack * height * width;
+moves += number_in_stack * 2 * PANEL;
+swaps += number_in_stack * n + first;
+// A row has as many words as a group has work-items.
+local number offer[PANEL], upper[PANEL];
+local int own_keys[PANEL], own_items[PANEL], best_keys[PANEL], best_groups[PANEL], offered_place, present;
+bool is_free = row < rows;
+int place = row;
+number values[PANEL];
+#pragma unroll
+for (int j = 0; j < PANEL; ++j)
+    values[j] = is_free && j < size ? panel[j * rows + row] : 0;
+if (item < PANEL) {
+    own_keys[item] = best_keys[item] = INT_MIN;
+    own_items[item] = best_groups[item] = INT_MAX;
+}
+// The groups wait for each other, so all must be running. If other work keeps one out for long, the
+// count is spoiled, and all leave the panel to `pivot_if_absent`. A full count cannot be spoiled.
+if (item == 0) {
+    volatile global int *const roll = rolls + number_in_stack * n + first;
+    int seen = atomic_inc(roll) + 1;
+    for (int tries = 0; seen < groups; ++tries)
+        seen = tries < patience ? *roll : atomic_cmpxchg(roll, seen, groups + 1);
+    present = seen;
+}
+barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+if (present != groups)
+    return;
+ulong polls = 0;
+for (int done = 0; done < size; ++done) {
+    // A letter has a word, a place and the column's stamp, and is written whole, so it needs no fence.
+    // No group is more than a column ahead of another, so two sets of boxes are enough.
+    volatile global ulong *const keys = mail + (number_in_stack * 2 + done % 2) * (groups + 1) * GROUP;
+    volatile global ulong *const offers = keys + GROUP + item;
+    const ushort stamp = first + done + 1;
+    const real magnitude = SIZE(values[0]);
+    const int key = is_free ? KEY(magnitude) : -1;
+    atomic_max(own_keys + done, key);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (item == 0)
+        keys[group] = upsample((uint)own_keys[done], (uint)stamp);
+    if (key == own_keys[done])
+        atomic_min(own_items + done, item);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (item == own_items[done]) {
+        #pragma unroll
+        for (int j = 0; j < PANEL; ++j)
+            offer[j] = values[j];
+        offered_place = place;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    offers[group * GROUP] = upsample(((local uint *)offer)[item], upsample((ushort)offered_place, stamp));
+    ulong letter = 0;
+    if (item < groups) {
+        while ((ushort)(letter = keys[item]) != stamp && ++polls < MOST_POLLS)
+            ;
+        atomic_max(best_keys + done, (int)(letter >> 32));
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (item < groups && (int)(letter >> 32) == best_keys[done])
+        atomic_min(best_groups + done, item);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    const int best = best_groups[done];
+    while ((ushort)(letter = offers[best * GROUP]) != stamp && ++polls < MOST_POLLS)
+        ;
+    // Rows turn left as they go: the column at hand is first, and the factors so far are last.
+    const int column = done + item / WORDS, pivots_place = (ushort)(letter >> 16);
+    ((local uint *)upper)[item] = column < PANEL ? letter >> 32 : 0;
+    if (group == 0 && column % PANEL < size)
+        ((global uint *)(panel + column % PANEL * rows + done))[item % WORDS] = letter >> 32;
+    if (group == best && item == own_items[done]) {
+        for (int j = done; j < (done == size - 1 ? PANEL : done + 1); ++j)
+            moves[j] = row;
+        swaps[done] = place != done;
+        is_free = false;
+        place = done;
+    } else if (place == done) {
+        place = pivots_place;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    const number factor = SIZE(upper[0]) == 0 || magnitude == 0 ? values[0] : OVER(values[0], upper[0]);
+    #pragma unroll
+    for (int j = 1; j < PANEL; ++j)
+        values[j - 1] = LESS(values[j], factor, upper[j]);
+    values[PANEL - 1] = factor;
+}
+// Inside the loop, PoCL would miscompile this.
+if (polls >= MOST_POLLS)
+    GIVE_UP();
+if (is_free) {
+    #pragma unroll
+    for (int j = 0; j < PANEL; ++j)
+        panel[j * rows + place] = values[j];
+}
+if (row < PANEL)
+    moves[PANEL + row] = row < size ? place : 0;
+
+//// pivot_if_absent
+if (rolls[get_group_id(0) * n + first] == groups)
+    return;
+$pivot
 
 //// eliminate
 // Each work-item has a column from the panel's first on. It moves its rows as the panel's were

@@ -214,3 +214,15 @@ if (!is_last)
     }
     $tree
 }
+
+//// bounded_waits
+#ifndef GIVE_UP
+// A wait takes microseconds. After some ten seconds the launch fails, rather than hang.
+#ifdef __NV_CL_C_VERSION
+#define MOST_POLLS (1ul << 25)
+#define GIVE_UP() asm volatile("trap;")
+#else
+#define MOST_POLLS (1ul << 35)
+#define GIVE_UP() __builtin_trap()
+#endif
+#endif

@@ -24,6 +24,10 @@ def fence() -> str:
     return _fill("fence")
 
 
+def bounded_waits() -> str:
+    return _fill("bounded_waits")
+
+
 class GpuWriter(KernelWriter):
     """Values that wait in registers are arrays ``rN``, with a place for each element in hand."""
 

@@ -5,13 +5,16 @@ As in NumPy, the work and its results are in double precision, provided that the
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
 from clarion._compiler.primitives.kernels import FACTORS, arithmetic
+from clarion._compiler.scalar.c_types import c_type
+from clarion._compiler.schedule.gpu_source import bounded_waits
 from clarion._compiler.schedule.gpu_tuning import power_of_two
 from clarion._core import dtypes
-from clarion._core.dtypes import INT32, DType
+from clarion._core.dtypes import INT32, UINT64, DType
 from clarion._numpy.array import Array
 from clarion._numpy.routines.basics import dense, empty, working_dtype
 from clarion._numpy.routines.moves import new_flag
@@ -21,6 +24,15 @@ from clarion._runtime.primitives import Routine, target_for, within_group_limits
 _routine = partial(Routine, FACTORS, is_partial=True)
 _cholesky = _routine("cholesky", "matrix", "out", "n first width groups")
 _pivot = _routine("pivot", "", "panel moves swaps", "n first width height")
+_pivot_across_groups = _routine(
+    "pivot_across_groups",
+    "",
+    "panel moves swaps rolls mail",
+    "n first width height groups patience",
+)
+_pivot_if_absent = _routine(
+    "pivot_if_absent", "rolls", "panel moves swaps", "n first width height groups"
+)
 _eliminate = _routine("eliminate", "panel moves", "matrix", "n first width height pitch groups")
 _substitute = _routine("substitute", "", "matrix", "n first width pitch groups")
 _substitute_one = _routine("substitute_one", "matrix", "out", "n first end width pitch columns")
@@ -41,15 +53,18 @@ _MOST_UPDATED = 1 << 21
 _ITEM_REGISTERS, _GROUP_REGISTERS = 256, 128 << 10
 # Small groups spread the columns beside a panel over many units. One group has a whole panel.
 _COLUMNS_PER_GROUP, _SMALL_GROUP, _LARGEST_GROUP = 64, 32, 1024
+# One group pivots a matrix of up to this order as fast as several do.
+_MOST_FOR_ONE_GROUP = 512
+# How often a group looks for the others before it leaves: for about a millisecond.
+_PATIENCE = 2048
 
 
 @cache
 def _fields(dtype: DType, panel: int, element: str = "0", has_diagonal: int = 1) -> dict[str, Any]:
-    real = dtypes.component(dtype)
     return {
         "start": FACTORS.fill("panel", arithmetic=arithmetic(dtype), panel=panel),
         "load_triangle": FACTORS.fill("load_triangle", element=element),
-        "upper_word": "as_int(largest)" if real.itemsize == 4 else "(int)(as_long(largest) >> 32)",
+        "key": FACTORS.fill("key", bits=c_type(dtypes.signed(dtypes.component(dtype)))),
         "forward": FACTORS.fill("forward", has_diagonal=has_diagonal),
     }
 
@@ -162,20 +177,52 @@ def _eliminate_in_place(matrix: Array) -> Array:
     """
     (count, n, pitch), size = matrix.shape, _pivoted_panel(matrix)
     swaps, moves = empty(matrix, (count, n), INT32), empty(matrix, (count, 2, size), INT32)
-    group, team = _group(matrix, _COLUMNS_PER_GROUP), _team(matrix)
+    group, pivot = _group(matrix, _COLUMNS_PER_GROUP), _pivoter(matrix, size, moves, swaps)
     fields = _fields(matrix.dtype, size, "panel[column * height + row]", has_diagonal=0)
-    strips = fields | _strips(n, team, matrix.itemsize)
     for first in range(0, n if count else 0, size):
         stop, groups = min(first + size, n), -(-(pitch - first) // group)
         panel = matrix[:, first:, first:stop].mT.copy()
         numbers = (n, first, stop - first, n - first)
-        _pivot(count * team, (panel, moves, swaps), numbers, group=team, **strips)
+        pivot(panel, numbers)
         beside = (*numbers, pitch, groups)
         _eliminate(count * groups * group, (panel, moves, matrix), beside, group=group, **fields)
         if stop < n:
             below = panel[:, :, stop - first :].mT
             _subtract(matrix, below, stop, first, stop, fields)
     return swaps.sum(-1)
+
+
+def _pivoter(
+    matrix: Array, size: int, moves: Array, swaps: Array
+) -> Callable[[Array, tuple[int, ...]], None]:
+    """A function that factors one panel: in a single group, or in several if they can meet."""
+    (count, n, _), target, team = matrix.shape, target_for(FACTORS, matrix), _team(matrix)
+    fields = _fields(matrix.dtype, size) | _strips(n, team, matrix.itemsize)
+    group = size * matrix.itemsize // 4
+    most = -(-n // group)
+    if not (
+        target.has_global_fence
+        and n > _MOST_FOR_ONE_GROUP
+        and most <= group <= target.group_size
+        and 0 < count * most <= target.compute_units
+    ):
+        return lambda panel, numbers: _pivot(
+            count * team, (panel, moves, swaps), numbers, group=team, **fields
+        )
+    rolls = empty(matrix, (count, n), INT32)
+    mail = empty(matrix, (count, 2, most + 1, group), UINT64)
+    rolls[...] = mail[...] = 0
+    alone = FACTORS.fill("pivot", **fields)
+    together = _fields(matrix.dtype, size) | {"group": group, "bounded_waits": bounded_waits()}
+
+    def across_groups(panel: Array, numbers: tuple[int, ...]) -> None:
+        groups = -(-panel.shape[2] // group)
+        arrays, numbers = (panel, moves, swaps), (*numbers, groups)
+        items = count * groups * group
+        _pivot_across_groups(items, (*arrays, rolls, mail), (*numbers, _PATIENCE), **together)
+        _pivot_if_absent(count * team, (rolls, *arrays), numbers, group=team, pivot=alone)
+
+    return across_groups
 
 
 def _subtract(
