@@ -188,7 +188,7 @@ cdef object place(
     return result
 
 
-cdef inline int64_t size_of(result) except -1:
+cdef int64_t size_of(result) except -1:
     if type(result) is Proxy:
         return (<Proxy>result).count
     if type(result) is ndarray:
