@@ -7,8 +7,8 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 # Python's own flags ask for debug information, which doubles the time of the build. An operation
-# makes many short calls into Python, and each is a jump shorter without the PLT. In so large a file,
-# GCC also gives up on `inline`, which makes an operation a tenth slower.
+# makes many short calls into Python, and each is a jump shorter without the PLT. In so large a
+# file, GCC also gives up on `inline`, which makes an operation a tenth slower.
 INLINE = "-DCYTHON_INLINE=inline __attribute__((always_inline, unused))"
 FLAGS = {"win32": [], "linux": ["-g1", "-fno-plt", INLINE]}
 

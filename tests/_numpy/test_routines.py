@@ -1,5 +1,7 @@
 """Scans, sorts, products, factors, transforms and random numbers, under each schedule."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from support import (
@@ -235,31 +237,37 @@ def systems(n, dtype):
     return [a, np.sign(a.real).astype(dtype), shuffle, a * (np.arange(n) != 70), with_nan]
 
 
-def factored(a):
-    solution, pivots = factors.solve(xp.asarray(a[None]), xp.asarray(a[None, :, :2] + 1))
-    return [each.get() for each in (solution, pivots, factors.pivots(xp.asarray(a[None]))[1])]
+def factored(stack):
+    stack = xp.asarray(stack)
+    solution, pivots = factors.solve(stack, stack[..., :2] + 1)
+    return [each.get() for each in (solution, pivots, factors.pivots(stack)[1])]
 
 
 @pytest.mark.gpu_schedule
 @pytest.mark.any_schedule
-@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.parametrize(("dtype", "panel"), [("float64", 64), ("complex128", 32), ("float64", 16)])
 @pytest.mark.parametrize("groups_meet", [True, False])
-def test_several_groups_choose_the_same_pivots_as_one(dtype, groups_meet, monkeypatch):
-    device = xp.get_device()
-    if runtime_of(device).target.compute_units < 2:
+def test_several_groups_choose_the_same_pivots_as_one(dtype, panel, groups_meet, monkeypatch):
+    units = runtime_of(xp.get_device()).target.compute_units
+    if units < 2:
         pytest.skip("two groups cannot run at once")
-    matrices = systems(1111 if device.kind == "gpu" else 139, dtype)
+    # With narrow panels, a GPU has more groups than work-items in each, and two cores too few.
+    matrices = systems(1111 if xp.get_device().kind == "gpu" else 139, dtype)
+    stacks = [each[None] for each in matrices] + [np.stack(matrices[:2])] * (units >= 32)
+    monkeypatch.setattr(factors, "_pivoted_panel", lambda _: panel)
+    monkeypatch.setattr(factors, "_GROUPS_PER_UNIT", 1)
+    monkeypatch.setattr(factors, "_PATIENCE", groups_meet << 30)
+    # If they meet, the groups must do the work themselves.
+    rescue = mock.Mock(wraps=None if groups_meet else factors._pivot_if_absent)
+    monkeypatch.setattr(factors, "_pivot_if_absent", rescue)
     with waiting_groups():
         monkeypatch.setattr(factors, "_MOST_FOR_ONE_GROUP", 1 << 20)
-        alone = list(map(factored, matrices))
+        alone = list(map(factored, stacks))
+        assert not rescue.called
         monkeypatch.setattr(factors, "_MOST_FOR_ONE_GROUP", 0)
-        monkeypatch.setattr(factors, "_PATIENCE", groups_meet << 30)
-        monkeypatch.setattr(factors, "_pivot", None)
-        if groups_meet:
-            monkeypatch.setattr(factors, "_pivot_if_absent", lambda *_, **__: None)
-        np.testing.assert_equal(list(map(factored, matrices)), alone)
-        a = matrices[0]
-        near(xp.linalg.inv(a), np.linalg.inv(a), 1e-10)
+        np.testing.assert_equal(list(map(factored, stacks)), alone)
+        assert rescue.called
+        near(xp.linalg.inv(matrices[0]), np.linalg.inv(matrices[0]), 1e-10)
 
 
 @pytest.mark.long

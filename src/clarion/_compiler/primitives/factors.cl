@@ -269,6 +269,7 @@ const int rows = height, row = group * GROUP + item;
 panel += number_in_stack * height * width;
 moves += number_in_stack * 2 * PANEL;
 swaps += number_in_stack * n + first;
+mail += number_in_stack * 2 * groups * (GROUP + 1);
 // A row has as many words as a group has work-items.
 local number offer[PANEL], upper[PANEL];
 local int own_keys[PANEL], own_items[PANEL], best_keys[PANEL], best_groups[PANEL], offered_place, present;
@@ -298,9 +299,9 @@ ulong polls = 0;
 for (int done = 0; done < size; ++done) {
     // A letter has a word, a place and the column's stamp, and is written whole, so it needs no fence.
     // No group is more than a column ahead of another, so two sets of boxes are enough.
-    volatile global ulong *const keys = mail + (number_in_stack * 2 + done % 2) * (groups + 1) * GROUP;
-    volatile global ulong *const offers = keys + GROUP + item;
-    const ushort stamp = first + done + 1;
+    volatile global ulong *const offers = mail + done % 2 * groups * GROUP + item;
+    volatile global ulong *const keys = mail + (2 * GROUP + done % 2) * groups;
+    const ushort stamp = rows - done;
     const real magnitude = SIZE(values[0]);
     const int key = is_free ? KEY(magnitude) : -1;
     atomic_max(own_keys + done, key);
@@ -318,15 +319,19 @@ for (int done = 0; done < size; ++done) {
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     offers[group * GROUP] = upsample(((local uint *)offer)[item], upsample((ushort)offered_place, stamp));
-    ulong letter = 0;
-    if (item < groups) {
-        while ((ushort)(letter = keys[item]) != stamp && ++polls < MOST_POLLS)
+    ulong letter;
+    int seen_key = INT_MIN, seen_group = 0;
+    for (int other = item; other < groups; other += GROUP) {
+        while ((ushort)(letter = keys[other]) != stamp && ++polls < MOST_POLLS)
             ;
-        atomic_max(best_keys + done, (int)(letter >> 32));
+        seen_group = (int)(letter >> 32) > seen_key ? other : seen_group;
+        seen_key = max((int)(letter >> 32), seen_key);
     }
+    if (item < groups)
+        atomic_max(best_keys + done, seen_key);
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (item < groups && (int)(letter >> 32) == best_keys[done])
-        atomic_min(best_groups + done, item);
+    if (item < groups && seen_key == best_keys[done])
+        atomic_min(best_groups + done, seen_group);
     barrier(CLK_LOCAL_MEM_FENCE);
     const int best = best_groups[done];
     while ((ushort)(letter = offers[best * GROUP]) != stamp && ++polls < MOST_POLLS)

@@ -54,7 +54,9 @@ _ITEM_REGISTERS, _GROUP_REGISTERS = 256, 128 << 10
 # Small groups spread the columns beside a panel over many units. One group has a whole panel.
 _COLUMNS_PER_GROUP, _SMALL_GROUP, _LARGEST_GROUP = 64, 32, 1024
 # One group pivots a matrix of up to this order as fast as several do.
-_MOST_FOR_ONE_GROUP = 512
+_MOST_FOR_ONE_GROUP = 1024
+# A unit has the registers for two groups that pivot together. They number rows in 16 bits.
+_GROUPS_PER_UNIT, _MOST_NUMBERED = 2, (1 << 16) - 1
 # How often a group looks for the others before it leaves: for about a millisecond.
 _PATIENCE = 2048
 
@@ -198,29 +200,33 @@ def _pivoter(
     """A function that factors one panel: in a single group, or in several if they can meet."""
     (count, n, _), target, team = matrix.shape, target_for(FACTORS, matrix), _team(matrix)
     fields = _fields(matrix.dtype, size) | _strips(n, team, matrix.itemsize)
-    group = size * matrix.itemsize // 4
-    most = -(-n // group)
-    if not (
-        target.has_global_fence
-        and n > _MOST_FOR_ONE_GROUP
-        and most <= group <= target.group_size
-        and 0 < count * most <= target.compute_units
-    ):
-        return lambda panel, numbers: _pivot(
-            count * team, (panel, moves, swaps), numbers, group=team, **fields
-        )
+    arrays, group = (moves, swaps), size * matrix.itemsize // 4
+
+    def in_one_group(panel: Array, numbers: tuple[int, ...]) -> None:
+        _pivot(count * team, (panel, *arrays), numbers, group=team, **fields)
+
+    is_large = count > 0 and n > _MOST_FOR_ONE_GROUP
+    if not (is_large and target.has_global_fence and group <= target.group_size):
+        return in_one_group
+    room = _GROUPS_PER_UNIT * target.compute_units // count
+    most = min(room, -(-n // group), _MOST_NUMBERED // group)
+    if most < 2:
+        return in_one_group
     rolls = empty(matrix, (count, n), INT32)
-    mail = empty(matrix, (count, 2, most + 1, group), UINT64)
+    mail = empty(matrix, (count, 2, most, group + 1), UINT64)
     rolls[...] = mail[...] = 0
     alone = FACTORS.fill("pivot", **fields)
-    together = _fields(matrix.dtype, size) | {"group": group, "bounded_waits": bounded_waits()}
+    together = _fields(matrix.dtype, size) | {"bounded_waits": bounded_waits()}
 
     def across_groups(panel: Array, numbers: tuple[int, ...]) -> None:
-        groups = -(-panel.shape[2] // group)
-        arrays, numbers = (panel, moves, swaps), (*numbers, groups)
-        items = count * groups * group
-        _pivot_across_groups(items, (*arrays, rolls, mail), (*numbers, _PATIENCE), **together)
-        _pivot_if_absent(count * team, (rolls, *arrays), numbers, group=team, pivot=alone)
+        if (groups := -(-panel.shape[2] // group)) > most:
+            in_one_group(panel, numbers)
+            return
+        shared, items = (panel, *arrays, rolls, mail), count * groups * group
+        _pivot_across_groups(items, shared, (*numbers, groups, _PATIENCE), group=group, **together)
+        _pivot_if_absent(
+            count * team, (rolls, panel, *arrays), (*numbers, groups), group=team, pivot=alone
+        )
 
     return across_groups
 
