@@ -216,7 +216,7 @@ def _pivoter(
     mail = empty(matrix, (count, 2, most, group + 1), UINT64)
     rolls[...] = mail[...] = 0
     alone = FACTORS.fill("pivot", **fields)
-    together = _fields(matrix.dtype, size) | {"bounded_waits": bounded_waits()}
+    together: dict[str, Any] = _fields(matrix.dtype, size) | {"bounded_waits": bounded_waits()}
 
     def across_groups(panel: Array, numbers: tuple[int, ...]) -> None:
         if (groups := -(-panel.shape[2] // group)) > most:
