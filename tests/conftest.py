@@ -26,6 +26,8 @@ def pytest_configure(config):
         os.environ["POCL_CACHE_DIR"] = os.path.join(folder, "pocl")
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
     os.environ["CLARION_FALLBACK"] = "error"
+    # With a thread for each core in each worker, NumPy's own `svd` can take minutes.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "2")
     # PoCL compiles a kernel again for a large grid, and for each local size of a user's kernel.
     # The long tests leave that on, as users have it.
     if not config.getoption("--long"):

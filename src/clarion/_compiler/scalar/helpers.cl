@@ -18,7 +18,7 @@ inline int differ(int p, int q) { asm("sad.u32 %0, %0, %1, 0;" : "+r"(p) : "r"(q
 #endif
 
 //// of_long
-// Oclgrind goes through double, and so rounds twice, unless the integer is unsigned.
+// Oclgrind rounds twice, unless the integer is unsigned.
 #ifdef ROUNDS_LONGS_TWICE
 #define $name(x) copysign(convert_$type(abs(x)), $plain)
 #else
