@@ -21,7 +21,12 @@ _REPORT = re.compile(r"^\t(Kernel|Entity):|^OCLGRIND FATAL ERROR", re.MULTILINE)
 # `label` reads a parent that another work-item may be lowering, which components.cl allows for.
 _INTENDED_RACE = re.compile(r"Read-write data race at global .*\n\tKernel: (join|find_roots)_.*")
 _MOST_SIMULATED = 128 * KIB
-_TOO_LONG_TO_SIMULATE = ("test_long_convolutions[1500-1500]", "test_a_loop_that_is_never_read")
+_TOO_LONG_TO_SIMULATE = (
+    "test_long_convolutions[1500-1500]",
+    "test_a_loop_that_is_never_read",
+    "test_steps_that_never_repeat_build_at_most_two_programs[gpu-True]",
+    "test_heavy_work_takes_several_launches[128KiB]",
+)
 
 
 def pytest_addoption(parser):
