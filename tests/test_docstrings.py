@@ -17,7 +17,7 @@ from test_public_names import NOT_CONSTRUCTED, OF_NUMPY, members_of, modules, ow
 
 import clarion as xp
 from clarion import scipy
-from clarion._numpy import array as array_module
+from clarion._numpy import ndarray as array_module
 from clarion._numpy import notes
 from clarion.scipy import _notes as scipy_notes
 

@@ -69,7 +69,6 @@ from clarion._kernels.kernel import Kernel
 from clarion._kernels.program import Program
 from clarion._numpy import namespace as _namespace
 from clarion._numpy import products as _products
-from clarion._numpy.array import Array
 from clarion._numpy.bits import (
     bitwise_count,
     frexp,
@@ -319,6 +318,7 @@ from clarion._numpy.missing_values import (
     nanvar,
 )
 from clarion._numpy.namespace import ndarray
+from clarion._numpy.ndarray import Array
 from clarion._numpy.numerics import (
     angle,
     geomspace,

@@ -11,7 +11,7 @@ from clarion._numpy.random.generators import Generator, default_rng
 if _typing.TYPE_CHECKING:
     from typing import Any
 
-    from clarion._numpy.array import Array
+    from clarion._numpy.ndarray import Array
 
     # These are made at run time, so editors and type checkers need their signatures here.
     def exponential(scale: Any = 1.0, size: Any = None) -> Array: ...

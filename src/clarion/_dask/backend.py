@@ -9,7 +9,7 @@ from dask.array.backends import ArrayBackendEntrypoint, array_creation_dispatch
 
 from clarion._dask import random
 from clarion._numpy import creation
-from clarion._numpy.array import Array
+from clarion._numpy.ndarray import Array
 
 
 def _create(name: str, *arguments: Any, meta: Any = None, **options: Any) -> Any:

@@ -16,7 +16,7 @@ from clarion._numpy import (
     products,
 )
 from clarion._numpy.arguments import as_axes
-from clarion._numpy.array import Array
+from clarion._numpy.ndarray import Array
 
 
 def _distinct(x: Array) -> Array:

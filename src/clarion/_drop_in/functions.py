@@ -12,10 +12,10 @@ import numpy as np
 
 from clarion._core.errors import Unsupported
 from clarion._native.drop_in import OPERATORS, Function, Growth
-from clarion._numpy.array import Array
 from clarion._numpy.copies import inverse
 from clarion._numpy.dispatch import name_of
 from clarion._numpy.namespace import published
+from clarion._numpy.ndarray import Array
 from clarion._numpy.random.numpys_draws import OF_GENERATOR, OF_STATE
 
 # NumPy's nanoseconds for one multiplication in a product or a factorisation, using all cores.

@@ -11,7 +11,7 @@ from clarion._core.dtypes import UINT8
 from clarion._core.layout import Layout, layout_of, reach
 from clarion._native.drop_in import Content, is_for_device, set_state, state_of
 from clarion._numpy import copies
-from clarion._numpy.array import Array
+from clarion._numpy.ndarray import Array
 from clarion._runtime import host
 from clarion._runtime.tape import Runtime
 

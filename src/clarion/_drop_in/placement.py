@@ -29,7 +29,7 @@ from clarion._drop_in.advice import ADVICE
 from clarion._native import drop_in
 from clarion._native.drop_in import Account, Content, Function, Guarded, Proxy, Reason, state_of
 from clarion._numpy import dispatch, fallback
-from clarion._numpy.array import Array
+from clarion._numpy.ndarray import Array
 from clarion._numpy.recording import DEVICE_NUMBERS
 from clarion._runtime import deferred
 from clarion._runtime.driver import discovery

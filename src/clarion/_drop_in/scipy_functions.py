@@ -14,7 +14,7 @@ from clarion._core.errors import Unsupported
 from clarion._drop_in import matrices
 from clarion._drop_in.functions import Family
 from clarion._native.drop_in import Function, Placement
-from clarion._numpy.array import Array
+from clarion._numpy.ndarray import Array
 
 _Arguments = Mapping[str, Any]
 # A solver's number of steps is not known in advance, so it is placed as if it took this many.

@@ -18,7 +18,7 @@ from clarion._core.dtypes import BOOL, UINT8
 from clarion._kernels.types import CType, is_object
 from clarion._numpy import sharing
 from clarion._numpy.arguments import integers
-from clarion._numpy.array import Array
+from clarion._numpy.ndarray import Array
 from clarion._runtime.driver import foreign_objects
 from clarion._runtime.driver.calls import Sizes
 from clarion._runtime.driver.user_programs import Parameter

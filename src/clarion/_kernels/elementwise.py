@@ -15,7 +15,7 @@ from clarion._core import dtypes
 from clarion._core.dtypes import BOOL, DType
 from clarion._core.errors import BuildError
 from clarion._kernels.types import SCALARS
-from clarion._numpy.array import Array
+from clarion._numpy.ndarray import Array
 from clarion._numpy.recording import apply, as_operand
 from clarion._opencl_c.files import Options, source_of
 from clarion._runtime.driver import programs, user_programs

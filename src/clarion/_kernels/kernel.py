@@ -16,8 +16,8 @@ from clarion._kernels.launch import UserLaunch
 from clarion._kernels.reporting import Reporter
 from clarion._kernels.types import UNKNOWN, base_name
 from clarion._numpy import copies
-from clarion._numpy.array import Array
 from clarion._numpy.copies import assign, is_borrowed
+from clarion._numpy.ndarray import Array
 from clarion._runtime import host
 from clarion._runtime.driver import programs, user_programs
 from clarion._runtime.driver.calls import Sizes

@@ -15,8 +15,8 @@ from clarion._core.dtypes import BOOL, INT64
 from clarion._core.layout import Layout, broadcast_shape, dense_layout
 from clarion._native import is_advanced, locate
 from clarion._numpy import copies, selections
-from clarion._numpy.array import Array
 from clarion._numpy.copies import assign, is_borrowed, on_device_of, scalar_if_0d, view, wrap
+from clarion._numpy.ndarray import Array
 from clarion._numpy.recording import positions, ufunc, where
 from clarion._numpy.routines import counting, exact_sums, moves
 from clarion._numpy.routines.basics import dense, reachable, unaliased

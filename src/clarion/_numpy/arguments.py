@@ -21,7 +21,7 @@ from clarion._core.layout import (
     dense_layout,
     memory_order,
 )
-from clarion._numpy.array import Array
+from clarion._numpy.ndarray import Array
 from clarion._runtime.tape import Runtime
 
 # More than an array has dimensions, since some functions take an axis several times.

@@ -10,12 +10,12 @@ from clarion._core import dtypes
 from clarion._core.dtypes import FLOAT16, INT32, UINT8, UINT64
 from clarion._numpy import elementwise as ew
 from clarion._numpy.arguments import along
-from clarion._numpy.array import Array
 from clarion._numpy.composites import in_loop_dtypes
 from clarion._numpy.copies import scalar_if_0d
 from clarion._numpy.creation import as_arrays, asarray
 from clarion._numpy.formulas import FORMULAS, formula
 from clarion._numpy.joining import pad
+from clarion._numpy.ndarray import Array
 from clarion._numpy.recording import apply, positions
 from clarion._numpy.reductions import scaling, widened
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from clarion._core.calls import UNKNOWN, Call
 from clarion._core.ownership import owner_of
-from clarion._numpy.array import Array, add_methods
+from clarion._numpy.ndarray import Array, add_methods
 
 Need: TypeAlias = Literal["copy", "loan", "doubtful loan"]
 """A loan is doubtful if the borrower may be an f2py routine that assumes that it got a copy."""

@@ -13,11 +13,11 @@ from clarion._core.dtypes import BOOL, INT64
 from clarion._core.errors import Unsupported
 from clarion._numpy import fallback
 from clarion._numpy.arguments import as_axis, as_shape
-from clarion._numpy.array import Array
 from clarion._numpy.creation import array, as_arrays, asarray, blank, ones, with_common_dtype
 from clarion._numpy.dispatch import has_own_rules
 from clarion._numpy.indexing import compress, nonzero
 from clarion._numpy.joining import concatenate
+from clarion._numpy.ndarray import Array
 from clarion._numpy.ranges import arange, as_whole, linspace, tril
 
 

@@ -11,12 +11,12 @@ from clarion._core.layout import broadcast_shape
 from clarion._numpy import elementwise as ew
 from clarion._numpy.advanced_indexing import take_along, take_in_range
 from clarion._numpy.arguments import check_out, is_weak, promoted
-from clarion._numpy.array import Array
 from clarion._numpy.copies import deliver, scalar_if_0d
 from clarion._numpy.creation import as_arrays, asarray, with_common_dtype, wrapped, zeros_like
 from clarion._numpy.indexing import copyto
 from clarion._numpy.joining import stack
 from clarion._numpy.manipulation import broadcast_to
+from clarion._numpy.ndarray import Array
 
 # With up to this many choices, a chain of `where` reads them all. That fuses, unlike a gather.
 _MOST_READ = 8

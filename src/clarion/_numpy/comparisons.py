@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from clarion._core.errors import Unsupported
-from clarion._numpy.array import Array
 from clarion._numpy.creation import as_arrays, inexact
 from clarion._numpy.elementwise import isfinite, isnan
+from clarion._numpy.ndarray import Array
 
 
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Array:

@@ -8,9 +8,9 @@ import numpy as np
 from clarion._core.errors import Unsupported
 from clarion._numpy import elementwise as ew
 from clarion._numpy.arguments import is_weak
-from clarion._numpy.array import Array
 from clarion._numpy.copies import scalar_if_0d
 from clarion._numpy.creation import as_arrays, asarray, chosen_dtype
+from clarion._numpy.ndarray import Array
 from clarion._numpy.reductions import widened
 
 

@@ -12,10 +12,10 @@ from numpy.linalg import LinAlgError
 from clarion._core.errors import Unsupported
 from clarion._core.layout import broadcast_shape
 from clarion._numpy.arguments import check_out, promoted
-from clarion._numpy.array import Array
 from clarion._numpy.copies import deliver, scalar_if_0d
 from clarion._numpy.creation import as_arrays, zeros_like
 from clarion._numpy.manipulation import broadcast_to
+from clarion._numpy.ndarray import Array
 from clarion._numpy.products import dot
 from clarion._numpy.reductions import widened
 from clarion._numpy.splitting import diagonal_view

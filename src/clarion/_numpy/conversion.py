@@ -14,8 +14,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from clarion._core.callsite import describe
 from clarion._numpy import borrowers, copies, loans
-from clarion._numpy.array import Array, add_methods
 from clarion._numpy.dispatch import numpys_method
+from clarion._numpy.ndarray import Array, add_methods
 from clarion._runtime import host
 from clarion._runtime.driver.device import Device
 from clarion._runtime.runtime import runtime_of

@@ -4,9 +4,9 @@ from typing import Any
 
 from clarion._core.errors import Unsupported
 from clarion._numpy.arguments import promoted
-from clarion._numpy.array import Array
 from clarion._numpy.creation import as_arrays
 from clarion._numpy.joining import pad
+from clarion._numpy.ndarray import Array
 from clarion._numpy.ranges import arange
 from clarion._numpy.reductions import widened
 from clarion._numpy.routines.convolutions import is_worth_a_kernel, slid

@@ -14,7 +14,7 @@ from clarion._core.layout import Layout, Shape, dense_layout, layout_of
 from clarion._native import array_over, is_same_view
 from clarion._native import view as view
 from clarion._numpy.arguments import axis_order, check_out, layout_like, promoted
-from clarion._numpy.array import Array
+from clarion._numpy.ndarray import Array
 from clarion._runtime import host
 from clarion._runtime.driver.buffers import Kind
 from clarion._runtime.loops import NUMBER_TYPES

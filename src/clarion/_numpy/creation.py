@@ -26,7 +26,7 @@ from clarion._numpy.arguments import (
     means_fortran,
     promoted,
 )
-from clarion._numpy.array import Array, add_methods
+from clarion._numpy.ndarray import Array, add_methods
 from clarion._runtime.driver import foreign_objects
 from clarion._runtime.driver.buffers import Kind
 from clarion._runtime.driver.device import Device

@@ -13,10 +13,10 @@ from clarion._core.errors import Unsupported
 from clarion._core.layout import layout_of
 from clarion._numpy import copies
 from clarion._numpy.arguments import as_device_dtype, lies_in
-from clarion._numpy.array import Array, add_methods
 from clarion._numpy.copies import view
 from clarion._numpy.creation import DeviceLike, asarray
 from clarion._numpy.dispatch import or_on_host
+from clarion._numpy.ndarray import Array, add_methods
 
 
 def _dtype_of(value: Any) -> Any:

@@ -9,11 +9,11 @@ from clarion._core.dtypes import INT32, component
 from clarion._core.errors import Unsupported
 from clarion._numpy import elementwise as ew
 from clarion._numpy.advanced_indexing import take_along
-from clarion._numpy.array import Array
 from clarion._numpy.copies import scalar_if_0d
 from clarion._numpy.creation import as_arrays, asarray, zeros
 from clarion._numpy.joining import concatenate
 from clarion._numpy.matrices import as_square, as_stack, identities, result_dtype
+from clarion._numpy.ndarray import Array
 from clarion._numpy.ranges import tril
 from clarion._numpy.routines import decompositions
 from clarion._numpy.routines.basics import from_mapped_memory, is_host_the_device, working_dtype

@@ -17,7 +17,7 @@ import numpy as np
 from clarion._compiler.operations import UFUNCS
 from clarion._core.errors import Unsupported
 from clarion._numpy import fallback
-from clarion._numpy.array import Array, add_methods
+from clarion._numpy.ndarray import Array, add_methods
 from clarion._runtime.loops import NUMBER_TYPES
 
 _Function = Callable[..., Any]

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clarion._numpy import copies, exchange
-from clarion._numpy.array import Array, add_methods
 from clarion._numpy.copies import is_borrowed
 from clarion._numpy.creation import DeviceLike, asarray
+from clarion._numpy.ndarray import Array, add_methods
 from clarion._runtime.driver.discovery import get_device
 from clarion._runtime.runtime import runtime_of
 from clarion._runtime.tape import Runtime

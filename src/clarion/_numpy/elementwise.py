@@ -16,11 +16,11 @@ from clarion._core.layout import Axes, dense_layout, layout_of
 from clarion._native import record_plain
 from clarion._numpy import dispatch, fallback, selections
 from clarion._numpy.arguments import is_weak, promoted
-from clarion._numpy.array import Array, add_methods
 from clarion._numpy.copies import as_dtype, copy, view
 from clarion._numpy.creation import as_array, asarray
 from clarion._numpy.dispatch import or_on_host
 from clarion._numpy.manipulation import broadcast_to
+from clarion._numpy.ndarray import Array, add_methods
 from clarion._numpy.recording import DEVICE_NUMBERS, apply, as_operand, dtype_of
 from clarion._numpy.recording import ufunc as _ufunc
 

@@ -8,8 +8,8 @@ from typing import Any
 from clarion._core.callsite import caller
 from clarion._core.layout import Shape, layout_of, reach
 from clarion._numpy import copies
-from clarion._numpy.array import Array, add_methods
 from clarion._numpy.copies import is_borrowed
+from clarion._numpy.ndarray import Array, add_methods
 from clarion._runtime import host
 from clarion._runtime.driver import foreign_objects
 from clarion._runtime.tape import Runtime, Storage

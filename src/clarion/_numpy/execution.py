@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clarion._numpy.array import Array
+from clarion._numpy.ndarray import Array
 from clarion._runtime import (
     exit_report,  # noqa: F401  It registers an exit handler.
     host,

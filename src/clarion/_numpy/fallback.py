@@ -18,8 +18,8 @@ from clarion._core.errors import FallbackError, FallbackWarning, Unsupported
 from clarion._core.layout import layout_of
 from clarion._numpy import copies
 from clarion._numpy.arguments import promoted
-from clarion._numpy.array import Array
 from clarion._numpy.copies import assign, from_host, to_host
+from clarion._numpy.ndarray import Array
 from clarion._runtime.runtime import runtime_of
 from clarion._runtime.tape import Runtime
 

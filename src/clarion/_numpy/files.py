@@ -6,9 +6,9 @@ from typing import Any, Literal
 import numpy as np
 
 from clarion._core.errors import Unsupported
-from clarion._numpy.array import Array
 from clarion._numpy.creation import DeviceLike, asarray
 from clarion._numpy.execution import asnumpy
+from clarion._numpy.ndarray import Array
 
 
 def load(

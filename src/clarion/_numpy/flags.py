@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from clarion._core.aliasing import overlaps_itself
 from clarion._core.layout import layout_of
-from clarion._numpy.array import Array, add_methods
 from clarion._numpy.copies import is_borrowed
+from clarion._numpy.ndarray import Array, add_methods
 
 _LETTERS = {
     "C": "c_contiguous",

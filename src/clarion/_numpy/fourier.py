@@ -9,9 +9,9 @@ import numpy as np
 from clarion._core.dtypes import FLOAT16, FLOAT32, DType, component
 from clarion._core.layout import Axes
 from clarion._numpy.arguments import as_axes, integers, promoted
-from clarion._numpy.array import Array
 from clarion._numpy.creation import DeviceLike, asarray, blank, empty_like, inexact
 from clarion._numpy.joining import pad, roll
+from clarion._numpy.ndarray import Array
 from clarion._numpy.ranges import arange
 from clarion._numpy.recording import positions, where
 from clarion._numpy.reductions import widened

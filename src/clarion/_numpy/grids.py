@@ -8,10 +8,10 @@ import numpy as np
 from clarion._core.dtypes import DType
 from clarion._numpy import fallback
 from clarion._numpy.arguments import as_shape, promoted
-from clarion._numpy.array import Array
 from clarion._numpy.creation import as_arrays
 from clarion._numpy.joining import stack
 from clarion._numpy.manipulation import broadcast_arrays
+from clarion._numpy.ndarray import Array
 from clarion._numpy.ranges import arange
 from clarion._runtime.runtime import runtime_of
 

@@ -10,9 +10,9 @@ from clarion._core.callsite import warn
 from clarion._core.dtypes import BOOL, FLOAT64, INT64, UINT8, UINT64, DType
 from clarion._core.errors import Unsupported
 from clarion._numpy.arguments import promoted
-from clarion._numpy.array import Array
 from clarion._numpy.creation import as_arrays, asarray, chosen_dtype, zeros
 from clarion._numpy.joining import diff
+from clarion._numpy.ndarray import Array
 from clarion._numpy.ranges import linspace
 from clarion._numpy.recording import positions, where
 from clarion._numpy.reductions import widened

@@ -14,13 +14,13 @@ from clarion._core.dtypes import BOOL, INT64
 from clarion._numpy import advanced_indexing, dispatch
 from clarion._numpy.advanced_indexing import key_along, take_along
 from clarion._numpy.arguments import along, as_axis, as_shape, check_out, is_weak, on_axis, promoted
-from clarion._numpy.array import Array, add_methods
 from clarion._numpy.conversion import only_element
 from clarion._numpy.copies import as_mask, assign, deliver
 from clarion._numpy.creation import as_arrays, as_integers, asarray, zeros
 from clarion._numpy.dispatch import as_method
 from clarion._numpy.joining import resize, stack
 from clarion._numpy.manipulation import broadcast_to
+from clarion._numpy.ndarray import Array, add_methods
 from clarion._numpy.ranges import arange
 from clarion._numpy.recording import where as choose
 from clarion._numpy.routines import counting

@@ -8,8 +8,8 @@ import numpy as np
 from clarion._core import aliasing, dtypes
 from clarion._core.dtypes import COMPLEX128, FLOAT16, INT64, DType
 from clarion._core.layout import MAX_DIMENSIONS, Shape
-from clarion._numpy.array import Array
 from clarion._numpy.creation import DeviceLike, chosen_dtype
+from clarion._numpy.ndarray import Array
 from clarion._runtime.driver import discovery
 from clarion._runtime.driver.device import Device
 from clarion._runtime.runtime import runtime_of

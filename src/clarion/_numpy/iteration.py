@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from clarion._core.layout import layout_of, reach
 from clarion._numpy import copies, fallback
-from clarion._numpy.array import Array
+from clarion._numpy.ndarray import Array
 
 _WRITING = {"readwrite", "writeonly"}
 _BUFFERING = {"buffered", "delay_bufalloc"}

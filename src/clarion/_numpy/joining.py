@@ -25,12 +25,12 @@ from clarion._numpy.arguments import (
     integers,
     on_axis,
 )
-from clarion._numpy.array import Array, add_methods
 from clarion._numpy.copies import deliver
 from clarion._numpy.creation import as_arrays, as_integers, asarray, blank, with_common_dtype
 from clarion._numpy.dispatch import as_method
 from clarion._numpy.elementwise import where
 from clarion._numpy.manipulation import broadcast_to, expand_dims
+from clarion._numpy.ndarray import Array, add_methods
 from clarion._numpy.ranges import arange
 from clarion._numpy.routines import scans
 from clarion._numpy.splitting import atleast_1d, atleast_2d, atleast_3d

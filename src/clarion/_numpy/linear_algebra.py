@@ -14,11 +14,11 @@ from clarion._core.layout import Shape, broadcast_shape
 from clarion._numpy import elementwise as ew
 from clarion._numpy import products, splitting
 from clarion._numpy.arguments import as_axis
-from clarion._numpy.array import Array
 from clarion._numpy.copies import as_dtype, scalar_if_0d
 from clarion._numpy.creation import as_arrays, asarray, empty
 from clarion._numpy.manipulation import broadcast_to, moveaxis
 from clarion._numpy.matrices import as_square, as_stack, identities, result_dtype
+from clarion._numpy.ndarray import Array
 from clarion._numpy.ranges import eye
 from clarion._numpy.routines import factors
 from clarion._numpy.routines.basics import is_host_the_device, on_mapped_memory

@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 from clarion._core.dtypes import UINT8, DType
 from clarion._core.layout import Layout, Shape, layout_of, reach
 from clarion._numpy import copies, recording
-from clarion._numpy.array import Array
+from clarion._numpy.ndarray import Array
 from clarion._runtime import host
 from clarion._runtime.driver.buffers import Bytes, Span
 from clarion._runtime.memory.mapping import claim

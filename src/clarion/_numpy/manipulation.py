@@ -27,9 +27,9 @@ from clarion._numpy.arguments import (
     integers,
     means_fortran,
 )
-from clarion._numpy.array import Array, add_methods
 from clarion._numpy.copies import copy, view
 from clarion._numpy.creation import as_array, asarray
+from clarion._numpy.ndarray import Array, add_methods
 
 
 def reshape(x: Any, /, shape: ShapeLike, order: str = "C", *, copy: bool | None = None) -> Array:

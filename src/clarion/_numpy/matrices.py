@@ -7,9 +7,9 @@ from numpy.linalg import LinAlgError
 
 from clarion._core.dtypes import FLOAT16, DType
 from clarion._numpy.arguments import promoted
-from clarion._numpy.array import Array
 from clarion._numpy.creation import asarray, inexact
 from clarion._numpy.manipulation import broadcast_to
+from clarion._numpy.ndarray import Array
 from clarion._numpy.ranges import eye
 
 

@@ -10,10 +10,10 @@ from numpy.typing import DTypeLike
 
 from clarion._core.errors import Unsupported
 from clarion._core.layout import Axes
-from clarion._numpy.array import Array
 from clarion._numpy.copies import deliver, scalar_if_0d
 from clarion._numpy.creation import asarray
 from clarion._numpy.elementwise import isnan, positive, where
+from clarion._numpy.ndarray import Array
 from clarion._numpy.reductions import masked_mean, var_or_std
 
 

@@ -15,8 +15,8 @@ from numpy.lib import stride_tricks
 
 from clarion._core.errors import Unsupported
 from clarion._numpy import dispatch, elementwise, fallback, notes, splitting
-from clarion._numpy.array import Array
 from clarion._numpy.dispatch import takes
+from clarion._numpy.ndarray import Array
 from clarion._numpy.random.numpys_draws import OF_STATE
 
 # No public name leads to these, but importing them adds methods or registers something.

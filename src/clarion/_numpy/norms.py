@@ -10,13 +10,13 @@ from clarion._core.dtypes import FLOAT16, component
 from clarion._core.layout import Axes
 from clarion._numpy import elementwise as ew
 from clarion._numpy.arguments import as_axes
-from clarion._numpy.array import Array
 from clarion._numpy.copies import scalar_if_0d
 from clarion._numpy.creation import asarray, inexact
 from clarion._numpy.decompositions import svdvals
 from clarion._numpy.linear_algebra import inv, slogdet
 from clarion._numpy.manipulation import moveaxis
 from clarion._numpy.matrices import as_square, identities, result_dtype
+from clarion._numpy.ndarray import Array
 from clarion._numpy.reductions import widened
 
 

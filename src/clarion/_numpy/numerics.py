@@ -10,10 +10,10 @@ from clarion._core.errors import Unsupported
 from clarion._core.layout import Axes
 from clarion._numpy import elementwise as ew
 from clarion._numpy.arguments import SINCE_NUMPY_2_6, as_axes, as_axis, on_axis, promoted
-from clarion._numpy.array import Array
 from clarion._numpy.creation import as_arrays, asarray, chosen_dtype, empty_like, inexact
 from clarion._numpy.joining import diff
 from clarion._numpy.manipulation import moveaxis
+from clarion._numpy.ndarray import Array
 from clarion._numpy.ranges import linspace
 from clarion._numpy.sorting import searchsorted
 

@@ -12,8 +12,8 @@ from clarion._compiler.operations import CAST, UFUNCS
 from clarion._core.errors import Unsupported
 from clarion._native import connect_arrays
 from clarion._numpy import fallback, recording
-from clarion._numpy.array import Array, add_methods
 from clarion._numpy.dispatch import has_own_rules
+from clarion._numpy.ndarray import Array, add_methods
 from clarion._numpy.recording import DEVICE_NUMBERS, OPERATORS
 
 

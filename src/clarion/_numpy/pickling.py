@@ -11,7 +11,7 @@ from clarion._core import dtypes
 from clarion._core.documents import check_version
 from clarion._numpy import copies
 from clarion._numpy.arguments import axis_order
-from clarion._numpy.array import Array, add_methods
+from clarion._numpy.ndarray import Array, add_methods
 from clarion._runtime.runtime import runtime_of
 
 _VERSION = 1

@@ -10,12 +10,12 @@ from clarion._core.dtypes import INT64
 from clarion._core.errors import Unsupported
 from clarion._numpy import elementwise as ew
 from clarion._numpy.arguments import promoted
-from clarion._numpy.array import Array
 from clarion._numpy.convolutions import convolve
 from clarion._numpy.creation import as_arrays, asarray, full_like, ones, zeros
 from clarion._numpy.decompositions import lstsq
 from clarion._numpy.joining import concatenate, pad
 from clarion._numpy.linear_algebra import inv
+from clarion._numpy.ndarray import Array
 from clarion._numpy.ranges import arange
 from clarion._numpy.recording import positions
 from clarion._numpy.sorting import sort

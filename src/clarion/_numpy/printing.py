@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clarion._core.sizes import format_size
-from clarion._numpy.array import Array, add_methods
 from clarion._numpy.copies import to_host, view
+from clarion._numpy.ndarray import Array, add_methods
 
 
 def _repr(x: Array) -> str:

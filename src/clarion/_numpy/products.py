@@ -9,12 +9,12 @@ import numpy as np
 from clarion._core.errors import Unsupported
 from clarion._numpy import dispatch
 from clarion._numpy.arguments import as_axes, promoted
-from clarion._numpy.array import Array, add_methods
 from clarion._numpy.copies import deliver, scalar_if_0d
 from clarion._numpy.creation import as_arrays, blank
 from clarion._numpy.dispatch import as_method
 from clarion._numpy.elementwise import multiply
 from clarion._numpy.manipulation import broadcast_arrays, moveaxis
+from clarion._numpy.ndarray import Array, add_methods
 from clarion._numpy.operators import is_array_like
 from clarion._numpy.routines import products
 

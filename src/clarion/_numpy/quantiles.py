@@ -12,11 +12,11 @@ from clarion._core.layout import Axes
 from clarion._numpy import elementwise as ew
 from clarion._numpy.advanced_indexing import take_along
 from clarion._numpy.arguments import as_axes, is_weak, promoted
-from clarion._numpy.array import Array
 from clarion._numpy.copies import deliver, scalar_if_0d
 from clarion._numpy.creation import asarray, chosen_dtype, empty, inexact
 from clarion._numpy.joining import concatenate
 from clarion._numpy.manipulation import moveaxis
+from clarion._numpy.ndarray import Array
 from clarion._numpy.reductions import widened
 from clarion._numpy.sorting import sort
 

@@ -12,10 +12,10 @@ from numpy.typing import DTypeLike
 from clarion._core.dtypes import FLOAT16, FLOAT32, INT64
 from clarion._core.errors import Unsupported
 from clarion._numpy.arguments import as_order, promoted
-from clarion._numpy.array import Array
 from clarion._numpy.creation import DeviceLike, asarray, chosen_dtype
 from clarion._numpy.elementwise import floor, where
 from clarion._numpy.manipulation import broadcast_to
+from clarion._numpy.ndarray import Array
 from clarion._numpy.recording import positions_on
 from clarion._runtime.runtime import runtime_of
 from clarion._runtime.tape import Runtime

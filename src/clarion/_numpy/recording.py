@@ -11,8 +11,8 @@ from clarion._core.dtypes import FLOAT32, FLOAT64, INT64, DType
 from clarion._core.errors import Unsupported
 from clarion._core.layout import dense_layout
 from clarion._numpy.arguments import as_shape, check_out, promoted
-from clarion._numpy.array import Array
 from clarion._numpy.copies import as_dtype, from_host
+from clarion._numpy.ndarray import Array
 from clarion._runtime import host
 from clarion._runtime.loops import NUMBER_TYPES
 from clarion._runtime.runtime import runtime_of

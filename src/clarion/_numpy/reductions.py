@@ -18,7 +18,6 @@ from clarion._core.dtypes import BOOL, COMPLEX64, FLOAT16, FLOAT32, FLOAT64, INT
 from clarion._core.layout import Axes, Shape, dense_layout
 from clarion._numpy import selections
 from clarion._numpy.arguments import Reduce, as_axes, check_out, promoted
-from clarion._numpy.array import Array, add_methods
 from clarion._numpy.copies import (
     as_dtype,
     as_mask,
@@ -29,6 +28,7 @@ from clarion._numpy.copies import (
 from clarion._numpy.creation import as_array, asarray
 from clarion._numpy.dispatch import or_on_host
 from clarion._numpy.manipulation import broadcast_to, reshape
+from clarion._numpy.ndarray import Array, add_methods
 from clarion._numpy.recording import apply
 
 _SUMMED_AS_THEY_ARE = {FLOAT32, FLOAT64, INT64, UINT64, COMPLEX64, dtypes.COMPLEX128}

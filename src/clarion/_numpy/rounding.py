@@ -6,10 +6,10 @@ from typing import Any
 
 from clarion._compiler.operations import UFUNCS
 from clarion._numpy.arguments import check_out
-from clarion._numpy.array import Array, add_methods
 from clarion._numpy.copies import as_dtype, assign, copy, scalar_if_0d
 from clarion._numpy.creation import asarray
 from clarion._numpy.dispatch import or_on_host
+from clarion._numpy.ndarray import Array, add_methods
 from clarion._numpy.recording import apply
 
 

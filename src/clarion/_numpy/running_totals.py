@@ -9,11 +9,11 @@ from numpy.typing import DTypeLike
 
 from clarion._numpy import reductions
 from clarion._numpy.arguments import along
-from clarion._numpy.array import Array, add_methods
 from clarion._numpy.copies import deliver
 from clarion._numpy.creation import asarray, full
 from clarion._numpy.dispatch import as_method
 from clarion._numpy.joining import concatenate
+from clarion._numpy.ndarray import Array, add_methods
 from clarion._numpy.routines import scans
 
 

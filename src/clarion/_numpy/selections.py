@@ -16,8 +16,8 @@ from typing import Any
 
 from clarion._core.layout import Layout, Shape, dense_layout
 from clarion._native import computes_alike, is_exact, is_same_view
-from clarion._numpy.array import Array, add_methods
 from clarion._numpy.copies import copy, is_borrowed, wrap
+from clarion._numpy.ndarray import Array, add_methods
 from clarion._numpy.recording import DEVICE_NUMBERS, OPERATORS
 from clarion._runtime.tape import Storage
 

@@ -8,12 +8,12 @@ from clarion._core.dtypes import BOOL, INT64, UINT64
 from clarion._core.errors import Unsupported
 from clarion._numpy.advanced_indexing import key_along, take_along, take_in_range
 from clarion._numpy.arguments import as_axis
-from clarion._numpy.array import Array
 from clarion._numpy.creation import as_arrays, asarray, empty_like, ones, zeros
 from clarion._numpy.elementwise import isnan
 from clarion._numpy.indexing import flatnonzero
 from clarion._numpy.joining import concatenate, diff
 from clarion._numpy.manipulation import moveaxis
+from clarion._numpy.ndarray import Array
 from clarion._numpy.sorting import argsort, lexsort, searchsorted, sort
 
 # For `isin` of up to this many values, comparing with each is faster than a sort, and fuses.

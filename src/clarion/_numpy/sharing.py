@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from clarion._core.dtypes import DType
 from clarion._core.layout import layout_of, reach
-from clarion._numpy.array import Array, add_methods
 from clarion._numpy.copies import wrap
+from clarion._numpy.ndarray import Array, add_methods
 from clarion._runtime import host
 from clarion._runtime.memory.buffer import Buffer, borrow
 from clarion._runtime.memory.mapped_files import memmap_under

@@ -13,11 +13,11 @@ from clarion._core.errors import Unsupported
 from clarion._numpy import copies, dispatch, recording
 from clarion._numpy.advanced_indexing import take_along, take_in_range
 from clarion._numpy.arguments import along, as_axis, promoted
-from clarion._numpy.array import Array, add_methods
 from clarion._numpy.copies import assign, scalar_if_0d
 from clarion._numpy.creation import as_arrays, asarray
 from clarion._numpy.dispatch import as_method
 from clarion._numpy.manipulation import swapaxes
+from clarion._numpy.ndarray import Array, add_methods
 from clarion._numpy.recording import where
 from clarion._numpy.routines import sorts
 from clarion._numpy.splitting import atleast_1d

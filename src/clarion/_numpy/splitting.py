@@ -12,10 +12,10 @@ from clarion._core.errors import Unsupported
 from clarion._core.layout import Axes, ShapeLike, dense_strides, layout_of, reach
 from clarion._numpy import copies
 from clarion._numpy.arguments import as_axes, as_axis, as_shape, integers, on_axis
-from clarion._numpy.array import Array, add_methods
 from clarion._numpy.creation import asarray
 from clarion._numpy.dispatch import as_method
 from clarion._numpy.manipulation import flip, moveaxis
+from clarion._numpy.ndarray import Array, add_methods
 
 
 def _widened(arrays: tuple[Any, ...], keys: list[Any]) -> Any:

@@ -8,11 +8,11 @@ from clarion._core.dtypes import FLOAT64
 from clarion._core.layout import Axes
 from clarion._numpy import elementwise as ew
 from clarion._numpy.arguments import as_axes, promoted
-from clarion._numpy.array import Array
 from clarion._numpy.copies import scalar_if_0d
 from clarion._numpy.creation import as_arrays, asarray, full, inexact, zeros
 from clarion._numpy.joining import concatenate
 from clarion._numpy.manipulation import moveaxis
+from clarion._numpy.ndarray import Array
 from clarion._numpy.splitting import atleast_2d, diagonal
 
 

@@ -13,9 +13,9 @@ from clarion._compiler.operations import COMPARISONS, UFUNCS
 from clarion._core.dtypes import BOOL, FLOAT16, DType
 from clarion._numpy import advanced_indexing, copies, recording
 from clarion._numpy.arguments import SINCE_NUMPY_2_6, along, check_out, is_weak
-from clarion._numpy.array import Array
 from clarion._numpy.copies import deliver
 from clarion._numpy.dispatch import OURS, UFUNC_METHODS
+from clarion._numpy.ndarray import Array
 from clarion._numpy.recording import positions
 from clarion._numpy.recording import where as choose
 from clarion._numpy.reductions import accumulator

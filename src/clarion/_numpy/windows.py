@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 from clarion._numpy import elementwise as ew
-from clarion._numpy.array import Array
 from clarion._numpy.creation import asarray, inexact, ones
 from clarion._numpy.formulas import FORMULAS, formula
+from clarion._numpy.ndarray import Array
 from clarion._numpy.ranges import arange
 from clarion._numpy.recording import apply
 from clarion._numpy.reductions import widened

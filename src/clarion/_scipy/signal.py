@@ -11,10 +11,10 @@ from clarion._core.errors import Unsupported
 from clarion._core.layout import Shape
 from clarion._numpy import convolutions, fourier
 from clarion._numpy.arguments import as_axes, promoted
-from clarion._numpy.array import Array
 from clarion._numpy.copies import scalar_if_0d
 from clarion._numpy.creation import as_arrays, zeros
 from clarion._numpy.manipulation import flip
+from clarion._numpy.ndarray import Array
 from clarion._numpy.recording import ufunc
 from clarion._scipy.stencils import Neighbours, extended
 

@@ -13,11 +13,11 @@ from clarion._core.dtypes import FLOAT16, FLOAT32, FLOAT64, DType
 from clarion._core.errors import Unsupported
 from clarion._numpy import elementwise as ew
 from clarion._numpy.arguments import is_weak, promoted
-from clarion._numpy.array import Array
 from clarion._numpy.copies import scalar_if_0d
 from clarion._numpy.creation import as_arrays, asarray, with_common_dtype
 from clarion._numpy.formulas import FORMULAS, formula
 from clarion._numpy.manipulation import broadcast_arrays
+from clarion._numpy.ndarray import Array
 from clarion._numpy.recording import apply, ufunc, where
 
 _FILE = Templates(__package__, "special.cl")

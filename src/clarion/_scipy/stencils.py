@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clarion._core.layout import Shape
-from clarion._numpy.array import Array
 from clarion._numpy.copies import as_dtype
 from clarion._numpy.creation import asarray, zeros
 from clarion._numpy.execution import compute
 from clarion._numpy.joining import padded
+from clarion._numpy.ndarray import Array
 from clarion._numpy.splitting import sliding_window_view
 
 # A longer series is launched in parts, which all have one kernel.

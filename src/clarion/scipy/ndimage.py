@@ -24,7 +24,7 @@ from clarion.scipy import _notes
 if _typing.TYPE_CHECKING:
     from typing import Any
 
-    from clarion._numpy.array import Array
+    from clarion._numpy.ndarray import Array
 
     # These are made at run time, so editors and type checkers need their signatures here.
     def binary_closing(

@@ -9,7 +9,7 @@ from clarion.scipy import _notes
 if _typing.TYPE_CHECKING:
     from typing import Any
 
-    from clarion._numpy.array import Array
+    from clarion._numpy.ndarray import Array
 
     # These are made at run time, so editors and type checkers need their signatures here.
     def digamma(x: Any, /, out: Any = None) -> Array: ...

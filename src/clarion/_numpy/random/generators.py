@@ -27,7 +27,6 @@ from clarion._numpy.arguments import (
     on_axis,
     promoted,
 )
-from clarion._numpy.array import Array
 from clarion._numpy.comparisons import allclose
 from clarion._numpy.copies import deliver, scalar_if_0d
 from clarion._numpy.creation import as_arrays, as_integers, asarray, chosen_dtype, zeros
@@ -35,6 +34,7 @@ from clarion._numpy.decompositions import eigh, svd
 from clarion._numpy.formulas import formula
 from clarion._numpy.joining import concatenate
 from clarion._numpy.linear_algebra import cholesky
+from clarion._numpy.ndarray import Array
 from clarion._numpy.random import bit_generators
 from clarion._numpy.random import parameters as given
 from clarion._numpy.random.bit_generators import Philox

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from clarion._compiler.primitives.kernels import STREAMS
 from clarion._core.dtypes import UINT32
-from clarion._numpy.array import Array
 from clarion._numpy.creation import asarray, empty
+from clarion._numpy.ndarray import Array
 from clarion._runtime.primitives import Routine, target_for, within_group_limits
 
 BLOCK = 624

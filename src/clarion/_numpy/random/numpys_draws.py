@@ -20,9 +20,9 @@ from clarion._core.dtypes import FLOAT32, FLOAT64, DType, canonical, is_supporte
 from clarion._core.errors import Unsupported
 from clarion._core.layout import Shape
 from clarion._numpy import elementwise as ew
-from clarion._numpy.array import Array
 from clarion._numpy.copies import deliver, from_host
 from clarion._numpy.creation import empty
+from clarion._numpy.ndarray import Array
 from clarion._numpy.random import parameters as given
 from clarion._numpy.random import sampling
 from clarion._numpy.random.parameters import on_device

@@ -11,8 +11,8 @@ import numpy as np
 from clarion._core.dtypes import FLOAT64, INT64, UINT64, DType
 from clarion._core.layout import Shape, broadcast_shape
 from clarion._numpy.arguments import as_shape
-from clarion._numpy.array import Array
 from clarion._numpy.creation import asarray, chosen_dtype
+from clarion._numpy.ndarray import Array
 from clarion._runtime.runtime import runtime_of
 
 

@@ -17,9 +17,9 @@ from clarion._compiler.primitives.kernels import STREAMS
 from clarion._core import dtypes
 from clarion._core.dtypes import BOOL, COMPLEX128, FLOAT32, FLOAT64, INT32, UINT32, UINT64, DType
 from clarion._numpy import elementwise as ew
-from clarion._numpy.array import Array
 from clarion._numpy.creation import asarray, empty, zeros
 from clarion._numpy.formulas import FORMULAS, formula
+from clarion._numpy.ndarray import Array
 from clarion._numpy.random.streams import Stream
 from clarion._numpy.recording import apply, positions
 from clarion._numpy.routines import basics, scans

@@ -14,8 +14,8 @@ import numpy as np
 from clarion._compiler.primitives.kernels import STREAMS
 from clarion._core.dtypes import FLOAT64, UINT32, UINT64
 from clarion._core.errors import Unsupported
-from clarion._numpy.array import Array
 from clarion._numpy.creation import empty
+from clarion._numpy.ndarray import Array
 from clarion._numpy.random import mersenne
 from clarion._numpy.random.mersenne import BLOCK
 from clarion._runtime.primitives import Routine, within_group_limits

@@ -15,8 +15,8 @@ from clarion._core.dtypes import FLOAT64, DType
 from clarion._core.layout import Layout, Shape, dense_layout, layout_of
 from clarion._numpy import copies, sharing
 from clarion._numpy.arguments import promoted
-from clarion._numpy.array import Array
 from clarion._numpy.copies import is_borrowed
+from clarion._numpy.ndarray import Array
 from clarion._runtime import host
 from clarion._runtime.in_place import call_in_place
 from clarion._runtime.tape import Runtime

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from clarion._compiler.primitives.kernels import CONVOLUTIONS
-from clarion._numpy.array import Array
+from clarion._numpy.ndarray import Array
 from clarion._numpy.routines.basics import dense, empty
 from clarion._runtime.primitives import Routine, target_for, within_group_limits
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from clarion._compiler.primitives.kernels import COUNTING
 from clarion._core.dtypes import BOOL, INT32, INT64
-from clarion._numpy.array import Array
+from clarion._numpy.ndarray import Array
 from clarion._numpy.routines import scans
 from clarion._numpy.routines.basics import as_bits, dense, empty, unaliased
 from clarion._runtime import host

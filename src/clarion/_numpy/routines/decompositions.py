@@ -11,7 +11,7 @@ from numpy.linalg import LinAlgError
 
 from clarion._compiler.primitives.kernels import ROTATIONS, arithmetic
 from clarion._core.dtypes import DType, component
-from clarion._numpy.array import Array
+from clarion._numpy.ndarray import Array
 from clarion._numpy.recording import positions, ufunc, where
 from clarion._numpy.reductions import scaling
 from clarion._numpy.routines import tridiagonal

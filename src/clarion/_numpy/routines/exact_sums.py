@@ -12,7 +12,7 @@ import numpy as np
 
 from clarion._compiler.primitives.kernels import MOVES
 from clarion._core.dtypes import FLOAT32, FLOAT64, INT64
-from clarion._numpy.array import Array
+from clarion._numpy.ndarray import Array
 from clarion._numpy.recording import ufunc, where
 from clarion._numpy.routines.basics import empty
 from clarion._runtime.primitives import Routine, within_group_limits

@@ -15,7 +15,7 @@ from clarion._compiler.schedule.gpu_source import bounded_waits
 from clarion._compiler.schedule.gpu_tuning import power_of_two
 from clarion._core import dtypes
 from clarion._core.dtypes import INT32, UINT64, DType
-from clarion._numpy.array import Array
+from clarion._numpy.ndarray import Array
 from clarion._numpy.routines.basics import dense, empty, working_dtype
 from clarion._numpy.routines.moves import new_flag
 from clarion._numpy.routines.products import matmul, subtract_product

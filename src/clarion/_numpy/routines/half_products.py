@@ -7,7 +7,7 @@ import math
 from clarion._compiler.primitives.kernels import HALF_PRODUCTS
 from clarion._core.dtypes import FLOAT16
 from clarion._core.layout import Shape, broadcast_shape
-from clarion._numpy.array import Array
+from clarion._numpy.ndarray import Array
 from clarion._numpy.routines.basics import as_bits, dense, empty
 from clarion._runtime.primitives import Routine, target_for, within_group_limits
 

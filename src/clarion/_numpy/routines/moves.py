@@ -13,9 +13,9 @@ from clarion._compiler.primitives.kernels import MOVES
 from clarion._core import aliasing
 from clarion._core.dtypes import INT32, INT64, UINT32, UINT64
 from clarion._core.layout import Layout, Shape, dense_layout, reach
-from clarion._numpy.array import Array
 from clarion._numpy.copies import wrap
 from clarion._numpy.manipulation import broadcast_to
+from clarion._numpy.ndarray import Array
 from clarion._numpy.recording import positions, ufunc, where
 from clarion._numpy.routines import exact_sums, sorts
 from clarion._numpy.routines.basics import dense, empty, unaliased

@@ -14,8 +14,8 @@ from clarion._core import aliasing, dtypes
 from clarion._core.dtypes import BOOL, FLOAT16, FLOAT32, INT32, DType
 from clarion._core.layout import Layout, Shape, broadcast_shape
 from clarion._numpy.arguments import Reduce
-from clarion._numpy.array import Array
 from clarion._numpy.copies import as_dtype, wrap
+from clarion._numpy.ndarray import Array
 from clarion._numpy.recording import positions, where
 from clarion._numpy.reductions import sum_or_prod
 from clarion._numpy.routines import half_products

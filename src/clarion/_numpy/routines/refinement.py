@@ -7,7 +7,7 @@ nearly exact, so it is made from products of short numbers, which float32 sums w
 from __future__ import annotations
 
 from clarion._core.dtypes import FLOAT32, INT32
-from clarion._numpy.array import Array
+from clarion._numpy.ndarray import Array
 from clarion._numpy.recording import where
 from clarion._numpy.routines import factors
 

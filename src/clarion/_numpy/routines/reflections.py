@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from clarion._compiler.primitives.kernels import REFLECTIONS, arithmetic
 from clarion._compiler.schedule.gpu_tuning import power_of_two
 from clarion._core.dtypes import DType, component
-from clarion._numpy.array import Array
+from clarion._numpy.ndarray import Array
 from clarion._numpy.routines.basics import dense, empty
 from clarion._numpy.routines.products import matmul, subtract_product
 from clarion._runtime.primitives import Routine, target_for, within_group_limits

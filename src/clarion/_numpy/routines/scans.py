@@ -9,7 +9,7 @@ from typing import Any
 from clarion._compiler.operations import LOG2_FRACTION_BITS
 from clarion._compiler.primitives.kernels import SCANS
 from clarion._core.dtypes import FLOAT16, FLOAT32, INT64, DType
-from clarion._numpy.array import Array
+from clarion._numpy.ndarray import Array
 from clarion._numpy.reductions import scaling
 from clarion._numpy.routines.basics import dense, empty
 from clarion._numpy.routines.combining import folded

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from clarion._compiler.primitives.kernels import SORTS
 from clarion._core import dtypes
 from clarion._core.dtypes import INT32, INT64, DType
-from clarion._numpy.array import Array
+from clarion._numpy.ndarray import Array
 from clarion._numpy.recording import positions, where
 from clarion._numpy.routines import scans
 from clarion._numpy.routines.basics import (

@@ -16,8 +16,8 @@ from clarion._core import dtypes
 from clarion._core.dtypes import COMPLEX64, DType
 from clarion._core.layout import Layout, Shape, memory_order
 from clarion._numpy import copies
-from clarion._numpy.array import Array
 from clarion._numpy.manipulation import transpose
+from clarion._numpy.ndarray import Array
 from clarion._numpy.recording import positions, where
 from clarion._numpy.routines.basics import dense, empty
 from clarion._runtime.primitives import Routine, target_for, within_group_limits

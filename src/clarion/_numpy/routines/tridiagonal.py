@@ -12,7 +12,7 @@ from typing import Any
 from clarion._compiler.primitives.kernels import TRIDIAGONAL, arithmetic
 from clarion._compiler.scalar.c_types import c_type
 from clarion._core.dtypes import INT32, DType, signed
-from clarion._numpy.array import Array
+from clarion._numpy.ndarray import Array
 from clarion._numpy.routines.basics import dense, empty
 from clarion._numpy.routines.products import matmul
 from clarion._runtime.primitives import Routine, target_for, within_group_limits

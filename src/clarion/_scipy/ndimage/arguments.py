@@ -11,10 +11,10 @@ from clarion._core.dtypes import FLOAT16, INT64, UINT64, DType
 from clarion._core.errors import Unsupported
 from clarion._core.layout import Shape
 from clarion._numpy.arguments import as_axis, as_device_dtype, promoted
-from clarion._numpy.array import Array
 from clarion._numpy.copies import as_dtype, deliver
 from clarion._numpy.creation import asarray
 from clarion._numpy.execution import asnumpy
+from clarion._numpy.ndarray import Array
 from clarion._numpy.recording import positions, where
 from clarion._numpy.routines.basics import working_dtype
 from clarion._scipy.stencils import Neighbours, extended

@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 from clarion._core.dtypes import DType
 from clarion._core.errors import Unsupported
 from clarion._numpy.arguments import as_axis, promoted
-from clarion._numpy.array import Array
 from clarion._numpy.copies import as_dtype
 from clarion._numpy.execution import asnumpy
+from clarion._numpy.ndarray import Array
 from clarion._numpy.recording import ufunc
 from clarion._numpy.routines.basics import working_dtype
 from clarion._scipy.ndimage.arguments import (

@@ -15,10 +15,10 @@ from clarion._core.errors import Unsupported
 from clarion._core.layout import Shape
 from clarion._numpy import elementwise as ew
 from clarion._numpy.arguments import as_shape
-from clarion._numpy.array import Array
 from clarion._numpy.creation import as_arrays, zeros
 from clarion._numpy.execution import asnumpy
 from clarion._numpy.manipulation import broadcast_to
+from clarion._numpy.ndarray import Array
 from clarion._numpy.recording import ufunc
 from clarion._numpy.routines.basics import working_dtype
 from clarion._scipy.ndimage.arguments import Output, as_image, per_axis, positions_along

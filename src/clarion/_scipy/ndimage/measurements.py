@@ -9,13 +9,13 @@ from clarion._compiler.primitives.kernels import COMPONENTS
 from clarion._core.dtypes import BOOL, INT32, INT64, component
 from clarion._core.errors import Unsupported
 from clarion._numpy.advanced_indexing import take_in_range
-from clarion._numpy.array import Array
 from clarion._numpy.copies import scalar_if_0d
 from clarion._numpy.creation import as_arrays, asarray, zeros
 from clarion._numpy.execution import asnumpy
 from clarion._numpy.histograms import bincount
 from clarion._numpy.joining import pad, stack
 from clarion._numpy.manipulation import broadcast_arrays
+from clarion._numpy.ndarray import Array
 from clarion._numpy.recording import positions, ufunc, where
 from clarion._numpy.routines import scans
 from clarion._numpy.routines.basics import dense, empty, working_dtype

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from clarion._core.dtypes import BOOL
 from clarion._core.errors import Unsupported
-from clarion._numpy.array import Array
 from clarion._numpy.creation import asarray, full_like
 from clarion._numpy.execution import asnumpy
+from clarion._numpy.ndarray import Array
 from clarion._numpy.recording import where
 from clarion._scipy.ndimage.arguments import Output, Window, as_image, chosen_axes
 from clarion._scipy.ndimage.ranks import extreme

@@ -13,10 +13,10 @@ from clarion._core.callsite import warn
 from clarion._core.dtypes import BOOL, UINT8, DType
 from clarion._core.errors import Unsupported
 from clarion._numpy.advanced_indexing import take_in_range
-from clarion._numpy.array import Array
 from clarion._numpy.creation import asarray, blank
 from clarion._numpy.execution import asnumpy, compute
 from clarion._numpy.formulas import defined_by
+from clarion._numpy.ndarray import Array
 from clarion._numpy.recording import apply, positions, ufunc
 from clarion._numpy.routines.basics import working_dtype
 from clarion._numpy.sorting import sort

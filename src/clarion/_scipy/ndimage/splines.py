@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clarion._core.dtypes import INT64
-from clarion._numpy.array import Array
+from clarion._numpy.ndarray import Array
 from clarion._numpy.recording import ufunc, where
 from clarion._numpy.routines import moves
 from clarion._numpy.routines.basics import dense, working_dtype

@@ -10,13 +10,13 @@ import numpy as np
 
 from clarion._core.dtypes import FLOAT64, INT64, DType
 from clarion._numpy.arguments import as_axes, promoted
-from clarion._numpy.array import Array
 from clarion._numpy.copies import deliver
 from clarion._numpy.creation import as_arrays, asarray, zeros
 from clarion._numpy.dispatch import has_own_rules
 from clarion._numpy.fallback import mapped
 from clarion._numpy.joining import concatenate
 from clarion._numpy.manipulation import broadcast_to
+from clarion._numpy.ndarray import Array
 from clarion._numpy.recording import where
 from clarion._numpy.routines import moves
 from clarion._runtime.driver.device import Device

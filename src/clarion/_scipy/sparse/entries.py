@@ -4,10 +4,10 @@ import operator
 from typing import Any, NamedTuple
 
 from clarion._core.dtypes import FLOAT16, INT64
-from clarion._numpy.array import Array
 from clarion._numpy.creation import as_arrays, asarray, zeros
 from clarion._numpy.indexing import nonzero
 from clarion._numpy.joining import diff, stack
+from clarion._numpy.ndarray import Array
 from clarion._scipy.sparse.patterns import Pattern
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from clarion._numpy.array import Array
 from clarion._numpy.creation import asarray, zeros
 from clarion._numpy.joining import stack
+from clarion._numpy.ndarray import Array
 from clarion._scipy import fallback
 from clarion._scipy.sparse.arrays import csr_array, sparray
 from clarion._scipy.sparse.entries import as_extents, is_scipys

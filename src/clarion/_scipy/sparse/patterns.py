@@ -17,11 +17,11 @@ from clarion._core.dtypes import INT32, INT64, UINT64, DType, component
 from clarion._core.layout import layout_of
 from clarion._numpy.advanced_indexing import take_in_range
 from clarion._numpy.arguments import promoted
-from clarion._numpy.array import Array
 from clarion._numpy.copies import wrap
 from clarion._numpy.creation import zeros
 from clarion._numpy.indexing import flatnonzero
 from clarion._numpy.joining import append, diff, pad
+from clarion._numpy.ndarray import Array
 from clarion._numpy.recording import positions
 from clarion._numpy.routines.basics import dense, empty
 from clarion._numpy.running_totals import cumsum

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from clarion._core.callsite import warn
 from clarion._core.dtypes import FLOAT64
 from clarion._numpy.arguments import promoted
-from clarion._numpy.array import Array
 from clarion._numpy.creation import asarray, zeros
 from clarion._numpy.execution import compute
 from clarion._numpy.joining import append, stack
+from clarion._numpy.ndarray import Array
 from clarion._numpy.recording import ufunc
 from clarion._numpy.routines.basics import is_host_the_device
 from clarion._scipy.sparse.arrays import sparray

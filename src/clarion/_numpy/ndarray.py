@@ -1,4 +1,7 @@
-"""The array class. It declares every method, and the topics' modules supply most of them."""
+"""The array class. It declares every method, and the topics' modules supply most of them.
+
+The file is not named array.py: editors would take it for the module that Debian's Python builds in.
+"""
 
 # mypy: disable-error-code=empty-body
 
