@@ -18,6 +18,8 @@ give NumPy's values, but no ``RuntimeWarning``. On a device without float64, the
 float32 and complex64.
 """
 
+import typing as _typing
+
 from numpy import (
     bool,
     bool_,
@@ -43,7 +45,6 @@ from numpy import (
     uint64,
 )
 
-from clarion import fft, linalg, memory, random, sanitizer
 from clarion._core.counters import Counters, counters
 from clarion._core.errors import (
     BuildError,
@@ -63,10 +64,6 @@ from clarion._core.errors import (
 )
 from clarion._drop_in.namespace import follow_setting as _follow_placement_setting
 from clarion._drop_in.notebooks import load_ipython_extension, unload_ipython_extension
-from clarion._kernels.arguments import LocalMemory
-from clarion._kernels.elementwise import ElementwiseFunction, elementwise
-from clarion._kernels.kernel import Kernel
-from clarion._kernels.program import Program
 from clarion._numpy import namespace as _namespace
 from clarion._numpy import products as _products
 from clarion._numpy.bits import (
@@ -419,10 +416,18 @@ from clarion._numpy.splitting import (
 )
 from clarion._numpy.statistics import average, corrcoef, cov, ptp
 from clarion._numpy.windows import bartlett, blackman, hamming, hanning, i0, kaiser
-from clarion._profiler.profile import Profile, profile
 from clarion._runtime.driver.device import Device
 from clarion._runtime.driver.discovery import devices, get_device
 from clarion._runtime.stream import Event, Stream
+
+# Many programs need none of these, so each is imported on first use: see the end of this file.
+if _typing.TYPE_CHECKING:
+    from clarion import fft, linalg, memory, random, sanitizer
+    from clarion._kernels.arguments import LocalMemory
+    from clarion._kernels.elementwise import ElementwiseFunction, elementwise
+    from clarion._kernels.kernel import Kernel
+    from clarion._kernels.program import Program
+    from clarion._profiler.profile import Profile, profile
 
 # Here these are ufuncs, with `out=`. In `linalg`, the same `matmul` is a plain function.
 matmul = _public_binary(_products.matmul)
@@ -844,5 +849,26 @@ __all__ = [
     "zeros_like",
 ]
 
-__getattr__ = _namespace.publish("numpy", globals())
+__getattr__ = _namespace.publish(
+    "numpy",
+    globals(),
+    fft="clarion.fft",
+    linalg="clarion.linalg",
+    memory="clarion.memory",
+    random="clarion.random",
+    sanitizer="clarion.sanitizer",
+    LocalMemory="clarion._kernels.arguments:LocalMemory",
+    ElementwiseFunction="clarion._kernels.elementwise:ElementwiseFunction",
+    elementwise="clarion._kernels.elementwise:elementwise",
+    Kernel="clarion._kernels.kernel:Kernel",
+    Program="clarion._kernels.program:Program",
+    Profile="clarion._profiler.profile:Profile",
+    profile="clarion._profiler.profile:profile",
+)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
 _follow_placement_setting()

@@ -57,4 +57,6 @@ __all__ = [
     "uniform",
 ]
 
-__getattr__ = _namespace.publish("numpy.random", globals())
+__getattr__ = _namespace.publish(
+    "numpy.random", globals(), RandomState="clarion._numpy.random.state:RandomState"
+)

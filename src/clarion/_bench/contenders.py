@@ -86,7 +86,7 @@ class Clarion(Contender):
 
     def peak(self, function: Function, arrays: list[Any]) -> int:
         pool = runtime_of(self.device).pool
-        before = pool.stats()
+        before = xp.memory.stats(device=self.device)
         # The pool's peak is that of the whole process, and also bounds its cache.
         pool._peak = before.in_use
         try:

@@ -38,6 +38,8 @@ from clarion._core.dtypes import (
 )
 from clarion._native import INTERPRETER_BUFFERS, INTERPRETER_INLINE_WORDS, Loop, Role
 
+# NumPy works out a name anew each time that it is asked.
+_NAMES = {dtype: dtype.name for dtype in dtypes.ALL}
 _fill = Templates(__package__, "interpreter.cl").fill
 _NONE, _MOVE, _PAIR_BYTES = -1, 0, 16
 # For a compiler that cannot take one long switch.
@@ -74,7 +76,7 @@ _lock = threading.Lock()
 
 
 def _number(stage: str, operation: str, operands: Iterable[DType], result: DType) -> int:
-    case = Case(stage, operation, tuple([_held_as(x).name for x in operands]), result.name)
+    case = Case(stage, operation, tuple([_NAMES[_held_as(x)] for x in operands]), _NAMES[result])
     with _lock:
         if case not in _numbers:
             _numbers[case] = len(_cases)
@@ -174,7 +176,7 @@ def with_common_cases(numbers: Collection[int]) -> set[int]:
     for dtype in {dtypes.canonical(name) for case in cases for name in case.operands}:
         names = _COMMON[dtype.kind].split()
         if dtype.kind == "f" and any(
-            case.operation in _FUNCTIONS and case.result == dtype.name for case in cases
+            case.operation in _FUNCTIONS and case.result == _NAMES[dtype] for case in cases
         ):
             names += _FUNCTIONS
         for name in names:
@@ -206,7 +208,7 @@ def write(numbers: Collection[int], target: Target) -> tuple[KernelSource, int, 
         if len(bodies) % _CASES_PER_SHORT_SWITCH == 0:
             bodies.append(_fill("next_switch", head="*at" if is_cpu else "head"))
         values += graph.values.values()
-        has_pairs |= COMPLEX128.name in (*case.operands, case.result) or "arg" in case.operation
+        has_pairs |= _NAMES[COMPLEX128] in (*case.operands, case.result) or "arg" in case.operation
     if has_pairs:
         own[_MOVE + 1] = own[_MOVE]
     buffers = [f"buffer{number}" for number in range(INTERPRETER_BUFFERS)]

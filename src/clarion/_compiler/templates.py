@@ -30,7 +30,9 @@ class Templates:
         """A field that is alone on its line may be any number of lines, and is indented."""
         lines: list[str] = []
         for line in self._sections[section]:
-            if alone := _ALONE_ON_LINE.fullmatch(line):
+            if "$" not in line:
+                lines.append(line)
+            elif alone := _ALONE_ON_LINE.fullmatch(line):
                 indent, field = alone[1], fields[alone[2]]
                 text = str(field) if isinstance(field, str | int) else "\n".join(field)
                 lines += [indent + each for each in text.splitlines()]

@@ -1,6 +1,5 @@
 """Reading the files that users store, each of which names its format and its version."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -18,6 +17,8 @@ def check_version(noun: str, found: object, version: int) -> None:
 @contextmanager
 def read_document(text: str | bytes, format: str, version: int) -> Iterator[dict[str, Any]]:
     """Yield the JSON's fields. A KeyError or TypeError in the block becomes a ValueError."""
+    import json
+
     fields, noun = json.loads(text), format.split()[-1]
     if not isinstance(fields, dict) or fields.get("format") != format:
         raise ValueError(f'this JSON lacks "format": "{format}"')

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from clarion import fft, linalg, random  # noqa: F401  # They add their functions to `published`.
 from clarion._core.errors import Unsupported
 from clarion._native.drop_in import OPERATORS, Function, Growth
 from clarion._numpy.copies import inverse

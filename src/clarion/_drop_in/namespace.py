@@ -19,7 +19,7 @@ def follow_setting() -> None:
     with suppress(SettingError):
         if settings.placement() == "auto":
             for suffix in ("", ".fft", ".linalg", ".random"):
-                _place_by_cost(vars(sys.modules[f"clarion{suffix}"]), f"numpy{suffix}")
+                _place_by_cost(vars(importlib.import_module(f"clarion{suffix}")), f"numpy{suffix}")
             own = vars(sys.modules["clarion"])
             own.update({name: _for_all_work(own[name]) for name in ("compute", "explain")})
 
@@ -29,8 +29,11 @@ def _place_by_cost(own: dict[str, Any], module: str) -> None:
     from clarion._native.drop_in import through_boundary
 
     functions, theirs = placement.start().functions, importlib.import_module(module)
+    deferred = own["__getattr__"]
 
     def attribute(name: str) -> Any:
+        if name in own["__all__"] and name not in own:
+            return deferred(name)
         if name.startswith("_") or not hasattr(theirs, name):
             raise AttributeError(f"module {own['__name__']!r} has no attribute {name!r}")
         value = getattr(theirs, name)

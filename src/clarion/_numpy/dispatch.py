@@ -28,6 +28,8 @@ OURS: dict[_Function, _Function] = {}
 UFUNC_METHODS: dict[str, Callable[[np.ufunc, Sequence[Any], dict[str, Any]], Any]] = {}
 """The methods of ufuncs, by name. Each returns None, with no effect, if the device cannot."""
 
+# Clarion's modules of these names are imported on first use, which may be through NumPy's.
+_SUBMODULES = {"numpy.fft": "fft", "numpy.linalg": "linalg"}
 # NumPy's default for `keepdims` and others, which libraries pass on.
 _NOT_GIVEN = vars(np)["_NoValue"]
 PLAIN = NUMBER_TYPES | {np.ndarray, np.memmap, tuple, list, str, type, type(None)}
@@ -252,6 +254,8 @@ def _array_function(self: Array, function: Any, types: Any, arguments: Any, opti
     # Dask asks in this way whether we have structured dtypes. A fallback would say yes.
     if function is np.empty_like and np.dtype(options.get("dtype")).names:
         return NotImplemented
+    if function not in OURS and (name := _SUBMODULES.get(getattr(function, "__module__", ""))):
+        getattr(sys.modules["clarion"], name)
     return call(function, arguments, options)
 
 

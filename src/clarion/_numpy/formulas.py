@@ -7,7 +7,6 @@ from clarion._compiler.scalar.c_types import c_type
 from clarion._compiler.scalar.formulas import COST, Formula
 from clarion._compiler.templates import Templates
 from clarion._core.dtypes import FLOAT32, FLOAT64, DType, signed
-from clarion._opencl_c.tokens import Lexer
 
 FORMULAS = Templates(__package__, "formulas.cl")
 
@@ -39,4 +38,6 @@ def defined_by(text: str, *loop: DType) -> Operation:
 
 
 def _parsed(text: str) -> Formula:
+    from clarion._opencl_c.tokens import Lexer
+
     return Formula.of([token for line in Lexer("", text).lines() for token in line.tokens])

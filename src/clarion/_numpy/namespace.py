@@ -5,8 +5,6 @@ from __future__ import annotations
 import functools
 import importlib
 from collections.abc import Callable
-from contextlib import suppress
-from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
@@ -17,7 +15,6 @@ from clarion._core.errors import Unsupported
 from clarion._numpy import dispatch, elementwise, fallback, notes, splitting
 from clarion._numpy.dispatch import takes
 from clarion._numpy.ndarray import Array
-from clarion._numpy.random.numpys_draws import OF_STATE
 
 # No public name leads to these, but importing them adds methods or registers something.
 for _topic in ("conversion", "flags", "old_pickles", "pickling", "printing", "ufuncs"):
@@ -65,49 +62,13 @@ def on_host(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     return elementwise.like_ufunc(wrapper, function) if isinstance(function, np.ufunc) else wrapper
 
 
-def _random_state(kind: type) -> type:
-    """Subclass ``RandomState`` to draw on the device, or else through the fallback.
-
-    No method is inherited as it is: NumPy's ``shuffle`` would swap views, and so lose rows.
-    """
-    inside = ContextVar("inside", default=False)
-
-    def method(name: str) -> Callable[..., Any]:
-        theirs = getattr(kind, name)
-        counted = on_host(f"numpy.random.{kind.__name__}.{name}", theirs)
-
-        def outermost(*arguments: Any, **options: Any) -> Any:
-            if name in OF_STATE and takes(OF_STATE[name], len(arguments), *options):
-                with suppress(Unsupported):
-                    return OF_STATE[name](*arguments, **options)
-            return counted(*arguments, **options)
-
-        @functools.wraps(theirs)
-        def function(*arguments: Any, **options: Any) -> Any:
-            # NumPy's methods call each other, and expect their own arrays.
-            chosen, token = theirs if inside.get() else outermost, inside.set(True)
-            try:
-                return chosen(*arguments, **options)
-            finally:
-                inside.reset(token)
-
-        function.__doc__ = (
-            notes.on_device(OF_STATE[name].__doc__, f"random.{name}")
-            if name in OF_STATE
-            else counted.__doc__
-        )
-        return function
-
-    names = [x for x in vars(kind) if not x.startswith("_") and callable(getattr(kind, x))]
-    methods: dict[str, Any] = {name: method(name) for name in names}
-    return type(kind.__name__, (kind,), methods | {"__module__": "clarion.random"})
-
-
-def publish(theirs: str, ours: dict[str, Any]) -> Callable[[str], Any]:
+def publish(theirs: str, ours: dict[str, Any], **deferred: str) -> Callable[[str], Any]:
     """Register a public module's functions as NumPy's, and return that module's ``__getattr__``.
 
     Only the public names get the fallback. Inside Clarion a function raises ``Unsupported``, so
     that what falls back is the user's own call, and not some step of it.
+
+    The ``deferred`` names are imported on first use, each from a ``module`` or ``module:name``.
     """
     module = importlib.import_module(theirs)
     for name in ours["__all__"]:
@@ -115,15 +76,17 @@ def publish(theirs: str, ours: dict[str, Any]) -> Callable[[str], Any]:
             ours[name] = _public(function, ours[name], ours["__name__"], name)
 
     def attribute(name: str) -> Any:
+        if name in deferred:
+            home, _, member = deferred[name].partition(":")
+            found = importlib.import_module(home)
+            return ours.setdefault(name, getattr(found, member) if member else found)
         try:
             if name.startswith("_"):
                 raise AttributeError(name)
             value = getattr(module, name)
         except AttributeError:
             raise AttributeError(f"module {ours['__name__']!r} has no attribute {name!r}") from None
-        if name == "RandomState":
-            value = _random_state(value)
-        elif value is np.lib:
+        if value is np.lib:
             value = _standing_for(np.lib, stride_tricks=_STRIDE_TRICKS)
         elif name == "testing":
             checks = {x: _downloading(f) for x, f in vars(value).items() if x in _ASSERTIONS}

@@ -12,9 +12,7 @@ from clarion._numpy import elementwise as ew
 from clarion._numpy.arguments import promoted
 from clarion._numpy.convolutions import convolve
 from clarion._numpy.creation import as_arrays, asarray, full_like, ones, zeros
-from clarion._numpy.decompositions import lstsq
 from clarion._numpy.joining import concatenate, pad
-from clarion._numpy.linear_algebra import inv
 from clarion._numpy.ndarray import Array
 from clarion._numpy.ranges import arange
 from clarion._numpy.recording import positions
@@ -142,6 +140,10 @@ def polyfit(
 
     ``full`` adds the residuals, rank, singular values and ``rcond``, and ``cov`` the covariances.
     """
+    # Here, so that `import clarion` does not load linear algebra.
+    from clarion._numpy.decompositions import lstsq
+    from clarion._numpy.linear_algebra import inv
+
     (places, values), terms = (each + 0.0 for each in as_arrays(x, y)), int(deg) + 1
     if terms < 1:
         raise ValueError(f"the degree must not be negative, and is {deg}")

@@ -1,6 +1,5 @@
 """Arrays as text. Only the elements that are shown are downloaded."""
 
-from html import escape
 from typing import Any
 
 import numpy as np
@@ -26,6 +25,8 @@ def _str(x: Array) -> str:
 
 
 def _html(x: Array) -> str:
+    from html import escape
+
     layout, device = x._layout, x._storage.runtime.device
     facts = f"{layout.dtype}, shape {layout.shape}, {format_size(layout.nbytes)}, on {device.name}"
     return f"<div><small>{escape(facts)}</small><pre>{escape(_str(x))}</pre></div>"

@@ -11,6 +11,7 @@ from clarion._compiler.templates import Templates
 from clarion._runtime.driver.buffers import Buffer
 from clarion._runtime.driver.device import Device
 from clarion._runtime.driver.queue import Queue
+from clarion._runtime.memory import control
 from clarion._runtime.runtime import runtime_of
 
 _FILE = Templates(__package__, "peaks.cl")
@@ -46,7 +47,7 @@ def bandwidth(device: Device, array_bytes: int = _ARRAY_BYTES) -> float:
     The arrays bypass the pool, so that nothing is spilled for them, but they keep within its limit.
     """
     pool = runtime_of(device).pool
-    stats = pool.stats()
+    stats = control.stats(device=device)
     spare = (stats.limit - stats.in_use - stats.cached - stats.staging) // 3
     count = max(min(array_bytes, spare, pool.max_allocation), _LEAST_ARRAY_BYTES) // 16
     launch = _launcher(device, "add_vectors", _FILE.fill("add_vectors"), [16 * count] * 3)

@@ -5,11 +5,13 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 from clarion._compiler.scalar.c_types import c_type
 from clarion._core.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, DType
-from clarion._opencl_c.declarations import declarations
-from clarion._opencl_c.tokens import Token, as_text, closing
+
+if TYPE_CHECKING:
+    from clarion._opencl_c.tokens import Token
 
 _FUNCTION = "formula"
 COST = 10
@@ -48,6 +50,10 @@ class Formula(str):
     @classmethod
     def of(cls, tokens: Sequence[Token]) -> Formula:
         """All that it declares is renamed, since a program may hold many formulas."""
+        # Here, since most programs have no formula and need not load the reader of C.
+        from clarion._opencl_c.declarations import declarations
+        from clarion._opencl_c.tokens import as_text, closing
+
         suffix = "_" + hashlib.sha256(as_text(tokens).encode()).hexdigest()[:16]
         own = {each.name for each in declarations(tokens)}
         own |= {

@@ -27,9 +27,9 @@ class Graph:
     ) -> Value:
         # The repr tells 0.0 from -0.0, and finds NaN again.
         key = (op, dtype, args, repr(detail))
-        if key not in self.values:
-            self.values[key] = Value(self, len(self.values), op, dtype, args, detail)
-        return self.values[key]
+        if (value := self.values.get(key)) is None:
+            value = self.values[key] = Value(self, len(self.values), op, dtype, args, detail)
+        return value
 
     def constant(self, number: float, dtype: DType) -> Value:
         return self.make("constant", dtype, (), dtype.type(number).item())

@@ -44,7 +44,7 @@ def stats(*, device: DeviceLike = None) -> MemoryStats:
     >>> xp.memory.stats().in_use - before
     4096
     """
-    return _pool(device).stats()
+    return MemoryStats(**_pool(device).stats())
 
 
 def snapshot(*, device: DeviceLike = None) -> Snapshot:
@@ -70,7 +70,7 @@ def snapshot(*, device: DeviceLike = None) -> Snapshot:
     blocks = sorted(map(block_info, pool.live()), key=lambda block: (-block.nbytes, block.site))
     return Snapshot(
         device=pool.device.name,
-        stats=pool.stats(),
+        stats=MemoryStats(**pool.stats()),
         clients=tuple(pool.clients.usages()),
         blocks=tuple(blocks),
     )

@@ -19,7 +19,6 @@ from clarion._runtime.memory.blocks import Allocation, Block
 from clarion._runtime.memory.clients import asking
 from clarion._runtime.memory.pieces import copy_on_host
 from clarion._runtime.memory.pressure import Pressure
-from clarion._runtime.memory.reports import MemoryStats
 from clarion._runtime.memory.residence import POLL_SECONDS
 from clarion._runtime.memory.transfer import Copy
 
@@ -220,23 +219,22 @@ class Pool(Pressure):
         finally:
             self.leases.pop(copy, None)
 
-    def stats(self) -> MemoryStats:
+    def stats(self) -> dict[str, int]:
+        """The fields of the public ``MemoryStats``."""
         with self._lock:
             homes = [each.home for each in self.live() if not each.is_borrowed]
-            return MemoryStats(
-                in_use=self._in_use,
-                cached=self._cached(),
-                spilled=sum(
-                    home.nbytes for home in homes if home is not None and home.flags.writeable
-                ),
-                staging=sum(self.staging.usage()),
-                peak=self._peak,
-                limit=self.limit,
-                hits=self._hits,
-                misses=self._misses,
-                spills=self._spills,
-                pinning_failures=self.staging.failures,
-            )
+            return {
+                "in_use": self._in_use,
+                "cached": self._cached(),
+                "spilled": sum(x.nbytes for x in homes if x is not None and x.flags.writeable),
+                "staging": sum(self.staging.usage()),
+                "peak": self._peak,
+                "limit": self.limit,
+                "hits": self._hits,
+                "misses": self._misses,
+                "spills": self._spills,
+                "pinning_failures": self.staging.failures,
+            }
 
 
 pools: dict[Device, Pool] = {}

@@ -1,21 +1,24 @@
 """Keeping to the budget: what is given up when memory is short, and in which order."""
 
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from operator import attrgetter
 from typing import Any, TypeVar
 
+from clarion._core.callsite import describe
 from clarion._core.errors import DeviceMemoryError
 from clarion._core.sizes import format_size
 from clarion._runtime.driver.device import Device
 from clarion._runtime.driver.queue import Queue
-from clarion._runtime.memory.clients import Clients, Severity
+from clarion._runtime.memory.blocks import Allocation
+from clarion._runtime.memory.clients import Clients, ClientUsage, Severity
 from clarion._runtime.memory.holdings import SMALL_SHARE
-from clarion._runtime.memory.reports import largest_holders
 from clarion._runtime.memory.residence import Residence
 from clarion._runtime.memory.staging import Staging
 
 _Result = TypeVar("_Result")
+_HOLDERS_NAMED = 5
 
 
 class Pressure(Residence):
@@ -75,7 +78,7 @@ class Pressure(Residence):
                     queue.finish()
                     with suppress(DeviceMemoryError):
                         return command(*arguments)
-            failure.add_note(largest_holders(self.live(), self.clients.usages()))
+            failure.add_note(_largest_holders(self.live(), self.clients.usages()))
             raise failure
         finally:
             # Its traceback refers to this frame, and that cycle would keep arrays alive.
@@ -94,7 +97,7 @@ class Pressure(Residence):
         )
         return DeviceMemoryError(
             f"cannot allocate {format_size(nbytes)} on {self.device.name}: {obstacle}\n"
-            + largest_holders(self.live(), self.clients.usages())
+            + _largest_holders(self.live(), self.clients.usages())
         )
 
     def trim(self, nbytes: int | None) -> int:
@@ -110,3 +113,13 @@ class Pressure(Residence):
         with suppress(DeviceMemoryError):
             self.make_room(0)
         self._shrink_cache(max(-self._excess(0), 0))
+
+
+def _largest_holders(live: Iterable[Allocation], clients: Iterable[ClientUsage]) -> str:
+    holders = Counter({f"client {each.name}": each.in_use + each.cached for each in clients})
+    for allocation in live:
+        if allocation.handle is not None:
+            holders[describe(*allocation.site)] += allocation.nbytes
+    largest = (+holders).most_common(_HOLDERS_NAMED)
+    lines = "".join(f"\n{format_size(nbytes):>11}  {name}" for name, nbytes in largest)
+    return f"Largest holders:{lines or ' none'}"

@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from html import escape
@@ -15,7 +14,6 @@ from clarion._runtime.memory.blocks import Allocation
 from clarion._runtime.memory.clients import ClientUsage
 
 _FORMAT, _VERSION = "clarion memory snapshot", 1
-_HOLDERS_NAMED = 5
 _BLOCKS_SHOWN = 20
 
 
@@ -215,13 +213,3 @@ def block_info(allocation: Allocation) -> BlockInfo:
         state = "borrowed" if allocation.is_borrowed else "spilled"
     site = describe(*allocation.site)
     return BlockInfo(nbytes=allocation.requested, kind=allocation.kind, state=state, site=site)
-
-
-def largest_holders(live: Iterable[Allocation], clients: Iterable[ClientUsage]) -> str:
-    holders = Counter({f"client {each.name}": each.in_use + each.cached for each in clients})
-    for allocation in live:
-        if allocation.handle is not None:
-            holders[describe(*allocation.site)] += allocation.nbytes
-    largest = (+holders).most_common(_HOLDERS_NAMED)
-    lines = "".join(f"\n{format_size(nbytes):>11}  {name}" for name, nbytes in largest)
-    return f"Largest holders:{lines or ' none'}"
