@@ -6,6 +6,7 @@ asked of them. ``_native/symbols.pxi`` says how that makes a plan serve other sh
 
 import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from clarion._compiler.operations import Operation
@@ -48,6 +49,9 @@ class View(NamedTuple):
             return False
         return self.overlaps(shape, out, shape)
 
+    def in_slot(self, slot: int) -> "View":
+        return View(slot, *self[1:])
+
     def with_strides(self, strides: Shape) -> "View":
         return View(self.slot, self.dtype, self.offset, strides, self.is_indexed)
 
@@ -68,7 +72,8 @@ class Call(NamedTuple):
     written: tuple[View, ...]
 
 
-class Instruction(NamedTuple):
+@dataclass(slots=True, eq=False, repr=False)
+class Instruction:
     """``out = operation(*operands)`` at every point of ``shape``."""
 
     operation: Operation
@@ -132,9 +137,8 @@ class Target(NamedTuple):
 
 def axis_cost(axis: int, views: Iterable[View]) -> tuple[int, int]:
     """How poor a choice an axis is for the innermost loop: how many views jump, and how far."""
-    jumps = [
-        abs(view.strides[axis])
-        for view in views
-        if view.slot != POSITION_SLOT and abs(view.strides[axis]) > view.dtype.itemsize
-    ]
-    return len(jumps), sum(jumps)
+    count = distance = 0
+    for slot, dtype, _, strides, _ in views:
+        if slot != POSITION_SLOT and (jump := abs(strides[axis])) > dtype.itemsize:
+            count, distance = count + 1, distance + jump
+    return count, distance

@@ -7,8 +7,8 @@ from typing import TypeAlias
 import numpy as np
 
 from clarion._core.dtypes import BOOL, INT64, DType, canonical, component
+from clarion._native import REDUCING, Role
 from clarion._native import Operation as Operation
-from clarion._native import Role
 
 OperandType: TypeAlias = DType | type[int] | type[float] | type[complex]
 """A dtype, or the type of a Python number, which adapts to the other operands."""
@@ -108,6 +108,7 @@ REDUCTIONS: dict[str, Operation] = {
     name: Operation(name, _CHEAP, lambda types: [common_type(types), INT64], Role.POSITIONAL)
     for name in ("argmin", "argmax")
 }
+REDUCING.update(REDUCTIONS)
 
 PRODUCT = Operation("matmul", _COSTLY, lambda types: [common_type(types)] * 3)
 """The sum of its two operands' products. Each is a TERM, which may be fused with its addition."""

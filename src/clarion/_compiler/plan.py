@@ -70,7 +70,7 @@ def make_plan(instructions: Sequence[Instruction], live: Collection[int], target
         if needed:
             for step in reversed(list(_steps(kernel, needed, slots, target))):
                 steps.append(step)
-                used_later.update(_read(step))
+                used_later.update(step.launch.reads)
     steps.reverse()
 
     last_step: dict[int, Step] = {}
@@ -93,12 +93,6 @@ def _written(kernel: Kernel) -> Collection[int]:
     return [kernel.out.slot] if isinstance(kernel, Swap) else kernel.stores
 
 
-def _read(step: Step) -> Collection[int]:
-    if isinstance(step.launch.work, Fused):
-        return [view.slot for view in views_of(step.launch.work)[0]]
-    return step.launch.slots
-
-
 def _steps(kernel: Kernel, needed: list[int], slots: Slots, target: Target) -> Iterator[Step]:
     if isinstance(kernel, Invocation):
         reason = "it is a sort, scan or other primitive"
@@ -107,9 +101,7 @@ def _steps(kernel: Kernel, needed: list[int], slots: Slots, target: Target) -> I
     if isinstance(kernel, Swap):
         launch = schedule_gap_copy(kernel, slots.nbytes[kernel.replacement], target)
         reason = "it copies the elements that the write left alone into the array's new block"
-        back = Fused(
-            kernel.shape, (), [(kernel.out, leaf(kernel.out._replace(slot=kernel.replacement)))]
-        )
+        back = Fused(kernel.shape, (), [(kernel.out, leaf(kernel.out.in_slot(kernel.replacement)))])
         yield Step(
             launch, kernel.position, reason, back, swap=(kernel.out.slot, kernel.replacement)
         )

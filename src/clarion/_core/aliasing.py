@@ -4,14 +4,14 @@ NumPy is given arrays at made-up addresses. Reading one would crash, so none lea
 """
 
 import operator
-from collections.abc import Callable, Sequence
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from clarion._core.layout import Layout, Shape, reach
-from clarion._native import example, greatest, least
+from clarion._core.layout import Layout, Shape
+from clarion._native import examples, greatest, least
 
 # Far from zero, because offsets may be negative.
 _ORIGIN = 1 << 61
@@ -31,10 +31,16 @@ class Region(NamedTuple):
         shape, strides = tuple(map(function, self.shape)), tuple(map(function, self.strides))
         return Region(shape, strides, function(self.offset), self.itemsize)
 
-    def span(self, axes: Sequence[int]) -> tuple[int, int]:
-        """The range of bytes that the region covers along these axes, as a start and an end."""
-        lowest, highest = reach([self.shape[x] for x in axes], [self.strides[x] for x in axes])
-        return self.offset + lowest, self.offset + highest + self.itemsize
+    def span(self, period: int | None = None) -> tuple[int, int]:
+        """The start and end of its bytes, leaving out the axes that step by whole periods."""
+        start, end = self.offset, self.offset + self.itemsize
+        for extent, stride in zip(self.shape, self.strides):
+            if period is None or stride % period:
+                if stride < 0:
+                    start += stride * (extent - 1)
+                else:
+                    end += stride * (extent - 1)
+        return start, end
 
     @property
     def __array_interface__(self) -> dict[str, Any]:
@@ -62,30 +68,37 @@ def may_overlap(first: Region, second: Region) -> bool:
     True is always a safe answer. Proofs that the regions are disjoint are tried on the symbols'
     current values, and only the one that succeeds becomes a guard.
     """
-    regions = first, second
-    examples = first.each(example), second.each(example)
-    if overlap(*examples):
-        return True
-    if _are_apart(*examples):
-        return not _are_apart(*regions)
-    for which, region in enumerate(examples):
+    proof = _proof_of_disjointness(examples(first), examples(second))
+    return proof is None or not proof(first, second)
+
+
+@lru_cache(maxsize=4096)
+def _proof_of_disjointness(*fields: tuple[Any, ...]) -> Callable[[Region, Region], bool] | None:
+    """Return the simplest test that shows these two to be disjoint, or None if they may not be."""
+    regions = [Region(*each) for each in fields]
+    if overlap(*regions):
+        return None
+    if _are_apart(*regions):
+        return _are_apart
+    for which, region in enumerate(regions):
         for axis, period in enumerate(region.strides):
-            if period and _interleave(*examples, abs(period)):
-                return not _interleave(*regions, abs(regions[which].strides[axis]))
-    return overlap(first.each(operator.index), second.each(operator.index))
+            if period and _interleave(which, axis, *regions):
+                return partial(_interleave, which, axis)
+    return lambda *pair: not overlap(*[each.each(operator.index) for each in pair])
 
 
 def _are_apart(*regions: Region) -> bool:
-    starts, ends = zip(*[each.span(range(len(each.shape))) for each in regions])
-    return greatest(*starts) >= least(*ends)
+    (start, end), (other_start, other_end) = map(Region.span, regions)
+    return greatest(start, other_start) >= least(end, other_end)
 
 
-def _interleave(first: Region, second: Region, period: int) -> bool:
-    """Whether the two use different bytes of each period, as two columns do of each row."""
-    (start, end), (other_start, other_end) = [
-        each.span([axis for axis, stride in enumerate(each.strides) if stride % period])
-        for each in (first, second)
-    ]
+def _interleave(which: int, axis: int, *regions: Region) -> bool:
+    """Whether two regions use different bytes of each period, as two columns do of each row.
+
+    The period is the stride of one of them along an axis.
+    """
+    period = abs(regions[which].strides[axis])
+    (start, end), (other_start, other_end) = [each.span(period) for each in regions]
     distance = (other_start - start) % period
     return end - start <= distance <= period - (other_end - other_start)
 

@@ -16,9 +16,10 @@ _Shape: TypeAlias = tuple[int, ...]
 _Site: TypeAlias = tuple[CodeType, int]
 _Sizes: TypeAlias = tuple[_Shape, _Shape | None, _Shape | None]
 _Field: TypeAlias = tuple[int, int] | tuple[int, None, int]
-_View: TypeAlias = tuple[int | None, _DType, int, _Shape]
 _Array = TypeVar("_Array", bound=Handle)
 _Result = TypeVar("_Result")
+_View = TypeVar("_View", bound=tuple[int, _DType, int, _Shape, bool])
+_Param = TypeVar("_Param", bound=tuple[int, _DType])
 
 # symbols.pxi
 
@@ -31,8 +32,31 @@ class Symbol(int):
     register: int
 
 def example(x: int) -> int: ...
+def examples(items: tuple[Any, ...]) -> tuple[Any, ...]: ...
 def least(first: int, *others: int) -> int: ...
 def greatest(first: int, *others: int) -> int: ...
+
+# expressions.pxi
+
+REDUCING: set[str]
+
+class Expression:
+    operation: str
+    dtype: _DType
+    operands: tuple[Expression, ...]
+    leaf: Any
+    phase: int
+    def __init__(
+        self, operation: str, dtype: _DType, operands: tuple[Expression, ...] = (), leaf: Any = None
+    ) -> None: ...
+
+def walk(roots: Iterable[Expression]) -> list[Expression]: ...
+
+class Rewriter:
+    known: dict[object, Expression]
+    def copy(
+        self, root: Expression, replace: Callable[[Expression], Expression | None]
+    ) -> Expression: ...
 
 # layouts.pxi
 
@@ -383,8 +407,8 @@ class Tape:
 # decoding.pxi
 
 def entries_of(
-    tape: Tape, trace: Trace | None = None
-) -> list[tuple[Loop, int, int, _Shape, int, list[_View]]]: ...
+    tape: Tape, trace: Trace | None, view: type[_View], param: type[_Param]
+) -> list[tuple[Loop, int, int, _Shape, int, _View, tuple[_View | _Param, ...]]]: ...
 def flows_of(tape: Tape, start: int) -> list[tuple[list[int], list[int], int | None]]: ...
 def computes_alike(tape: Tape, first: Handle, second: Handle) -> bool: ...
 

@@ -35,6 +35,7 @@ import numpy as np
 
 include "words.pxi"
 include "symbols.pxi"
+include "expressions.pxi"
 include "layouts.pxi"
 include "sites.pxi"
 include "queues.pxi"

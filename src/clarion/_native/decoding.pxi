@@ -1,17 +1,19 @@
 # Decoding a tape's entries for the planner and the checks. The caller holds the tape's lock.
 
+cdef extern from "Python.h":
+    void PyObject_GC_UnTrack(void *object)
+
 cdef enum:
     DEEPEST_COMPARISON = 8
 
 
-def entries_of(Tape tape not None, Trace trace=None):
+def entries_of(Tape tape not None, Trace trace, type view not None, type param not None):
     """Return the tape's entries. If a new trace is given, their sizes are symbols of that trace.
 
-    An entry is ``(loop, flags, axes, shape, nbytes, views)``. The views are the destination's and
-    then the operands', each ``(slot, dtype, offset, strides)``. For a number, the slot is None and
-    the offset is its index among the tape's numbers.
+    An entry is ``(loop, flags, axes, shape, nbytes, destination, operands)``. An array is the named
+    tuple ``view(slot, dtype, offset, strides, is_indexed)``, and a number is ``param(place, dtype)``.
     """
-    cdef int position, place, rank, count, flags, at, number, slot, code
+    cdef int position, place, rank, count, flags, at, number, slot, code, indexed
     cdef int64_t *form
     cdef list found = []
     if trace is not None:
@@ -22,18 +24,29 @@ def entries_of(Tape tape not None, Trace trace=None):
         shape, nbytes = sizes_from(tape, trace, at, rank, 1), sizes_from(tape, trace, at + rank, 1, -1)[0]
         at, number, views = at + rank + 1, tape.numbers_at[position], []
         rank *= not flags & IS_CALL
+        role = role_of(tape.loops[position])
+        indexed = 0 if role == Role.SCATTER else 1 if role == Role.GATHER else -1
         for place in range(count + 1):
             slot, code = form[2 + place] >> 8, form[2 + place] & 255
             if slot == NUMBERS:
-                views.append((None, DTYPES[code], number, ()))
+                views.append(record(param, (number, DTYPES[code])))
                 number += 1 + (code >= COMPLEX64)
                 continue
             offset = sizes_from(tape, trace, at, 1, 0 if slot >= 0 else -1)[0]
             strides = sizes_from(tape, trace, at + 1, rank, ITEMSIZES[code])
-            views.append((slot, DTYPES[code], offset, strides))
+            is_indexed = place == indexed or flags & IS_CALL != 0
+            views.append(record(view, (slot, DTYPES[code], offset, strides, is_indexed)))
             at += rank + 1
-        found.append((tape.loops[position], flags, <uint64_t>form[1], shape, nbytes, views))
+        out = views.pop(0)
+        found.append((tape.loops[position], flags, <uint64_t>form[1], shape, nbytes, out, tuple(views)))
     return found
+
+
+cdef object record(type kind, tuple fields):
+    """Make a named tuple. It is in no cycle, so the collector is spared from visiting it."""
+    made = tuple.__new__(kind, fields)
+    PyObject_GC_UnTrack(<void *>made)
+    return made
 
 
 def flows_of(Tape tape not None, int start):

@@ -217,6 +217,11 @@ cpdef object example(x):
     return (<Symbol>x).value if type(x) is Symbol else x
 
 
+cpdef tuple examples(items):
+    """Return nested tuples as plain ones, with each symbol's ``example`` in its place."""
+    return tuple([examples(x) if isinstance(x, tuple) else example(x) for x in items])
+
+
 cdef inline bint is_traceable(x) except -1:
     return type(x) is Symbol or x.bit_length() <= 62
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from clarion._core.activity import Batch
 from clarion._core.callsite import Site
-from clarion._native import core
+from clarion._runtime.executable import instructions_of
 from clarion._runtime.runtime import runtime_of
 
 _MOST_KEPT = 1024
@@ -46,8 +46,8 @@ class Batches:
             sites = {(id(site[0]), site[1]): site for site in map(tape.site, positions)}
             counts = Counter((id(code), at) for code, at in map(tape.site, positions))
             # A bundle's cost already names its operations.
-            entries = core.entries_of(tape) if batch.kind == "interpreted" else ()
-            names = dict.fromkeys(entry[0].operation.name for entry in entries)
+            entries = instructions_of(tape) if batch.kind == "interpreted" else ()
+            names = dict.fromkeys(entry.operation.name for entry in entries)
             contents = self._known[key] = Contents(
                 len(positions),
                 tuple([(sites[each], count) for each, count in counts.items()]),

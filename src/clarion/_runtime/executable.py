@@ -3,7 +3,7 @@
 from clarion._compiler import bundles
 from clarion._compiler.instructions import Call, Instruction, Param, Target, View
 from clarion._compiler.plan import Step, make_plan
-from clarion._native import CALL_FLAG, STREAM_FLAG, WRITE_FLAG, Role, Trace, core
+from clarion._native import CALL_FLAG, STREAM_FLAG, WRITE_FLAG, Trace, core
 
 # In nanoseconds, by schedule: a small kernel's launch, and its turn in a bundle.
 _LAUNCH_TIME, _BUNDLED_TIME = {"gpu": 7000, "cpu": 5000}, {"gpu": 1200, "cpu": 100}
@@ -36,34 +36,21 @@ class Executable(core.Plan):
 def instructions_of(tape: core.Tape, trace: Trace | None = None) -> list[Instruction]:
     """Decode a tape. With a trace, its sizes are symbols."""
     found = []
-    for loop, flags, mask, shape, nbytes, views in core.entries_of(tape, trace):
-        operation, is_call = loop.operation, bool(flags & CALL_FLAG)
-        out, *operands = [
-            Param(offset, dtype) if slot is None else View(slot, dtype, offset, strides, is_call)
-            for slot, dtype, offset, strides in views
-        ]
-        assert isinstance(out, View)
-        if is_call:
-            operands.insert(0, out)
+    for entry in core.entries_of(tape, trace, View, Param):
+        loop, flags, mask, shape, nbytes, out, operands = entry
+        if flags & CALL_FLAG:
+            operands = (out, *operands)
             written = tuple([x for x in operands[mask:] if isinstance(x, View)])
             call = Call(shape[0], shape[1], shape[2], written)
-            found.append(Instruction(operation, (), tuple(operands), (), out, call=call))
+            found.append(Instruction(loop.operation, (), operands, (), out, call=call))
             continue
-        if operation.role is Role.SCATTER:
-            out = out._replace(is_indexed=True)
-        elif operation.role is Role.GATHER and isinstance(source := operands[0], View):
-            operands[0] = source._replace(is_indexed=True)
-        found.append(
-            Instruction(
-                operation,
-                shape,
-                tuple(operands),
-                loop.dtypes,
-                out,
-                tuple([axis for axis in range(len(shape)) if mask >> axis & 1]),
-                new_bytes=None if flags & WRITE_FLAG else nbytes,
-                swappable_bytes=nbytes if flags & WRITE_FLAG else 0,
-                may_stream=bool(flags & STREAM_FLAG),
-            )
-        )
+        instruction = Instruction(loop.operation, shape, operands, loop.dtypes, out)
+        if mask:
+            instruction.axes = tuple([axis for axis in range(len(shape)) if mask >> axis & 1])
+        if flags & WRITE_FLAG:
+            instruction.swappable_bytes = nbytes
+        else:
+            instruction.new_bytes = nbytes
+        instruction.may_stream = flags & STREAM_FLAG != 0
+        found.append(instruction)
     return found

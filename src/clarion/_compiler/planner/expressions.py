@@ -1,36 +1,13 @@
 """Expressions over views: the form in which fused work goes from the planner to a schedule."""
 
-from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from clarion._compiler.instructions import Param, View
-from clarion._compiler.operations import REDUCTIONS
 from clarion._core.dtypes import DType
 from clarion._core.layout import Shape
-
-
-class Expression:
-    """An operation on other expressions, or a leaf. Equal only to itself."""
-
-    __slots__ = ("dtype", "leaf", "operands", "operation", "phase")
-
-    def __init__(
-        self,
-        operation: str,
-        dtype: DType,
-        operands: tuple["Expression", ...] = (),
-        leaf: View | Param | None = None,
-    ) -> None:
-        self.operation = operation
-        self.dtype = dtype
-        self.operands = operands
-        self.leaf = leaf
-        # How many reductions must finish, one after the other, before this is known.
-        phase = 0
-        for operand in operands:
-            if operand.phase > phase:
-                phase = operand.phase
-        self.phase: int = phase + (operation in REDUCTIONS)
+from clarion._native import Expression as Expression
+from clarion._native import Rewriter as Rewriter
+from clarion._native import walk as walk
 
 
 def leaf(source: View | Param) -> Expression:
@@ -42,51 +19,6 @@ def leaf(source: View | Param) -> Expression:
 
 def cast(value: Expression, dtype: DType) -> Expression:
     return value if value.dtype is dtype else Expression("cast", dtype, (value,))
-
-
-def walk(roots: Iterable[Expression]) -> list[Expression]:
-    """Every expression under the roots, once, operands first."""
-    seen: dict[Expression, None] = {}
-    _visit(roots, seen)
-    return list(seen)
-
-
-def _visit(expressions: Iterable[Expression], seen: dict[Expression, None]) -> None:
-    for expression in expressions:
-        if expression not in seen:
-            if expression.operands:
-                _visit(expression.operands, seen)
-            seen[expression] = None
-
-
-class Rewriter:
-    """Copies expressions, merging the equal ones."""
-
-    def __init__(self) -> None:
-        self.known: dict[object, Expression] = {}
-
-    def copy(
-        self, root: Expression, replace: Callable[[Expression], Expression | None]
-    ) -> Expression:
-        """Where ``replace`` returns an expression, that is used and its subject is not entered."""
-        return self._copy(root, replace, {})
-
-    # A recursive closure would be a reference cycle, and keep whatever `replace` holds alive.
-    def _copy(
-        self,
-        old: Expression,
-        replace: Callable[[Expression], Expression | None],
-        copies: dict[Expression, Expression],
-    ) -> Expression:
-        new = copies.get(old)
-        if new is None:
-            new = replace(old)
-            if new is None:
-                operands = tuple([self._copy(each, replace, copies) for each in old.operands])
-                new = Expression(old.operation, old.dtype, operands, old.leaf)
-            key = (new.operation, new.dtype, new.operands, new.leaf)
-            new = copies[old] = self.known.setdefault(key, new)
-        return new
 
 
 class Fused(NamedTuple):

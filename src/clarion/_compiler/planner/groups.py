@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import TypeAlias
 
-from clarion._compiler.instructions import Param, Target, View, axis_cost
+from clarion._compiler.instructions import POSITION_SLOT, Param, Target, View, axis_cost
 from clarion._compiler.planner import limits
 from clarion._compiler.planner.expressions import Expression, Rewriter, leaf
 from clarion._compiler.planner.statements import Invocation, Statement, Swap
@@ -41,23 +41,18 @@ class Group:
         self.add(first)
 
     def shares_array_with(self, statement: Statement) -> bool:
-        views = (statement.out, *statement.loads)
-        return any(view.slot in self._loads or view.slot in self.stores for view in views)
+        slots = statement.slots
+        return not (self._loads.keys().isdisjoint(slots) and self.stores.keys().isdisjoint(slots))
 
     def add(self, statement: Statement) -> None:
-        def forward(node: Expression) -> Expression | None:
-            if not isinstance(node.leaf, View):
-                return None
-            if node.leaf.slot in self.stores:
-                return self.stores[node.leaf.slot][1]
-            return leaf(self._embed(node.leaf))
-
-        value = self._rewriter.copy(statement.value, forward)
-        for view in statement.loads:
-            self._loads[view.slot].add(self._embed(view))
-        self._views.update(map(self._embed, (statement.out, *statement.views)))
+        value = self._rewriter.copy(statement.value, self._forward)
+        out, *views = self._embedded(statement)
+        for view in views:
+            if view.slot != POSITION_SLOT:
+                self._loads[view.slot].add(view)
+        self._views.update(views, [out])
         self._params.update(statement.params)
-        self.stores[statement.out.slot] = (self._embed(statement.out), value)
+        self.stores[out.slot] = (out, value)
         self.statements.append(statement)
         self._accumulator_bytes += _accumulator_bytes(statement)
         if statement.axes and not self.axes:
@@ -66,6 +61,14 @@ class Group:
             axes = reversed(range(len(self.shape)))
             fastest = min(axes, key=lambda axis: axis_cost(axis, loads))
             self._reduces_fastest_axis = fastest in self.axes
+
+    def _forward(self, node: Expression) -> Expression | None:
+        """A load takes the value that the kernel has stored there, or else the group's shape."""
+        if not isinstance(view := node.leaf, View):
+            return None
+        if view.slot in self.stores:
+            return self.stores[view.slot][1]
+        return node if len(view.strides) == len(self.shape) else leaf(self._embed(view))
 
     def why_illegal(self, statement: Statement, target: Target) -> str | None:
         if statement.shape != self.shape:
@@ -86,19 +89,18 @@ class Group:
         for view in self._loads.get(out.slot, ()):
             if view.conflicts_with(out, self.shape):
                 return "it overwrites elements that other work-items read"
-        views = self._views.union(map(self._embed, (statement.out, *statement.views)))
-        arguments = limits.parameter_bytes(
-            len(self.shape), views, {*self._params, *statement.params}
+        return None if self._has_room(statement, target) else "the kernel is full"
+
+    def _has_room(self, statement: Statement, target: Target) -> bool:
+        views = self._views.union(self._embedded(statement))
+        params, rank = self._params.union(statement.params), len(self.shape)
+        return (
+            len(self._rewriter.known) + statement.nodes <= limits.MAX_KERNEL_NODES
+            and len({x.slot for x in views if x.is_indexed}) <= limits.MAX_INDEXED_STORAGES
+            and limits.parameters_fit(rank, views, params, target.max_parameter_size)
+            and self._accumulator_bytes + _accumulator_bytes(statement)
+            <= limits.MAX_ACCUMULATOR_BYTES
         )
-        if (
-            len(self._rewriter.known) + statement.nodes > limits.MAX_KERNEL_NODES
-            or len({view.slot for view in views if view.is_indexed}) > limits.MAX_INDEXED_STORAGES
-            or arguments > target.max_parameter_size
-            or self._accumulator_bytes + _accumulator_bytes(statement)
-            > limits.MAX_ACCUMULATOR_BYTES
-        ):
-            return "the kernel is full"
-        return None
 
     def why_wasteful(self, statement: Statement, target: Target) -> str | None:
         if not self.shape and len(self.stores) >= _MOST_SCALAR_STORES:
@@ -118,6 +120,11 @@ class Group:
 
     def _kept_shape(self) -> Shape:
         return tuple([n for axis, n in enumerate(self.shape) if axis not in self.axes])
+
+    def _embedded(self, statement: Statement) -> list[View]:
+        """A statement's store and then its other views, over the group's shape."""
+        views = [statement.out, *statement.views]
+        return views if len(statement.shape) == len(self.shape) else list(map(self._embed, views))
 
     def _embed(self, view: View) -> View:
         """Restate a view that has one element per row over the group's whole shape."""
@@ -141,8 +148,8 @@ def make_groups(
 ) -> list[Kernel]:
     """Put each statement in the latest kernel that shares an array with it and will take it."""
     kernels: list[Kernel] = []
-    last_write: dict[int, int] = {}
-    last_use: dict[int, int] = {}
+    last_write: dict[int, int] = defaultdict(int)
+    last_use: dict[int, int] = defaultdict(int)
     for statement in statements:
         number = len(kernels)
         if isinstance(statement, Invocation):
@@ -154,18 +161,16 @@ def make_groups(
             read, written = [statement.replacement], [statement.out.slot]
             kernels.append(statement)
         else:
-            read, written = [view.slot for view in statement.loads], [statement.out.slot]
+            written, read = statement.slots[:1], statement.slots[1:]
             # A statement may share a kernel with what it depends on, but not run before it.
-            earliest = max(
-                0,
-                len(kernels) - _WINDOW,
-                last_use.get(statement.out.slot, 0),
-                *(last_write.get(slot, 0) for slot in read),
-            )
+            depended_on = last_use[written[0]], *map(last_write.__getitem__, read)
+            earliest = max(number - _WINDOW, *depended_on)
             number = _place(statement, kernels, earliest, target)
-        last_write.update(dict.fromkeys(written, number))
-        for slot in (*written, *read):
-            last_use[slot] = max(last_use.get(slot, 0), number)
+        for slot in written:
+            last_write[slot] = number
+        for slot in written + read:
+            if last_use[slot] < number:
+                last_use[slot] = number
     return kernels
 
 

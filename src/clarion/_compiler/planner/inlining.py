@@ -3,7 +3,7 @@
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Container, Sequence
-from typing import NamedTuple
+from typing import TypeAlias
 
 from clarion._compiler.instructions import POSITION_SLOT, Instruction, Param, Target, View
 from clarion._compiler.operations import EMPTY, PRODUCT, SCATTER
@@ -14,20 +14,20 @@ from clarion._core.layout import Shape
 # A value that is read more than once is recomputed only if it is this cheap.
 _MAX_RECOMPUTED_COST = 4
 _MAX_RECOMPUTED_LOADS = 2
+_NO_SLOTS: frozenset[int] = frozenset()
+_Operands: TypeAlias = tuple[View | Param, ...]
 
 
-class _Tree(NamedTuple):
+class _Tree:
     """An instruction together with everything that is inlined into it."""
 
-    operations: int
-    cost: int
-    views: int
-    numbers: int
-    reads: frozenset[tuple[View, Shape]]
-    """Of the storages that the tape writes."""
-    slots: frozenset[int] = frozenset()
-    """Of all that it reads."""
-    indexed: frozenset[int] = frozenset()
+    __slots__ = ("cost", "indexed", "numbers", "operations", "reads", "views")
+
+    def __init__(self, cost: int) -> None:
+        self.operations, self.cost, self.views, self.numbers = 1, cost, 0, 0
+        # Its reads of the storages that the tape writes, and the slots that it indexes.
+        self.reads: tuple[tuple[View, Shape], ...] = ()
+        self.indexed: frozenset[int] = _NO_SLOTS
 
 
 def choose_statements(
@@ -44,14 +44,15 @@ class _Inliner:
         self._instructions = instructions
         self._live = live
         self._target = target
-        self._uses: dict[int, set[tuple[int, View]]] = defaultdict(set)
+        # By slot: who reads it and through which view, the latest first.
+        self._uses: dict[int, list[tuple[int, View]]] = defaultdict(list)
         self._writes: dict[int, list[int]] = defaultdict(list)
         self._inlined: dict[int, _Tree] = {}
         self._reasons: dict[int, str] = {}
 
     def run(self) -> dict[int, str]:
-        for position in self._find_needed():
-            tree = self._grow(self._instructions[position])
+        for position, instruction, operands in self._find_needed():
+            tree = _Tree(0) if instruction.call else self._grow(instruction, operands)
             reason = self._why_illegal(position, tree) or self._why_wasteful(position, tree)
             if reason:
                 self._reasons[position] = reason
@@ -59,70 +60,84 @@ class _Inliner:
                 self._inlined[position] = tree
         return dict(sorted(self._reasons.items()))
 
-    def _find_needed(self) -> list[int]:
-        needed = []
+    def _find_needed(self) -> list[tuple[int, Instruction, _Operands]]:
+        """Each instruction whose effect can be seen, with its position and distinct operands."""
+        needed, uses, live = [], self._uses, self._live
         for position in reversed(range(len(self._instructions))):
             instruction = self._instructions[position]
-            slots = [view.slot for view in instruction.written]
-            is_seen = any(slot < 0 or slot in self._live or slot in self._uses for slot in slots)
-            if is_seen and all(instruction.shape):
-                needed.append(position)
-                for slot in slots * (instruction.new_bytes is None):
-                    self._writes[slot].append(position)
-                for operand in instruction.operands:
-                    if isinstance(operand, View):
-                        self._uses[operand.slot].add((position, operand))
+            written = instruction.written
+            for view in written:
+                if view.slot < 0 or view.slot in uses or view.slot in live:
+                    break
+            else:
+                continue
+            if not all(instruction.shape):
+                continue
+            operands = instruction.operands
+            if len(operands) > 1 and len(set(operands)) < len(operands):
+                operands = tuple(dict.fromkeys(operands))
+            needed.append((position, instruction, operands))
+            if instruction.new_bytes is None:
+                for view in written:
+                    self._writes[view.slot].append(position)
+            for operand in operands:
+                if isinstance(operand, View):
+                    uses[operand.slot].append((position, operand))
         for positions in self._writes.values():
             positions.reverse()
         return needed[::-1]
 
-    def _grow(self, instruction: Instruction) -> _Tree:
+    def _grow(self, instruction: Instruction, operands: _Operands) -> _Tree:
         """Inline this instruction's operands, less the largest while they do not fit a kernel."""
-        if instruction.call:
-            return _Tree(0, 0, 0, 0, frozenset())
-        rank = len(instruction.shape) - instruction.shape.count(1)
         while True:
-            tree = self._measure(instruction)
-            arguments = limits.most_parameter_bytes(rank, tree.views + 1, tree.numbers)
-            if (
-                tree.operations <= limits.MAX_STATEMENT_OPERATIONS
-                and len(tree.indexed) <= limits.MAX_INDEXED_STORAGES
-                and arguments <= self._target.max_parameter_size
-            ):
+            tree = self._measure(instruction, operands)
+            if tree.operations == 1 or self._fits(tree, instruction.shape):
                 return tree
-            slots = [each.slot for each in instruction.operands if isinstance(each, View)]
+            slots = [each.slot for each in operands if isinstance(each, View)]
             inlined = [slot for slot in slots if slot in self._inlined]
-            if not inlined:
-                return tree
             largest = max(inlined, key=lambda slot: self._inlined[slot].operations)
             del self._inlined[largest]
             self._reasons[largest] = "the expression that reads it is too large"
 
-    def _measure(self, instruction: Instruction) -> _Tree:
-        operations, cost, views, numbers = 1, instruction.operation.cost, 0, 0
-        reads: set[tuple[View, Shape]] = set()
-        slots: set[int] = set()
-        indexed = {instruction.out.slot} if instruction.out.is_indexed else set()
-        for operand in set(instruction.operands):
-            if isinstance(operand, Param):
-                numbers += 1 + (operand.dtype.kind == "c")
-            elif inner := self._inlined.get(operand.slot):
-                operations += inner.operations
-                cost += inner.cost
-                views += inner.views
-                numbers += inner.numbers
-                reads |= inner.reads
-                slots |= inner.slots
-                indexed |= inner.slots if operand.is_indexed else inner.indexed
-            else:
-                views += 1
-                slots.add(operand.slot)
-                indexed |= {operand.slot} if operand.is_indexed else set()
-                if operand.slot in self._writes:
-                    reads.add((operand, instruction.shape))
-        return _Tree(
-            operations, cost, views, numbers, frozenset(reads), frozenset(slots), frozenset(indexed)
+    def _fits(self, tree: _Tree, shape: Shape) -> bool:
+        rank = len(shape) - shape.count(1)
+        return (
+            tree.operations <= limits.MAX_STATEMENT_OPERATIONS
+            and len(tree.indexed) <= limits.MAX_INDEXED_STORAGES
+            and limits.most_parameter_bytes(rank, tree.views + 1, tree.numbers)
+            <= self._target.max_parameter_size
         )
+
+    def _measure(self, instruction: Instruction, operands: _Operands) -> _Tree:
+        tree = _Tree(instruction.operation.cost)
+        if instruction.out.is_indexed:
+            tree.indexed |= {instruction.out.slot}
+        for operand in operands:
+            if isinstance(operand, Param):
+                tree.numbers += 1 + (operand.dtype.kind == "c")
+                continue
+            if operand.is_indexed:
+                tree.indexed |= self._storages_behind(operand.slot)
+            if inner := self._inlined.get(operand.slot):
+                tree.operations += inner.operations
+                tree.cost += inner.cost
+                tree.views += inner.views
+                tree.numbers += inner.numbers
+                tree.reads += inner.reads
+                if inner.indexed and not operand.is_indexed:
+                    tree.indexed |= inner.indexed
+            else:
+                tree.views += 1
+                if operand.slot in self._writes:
+                    tree.reads += ((operand, instruction.shape),)
+        return tree
+
+    def _storages_behind(self, slot: int) -> set[int]:
+        """The slots that a read of this one comes to, through whatever is inlined."""
+        if slot not in self._inlined:
+            return {slot}
+        sources = {x.slot for x in self._instructions[slot].operands if isinstance(x, View)}
+        return set().union(*map(self._storages_behind, sources))
 
     def _why_illegal(self, position: int, tree: _Tree) -> str | None:
         instruction = self._instructions[position]
@@ -134,12 +149,12 @@ class _Inliner:
             return "it is a reduction"
         if position in self._writes or instruction.operation is EMPTY:
             return "it is later updated in place"
-        last_use = 0
-        for reader, view in self._uses[position]:
-            last_use = max(last_use, reader)
-            if reason := self._why_unreadable(position, tree, self._instructions[reader], view):
+        uses = self._uses[position]
+        for reader, view in uses:
+            if reason := self._why_unreadable(instruction, tree, self._instructions[reader], view):
                 return reason
-        for view, shape in tree.reads:
+        last_use = uses[0][0]
+        for view, shape in tree.reads if last_use > position + 1 else ():
             writers = self._writes[view.slot]
             for writer in writers[bisect(writers, position) : bisect(writers, last_use - 1)]:
                 write = self._instructions[writer]
@@ -148,9 +163,8 @@ class _Inliner:
         return None
 
     def _why_unreadable(
-        self, position: int, tree: _Tree, reader: Instruction, view: View
+        self, producer: Instruction, tree: _Tree, reader: Instruction, view: View
     ) -> str | None:
-        producer = self._instructions[position]
         if reader.call:
             return "a sort, scan or other primitive reads it"
         if reader.operation is SCATTER and any(x.slot == reader.out.slot for x, _ in tree.reads):
@@ -183,21 +197,22 @@ class _Inliner:
         return True
 
     def _why_wasteful(self, position: int, tree: _Tree) -> str | None:
-        for reader, _ in self._uses[position]:
+        uses, is_indexed = self._uses[position], False
+        for reader, view in uses:
             if self._instructions[reader].operation is PRODUCT:
                 return "a matrix product reads it many times"
-        is_indexed = any(view.is_indexed for _, view in self._uses[position])
+            is_indexed |= view.is_indexed
         if is_indexed and tree.views > _MAX_RECOMPUTED_LOADS:
             return "indexing each of its operands would cost more"
         if tree.cost <= _MAX_RECOMPUTED_COST and tree.views <= _MAX_RECOMPUTED_LOADS:
             return None
-        (reader, view), *others = self._uses[position]
-        if others:
+        if len(uses) > 1:
             return "it is costly and read more than once"
-        shape = self._instructions[reader].shape
         if is_indexed:
             is_repeated = self._instructions[reader].size > self._instructions[position].size
             return "it is costly and indexed many times" if is_repeated else None
-        if any(extent > 1 and not stride for extent, stride in zip(shape, view.strides)):
-            return "it is costly and broadcast"
+        if not all(view.strides):
+            sides = zip(self._instructions[reader].shape, view.strides)
+            if any(extent > 1 and not stride for extent, stride in sides):
+                return "it is costly and broadcast"
         return None

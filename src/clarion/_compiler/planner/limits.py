@@ -40,3 +40,13 @@ def parameter_bytes(rank: int, views: Collection[View], params: Collection[Param
 def most_parameter_bytes(rank: int, views: int, numbers: int) -> int:
     """The same where only counts are known, so that no two views can be assumed alike."""
     return _WORD * (_SCHEDULE_WORDS + rank + (3 + rank) * views + numbers)
+
+
+def parameters_fit(
+    rank: int, views: Collection[View], params: Collection[Param], room: int
+) -> bool:
+    """The rough count comes first, since it is far quicker and seldom fails."""
+    return (
+        most_parameter_bytes(rank, len(views), 2 * len(params)) <= room
+        or parameter_bytes(rank, views, params) <= room
+    )

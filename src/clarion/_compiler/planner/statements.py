@@ -1,7 +1,7 @@
 """Statements: one store each, with everything that is inlined into it."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from clarion._compiler.instructions import POSITION_SLOT, Instruction, Param, View
@@ -33,15 +33,20 @@ class Statement:
         self.nodes = len(nodes)
         self.is_product = False
         self.views: list[View] = []
+        self.loads: list[View] = []
         self.params: list[Param] = []
+        # That of the store, and then those of the loads.
+        self.slots = [out.slot]
         for node in nodes:
-            if node.leaf is None:
+            if (source := node.leaf) is None:
                 self.is_product |= node.operation == TERM
-            elif isinstance(node.leaf, View):
-                self.views.append(node.leaf)
+            elif isinstance(source, View):
+                self.views.append(source)
+                if (slot := source.slot) != POSITION_SLOT:
+                    self.loads.append(source)
+                    self.slots.append(slot)
             else:
-                self.params.append(node.leaf)
-        self.loads = [view for view in self.views if view.slot != POSITION_SLOT]
+                self.params.append(source)
 
 
 class Swap(NamedTuple):
@@ -113,7 +118,7 @@ def make_statements(
             else:
                 replacement = slots.add(instruction.swappable_bytes)
                 slots.addressed_like[replacement] = out.slot
-            yield from _written_to(out._replace(slot=replacement), statement, parts, reason)
+            yield from _written_to(out.in_slot(replacement), statement, parts, reason)
             swaps[out.slot] = Swap(position, shape, out, replacement), number
             yield swaps[out.slot][0]
         else:
@@ -163,12 +168,15 @@ def _expand(
 
 
 def _squeezed(instruction: Instruction) -> Instruction:
+    """The same arithmetic without the axes of extent 1."""
     long_axes = [axis for axis, extent in enumerate(instruction.shape) if extent > 1]
 
     def squeeze(view: View) -> View:
         return view.with_strides(tuple([view.strides[axis] for axis in long_axes]))
 
-    return instruction._replace(
+    return Instruction(
+        operation=instruction.operation,
+        dtypes=instruction.dtypes,
         shape=tuple([instruction.shape[axis] for axis in long_axes]),
         operands=tuple([squeeze(x) if isinstance(x, View) else x for x in instruction.operands]),
         out=squeeze(instruction.out),
@@ -190,20 +198,28 @@ class _Expander:
         if instruction.operation is GATHER:
             assert isinstance(operands[0], View)
             return self._gather(operands[0], cast(self._value(operands[1]), INT64))
-        return self._apply(instruction, [self._value(each) for each in operands])
+        values = []
+        for operand in operands:
+            values.append(self._value(operand))
+        return _applied(instruction, values)
 
     def _value(self, source: View | Param) -> Expression:
-        if (value := self._expanded.get(source)) is None:
-            value = self._expanded[source] = self._read(source)
+        if (value := self._expanded.get(source)) is not None:
+            return value
+        if (
+            isinstance(source, Param)
+            or source.slot in self._stored
+            or source.slot not in self._slots
+        ):
+            value = leaf(source)
+        else:
+            producer = self._instructions[source.slot]
+            if source == producer.out and self._shape == producer.shape:
+                value = self.compute(producer, producer.operands)
+            else:
+                value = self._mapped(producer, source)
+        self._expanded[source] = value
         return value
-
-    def _apply(self, instruction: Instruction, operands: Sequence[Expression]) -> Expression:
-        values, dtype = tuple(map(cast, operands, instruction.dtypes)), instruction.out.dtype
-        if instruction.operation in (CAST, POSITION):
-            return cast(values[0], dtype)
-        if instruction.operation is PRODUCT:
-            return Expression("sum", dtype, (Expression(TERM, dtype, values),))
-        return cast(Expression(instruction.operation.name, instruction.dtypes[-1], values), dtype)
 
     def _gather(self, view: View, places: Expression) -> Expression:
         """A result that is not stored is computed from its operands' elements at those places."""
@@ -222,16 +238,21 @@ class _Expander:
                 )
             else:
                 values.append(self._value(operand.with_strides((0,) * len(self._shape))))
-        return self._apply(producer, values)
+        return _applied(producer, values)
 
-    def _read(self, view: View | Param) -> Expression:
-        if isinstance(view, Param) or view.slot in self._stored or view.slot not in self._slots:
-            return leaf(view)
-        producer = self._instructions[view.slot]
-        if view == producer.out and self._shape == producer.shape:
-            return self.compute(producer, producer.operands)
+    def _mapped(self, producer: Instruction, view: View) -> Expression:
         mapping = index_map(producer, view, self._shape)
         assert mapping is not None, "affine maps compose"
         operands = [mapping.apply(x) if isinstance(x, View) else x for x in producer.operands]
         value = self.compute(producer, operands)
         return Expression(mapping.part, view.dtype, (value,)) if mapping.part else value
+
+
+def _applied(instruction: Instruction, operands: Iterable[Expression]) -> Expression:
+    operation, dtypes, dtype = instruction.operation, instruction.dtypes, instruction.out.dtype
+    values = tuple(map(cast, operands, dtypes))
+    if operation is CAST or operation is POSITION:
+        return cast(values[0], dtype)
+    if operation is PRODUCT:
+        return Expression("sum", dtype, (Expression(TERM, dtype, values),))
+    return cast(Expression(operation.name, dtypes[-1], values), dtype)

@@ -39,9 +39,9 @@ def tune(
     accumulator_bytes: int,
 ) -> Tuning:
     shape = nest.kept + nest.reduced
-    is_wide = greatest(math.prod(shape), nest.span) >= target.narrow_limit
+    size, group = math.prod(shape), target.group_size
+    is_wide = greatest(size, nest.span) >= target.narrow_limit
     in_memory = [each for each in zip(views, nest.strides) if _is_moved(each[0])]
-    group = target.group_size
 
     if not nest.reduced and len(shape) > 1 and group >= SQUARE:
         staged = sum(
@@ -53,12 +53,17 @@ def tune(
                 Variant("transpose", group, is_wide, SQUARE * SQUARE // group), squares, {}
             )
 
-    moving = [each for each in in_memory if any(each[1][-len(nest.reduced or shape) :])]
-    widest = max((view.dtype.itemsize for view, _ in moving), default=4)
+    # The item size of each view that moves along the innermost axes.
+    moving, contiguous, inner = [], [], len(nest.reduced or shape)
+    for view, strides in in_memory:
+        if any(strides[-inner:]):
+            moving.append(view.dtype.itemsize)
+            if strides[-1] == 1:
+                contiguous.append((view, strides))
+    widest = max(moving) if moving else 4
     chunk = min(max(BASE_ALIGNMENT // widest, 2), 8)
-    contiguous = [(view, strides) for view, strides in moving if strides[-1] == 1]
     is_packed = (
-        math.prod(shape) >= _MIN_PACKED_ELEMENTS
+        size >= _MIN_PACKED_ELEMENTS
         and bool(contiguous)
         and all(_is_aligned(view, strides, chunk) for view, strides in contiguous)
     )
@@ -76,7 +81,7 @@ def tune(
         variant = Variant("map", group, is_wide, chunk, is_packed, has_tail=has_tail)
         return Tuning(variant, ceil_div(chunks, group), arguments)
 
-    chunk_bytes = chunk * sum(view.dtype.itemsize for view, _ in moving)
+    chunk_bytes = chunk * sum(moving)
     # One of a resident row's moving views is a store, which holds no register.
     held = chunk_bytes - chunk * widest
     may_hold = has_phases and nest.reduced_is_fastest
@@ -134,10 +139,9 @@ def _is_moved(view: View) -> bool:
 
 def _is_large_stencil(shape: Shape, contiguous: Sequence[tuple[View, Shape]]) -> bool:
     """Its lines are read several times, which costs least if one work-item has them together."""
-    slots = [view.slot for view, _ in contiguous]
     return (
         len(shape) > 1
-        and len(slots) - len(set(slots)) >= 2
+        and len(contiguous) - len({view.slot for view, _ in contiguous}) >= 2
         and math.prod(shape) >= _MIN_STACKED_ELEMENTS
         and least(*shape[-2:]) >= _COALESCED
     )

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TypeAlias
+from itertools import repeat
+from typing import Any, TypeAlias
 
 from clarion._compiler.instructions import POSITION_SLOT, Param, Target, View
 from clarion._compiler.operations import REDUCTIONS, TERM
@@ -31,7 +32,8 @@ from clarion._compiler.schedule.kernel import (
 )
 from clarion._compiler.schedule.nest import make_nest
 from clarion._core.activity import Cost, Described
-from clarion._core.dtypes import INT64
+from clarion._core.dtypes import INT64, DType
+from clarion._core.layout import Shape
 from clarion._native import Arguments, core
 
 Field: TypeAlias = tuple[int, int] | tuple[int, None, int]
@@ -51,11 +53,12 @@ class Launch(core.Launch):
         fields: list[Field],
         work: Fused | Cost,
         counters: int = 0,
+        reads: Collection[int] | None = None,
     ) -> None:
         items = groups * group_size
         super().__init__(items, group_size, slots, read_only, counters, source.buffers, fields)
         self.source, self.groups, self.work = source, groups, work
-        self.writes = slots[read_only:]
+        self.reads, self.writes = slots if reads is None else reads, slots[read_only:]
         self._latest: tuple[bytes, Described] | None = None
 
     def described(self, arguments: Arguments) -> Described:
@@ -86,7 +89,7 @@ class _Described:
 
 
 def buffer_order(reads: Collection[int], writes: Collection[int]) -> list[int]:
-    return [*(slot for slot in reads if slot not in writes), *writes]
+    return [slot for slot in reads if slot not in writes] + list(writes)
 
 
 class Scheduled:
@@ -97,19 +100,22 @@ class Scheduled:
         views: dict[View, int] = {}
         self._params: list[Param] = []
         numbers: dict[Expression, int] = {}
-        nodes: list[KernelNode] = []
-        for expression in walk(value for _, value in fused.stores):
+        nodes: list[tuple[str, DType, tuple[int, ...]]] = []
+        reductions = []
+        for expression in walk([value for _, value in fused.stores]):
             operation, source = expression.operation, expression.leaf
-            if isinstance(source, View):
+            if source is None:
+                args = tuple(map(numbers.__getitem__, expression.operands))
+                if operation in REDUCTIONS:
+                    reductions.append(expression)
+            elif isinstance(source, View):
                 operation = "position" if source.slot == POSITION_SLOT else operation
-                args = [views.setdefault(source, len(views))]
-            elif isinstance(source, Param):
-                args = [len(self._params)]
-                self._params.append(source)
+                args = (views.setdefault(source, len(views)),)
             else:
-                args = [numbers[operand] for operand in expression.operands]
+                args = (len(self._params),)
+                self._params.append(source)
             numbers[expression] = len(nodes)
-            nodes.append(KernelNode(operation, expression.dtype, tuple(args)))
+            nodes.append((operation, expression.dtype, args))
         self._nodes = tuple(nodes)
         self._loads = [view for view in views if view.slot != POSITION_SLOT]
         self._outs = [out for out, _ in fused.stores]
@@ -119,27 +125,30 @@ class Scheduled:
         self._views = list(views)
 
         # A scattered store costs more than a scattered load.
-        weights = [view for view in self._loads + self._outs * 2 if not fused.is_per_row(view)]
+        weights = self._loads + self._outs * 2
+        if fused.axes:
+            weights = [view for view in weights if not fused.is_per_row(view)]
         nest = make_nest(fused.shape, fused.axes, self._views, weights)
+        has_phases = bool(reductions) and fused.has_phases
         if target.schedule == "cpu":
             self._nest, self.tuning = cpu_tuning.tune(
-                nest, target, may_split, fused.has_phases, len(nodes)
+                nest, target, may_split, has_phases, len(nodes)
             )
-        elif (accesses := self._product_accesses()) and (
-            tuned := product_tuning.tune(nest, self._views, accesses, target, may_split)
+        elif (
+            reductions
+            and (accesses := self._product_accesses())
+            and (tuned := product_tuning.tune(nest, self._views, accesses, target, may_split))
         ):
             self._nest, self.tuning = tuned
         else:
             self._nest = nest
-            held = sum(accumulator_bytes(x) for x in numbers if x.operation in REDUCTIONS)
-            self.tuning = gpu_tuning.tune(
-                nest, self._views, target, may_split, fused.has_phases, held
-            )
+            held = sum(map(accumulator_bytes, reductions))
+            self.tuning = gpu_tuning.tune(nest, self._views, target, may_split, has_phases, held)
 
     def _product_accesses(self) -> tuple[int, int, int] | None:
-        for node in self._nodes:
-            if node.operation == TERM:
-                left, right = (self._nodes[operand].args[0] for operand in node.args)
+        for operation, _, args in self._nodes:
+            if operation == TERM:
+                left, right = (self._nodes[operand][2][0] for operand in args)
                 return left, right, self._stores[0][0]
         return None
 
@@ -149,14 +158,16 @@ class Scheduled:
         reads = {view.slot: None for view in self._loads}
         writes = [view.slot for view in self._outs]
         buffers = {slot: number for number, slot in enumerate(buffer_order(reads, writes))}
-        stride_sets: list[tuple[int, ...]] = []
+        stride_sets: list[Shape] = []
         accesses = []
         for view, strides in zip(self._views, nest.strides):
-            stride_sets += [strides] * (strides not in stride_sets)
+            if strides not in stride_sets:
+                stride_sets.append(strides)
             which = stride_sets.index(strides)
-            accesses.append(Access(buffers.get(view.slot), view.dtype, which, view.is_indexed))
+            accesses.append((buffers.get(view.slot), view.dtype, which, view.is_indexed))
         classes = tuple([tuple(map(_stride_class, each)) for each in stride_sets])
-        spec = KernelSpec(
+        source = _source(
+            self._target.schedule,
             tuning.variant,
             self._nodes,
             self._stores,
@@ -168,21 +179,22 @@ class Scheduled:
         )
 
         # The order is that of the struct in KernelWriter.
-        offsets = [
-            view.offset // INT64.itemsize if view.slot == POSITION_SLOT else view.offset
+        fields: list[Field] = [
+            (8, view.offset // INT64.itemsize if view.slot == POSITION_SLOT else view.offset)
             for view in self._views
         ]
         indices = [*nest.kept, *nest.reduced, *tuning.arguments.values()]
         for strides, kinds in zip(stride_sets, classes):
-            indices += [stride for stride, kind in zip(strides, kinds) if kind == OTHER]
-        fields: list[Field] = [(8, offset) for offset in offsets]
-        fields += [(8 if tuning.variant.is_wide else 4, index) for index in indices]
+            if OTHER in kinds:
+                indices += [stride for stride, kind in zip(strides, kinds) if kind == OTHER]
+        fields += zip(repeat(8 if tuning.variant.is_wide else 4), indices)
         fields += [(8, None, min(slots.addressed_like.get(slot, slot), 0)) for slot in buffers]
-        for param in self._params:
-            size = param_type(param.dtype).itemsize
-            fields += [(size, None, param.place + n) for n in range(part_count(param.dtype))]
+        for place, dtype in self._params:
+            size = param_type(dtype).itemsize
+            for part in range(part_count(dtype)):
+                fields.append((size, None, place + part))
         return Launch(
-            _source(self._target.schedule, spec),
+            source,
             tuning.groups,
             tuning.variant.group_size,
             [*buffers] if partials is None else [*buffers, partials],
@@ -190,6 +202,7 @@ class Scheduled:
             fields,
             self._fused,
             0 if partials is None else gpu_tuning.most_split_groups(self._target),
+            reads,
         )
 
 
@@ -198,7 +211,13 @@ def _stride_class(stride: int) -> int:
 
 
 @lru_cache(maxsize=2048)
-def _source(family: str, spec: KernelSpec) -> KernelSource:
+def _source(family: str, *fields: Any) -> KernelSource:
+    """``fields`` are a kernel's spec. Nodes and accesses are plain tuples, the quicker to make."""
+    spec = KernelSpec(*fields)
+    spec = spec._replace(
+        nodes=tuple(map(KernelNode._make, spec.nodes)),
+        accesses=tuple(map(Access._make, spec.accesses)),
+    )
     if spec.variant.blocking is not None:
         return product_source.write(spec)
     return cpu_source.write(spec) if family == "cpu" else gpu_source.write(spec)

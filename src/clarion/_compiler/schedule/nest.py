@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from operator import mul
+from itertools import repeat
+from operator import eq, floordiv, mul
 from typing import NamedTuple
 
 from clarion._compiler.instructions import View, axis_cost
@@ -46,31 +47,27 @@ def make_nest(shape: Shape, axes: Shape, views: Sequence[View], weights: Sequenc
         # One element: let it share the kernel of a contiguous array.
         return Nest((1,), (), [(1,)] * len(views), False)
     if len(shape) == 1:
-        steps = [view.strides[0] // view.dtype.itemsize for view in views]
+        strides: list[Shape] = [(view.strides[0] // view.dtype.itemsize,) for view in views]
         if axes:
-            return Nest((1,), shape, [(0, step) for step in steps], True)
-        return Nest(shape, (), [(step,) for step in steps], False)
-    strides = [[stride // view.dtype.itemsize for stride in view.strides] for view in views]
+            return Nest((1,), shape, [(0, *each) for each in strides], True)
+        return Nest(shape, (), strides, False)
+    # By axis: each view's stride, in elements.
+    sizes = [view.dtype.itemsize for view in views]
+    steps = [tuple(map(floordiv, each, sizes)) for each in zip(*[x.strides for x in views])]
     costs = [axis_cost(axis, weights) for axis in range(len(shape))]
-    order = sorted(range(len(shape)), key=lambda axis: costs[axis], reverse=True)
-
-    def merge(members: list[int]) -> list[tuple[int, int]]:
-        """Each merged axis, as its extent and the fastest axis in it."""
-        merged: list[tuple[int, int]] = []
-        for axis in members:
-            if merged and all(s[merged[-1][1]] == s[axis] * shape[axis] for s in strides):
-                merged[-1] = (merged[-1][0] * shape[axis], axis)
-            else:
-                merged.append((shape[axis], axis))
-        return merged
-
-    kept = merge([axis for axis in order if axis not in axes])
-    reduced = merge([axis for axis in order if axis in axes])
-    padding = () if kept else (0,)
+    # Each merged axis, as its extent and the fastest axis in it.
+    kept: list[tuple[int, int]] = []
+    reduced: list[tuple[int, int]] = []
+    for axis in sorted(range(len(shape)), key=costs.__getitem__, reverse=True):
+        merged, extent = reduced if axis in axes else kept, shape[axis]
+        if merged and all(map(eq, steps[merged[-1][1]], map(mul, steps[axis], repeat(extent)))):
+            extent = merged.pop()[0] * extent
+        merged.append((extent, axis))
+    padding = [] if kept else [(0,) * len(views)]
     return Nest(
         tuple([extent for extent, _ in kept]) or (1,),
         tuple([extent for extent, _ in reduced]),
-        [(*padding, *[s[axis] for _, axis in kept + reduced]) for s in strides],
+        list(zip(*padding, *[steps[axis] for _, axis in kept + reduced])),
         bool(reduced) and (not kept or costs[reduced[-1][1]] <= costs[kept[-1][1]]),
     )
 
