@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clarion._core.layout import Layout, Shape
+from clarion._core.layout import Layout, Shape, reach
 from clarion._native import examples, greatest, least
 
 # Far from zero, because offsets may be negative.
@@ -33,14 +33,11 @@ class Region(NamedTuple):
 
     def span(self, period: int | None = None) -> tuple[int, int]:
         """The start and end of its bytes, leaving out the axes that step by whole periods."""
-        start, end = self.offset, self.offset + self.itemsize
-        for extent, stride in zip(self.shape, self.strides):
-            if period is None or stride % period:
-                if stride < 0:
-                    start += stride * (extent - 1)
-                else:
-                    end += stride * (extent - 1)
-        return start, end
+        shape, strides, offset, itemsize = self
+        if period is not None:
+            strides = tuple([stride if stride % period else 0 for stride in strides])
+        lowest, highest = reach(shape, strides)
+        return offset + lowest, offset + highest + itemsize
 
     @property
     def __array_interface__(self) -> dict[str, Any]:

@@ -31,6 +31,20 @@ def describe(code: CodeType, instruction: int) -> str:
     return f"{code.co_filename}:{code.co_firstlineno}"
 
 
+class Describer:
+    """``describe`` for many sites that repeat. The caller keeps their code objects alive."""
+
+    def __init__(self) -> None:
+        self._described: dict[tuple[int, int], str] = {}
+
+    def __call__(self, site: Site) -> str:
+        # Not keyed by the code object, which is equal to one with the same text in another file.
+        key = id(site[0]), site[1]
+        if key not in self._described:
+            self._described[key] = describe(*site)
+        return self._described[key]
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Give a warning that names the user's line, not Clarion's."""
     frame, level = _getframe(1), 2

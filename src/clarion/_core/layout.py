@@ -36,5 +36,10 @@ def dense_strides(shape: Shape, itemsize: int, order: Iterable[int] | None = Non
 
 def reach(shape: Sequence[int], strides: Sequence[int]) -> tuple[int, int]:
     """The offsets of the lowest and highest elements from the first one, in the strides' unit."""
-    ends = [stride * (extent - 1) for extent, stride in zip(shape, strides)]
-    return sum(min(end, 0) for end in ends), sum(max(end, 0) for end in ends)
+    lowest = highest = 0
+    for extent, stride in zip(shape, strides):
+        if (end := stride * (extent - 1)) < 0:
+            lowest += end
+        else:
+            highest += end
+    return lowest, highest

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from clarion._compiler.operations import REDUCTIONS
 from clarion._core.activity import Cost, Described, Span
-from clarion._core.callsite import Site, describe
+from clarion._core.callsite import Describer, Site
 from clarion._core.sizes import format_size
 from clarion._core.source_lines import code_at, relative
 from clarion._profiler.batches import Located
@@ -73,7 +73,7 @@ class Summary:
     def __init__(self, recording: Recording, host_lines: HostLines | None) -> None:
         recording.read_times()
         self.recording, self.host_lines = recording, host_lines
-        self._described: dict[tuple[int, int], str] = {}
+        self.line = Describer()
         self._launched: dict[Described, Launched] = {}
         # By label, name and line.
         self.kernels: dict[tuple[str, str, str], Total] = defaultdict(Total)
@@ -90,13 +90,6 @@ class Summary:
         for command in self.commands:
             if command.site is not None:
                 self._add(command.what, command.site, command.queue, command.ended - command.began)
-
-    def line(self, site: Site) -> str:
-        # Not keyed by the code object, which is equal to one with the same text in another file.
-        key = id(site[0]), site[1]
-        if key not in self._described:
-            self._described[key] = describe(*site)
-        return self._described[key]
 
     def device_of(self, queue: Any) -> Device:
         return self._devices[queue.device]

@@ -1,7 +1,7 @@
 """Describing a tape's pending work, for ``clarion.explain``."""
 
 from clarion._compiler.plan import make_plan
-from clarion._core.callsite import describe
+from clarion._core.callsite import Describer
 from clarion._runtime.executable import instructions_of
 from clarion._runtime.tape import Tape
 
@@ -19,8 +19,7 @@ def _describe(tape: Tape) -> str:
     ]
     if tape.is_small:
         lines.append("This work is small, so it is interpreted until it has been repeated often.")
-    # Finding a line takes a scan of its function, and a loop comes to the same ones again.
-    places: dict[tuple[int, int], str] = {}
+    line_of = Describer()
     for number, step in enumerate(steps, 1):
         launch = step.launch
         lines += [
@@ -31,10 +30,8 @@ def _describe(tape: Tape) -> str:
         if number > 1:
             lines.append(f"  is separate because {step.reason}")
         for position, reason in step.stored.items():
-            code, at = tape.site(position)
-            if (key := (id(code), at)) not in places:
-                places[key] = describe(code, at)
-            lines.append(f"  stores the value from {places[key]} because {reason}")
+            line = line_of(tape.site(position))
+            lines.append(f"  stores the value from {line} because {reason}")
     for source in {step.launch.source: None for step in steps}:
         lines += ["", f"// source of {source.name}", source.text]
     return "\n".join(lines)

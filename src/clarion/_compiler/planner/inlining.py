@@ -208,6 +208,7 @@ class _Inliner:
             return None
         if len(uses) > 1:
             return "it is costly and read more than once"
+        reader, view = uses[0]
         if is_indexed:
             is_repeated = self._instructions[reader].size > self._instructions[position].size
             return "it is costly and indexed many times" if is_repeated else None

@@ -198,6 +198,7 @@ class _Expander:
         if instruction.operation is GATHER:
             assert isinstance(operands[0], View)
             return self._gather(operands[0], cast(self._value(operands[1]), INT64))
+        # A comprehension would add a frame to each level of this recursion, which is slow.
         values = []
         for operand in operands:
             values.append(self._value(operand))

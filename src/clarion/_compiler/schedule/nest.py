@@ -51,8 +51,8 @@ def make_nest(shape: Shape, axes: Shape, views: Sequence[View], weights: Sequenc
         if axes:
             return Nest((1,), shape, [(0, *each) for each in strides], True)
         return Nest(shape, (), strides, False)
-    # By axis: each view's stride, in elements.
     sizes = [view.dtype.itemsize for view in views]
+    # By axis: each view's stride, in elements.
     steps = [tuple(map(floordiv, each, sizes)) for each in zip(*[x.strides for x in views])]
     costs = [axis_cost(axis, weights) for axis in range(len(shape))]
     # Each merged axis, as its extent and the fastest axis in it.
